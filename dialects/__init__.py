@@ -1,0 +1,27 @@
+"""The dialects: `pd_builtin`, `pd_op` and `pd_kernel`."""
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import Builtin
+from xdsl.ir import Dialect
+
+from xpir.dialects import builtin, pd_kernel, pd_op
+from xpir.dialects.base import OPS
+from xpir.dialects.types import VecType
+
+__all__ = ["builtin", "pd_kernel", "pd_op"]
+
+_ATTRIBUTES = {"pd_builtin": [VecType], "pd_kernel": [pd_kernel.KeyAttr]}
+
+
+def all_dialects() -> list[Dialect]:
+    """A dialect for each prefix among the ops defined so far, users' own included."""
+    ops = [*OPS.values(), pd_kernel.KernelOp]
+    return [
+        Dialect(name, [op for op in ops if op.dialect_name() == name], _ATTRIBUTES.get(name, []))
+        for name in dict.fromkeys(op.dialect_name() for op in ops)
+    ]
+
+
+def load_dialects(context: Context) -> None:
+    for dialect in (Builtin, *all_dialects()):
+        context.load_dialect(dialect)

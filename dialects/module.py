@@ -1,0 +1,145 @@
+"""Questions about a whole program: its inputs, outputs and parameters, and whether it is valid."""
+
+import re
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.origin import describe
+from xpir.dialects.types import (
+    FLOATS,
+    InvalidOp,
+    Tensor,
+    compatible,
+    tensor_of,
+    tensors_in,
+    type_of,
+)
+
+STOP_GRADIENT = "stop_gradient"
+"""A unit attribute on an op through whose results no gradient flows."""
+
+
+class InvalidProgram(InvalidOp):
+    """A verifier's complaint, with the op that it is about."""
+
+    def __init__(self, message: str, op: Operation) -> None:
+        super().__init__(message)
+        self.op = op
+
+
+def inputs(module: ModuleOp) -> dict[str, pd_op.DataOp]:
+    return {op.input_name: op for op in module.ops if isinstance(op, pd_op.DataOp)}
+
+
+def outputs(module: ModuleOp) -> list[tuple[str, SSAValue]]:
+    """The names and values that a run returns, in order."""
+    fetches = sorted(
+        (op for op in module.ops if isinstance(op, pd_op.FetchOp)), key=lambda op: op.col
+    )
+    return [(op.output_name, op.x) for op in fetches] or [
+        (op.output_name, op.value) for op in module.ops if isinstance(op, builtin.ShadowOutputOp)
+    ]
+
+
+def parameter_ops(module: ModuleOp) -> list[builtin.ParameterOp]:
+    return [op for op in module.walk() if isinstance(op, builtin.ParameterOp)]
+
+
+def parameter_types(module: ModuleOp) -> dict[str, Tensor]:
+    return {op.parameter_name: tensor_of(op.out) for op in parameter_ops(module)}
+
+
+def suggest_name(value: SSAValue, name: str) -> None:
+    """Names a value in the text. The printer numbers repeats, so a name never ends in `_1`."""
+    hint = re.sub(r"(_\d+)+$", "", re.sub(r"[^A-Za-z0-9_.]+", "_", name))
+    value.name_hint = hint if re.match("[A-Za-z_]", hint) else None
+
+
+def stop_gradient(op: Operation) -> None:
+    op.attributes[STOP_GRADIENT] = UnitAttr()
+
+
+def _gradient_flow(module: ModuleOp) -> Iterator[tuple[Operation, bool, set[SSAValue]]]:
+    """Each op, whether a gradient could flow through it, and the values found so far."""
+    found: set[SSAValue] = set()
+    for op in module.walk():
+        if isinstance(op, builtin.ParameterOp):
+            reached = op.trainable
+        else:
+            used = (value for inner in op.walk() for value in inner.operands)
+            reached = isinstance(op, pd_op.DataOp) or (
+                op is not module and any(v in found for v in used)
+            )
+        arguments = [argument for region in op.regions for argument in region.block.args]
+        floats = [
+            value
+            for value in (*op.results, *arguments)
+            if any(tensor.dtype in FLOATS for tensor in tensors_in(type_of(value)))
+        ]
+        if reached and STOP_GRADIENT not in op.attributes:
+            found.update(floats)
+        yield op, reached and bool(floats), found
+
+
+def differentiable_values(module: ModuleOp) -> set[SSAValue]:
+    """The values that Paddle would give `stop_gradient = False`."""
+    *_, (_, _, found) = _gradient_flow(module)
+    return found
+
+
+def drop_implied_stop_gradients(module: ModuleOp) -> None:
+    """Paddle's files flag every value; only the ops where a gradient does stop keep the flag."""
+    for op, reached, _ in _gradient_flow(module):
+        if not reached:
+            op.attributes.pop(STOP_GRADIENT, None)
+
+
+def verify(module: ModuleOp) -> None:
+    """Checks each op, and what xDSL does not: that values are defined before they are used."""
+    _verify_block(module.body.block, set())
+    _verify_names(module)
+
+
+def _verify_block(block: Block, defined: set[SSAValue]) -> None:
+    local: list[SSAValue] = list(block.args)
+    defined.update(local)
+    for op in block.ops:
+        if not defined.issuperset(op.operands):
+            raise InvalidProgram(f"{describe(op)}: it uses a value before its definition", op)
+        for region in op.regions:
+            for inner in region.blocks:
+                _verify_block(inner, defined)
+        try:
+            op.verify_()
+        except InvalidOp as error:
+            raise InvalidProgram(str(error), op) from None
+        except VerifyException as error:
+            raise InvalidProgram(f"{describe(op)}: {error}", op) from None
+        local += op.results
+        defined.update(op.results)
+    defined.difference_update(local)
+
+
+def _verify_names(module: ModuleOp) -> None:
+    seen: dict[tuple[str, object], Tensor] = {}
+    for op in module.walk():
+        match op:
+            case builtin.ParameterOp() | builtin.SetParameterOp():
+                type = tensor_of((*op.results, *op.operands)[0])
+                if not compatible(type, first := seen.setdefault(("", op.parameter_name), type)):
+                    rule = f"parameter '{op.parameter_name}' is both {first} and {type}"
+                    raise InvalidProgram(f"{describe(op)}: {rule}", op)
+            case pd_op.DataOp() | pd_op.FetchOp():
+                key = (op.name, op.col if isinstance(op, pd_op.FetchOp) else op.input_name)
+                if key in seen:
+                    raise InvalidProgram(f"{describe(op)}: there are two for {key[1]!r}", op)
+                seen[key] = tensor_of(op.out)
+            case _:
+                pass
+        at_top = (pd_op.DataOp, pd_op.FetchOp, builtin.SetParameterOp, builtin.ShadowOutputOp)
+        if isinstance(op, at_top) and op.parent_op() is not module:
+            raise InvalidProgram(f"{describe(op)}: it must not be inside a region", op)

@@ -1,0 +1,135 @@
+"""The `pd_kernel` dialect: ops bound to the kernel that runs them.
+
+%y = pd_kernel.launch <cpu, NCHW, f16> pd_op.conv2d(%x, %w) : tensor<1x8x4x4xf16>
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+from xdsl.dialects.builtin import DictionaryAttr, StringAttr
+from xdsl.ir import Attribute, ParametrizedAttribute
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    prop_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+
+from xpir.dialects import syntax
+from xpir.dialects.base import OPS, Numbers, PdOp
+from xpir.dialects.origin import describe
+from xpir.dialects.types import DTYPE_OF, ELEMENT_TYPES, DType, InvalidOp
+from xpir.errors import suggestion
+
+
+@irdl_attr_definition
+class KeyAttr(ParametrizedAttribute):
+    """What Paddle picks a kernel by: backend, layout and element type."""
+
+    name = "pd_kernel.key"
+    backend: StringAttr
+    layout: StringAttr
+    element_type: Attribute
+
+    @staticmethod
+    def of(op: PdOp) -> KeyAttr:
+        return _key(op.kernel_layout(), op.kernel_dtype())
+
+    @property
+    def dtype(self) -> DType:
+        return DTYPE_OF[self.element_type]
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        with parser.in_angle_brackets():
+            backend = parser.parse_identifier()
+            parser.parse_punctuation(",")
+            layout = parser.parse_identifier()
+            parser.parse_punctuation(",")
+            return [StringAttr(backend), StringAttr(layout), parser.parse_type()]
+
+    def print_parameters(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.backend.data}, {self.layout.data}, {self.element_type}>")
+
+
+@cache
+def _key(layout: str, dtype: DType) -> KeyAttr:
+    return KeyAttr(StringAttr("cpu"), StringAttr(layout), ELEMENT_TYPES[dtype])
+
+
+@irdl_op_definition
+class KernelOp(IRDLOperation):
+    """Runs the kernel that `key` picks for a `pd_op` op, with that op's operands and attributes."""
+
+    name = "pd_kernel.launch"
+    inputs = var_operand_def()
+    outputs = var_result_def()
+    op_name = prop_def(StringAttr)
+    op_attributes = prop_def(DictionaryAttr)
+    key = prop_def(KeyAttr)
+    traits = traits_def(Pure())
+
+    @classmethod
+    def of(
+        cls, op: PdOp, key: KeyAttr, result_types: Sequence[Attribute] | None = None
+    ) -> KernelOp:
+        return cls.create(
+            operands=op.operands,
+            result_types=op.result_types if result_types is None else result_types,
+            properties={
+                "op_name": StringAttr(op.name),
+                "op_attributes": DictionaryAttr(op.properties),
+                "key": key,
+            },
+            attributes=dict(op.attributes),
+            location=op.location,
+        )
+
+    @property
+    def source(self) -> PdOp:
+        """A stand-in for the op that was lowered."""
+        if (op_class := OPS.get(self.op_name.data)) is None or not op_class.has_kernel:
+            raise InvalidOp(f"{describe(self)}: {self.op_name} is not an op that has a kernel")
+        op = op_class.unlinked(self.operands, dict(self.op_attributes.data), self.results)
+        op.location = self.location
+        return op
+
+    @property
+    def is_random(self) -> bool:
+        return self.source.is_random
+
+    def fold_numbers(self, depth: int) -> Numbers | None:
+        return self.source.fold_numbers(depth)
+
+    def verify_(self) -> None:
+        source = self.source
+        source.verify_()
+        if self.key != (expected := KeyAttr.of(source)):
+            raise InvalidOp(f"{describe(source)}: its kernel key is {expected}, not {self.key}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> KernelOp:
+        key = KeyAttr.new(KeyAttr.parse_parameters(parser))
+        start, name = parser.pos, parser.parse_identifier()
+        if name not in OPS:
+            parser.raise_error(f"unknown op {name}{suggestion(name, OPS)}", start)
+        op = OPS[name].unlinked(*syntax.parse_arguments(OPS[name], parser))
+        op.attributes = parser.parse_optional_attr_dict()
+        stated = syntax.parse_result_types(parser)
+        return cls.of(op, key, syntax.complete_types(op, stated, parser, start))
+
+    def print(self, printer: Printer) -> None:
+        source = self.source
+        source.attributes = self.attributes
+        printer.print_string(" ")
+        self.key.print_parameters(printer)
+        printer.print_string(f" {source.name}")
+        syntax.print_op(source, printer)

@@ -1,0 +1,102 @@
+"""Branches and loops. Their regions may use outer values, and change none."""
+
+from xdsl.ir import Region
+from xdsl.irdl import traits_def
+from xdsl.traits import IsTerminator, Pure
+
+from xpir.dialects.base import require
+from xpir.dialects.builtin import StructuralOp
+from xpir.dialects.fields import operand, region, variadic_operand, variadic_result
+from xpir.dialects.types import (
+    BOOLS,
+    DYNAMIC,
+    InvalidOp,
+    Tensor,
+    Type,
+    compatible,
+    known,
+    spell,
+    type_of,
+)
+
+
+class YieldOp(StructuralOp):
+    """Ends a region with its results."""
+
+    name = "pd_op.yield"
+    traits = traits_def(IsTerminator(), Pure())
+    values = variadic_operand()
+
+    def infer(self, values: list[Type]) -> tuple[()]:
+        require(self.next_op is None, "it must be the last op of its region")
+        return ()
+
+
+class IfOp(StructuralOp):
+    """Runs one of two regions, and returns what that one yields."""
+
+    name = "pd_op.if"
+    cond = operand(BOOLS)
+    outputs = variadic_result()
+    then = region()
+    otherwise = region()
+
+    def infer(self, cond: Tensor) -> tuple[Type, ...]:
+        _require_condition(cond)
+        require(not self.then.block.args + self.otherwise.block.args, "a branch has no arguments")
+        return _join_all(yielded_types(self.then), yielded_types(self.otherwise), "the branches")
+
+
+class WhileOp(StructuralOp):
+    """Runs its body while the condition holds.
+
+    The body takes the carried values, and yields the next condition and their next values.
+    """
+
+    name = "pd_op.while"
+    cond = operand(BOOLS)
+    inputs = variadic_operand()
+    outputs = variadic_result()
+    body = region()
+
+    def infer(self, cond: Tensor, inputs: list[Type]) -> tuple[Type, ...]:
+        yielded = yielded_types(self.body)
+        require(yielded, "the body must yield the next condition")
+        _require_condition(cond)
+        _require_condition(yielded[0])
+        carried = _join_all(inputs, yielded[1:], "the initial and the yielded values")
+        arguments = [type_of(argument) for argument in self.body.block.args]
+        return _join_all(list(carried), arguments, "the carried values and the body's arguments")
+
+
+def yielded_types(body: Region) -> list[Type]:
+    last = body.block.last_op
+    if not isinstance(last, YieldOp):
+        raise InvalidOp("a region must end in pd_op.yield")
+    return [type_of(value) for value in last.values]
+
+
+def join(a: Type, b: Type) -> Type:
+    """The type of a value that may come from either of two places."""
+    if isinstance(a, Tensor) and isinstance(b, Tensor) and (a.rank, a.dtype) == (b.rank, b.dtype):
+        return a.with_shape(x if x == y else DYNAMIC for x, y in zip(a.shape, b.shape, strict=True))
+    if not compatible(a, b):
+        raise InvalidOp(f"{spell(a)} is not {spell(b)}")
+    return a
+
+
+def _join_all(first: list[Type], second: list[Type], what: str) -> tuple[Type, ...]:
+    try:
+        require(len(first) == len(second), f"{len(first)} values are not {len(second)}")
+        return tuple(map(join, first, second))
+    except InvalidOp as error:
+        raise InvalidOp(f"{what} must agree, but {error}") from None
+
+
+def _require_condition(type: Type) -> None:
+    if not (
+        isinstance(type, Tensor)
+        and type.dtype == "bool"
+        and all(size == 1 or not known(size) for size in type.shape)
+    ):
+        raise InvalidOp(f"a condition must be one bool, not {spell(type)}")

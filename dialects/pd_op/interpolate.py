@@ -1,0 +1,91 @@
+"""Image resizing."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from xpir.dialects.attributes import BOOL, F64S, I32, STR
+from xpir.dialects.base import PdOp, numbers_of, require
+from xpir.dialects.fields import attribute, ints_operand, operand, optional, result
+from xpir.dialects.rules import join_image, require_rank, split_image
+from xpir.dialects.types import DYNAMIC, FLOATS, Ints, Shape, Tensor, known
+
+
+def resized(
+    image: Shape,
+    out_size: Ints | None,
+    size_tensor: Ints | None,
+    scales: tuple[float, ...],
+    stated: Ints,
+) -> Shape:
+    """The spatial sizes of the result, from the first of Paddle's four sources that is given."""
+    if size_tensor or out_size:
+        sizes = size_tensor or out_size or ()
+    elif scales:
+        require(len(scales) >= len(image), "'scale' must cover the spatial axes")
+        sizes = tuple(
+            int(np.float32(size) * np.float32(scale)) if known(size, scale) else DYNAMIC
+            for size, scale in zip(image, scales, strict=False)
+        )
+    else:
+        sizes = stated[-len(image) :]
+    require(len(sizes) == len(image), "the result needs a size for each spatial axis")
+    require(all(size > 0 for size in sizes if known(size)), "the result's sizes must be positive")
+    return sizes
+
+
+def scales_of(
+    scale_tensor: tuple[float, ...] | None, scale: tuple[float, ...], rank: int
+) -> tuple[float, ...]:
+    if scale_tensor is not None:
+        return scale_tensor * rank if len(scale_tensor) == 1 else scale_tensor
+    return scale if all(factor > 0 for factor in scale) else ()
+
+
+class InterpolateOp(PdOp):
+    spatial_rank: ClassVar[tuple[int, ...]] = (2,)
+    x = operand()
+    out_size = optional(ints_operand())
+    size_tensor = optional(ints_operand())
+    scale_tensor = optional(operand(FLOATS, promotes=False, narrows=False))
+    data_format = attribute(STR, "NCHW", choices=("NCHW", "NHWC", "NCDHW", "NDHWC", "NCW", "NWC"))
+    out_d = attribute(I32, -1)
+    out_h = attribute(I32, -1)
+    out_w = attribute(I32, -1)
+    scale = attribute(F64S, ())
+    interp_method = attribute(STR)
+    align_corners = attribute(BOOL, False)
+    align_mode = attribute(I32, 0, choices=(0, 1))
+    output = result()
+
+    def infer(
+        self,
+        x: Tensor,
+        out_size: Ints | None,
+        size_tensor: Ints | None,
+        scale_tensor: Tensor | None,
+    ) -> Tensor:
+        require_rank(x, *(rank + 2 for rank in self.spatial_rank))
+        batch, channels, image = split_image(x.shape, self.data_format)
+        factors = self.scale_tensor and (numbers_of(self.scale_tensor) or (DYNAMIC,))
+        scales = scales_of(factors, self.scale, len(image))
+        stated = (self.out_d, self.out_h, self.out_w)
+        spatial = resized(image, out_size, size_tensor, scales, stated)
+        return x.with_shape(join_image(batch, channels, spatial, self.data_format))
+
+
+class NearestInterpOp(InterpolateOp):
+    """Resizes an image or a volume by repeating or dropping pixels."""
+
+    name = "pd_op.nearest_interp"
+    legacy_names = ("nearest_interp_v2",)
+    spatial_rank = (2, 3)
+    interp_method = attribute(STR, "nearest", choices=("nearest",))
+
+
+class BilinearInterpOp(InterpolateOp):
+    """Resizes an image by linear interpolation along each axis."""
+
+    name = "pd_op.bilinear_interp"
+    legacy_names = ("bilinear_interp_v2",)
+    interp_method = attribute(STR, "bilinear", choices=("bilinear",))

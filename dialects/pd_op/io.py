@@ -1,0 +1,48 @@
+"""A program's inputs and outputs."""
+
+from xdsl.irdl import traits_def
+
+from xpir.dialects.attributes import DTYPE, I32, I64S, INT_ARRAY, PLACE, STR
+from xpir.dialects.builtin import StructuralOp
+from xpir.dialects.fields import attribute, operand, result
+from xpir.dialects.types import Shape, Tensor, from_paddle_shape
+
+DECLARED_SHAPE = "declared_shape"
+"""On an input whose file states sizes that Paddle does not enforce: those sizes."""
+
+
+class DataOp(StructuralOp):
+    """An input. A size of -1 is dynamic."""
+
+    name = "pd_op.data"
+    traits = traits_def()
+    input_name = attribute(STR, name="name")
+    shape = attribute(INT_ARRAY)
+    dtype = attribute(DTYPE, "float32")
+    place = attribute(PLACE, "undefined")
+    out = result()
+
+    def infer(self) -> Tensor:
+        return Tensor(from_paddle_shape(self.shape), self.dtype)
+
+    @property
+    def usual_shape(self) -> Shape:
+        """The shape that the model's author had in mind."""
+        declared = self.attributes.get(DECLARED_SHAPE)
+        return from_paddle_shape(
+            I64S.read(declared) if declared and I64S.holds(declared) else self.shape
+        )
+
+
+class FetchOp(StructuralOp):
+    """An output. Outputs are ordered by `col`."""
+
+    name = "pd_op.fetch"
+    traits = traits_def()
+    x = operand()
+    output_name = attribute(STR, name="name")
+    col = attribute(I32)
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        return x

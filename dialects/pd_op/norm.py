@@ -1,0 +1,113 @@
+"""Normalisation. Statistics are float32 even where `x` is in a low type."""
+
+import math
+
+from xdsl.ir import SSAValue
+
+from xpir.dialects.attributes import BOOL, F32, F64, I32, STR
+from xpir.dialects.base import PdOp, require
+from xpir.dialects.fields import Operand, attribute, operand, optional, result
+from xpir.dialects.rules import axis_of, same_shape, split_image
+from xpir.dialects.types import DYNAMIC, FLOATS, Tensor, known, widened
+
+NORM_FORMATS = ("NCHW", "NHWC", "NCDHW", "NDHWC", "NCL", "NLC", "NC", "AnyLayout")
+
+
+def norm_parameter() -> Operand[SSAValue]:
+    """An operand that stays float32 while its norm runs in a low type."""
+    return operand(FLOATS, promotes=False, narrows=False)
+
+
+def require_parameters(x: Tensor, count: int, *parameters: Tensor | None) -> None:
+    for parameter in filter(None, parameters):
+        rule = "each parameter must have an element for each normalised feature"
+        same_shape((math.prod(parameter.shape),), (count,), rule=rule)
+        require(
+            parameter.dtype in (x.dtype, widened(x.dtype)),
+            "parameters must have the type of 'x', or be float32 where that is low",
+        )
+
+
+class BatchNormOp(PdOp):
+    """Normalises each channel by its running statistics, or in training by the batch's."""
+
+    name = "pd_op.batch_norm"
+    x = operand(FLOATS)
+    mean = norm_parameter()
+    variance = norm_parameter()
+    scale = optional(norm_parameter())
+    bias = optional(norm_parameter())
+    is_test = attribute(BOOL, False)
+    momentum = attribute(F32, 0.9)
+    epsilon = attribute(F32, 1e-5)
+    data_format = attribute(STR, "NCHW", choices=NORM_FORMATS)
+    use_global_stats = attribute(BOOL, False)
+    trainable_statistics = attribute(BOOL, False)
+    out = result()
+    mean_out = result(updates="mean")
+    variance_out = result(updates="variance")
+    saved_mean = result()
+    saved_variance = result()
+    reserve_space = result()
+
+    @property
+    def uses_batch_statistics(self) -> bool:
+        return not (self.use_global_stats or (self.is_test and not self.trainable_statistics))
+
+    def infer(
+        self, x: Tensor, mean: Tensor, variance: Tensor, *affine: Tensor | None
+    ) -> tuple[Tensor, ...]:
+        require(2 <= x.rank <= 5, "'x' must have rank 2 to 5")
+        channels = split_image(x.shape, self.data_format)[1]
+        require_parameters(x, channels, mean, variance, *affine)
+        saved = Tensor((math.prod(mean.shape),), widened(x.dtype))
+        return x, mean, variance, saved, saved, Tensor((DYNAMIC,), "uint8")
+
+    def overwrites(self) -> list[tuple[SSAValue, SSAValue]]:
+        return super().overwrites() if self.uses_batch_statistics else []
+
+
+class LayerNormOp(PdOp):
+    """Normalises over the axes from `begin_norm_axis` on."""
+
+    name = "pd_op.layer_norm"
+    x = operand(FLOATS)
+    scale = optional(norm_parameter())
+    bias = optional(norm_parameter())
+    epsilon = attribute(F32, 1e-5)
+    begin_norm_axis = attribute(I32, 1)
+    out = result()
+    mean = result()
+    variance = result()
+
+    def infer(self, x: Tensor, *affine: Tensor | None) -> tuple[Tensor, ...]:
+        axis = axis_of(self.begin_norm_axis, x.rank)
+        require_parameters(x, math.prod(x.shape[axis:]), *affine)
+        statistic = Tensor(x.shape[:axis], widened(x.dtype))
+        return x, statistic, statistic
+
+
+class GroupNormOp(PdOp):
+    """Normalises each sample's groups of channels."""
+
+    name = "pd_op.group_norm"
+    x = operand(FLOATS)
+    scale = optional(operand(FLOATS))
+    bias = optional(operand(FLOATS))
+    epsilon = attribute(F64, 1e-5)
+    groups = attribute(I32)
+    data_format = attribute(STR, "NCHW", choices=NORM_FORMATS)
+    y = result()
+    mean = result()
+    variance = result()
+
+    def infer(self, x: Tensor, *affine: Tensor | None) -> tuple[Tensor, ...]:
+        require(x.rank >= 2, "'x' must have rank 2 or more")
+        batch, channels, _ = split_image(x.shape, self.data_format)
+        require(
+            self.groups > 0 and (not known(channels) or channels % self.groups == 0),
+            "'groups' must divide the channels",
+        )
+        require_parameters(x, channels, *affine)
+        statistic = Tensor((batch, self.groups), widened(x.dtype))
+        return x, statistic, statistic

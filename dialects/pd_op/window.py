@@ -1,0 +1,88 @@
+"""The geometry of a window that slides over an image, for type inference and kernels alike."""
+
+from dataclasses import dataclass
+
+from xpir.dialects.base import require
+from xpir.dialects.types import Ints, Shape, known
+
+PADDING_ALGORITHMS = ("EXPLICIT", "SAME", "VALID")
+
+
+@dataclass(frozen=True)
+class Window:
+    """Each field has an entry for each spatial axis."""
+
+    image: Shape
+    size: Shape
+    strides: Ints
+    dilations: Ints
+    padding: tuple[tuple[int, int], ...]
+
+    @staticmethod
+    def over(
+        image: Shape,
+        size: Shape,
+        strides: Ints,
+        paddings: Ints,
+        padding_algorithm: str = "EXPLICIT",
+        dilations: Ints | None = None,
+    ) -> "Window":
+        rank = len(image)
+        if dilations is None or padding_algorithm == "SAME":  # Paddle drops dilation under SAME
+            dilations = (1,) * rank
+        require(
+            len(size) == len(strides) == len(dilations) == rank
+            and len(paddings) in (rank, 2 * rank),
+            "the window needs a size, a stride and a padding for each spatial axis",
+        )
+        require(
+            all(n > 0 for n in (*size, *strides, *dilations) if known(n)),
+            "window sizes, strides and dilations must be positive",
+        )
+        if padding_algorithm == "SAME":
+            padding = tuple(map(_same_padding, image, size, strides))
+        elif padding_algorithm == "VALID":
+            padding = ((0, 0),) * rank
+        elif len(paddings) == rank:
+            padding = tuple((pad, pad) for pad in paddings)
+        else:
+            padding = tuple(zip(paddings[::2], paddings[1::2], strict=True))
+        require(
+            all(n >= 0 for pair in padding for n in pair if known(n)),
+            "paddings must not be negative",
+        )
+        return Window(image, size, strides, dilations, padding)
+
+    @property
+    def extent(self) -> Shape:
+        """The sizes that the dilated window covers."""
+        return tuple((k - 1) * d + 1 for k, d in zip(self.size, self.dilations, strict=True))
+
+    def positions(self, ceil_mode: bool = False) -> Shape:
+        """How many times the window fits along each axis."""
+        counts = tuple(
+            _truncated_quotient(size + sum(pads) - extent + (stride - 1) * ceil_mode, stride) + 1
+            for size, pads, extent, stride in self._axes()
+        )
+        require(all(n > 0 for n in counts if known(n)), "the window must fit in the padded image")
+        return counts
+
+    def spread(self) -> Shape:
+        """The sizes of a transposed convolution's result, before any output padding."""
+        return tuple(
+            (size - 1) * stride - sum(pads) + extent for size, pads, extent, stride in self._axes()
+        )
+
+    def _axes(self) -> "zip[tuple[int, tuple[int, int], int, int]]":
+        return zip(self.image, self.padding, self.extent, self.strides, strict=True)
+
+
+def _truncated_quotient(room: int, stride: int) -> int:
+    """Paddle divides as C does, so a window that overhangs by less than a stride fits once."""
+    return room // stride if room >= 0 else -(-room // stride)
+
+
+def _same_padding(image: int, size: int, stride: int) -> tuple[int, int]:
+    total = ((image + stride - 1) // stride - 1) * stride + size - image
+    total = max(total, 0) if known(total) else total
+    return total // 2, total - total // 2

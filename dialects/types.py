@@ -1,0 +1,195 @@
+"""Element types, dynamic sizes, and the plain view of IR types that type inference works on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, NoneType, TensorType
+from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from xpir.errors import XpirError
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+Ints: TypeAlias = tuple[int, ...]
+DType: TypeAlias = str
+"""An element type, by the name that Paddle and numpy share: "float32"."""
+
+ELEMENT_TYPES: dict[DType, Attribute] = {
+    "bool": builtin.i1,
+    "uint8": builtin.IntegerType(8, builtin.Signedness.UNSIGNED),
+    "int8": builtin.i8,
+    "int16": builtin.i16,
+    "int32": builtin.i32,
+    "int64": builtin.i64,
+    "float16": builtin.f16,
+    "bfloat16": builtin.bf16,
+    "float32": builtin.f32,
+    "float64": builtin.f64,
+}
+DTYPE_OF = {element: dtype for dtype, element in ELEMENT_TYPES.items()}
+SPELLING = {dtype: str(element) for dtype, element in ELEMENT_TYPES.items()}
+
+LOW_FLOATS = frozenset({"float16", "bfloat16"})
+FLOATS = LOW_FLOATS | {"float32", "float64"}
+INTEGERS = frozenset({"uint8", "int8", "int16", "int32", "int64"})
+INDICES = frozenset({"int32", "int64"})
+NUMBERS = FLOATS | INTEGERS
+BOOLS = frozenset({"bool"})
+ANY = NUMBERS | BOOLS
+
+
+class InvalidOp(XpirError, VerifyException):
+    """An op's operands, attributes or results break its rules."""
+
+
+def numpy_dtype(dtype: DType) -> np.dtype[Any]:
+    if dtype == "bfloat16":
+        import ml_dtypes  # slow to import, and most programs never need it
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(dtype)
+
+
+def widened(dtype: DType) -> DType:
+    """The type that a kernel computes in."""
+    return "float32" if dtype in LOW_FLOATS else dtype
+
+
+class _Dynamic(int):
+    """Like NaN it absorbs arithmetic, so one formula serves static and dynamic sizes."""
+
+    def _absorb(self, *_: object) -> Self:
+        return self
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _absorb  # pyright: ignore
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __neg__ = _absorb  # pyright: ignore
+
+    def __repr__(self) -> str:
+        return "?"
+
+
+DYNAMIC: int = _Dynamic(DYNAMIC_INDEX)
+"""A size or integer that is not known until the program runs. Test for it with `known`."""
+
+
+def known(*sizes: float) -> bool:
+    return DYNAMIC not in sizes
+
+
+def from_paddle_shape(sizes: Iterable[int]) -> Shape:
+    return tuple(DYNAMIC if size < 0 else size for size in sizes)
+
+
+def to_paddle_shape(shape: Shape) -> list[int]:
+    return [size if known(size) else -1 for size in shape]
+
+
+def agree(a: Shape, b: Shape) -> bool:
+    """Whether the two shapes can be the same at run time."""
+    return len(a) == len(b) and all(x == y or not known(x, y) for x, y in zip(a, b, strict=True))
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A tensor type."""
+
+    shape: Shape
+    dtype: DType
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def with_shape(self, shape: Iterable[int]) -> Tensor:
+        return Tensor(tuple(shape), self.dtype)
+
+    def with_dtype(self, dtype: DType) -> Tensor:
+        return Tensor(self.shape, dtype)
+
+    def __str__(self) -> str:
+        return f"tensor<{'x'.join([*map(repr, self.shape), SPELLING[self.dtype]])}>"
+
+
+Type: TypeAlias = Tensor | list[Tensor] | None
+"""A tensor, a vector of tensors, or the type of a result that is left out."""
+
+
+@irdl_attr_definition
+class VecType(ParametrizedAttribute, TypeAttribute):
+    """A fixed number of tensors as one value: Paddle's `Tensor[]`."""
+
+    name = "pd_builtin.vec"
+    elements: ArrayAttr[Attribute]
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        elements = parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_type)
+        return [ArrayAttr(elements)]
+
+    def print_parameters(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            printer.print_list(self.elements, printer.print_attribute)
+
+
+@lru_cache(maxsize=8192)
+def _tensor_type(shape: Shape, dtype: DType) -> Attribute:
+    return TensorType(ELEMENT_TYPES[dtype], [int(size) for size in shape])
+
+
+def to_ir(type: Type) -> Attribute:
+    if isinstance(type, Tensor):
+        return _tensor_type(type.shape, type.dtype)
+    return NoneType() if type is None else VecType(ArrayAttr(map(to_ir, type)))
+
+
+def _tensor(type: Attribute) -> Tensor:
+    # Hashing an xDSL type costs more than reading it, so the view is kept on the type itself.
+    if (view := type.__dict__.get("_xpir_view")) is None:
+        if not isinstance(type, TensorType) or type.element_type not in DTYPE_OF:
+            raise InvalidOp(f"{type} is not a tensor of {', '.join(SPELLING.values())}")
+        view = Tensor(from_paddle_shape(type.get_shape()), DTYPE_OF[type.element_type])
+        type.__dict__["_xpir_view"] = view
+    return view
+
+
+def type_of(value: SSAValue) -> Type:
+    if isinstance(value.type, TensorType):
+        return _tensor(value.type)
+    if isinstance(value.type, VecType):
+        return [_tensor(element) for element in value.type.elements]
+    return None if isinstance(value.type, NoneType) else _tensor(value.type)
+
+
+def tensor_of(value: SSAValue) -> Tensor:
+    """The type of a value that must be one tensor."""
+    return _tensor(value.type)
+
+
+def tensors_in(type: Type) -> list[Tensor]:
+    return [type] if isinstance(type, Tensor) else type or []
+
+
+def spell(type: Type) -> str:
+    if isinstance(type, list):
+        return f"!{VecType.name}<{', '.join(map(str, type))}>"
+    return "none" if type is None else str(type)
+
+
+def compatible(a: Type, b: Type) -> bool:
+    """Whether the types differ at most in which sizes they leave dynamic."""
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        return a.dtype == b.dtype and agree(a.shape, b.shape)
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(compatible, a, b))
+    return a is None and b is None

@@ -1,0 +1,1 @@
+"""Bytes on disk: ProgramDesc, PIR JSON, MLIR text and weights."""

@@ -1,0 +1,178 @@
+"""Legacy programs (`.pdmodel`, `__model__`, `.pbtxt`) as plain Python data."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from xpir.dialects.origin import Origin
+from xpir.errors import XpirError
+from xpir.formats import proto
+
+
+@dataclass
+class Variable:
+    name: str
+    kind: str = "LOD_TENSOR"
+    dtype: str = "float32"
+    shape: tuple[int, ...] = ()
+    lod_level: int = 0
+    persistable: bool = False
+    need_check_feed: bool = False
+    is_parameter: bool = False
+    stop_gradient: bool = False
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether a weights file holds it."""
+        return self.persistable and self.kind == "LOD_TENSOR"
+
+
+@dataclass(frozen=True)
+class VariableNames:
+    """An attribute whose value is computed."""
+
+    names: tuple[str, ...]
+    is_list: bool
+
+
+@dataclass
+class LegacyOp:
+    type: str
+    inputs: dict[str, list[str]]
+    outputs: dict[str, list[str]]
+    attributes: dict[str, Any]
+    attribute_types: dict[str, str] = field(default_factory=dict[str, str])
+    """Each attribute's type, by its name in the format: "INTS"."""
+    origin: Origin = field(default_factory=Origin)
+
+
+@dataclass
+class LegacyBlock:
+    variables: dict[str, Variable]
+    ops: list[LegacyOp]
+    parent: int = -1
+
+
+@dataclass
+class LegacyProgram:
+    blocks: list[LegacyBlock]
+    version: int = 0
+
+    def stored_variables(self) -> dict[str, Variable]:
+        """In the order of a combined weights file."""
+        stored = {n: v for block in self.blocks for n, v in block.variables.items() if v.is_stored}
+        return dict(sorted(stored.items()))
+
+
+def parse_binary(data: bytes, name: str) -> LegacyProgram:
+    try:
+        return _program(proto.decode("ProgramDesc", data))
+    except ValueError:
+        raise XpirError(
+            f"{name} is cut short, damaged or not a Paddle program; get a fresh copy of the "
+            "model's .pdmodel, __model__ or .json file"
+        ) from None
+
+
+def parse_text(text: str, name: str) -> LegacyProgram:
+    from google.protobuf import text_format
+
+    try:
+        return _program(text_format.Parse(text, proto.message_class("ProgramDesc")()))
+    except (text_format.ParseError, ValueError) as error:
+        raise XpirError(f"{name} is not a ProgramDesc in protobuf text: {error}") from None
+
+
+def _program(message: Any) -> LegacyProgram:
+    if not message.blocks:
+        raise ValueError("it has no blocks")
+    blocks = [
+        LegacyBlock(
+            {variable.name: _variable(variable) for variable in block.vars},
+            [_op(op) for op in block.ops],
+            block.parent_idx,
+        )
+        for block in message.blocks
+    ]
+    return LegacyProgram(blocks, message.version.version)
+
+
+def _variable(message: Any) -> Variable:
+    kind = proto.VAR_TYPES[message.type.type]
+    if kind == "BOOL" and message.type.HasField("lod_tensor"):  # text may leave the kind out
+        kind = "LOD_TENSOR"
+    held = message.type.tensor_array if kind == "LOD_TENSOR_ARRAY" else message.type.lod_tensor
+    code = held.tensor.data_type
+    return Variable(
+        message.name,
+        kind,
+        proto.DTYPES.get(code) or proto.VAR_TYPES[code].lower(),
+        tuple(held.tensor.dims),
+        held.lod_level,
+        message.persistable,
+        message.need_check_feed,
+        message.is_parameter,
+        message.stop_gradient,
+    )
+
+
+ATTRIBUTE_FIELDS = {
+    **{"INT": "i", "FLOAT": "f", "STRING": "s", "BOOLEAN": "b", "LONG": "l", "BLOCK": "block_idx"},
+    **{"BOOLEANS": "bools", "BLOCKS": "blocks_idx", "VAR": "var_name", "VARS": "vars_name"},
+}
+"""The field that holds each type of attribute, where it is not the type's own name."""
+
+
+def _attribute(message: Any, type: str) -> Any:
+    value = getattr(message, ATTRIBUTE_FIELDS.get(type, type.lower()))
+    match type:
+        case "STRING":
+            return value.decode(errors="replace")
+        case "STRINGS":
+            return tuple(item.decode(errors="replace") for item in value)
+        case "VAR":
+            return VariableNames((value,), is_list=False)
+        case "VARS":
+            return VariableNames(tuple(value), is_list=True)
+        case "SCALAR":
+            return _scalar(value)
+        case "SCALARS":
+            return tuple(map(_scalar, value))
+        case _:
+            return tuple(value) if type.endswith("S") else value
+
+
+def _scalar(message: Any) -> bool | int | float | complex:
+    return (message.b, message.i, message.r, complex(message.c.r, message.c.i))[message.type - 1]
+
+
+def _op(message: Any) -> LegacyOp:
+    inputs, outputs = (
+        {slot.parameter: list(slot.arguments) for slot in slots}
+        for slots in (message.inputs, message.outputs)
+    )
+    op = LegacyOp(message.type, inputs, outputs, {})
+    source = ("", 0)
+    for attribute in message.attrs:
+        if attribute.name == "op_callstack":
+            source = _users_line(attribute.strings)
+        else:
+            type = op.attribute_types[attribute.name] = proto.ATTR_TYPES[attribute.type]
+            op.attributes[attribute.name] = _attribute(attribute, type)
+    scope = str(op.attributes.get("op_namescope", "/"))
+    main = next((outputs[slot] for slot in ("Out", "Y", "Output") if outputs.get(slot)), None)
+    names = main or [name for names in outputs.values() for name in names]
+    op.origin = Origin(tuple(names), "" if scope == "/" else scope, op.type, *source)
+    return op
+
+
+_FRAME = re.compile(rb'\s*File "(.*)", line (\d+)')
+_LIBRARY = re.compile(rb"[/\\]paddle[/\\]|[/\\]decorator\.py|[/\\]contextlib\.py|^<")
+
+
+def _users_line(callstack: Any) -> tuple[str, int]:
+    """The innermost frame outside Paddle itself."""
+    for line in reversed(callstack):
+        if (frame := _FRAME.match(line)) and not _LIBRARY.search(frame[1]):
+            return frame[1].decode(errors="replace"), int(frame[2])
+    return "", 0

@@ -1,0 +1,1 @@
+"""Runs `pd_kernel` programs on numpy, with true float16 and bfloat16 rounding."""

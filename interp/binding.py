@@ -1,0 +1,111 @@
+"""Binds an op to its kernel: one callable from operand arrays to finished results."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from xpir.dialects.base import PdOp
+from xpir.dialects.fields import Form
+from xpir.dialects.origin import describe
+from xpir.dialects.types import (
+    LOW_FLOATS,
+    Array,
+    InvalidOp,
+    Tensor,
+    Type,
+    spell,
+    tensor_of,
+    tensors_in,
+    type_of,
+    widened,
+)
+from xpir.interp.registry import Kernel, Memo
+from xpir.interp.rounding import round_in_place, rounded
+
+Call = Callable[..., Any]
+"""Takes an op's operands. Returns its result, or a sequence unless it has exactly one."""
+
+
+def bind(op: PdOp, kernel: Kernel, rng: np.random.Generator, spare: int | None) -> Call:
+    """`spare` is the position of an operand that the kernel may overwrite."""
+    wanted = tuple(bool(result.uses) for result in op.results)
+    offered = {"memo": Memo(), "wanted": wanted, "rng": rng, "op": op, "out": None}
+    offered |= op.attribute_values()
+    function = partial(kernel.function, **{name: offered[name] for name in kernel.keywords})
+    arrange = _arranger(op)
+    finishers = [_finisher(type_of(result), kernel) for result in op.results]
+
+    def compute(*operands: Any) -> Any:
+        arguments = arrange(operands) if arrange else operands
+        return function(*arguments) if spare is None else function(*arguments, out=operands[spare])
+
+    call = function if arrange is None and spare is None else compute
+    if len(finishers) == 1:
+        finish = finishers[0]
+        return lambda *operands: finish(call(*operands))
+    return lambda *operands: [
+        finish(result) if used else None
+        for finish, result, used in zip(finishers, call(*operands), wanted, strict=True)
+    ]
+
+
+def _as_ints(value: Array | list[Array]) -> tuple[int, ...]:
+    if isinstance(value, list):
+        return tuple(part.item() for part in value)
+    return tuple(value.ravel().tolist())
+
+
+_CONVERTERS: dict[Form, Call] = {Form.INTS: _as_ints, Form.SCALAR: np.ndarray.item}
+
+
+def _arranger(op: PdOp) -> Callable[[Sequence[Any]], list[Any]] | None:
+    """Turns the flat operands into the kernel's arguments, unless they are those already."""
+    fields = op.signature.operands
+    if not any(field.optional or field.form in _CONVERTERS for field in fields):
+        return None
+    positions = iter(range(len(op.operands)))
+    recipe = [
+        (None if argument is None else next(positions), _CONVERTERS.get(field.form))
+        for field, argument in zip(fields, op.arguments(), strict=True)
+    ]
+    return lambda operands: [
+        None if position is None else convert(operands[position]) if convert else operands[position]
+        for position, convert in recipe
+    ]
+
+
+def _finisher(type: Type, kernel: Kernel) -> Call:
+    """Gives a kernel's result the type that the program states."""
+    if not isinstance(type, Tensor):
+        finishers = [_finisher(element, kernel) for element in type or ()]
+        return lambda parts: [f(part) for f, part in zip(finishers, parts or (), strict=True)]
+    dtype, held = type.dtype, np.dtype(widened(type.dtype))
+    if dtype not in LOW_FLOATS or kernel.exact:
+        return partial(np.asarray, dtype=held)
+    if kernel.fresh:
+        return lambda result: round_in_place(np.asarray(result, held), dtype)
+    return partial(rounded, dtype=dtype)
+
+
+def explain(op: PdOp, operands: Sequence[Any], error: Exception) -> str:
+    """Why a kernel failed. The op's own rules, on the real shapes, say it better than numpy."""
+    arrange = _arranger(op)
+
+    def typed(argument: Any, value: Any) -> Any:
+        if isinstance(argument, np.ndarray):
+            return Tensor(argument.shape, tensor_of(value).dtype)
+        if isinstance(argument, list):
+            return [
+                t.with_shape(a.shape)
+                for a, t in zip(argument, tensors_in(type_of(value)), strict=True)
+            ]
+        return argument
+
+    actual = ", ".join(spell(typed(*pair)) for pair in zip(operands, op.operands, strict=True))
+    try:
+        op.infer(*map(typed, arrange(operands) if arrange else operands, op.arguments()))
+    except (InvalidOp, ValueError) as broken_rule:
+        error = broken_rule
+    return f"{describe(op)}: {error}; its operands are ({actual})"

@@ -1,0 +1,168 @@
+"""Convolutions of any spatial rank, channels-last, on BLAS."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from xpir.dialects import pd_op
+from xpir.dialects.pd_op.conv import transposed_sizes
+from xpir.dialects.pd_op.window import Window
+from xpir.dialects.types import Array, Ints, Shape
+from xpir.interp.layout import from_channels_last, padded, strided_view, to_channels_last
+from xpir.interp.registry import Remember, kernel, no_memo
+
+_PATCH_ELEMENTS = 1 << 17
+"""Patches are copied out in pieces of about this size, which stay in the cache."""
+
+
+@lru_cache(maxsize=1024)
+def geometry(*arguments: Ints | str) -> tuple[Window, Shape]:
+    window = Window.over(*arguments)  # pyright: ignore[reportArgumentType]
+    return window, window.positions()
+
+
+def patches(image: Array, window: Window, positions: Shape) -> Array:
+    """A view [batch, *positions, *window, channels] of a padded channels-last image."""
+    between_images, *steps, between_channels = image.strides
+    return strided_view(
+        image,
+        (image.shape[0], *positions, *window.size, image.shape[-1]),
+        (
+            between_images,
+            *(step * stride for step, stride in zip(steps, window.strides, strict=True)),
+            *(step * dilation for step, dilation in zip(steps, window.dilations, strict=True)),
+            between_channels,
+        ),
+    )
+
+
+@kernel(pd_op.Conv2dOp, pd_op.DepthwiseConv2dOp, fresh=True)
+def conv(
+    x: Array,
+    filter: Array,
+    *,
+    strides: Ints,
+    paddings: Ints,
+    padding_algorithm: str,
+    dilations: Ints,
+    groups: int,
+    data_format: str,
+    memo: Remember = no_memo,
+) -> Array:
+    image = to_channels_last(x, data_format)
+    if image.shape[-1] != filter.shape[1] * groups:
+        raise ValueError("the channels do not match the filter")
+    window, positions = geometry(
+        image.shape[1:-1], filter.shape[2:], strides, paddings, padding_algorithm, dilations
+    )
+    image = padded(image, window.padding)
+    if groups > 1 and filter.shape[:2] == (groups, 1) and x.ndim == 4:
+        result = _depthwise(image, memo(_taps_along_row, filter, positions[1]), window, positions)
+    else:
+        result = _dense(patches(image, window, positions), memo(_as_matrices, filter, groups))
+    return from_channels_last(result, data_format)
+
+
+def _as_matrices(filter: Array, groups: int) -> Array:
+    """[groups, window and input channels, output channels]."""
+    grouped = filter.reshape(groups, filter.shape[0] // groups, filter.shape[1], -1)
+    return np.ascontiguousarray(grouped.transpose(0, 3, 2, 1)).reshape(groups, -1, grouped.shape[1])
+
+
+def _dense(patches: Array, matrices: Array) -> Array:
+    groups, depth, width = matrices.shape
+    outer = patches.shape[: patches.ndim // 2]
+    result = np.empty((*outer, groups * width), patches.dtype)
+
+    def multiply(patches: Array, result: Array) -> None:
+        if groups == 1:
+            np.matmul(patches.reshape(-1, depth), matrices[0], out=result.reshape(-1, width))
+        else:
+            rows = np.moveaxis(patches.reshape(*patches.shape[:-1], groups, -1), -2, 0)
+            columns = result.reshape(-1, groups, width).swapaxes(0, 1)
+            np.matmul(rows.reshape(groups, -1, depth), matrices, out=columns)
+
+    # A piece must also be large enough to pay for BLAS packing the weights again.
+    piece = max(_PATCH_ELEMENTS, 256 * depth * groups)
+    if patches.size <= piece or patches.flags.c_contiguous:
+        if result.size:
+            multiply(patches, result)
+    elif images := piece // patches[0].size:
+        for start in range(0, outer[0], images):
+            multiply(patches[start : start + images], result[start : start + images])
+    else:
+        rows = max(1, piece // patches[0, 0].size)
+        for index in range(outer[0]):
+            for start in range(0, outer[1], rows):
+                multiply(patches[index, start : start + rows], result[index, start : start + rows])
+    return result
+
+
+def _taps_along_row(filter: Array, width: int) -> Array:
+    """[window height, window width, a row of the result]."""
+    return np.tile(filter[:, 0].transpose(1, 2, 0), width)
+
+
+def _depthwise(image: Array, taps: Array, window: Window, positions: Shape) -> Array:
+    """Treats a whole row of pixels as one vector, so that numpy's inner loop is long.
+
+    A row is contiguous only at stride 1, so each phase of a larger stride is taken on its own.
+    """
+    (row_stride, stride), (row_dilation, dilation) = window.strides, window.dilations
+
+    def phase(first: int) -> Array:
+        columns = np.ascontiguousarray(image[:, :, first * dilation :: stride])
+        weights = taps[:, first::stride]
+        images, row, pixel, item = columns.strides
+        rows = strided_view(
+            columns,
+            (len(image), positions[0], *weights.shape),
+            (images, row * row_stride, row * row_dilation, pixel * dilation, item),
+        )
+        return np.einsum("nhijx,ijx->nhx", rows, weights, order="C")
+
+    result = phase(0)
+    for first in range(1, min(stride, window.size[1])):
+        result += phase(first)
+    return result.reshape(len(image), *positions, image.shape[-1])
+
+
+@kernel(pd_op.Conv2dTransposeOp, pd_op.DepthwiseConv2dTransposeOp, fresh=True)
+def conv_transpose(
+    x: Array,
+    filter: Array,
+    output_size: Ints,
+    *,
+    strides: Ints,
+    paddings: Ints,
+    output_padding: Ints,
+    padding_algorithm: str,
+    dilations: Ints,
+    groups: int,
+    data_format: str,
+) -> Array:
+    image = to_channels_last(x, data_format)
+    batch, *spatial, channels = image.shape
+    window = Window.over(
+        tuple(spatial), filter.shape[2:], strides, paddings, padding_algorithm, dilations
+    )
+    sizes = transposed_sizes(window, output_padding, output_size)
+    per_group, width = channels // groups, filter.shape[1]
+    canvas_sizes = [
+        max(size + before, spread + before + after)
+        for size, spread, (before, after) in zip(
+            sizes, window.spread(), window.padding, strict=True
+        )
+    ]
+    canvas = np.zeros((batch, *canvas_sizes, groups * width), x.dtype)
+    targets = patches(canvas, window, window.image)
+    rows = image.reshape(batch * math.prod(spatial), groups, per_group).swapaxes(0, 1)
+    for tap in np.ndindex(window.size):
+        weights = np.ascontiguousarray(filter[..., *tap]).reshape(groups, per_group, width)
+        target = targets[..., *tap, :]
+        target += (rows @ weights).swapaxes(0, 1).reshape(target.shape)
+    inside = (
+        slice(pads[0], pads[0] + size) for size, pads in zip(sizes, window.padding, strict=True)
+    )
+    return from_channels_last(np.ascontiguousarray(canvas[:, *inside]), data_format)

@@ -1,0 +1,69 @@
+from itertools import accumulate
+
+import numpy as np
+
+from xpir.dialects import pd_op
+from xpir.dialects.pd_op.manipulation import (
+    flattened,
+    reshaped,
+    section_sizes,
+    squeezed,
+    unsqueezed,
+)
+from xpir.dialects.types import Array, Ints, tensor_of
+from xpir.interp.registry import kernel
+
+
+@kernel(pd_op.ShapeOp, pd_op.Shape64Op, fresh=True)
+def shape(x: Array) -> Array:
+    return np.array(x.shape, np.int64)
+
+
+@kernel(pd_op.ReshapeOp, exact=True)
+def reshape(x: Array, shape: Ints) -> Array:
+    return x.reshape(
+        reshaped(x.shape, shape) if 0 in shape or min(shape, default=0) < -1 else shape
+    )
+
+
+@kernel(pd_op.FlattenOp, exact=True)
+def flatten(x: Array, *, start_axis: int, stop_axis: int) -> Array:
+    return x.reshape(flattened(x.shape, start_axis, stop_axis))
+
+
+@kernel(pd_op.SqueezeOp, exact=True)
+def squeeze(x: Array, axis: Ints, *, op: pd_op.SqueezeOp) -> Array:
+    result = x.reshape(squeezed(x.shape, axis))
+    if result.ndim != tensor_of(op.out).rank:
+        raise ValueError(f"it was to return {op.out.type}; state the sizes of the inputs")
+    return result
+
+
+@kernel(pd_op.UnsqueezeOp, exact=True)
+def unsqueeze(x: Array, axis: Ints) -> Array:
+    return x.reshape(unsqueezed(x.shape, axis))
+
+
+@kernel(pd_op.TransposeOp, exact=True)
+def transpose(x: Array, *, perm: Ints) -> Array:
+    return x.transpose(perm)
+
+
+@kernel(pd_op.ConcatOp, exact=True, fresh=True)
+def concat(x: list[Array], axis: int) -> Array:
+    return np.concatenate(x, axis)
+
+
+@kernel(pd_op.StackOp, exact=True, fresh=True)
+def stack(x: list[Array], *, axis: int) -> Array:
+    return np.stack(x, axis)
+
+
+@kernel(pd_op.SplitOp, exact=True)
+def split(x: Array, sections: Ints, axis: int) -> list[Array]:
+    return np.split(x, list(accumulate(section_sizes(x.shape[axis], sections)[:-1])), axis)
+
+
+@kernel(pd_op.SplitWithNumOp, exact=True)
+def split_with_num(x: Array, axis: int, *, num: int) -> list[Array]:
+    return np.split(x, num, axis)

@@ -1,0 +1,99 @@
+import math
+
+import numpy as np
+
+from xpir.dialects import pd_op
+from xpir.dialects.rules import axis_of, channels_last
+from xpir.dialects.types import Array, Ints
+from xpir.interp.layout import per_channel
+from xpir.interp.registry import Remember, kernel, no_memo
+
+_NO_RESERVE = np.empty(0, np.uint8)
+
+
+def _affine(
+    mean: Array, variance: Array, scale: Array | None, bias: Array | None, epsilon: float
+) -> tuple[Array, Array, Array]:
+    """The inverse deviation, and the factor and shift that normalise and rescale in one go."""
+    inverse = 1 / np.sqrt(variance.ravel() + epsilon)
+    factor = inverse if scale is None else inverse * scale.ravel()
+    return inverse, factor, (0 if bias is None else bias.ravel()) - mean.ravel() * factor
+
+
+def moments(x: Array, axes: Ints) -> tuple[Array, Array, Array]:
+    """The mean, the variance and the centred values, all with their axes kept."""
+    count = math.prod(x.shape[axis] for axis in axes)
+    mean = x.sum(axes, keepdims=True) / count
+    centred = x - mean
+    return mean, np.square(centred).sum(axes, keepdims=True) / count, centred
+
+
+@kernel(pd_op.BatchNormOp, fresh=True)
+def batch_norm(
+    x: Array,
+    mean: Array,
+    variance: Array,
+    scale: Array | None,
+    bias: Array | None,
+    *,
+    op: pd_op.BatchNormOp,
+    momentum: float,
+    epsilon: float,
+    data_format: str,
+    out: Array | None = None,
+    memo: Remember = no_memo,
+) -> tuple[Array, ...]:
+    channel_axis = x.ndim - 1 if channels_last(data_format) else 1
+    if x.shape[channel_axis] != mean.size:
+        raise ValueError("the channels do not match the statistics")
+    if op.uses_batch_statistics:
+        others = tuple(axis for axis in range(x.ndim) if axis != channel_axis)
+        used_mean, used_variance, x = moments(x, others)
+        inverse, factor, shift = _affine(np.zeros_like(mean), used_variance, scale, bias, epsilon)
+        mean = mean * momentum + used_mean.reshape(mean.shape) * (1 - momentum)
+        variance = variance * momentum + used_variance.reshape(variance.shape) * (1 - momentum)
+        out = x
+    else:
+        used_mean = mean
+        inverse, factor, shift = memo(_affine, mean, variance, scale, bias, epsilon)
+    result = np.multiply(x, per_channel(factor, x, data_format), out=out)
+    result += per_channel(shift, x, data_format)
+    return result, mean.copy(), variance.copy(), used_mean.flatten(), inverse.copy(), _NO_RESERVE
+
+
+@kernel(pd_op.LayerNormOp, fresh=True)
+def layer_norm(
+    x: Array, scale: Array | None, bias: Array | None, *, epsilon: float, begin_norm_axis: int
+) -> tuple[Array, Array, Array]:
+    axis = axis_of(begin_norm_axis, x.ndim)
+    outer = x.shape[:axis]
+    mean, variance, result = moments(x.reshape(math.prod(outer), math.prod(x.shape[axis:])), (1,))
+    result *= 1 / np.sqrt(variance + epsilon)
+    if scale is not None:
+        result *= scale.ravel()
+    if bias is not None:
+        result += bias.ravel()
+    return result.reshape(x.shape), mean.reshape(outer), variance.reshape(outer)
+
+
+@kernel(pd_op.GroupNormOp, fresh=True)
+def group_norm(
+    x: Array,
+    scale: Array | None,
+    bias: Array | None,
+    *,
+    epsilon: float,
+    groups: int,
+    data_format: str,
+) -> tuple[Array, Array, Array]:
+    image = np.moveaxis(x, -1, 1) if channels_last(data_format) else x
+    grouped = image.reshape(len(x), groups, math.prod(x.shape[1:]) // groups)
+    mean, variance, result = moments(grouped, (2,))
+    result *= 1 / np.sqrt(variance + epsilon)
+    result = result.reshape(image.shape)
+    if scale is not None:
+        result *= per_channel(scale, result, "NCHW")
+    if bias is not None:
+        result += per_channel(bias, result, "NCHW")
+    result = np.moveaxis(result, 1, -1) if channels_last(data_format) else result
+    return result, mean[..., 0], variance[..., 0]

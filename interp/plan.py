@@ -1,0 +1,266 @@
+"""Prepares a lowered program once, so that running it is a short loop over steps.
+
+Every value has a slot in one list. Ops on constants are evaluated here, buffers are dropped at
+their last use, and an elementwise kernel may overwrite an operand that nothing else can see.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.ir import Block, Operation, OpResult, SSAValue
+
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.origin import describe
+from xpir.dialects.pd_kernel import KernelOp
+from xpir.dialects.types import Array, known, tensor_of, tensors_in, type_of
+from xpir.errors import XpirError
+from xpir.interp import kernels  # noqa: F401  (importing them registers them)
+from xpir.interp.binding import Call, bind, explain
+from xpir.interp.registry import KERNELS
+from xpir.interp.rounding import rounded
+from xpir.interp.stats import OpStats
+
+_SMALL_CONSTANT = 1 << 12
+_KERNEL_FAULTS = (ArithmeticError, IndexError, MemoryError, ValueError, XpirError)
+
+
+class RunError(XpirError):
+    """An op cannot run on the values that it was given."""
+
+
+class Step(NamedTuple):
+    call: Call
+    inputs: list[int]
+    outputs: int | list[int]
+    """One slot, or a slot for each item that `call` returns."""
+    dead: list[int]
+    op: Operation
+
+
+@dataclass
+class Routine:
+    """A block, ready to run."""
+
+    arguments: list[int]
+    steps: list[Step] = field(default_factory=list[Step])
+    results: list[int] = field(default_factory=list[int])
+    kernels: OpStats = field(default_factory=OpStats)
+    """What one pass through it executes, its constants included."""
+    passes: int = 0
+
+    def run(self, slots: list[Any], arguments: Sequence[Any] = ()) -> list[Any]:
+        for slot, argument in zip(self.arguments, arguments, strict=True):
+            slots[slot] = argument
+        self.passes += 1
+        for step in self.steps:
+            execute(step, slots)
+        return [slots[slot] for slot in self.results]
+
+
+def execute(step: Step, slots: list[Any]) -> None:
+    call, inputs, outputs, dead, op = step
+    try:
+        result = call(*[slots[slot] for slot in inputs])
+    except _KERNEL_FAULTS as error:
+        if isinstance(error, RunError):
+            raise
+        if isinstance(op, KernelOp):
+            raise RunError(explain(op.source, [slots[slot] for slot in inputs], error)) from error
+        raise RunError(f"{describe(op)}: {error}") from error
+    if isinstance(outputs, int):
+        slots[outputs] = result
+    else:
+        for slot, item in zip(outputs, result, strict=True):
+            slots[slot] = item
+    for slot in dead:
+        slots[slot] = None
+
+
+class Plan:
+    """A block as a function from the values `given` to the values `wanted`."""
+
+    def __init__(
+        self,
+        block: Block,
+        given: Sequence[SSAValue],
+        wanted: Sequence[SSAValue],
+        constants: Mapping[SSAValue, Array],
+        rng: np.random.Generator,
+    ) -> None:
+        self._rng = rng
+        self._slots: list[Any] = []
+        self._slot_of: dict[SSAValue, int] = {}
+        self._routines: list[Routine] = []
+        self._constants = set(constants)
+        self._read_at_run_time = set(wanted)
+        for value, array in constants.items():
+            self._slots[self._slot(value)] = array
+        with np.errstate(all="ignore"):
+            self._main = self._routine(block, given, wanted)
+        for value in self._constants - self._read_at_run_time:
+            self._slots[self._slot(value)] = None
+        self._initial = list(self._slots)
+
+    def run(self, arguments: Sequence[Array]) -> tuple[list[Array], OpStats]:
+        try:
+            with np.errstate(all="ignore"):
+                results = self._main.run(self._slots, arguments)
+            stats = OpStats()
+            for routine in self._routines:
+                if routine.passes:
+                    stats.add(routine.kernels, routine.passes)
+            return results, stats
+        finally:
+            self._slots[:] = self._initial
+            for routine in self._routines:
+                routine.passes = 0
+
+    def _slot(self, value: SSAValue) -> int:
+        if value not in self._slot_of:
+            self._slot_of[value] = len(self._slots)
+            self._slots.append(None)
+        return self._slot_of[value]
+
+    def _routine(
+        self, block: Block, arguments: Sequence[SSAValue], results: Sequence[SSAValue]
+    ) -> Routine:
+        routine = Routine([self._slot(value) for value in arguments])
+        self._routines.append(routine)
+        self._read_at_run_time.update(results)
+        dying = _last_uses(block, results)
+        for op in block.ops:
+            dead = [value for value in dying.get(op, ()) if value not in self._constants]
+            if (call := self._call(op, dead)) is None:
+                continue
+            if isinstance(op, KernelOp):
+                routine.kernels.setdefault(op.op_name.data, Counter())[op.key.dtype] += 1
+            inputs = [self._slot(value) for value in op.operands]
+            outputs = [self._slot(value) for value in op.results]
+            single = len(outputs) == 1 and not isinstance(op, _RETURN_LISTS)
+            step = Step(call, inputs, outputs[0] if single else outputs, [], op)
+            if not self._evaluate_now(step):
+                self._read_at_run_time.update(op.operands)
+                step.dead.extend(map(self._slot, dead))
+                routine.steps.append(step)
+        routine.results = [self._slot(value) for value in results]
+        return routine
+
+    def _evaluate_now(self, step: Step) -> bool:
+        """Runs an op on constants, unless keeping its results would cost memory."""
+        op = step.op
+        if op.regions or not self._constants.issuperset(op.operands):
+            return False
+        if _element_count(op.results) > max(_element_count(op.operands), _SMALL_CONSTANT):
+            return False
+        if isinstance(op, KernelOp) and op.is_random:
+            return False
+        try:
+            execute(step, self._slots)
+        except RunError:
+            return False  # it may lie in a branch that is never taken
+        for result in op.results:
+            held = self._slots[self._slot(result)]
+            for array in held if isinstance(held, list) else [held]:
+                if array is not None:
+                    array.flags.writeable = False
+        self._constants.update(op.results)
+        return True
+
+    def _call(self, op: Operation, dead: Collection[SSAValue]) -> Call | None:
+        slots = self._slots
+        match op:
+            case KernelOp():
+                kernel = KERNELS[op.op_name.data]
+                spare = _spare_operand(op, dead) if "out" in kernel.keywords else None
+                return bind(op.source, kernel, self._rng, spare)
+            case builtin.ConstantOp():
+                values, shape, dtype = op.values, op.shape, op.dtype
+                return lambda: rounded(np.array(values).reshape(shape), dtype)
+            case builtin.CombineOp():
+                return lambda *tensors: list(tensors)
+            case builtin.SplitOp():
+                return lambda vector: vector
+            case builtin.SliceOp():
+                index = op.index
+                return lambda vector: vector[index]
+            case pd_op.FetchOp() if op.out.uses:
+                return lambda x: x
+            case pd_op.IfOp():
+                then, otherwise = (self._body(region.block) for region in op.regions)
+                return lambda cond: (then if cond.item() else otherwise).run(slots)
+            case pd_op.WhileOp():
+                body = self._body(op.body.block)
+
+                def loop(cond: Array, *carried: Any) -> Sequence[Any]:
+                    state: Sequence[Any] = (cond, *carried)
+                    while state[0].item():
+                        state = body.run(slots, state[1:])
+                    return state[1:]
+
+                return loop
+            case _ if isinstance(op, _BOUNDARY):
+                return None
+            case _:
+                raise XpirError(f"{describe(op)} cannot be run; lower it with lower-to-kernel")
+
+    def _body(self, block: Block) -> Routine:
+        assert block.last_op is not None
+        return self._routine(block, block.args, block.last_op.operands)
+
+
+_RETURN_LISTS = (builtin.SplitOp, pd_op.IfOp, pd_op.WhileOp)
+_BOUNDARY = (
+    builtin.ParameterOp,
+    builtin.SetParameterOp,
+    builtin.ShadowOutputOp,
+    pd_op.DataOp,
+    pd_op.FetchOp,
+    pd_op.YieldOp,
+)
+
+
+def _element_count(values: Sequence[SSAValue]) -> float:
+    count = sum(math.prod(t.shape) for value in values for t in tensors_in(type_of(value)))
+    return count if known(count) else math.inf
+
+
+def _last_uses(block: Block, kept: Collection[SSAValue]) -> dict[Operation, list[SSAValue]]:
+    """For each op, the block's values that nothing needs after it."""
+    last: dict[SSAValue, Operation] = {}
+    for op in block.ops:
+        for inner in op.walk() if op.regions else (op,):
+            last.update((value, op) for value in inner.operands if value in last)
+        last.update((value, op) for value in op.results)
+    dying: dict[Operation, list[SSAValue]] = {}
+    kept = set(kept)
+    for value, op in last.items():
+        if value not in kept:
+            dying.setdefault(op, []).append(value)
+    return dying
+
+
+def _is_fresh(op: Operation) -> bool:
+    return isinstance(op, KernelOp) and KERNELS[op.op_name.data].fresh
+
+
+def _spare_operand(op: KernelOp, dead: Collection[SSAValue]) -> int | None:
+    """An operand that dies here, and of which no kernel can have made a view."""
+    result = tensor_of(op.results[0])
+    fields = op.source.operand_fields()
+    for position, value in enumerate(op.operands):
+        if (
+            value in dead
+            and not fields[position].stands_for_attribute
+            and isinstance(value, OpResult)
+            and _is_fresh(value.op)
+            and all(_is_fresh(use.operation) for use in value.uses)
+            and type_of(value) == result
+        ):
+            return position
+    return None

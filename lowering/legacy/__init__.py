@@ -1,0 +1,1 @@
+"""Translation between legacy programs and `pd_op`."""

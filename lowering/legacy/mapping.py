@@ -1,0 +1,136 @@
+"""Declares how a `pd_op` op and a legacy op correspond, field by field.
+
+    maps(pd_op.ReshapeOp, shape=Ints("shape", tensor="Shape", tensors="ShapeTensor"))
+
+Only what differs is stated. By default the legacy op is the first of the op's `legacy_names`, or
+has the op's own name; a slot is its field's name in CamelCase; and an attribute, or an operand
+that stands for one, has its field's name. A plain string renames a slot or an attribute.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xpir.dialects import attributes as kinds
+from xpir.dialects.base import PdOp
+from xpir.dialects.fields import REQUIRED, Attr, Form, Operand
+from xpir.dialects.types import VecType
+from xpir.lowering.legacy.translation import RULES, Translation
+
+
+@dataclass(frozen=True)
+class Ints:
+    """An attribute that one tensor, or a tensor for each item, overrides."""
+
+    attribute: str
+    tensor: str = ""
+    tensors: str = ""
+    default: Any = REQUIRED
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """An attribute that a tensor overrides."""
+
+    attribute: str
+    tensor: str = ""
+    default: Any = REQUIRED
+
+
+@dataclass(frozen=True)
+class Named:
+    """An attribute whose legacy default is not the `pd_op` one."""
+
+    attribute: str
+    default: Any
+
+
+Spec = str | Ints | Scalar | Named | None
+"""`None` is for a field that the legacy op lacks."""
+
+
+@dataclass(frozen=True)
+class Mapping:
+    op_class: type[PdOp]
+    legacy_type: str
+    stated: dict[str, Spec]
+
+    def slot(self, name: str) -> str | None:
+        spec = self.stated.get(name, name.title().replace("_", ""))
+        assert spec is None or isinstance(spec, str)
+        return spec
+
+    def operand_spec(self, field: Operand[Any]) -> Spec:
+        if not field.stands_for_attribute:
+            return self.slot(field.name)
+        spec = self.stated.get(field.name, field.name)
+        if isinstance(spec, str):
+            return Ints(spec) if field.form is Form.INTS else Scalar(spec)
+        return spec
+
+    def attribute_spec(self, field: Attr[Any]) -> Named | None:
+        spec = self.stated.get(field.name, None if field.kind is kinds.PLACE else field.ir_name)
+        assert not isinstance(spec, Ints | Scalar)
+        return Named(spec, field.default) if isinstance(spec, str) else spec
+
+    def fields(self, op: Translation, skip: Sequence[str] = ()) -> dict[str, Any]:
+        """The legacy op's operands and attributes, as the arguments of the `pd_op` one."""
+        signature, found = self.op_class.signature, dict[str, Any]()
+        for field in signature.operands:
+            if field.name not in skip:
+                found[field.name] = _read_operand(op, field, self.operand_spec(field))
+        for field in signature.attributes:
+            if field.name not in skip and (spec := self.attribute_spec(field)):
+                read = (
+                    op.dtype if field.kind in (kinds.DTYPE, kinds.OPTIONAL_DTYPE) else op.attribute
+                )
+                found[field.name] = read(spec.attribute, spec.default)
+        return found
+
+    def bind(self, op: Translation, new: PdOp) -> None:
+        overwritten = [value for _, value in new.overwrites()] if _updates(new) else []
+        for field, value in zip(new.signature.results, new.results, strict=True):
+            if (slot := self.slot(field.name)) is None:
+                continue
+            if isinstance(value.type, VecType):
+                op.bind_all(op.elements(value), slot)
+            elif field.updates and value not in overwritten:
+                op.bind(getattr(new, field.updates), slot)  # it passes through unchanged
+            else:
+                op.bind(value, slot)
+
+    def translate(self, op: Translation, **overrides: Any) -> PdOp:
+        """A rule of its own can call this with the fields that it has worked out itself."""
+        new = op.op(self.op_class, **self.fields(op, skip=list(overrides)), **overrides)
+        self.bind(op, new)
+        return new
+
+
+def _updates(op: PdOp) -> bool:
+    return any(field.updates for field in op.signature.results)
+
+
+def _read_operand(op: Translation, field: Operand[Any], spec: Spec) -> Any:
+    match spec:
+        case Ints(attribute, tensor, tensors, default):
+            return op.ints_from(attribute, tensor, tensors, default)
+        case Scalar(attribute, tensor, default):
+            return op.scalar_from(attribute, tensor, default)
+        case str() if field.form is Form.VECTOR:
+            return op.inputs(spec) or None
+        case str():
+            return op.optional_input(spec) if field.optional else op.input(spec)
+        case _:
+            return None
+
+
+MAPPINGS: dict[str, Mapping] = {}
+"""By the `pd_op` name: the first mapping declared for it, which is its newest legacy form."""
+
+
+def maps(op_class: type[PdOp], legacy_type: str = "", /, **stated: Spec) -> Mapping:
+    legacy_type = legacy_type or (*op_class.legacy_names, op_class.name.partition(".")[2])[0]
+    mapping = Mapping(op_class, legacy_type, stated)
+    MAPPINGS.setdefault(op_class.name, mapping)
+    RULES[legacy_type] = mapping.translate
+    return mapping

@@ -1,0 +1,53 @@
+from functools import partial
+
+from xdsl.ir import SSAValue
+
+from xpir.dialects import pd_op
+from xpir.dialects.emitter import Emitter
+from xpir.dialects.types import known, tensor_of
+from xpir.errors import XpirError
+from xpir.lowering.legacy.mapping import maps
+from xpir.lowering.legacy.translation import Translation, translates
+
+
+def align(emit: Emitter, x: SSAValue, y: SSAValue, axis: int) -> tuple[SSAValue, SSAValue]:
+    """Makes numpy's broadcasting do what the legacy `axis` says.
+
+    The operand of lower rank, on either side, lines up with the other's axes from `axis` on.
+    numpy lines it up with the last axes, so it needs a trailing 1 for each axis that is left over.
+    """
+    spare = abs(tensor_of(x).rank - tensor_of(y).rank)
+    trailing = spare - axis if axis >= 0 else -1 - axis
+    if trailing > spare:
+        raise XpirError(f"axis {axis} is out of range for {x.type} and {y.type}")
+    if tensor_of(x).rank < tensor_of(y).rank:
+        return _with_trailing_ones(emit, x, trailing), y
+    return x, _with_trailing_ones(emit, y, trailing)
+
+
+def _with_trailing_ones(emit: Emitter, value: SSAValue, count: int) -> SSAValue:
+    shape = tensor_of(value).shape
+    if count == 0 or not shape:
+        return value
+    if count < 0:  # early Paddle let trailing 1s hang over the end
+        if shape[count:] != (1,) * -count:
+            raise XpirError(f"{value.type} does not fit into the other operand at this axis")
+        return emit(pd_op.SqueezeOp, value, range(count, 0))
+    if known(*shape):
+        return emit(pd_op.ReshapeOp, value, shape + (1,) * count)
+    ones = emit(pd_op.FullOp, shape=[count], value=1, dtype="int32")
+    return emit(pd_op.ReshapeOp, value, emit(pd_op.ConcatOp, [emit(pd_op.ShapeOp, value), ones], 0))
+
+
+def elementwise(op_class: type[pd_op.BinaryOp], op: Translation) -> None:
+    op.bind(op(op_class, *align(op, op.input("X"), op.input("Y"), op.attribute("axis", -1))))
+
+
+for op_class in (
+    *(pd_op.AddOp, pd_op.SubtractOp, pd_op.MultiplyOp, pd_op.DivideOp, pd_op.FloorDivideOp),
+    *(pd_op.RemainderOp, pd_op.MaximumOp, pd_op.MinimumOp, pd_op.ElementwisePowOp),
+    *pd_op.ComparisonOp.__subclasses__(),
+):
+    translates(maps(op_class).legacy_type)(partial(elementwise, op_class))
+
+maps(pd_op.WhereOp)

@@ -1,0 +1,7 @@
+from xpir.dialects import pd_op
+from xpir.lowering.legacy.mapping import Ints, maps
+
+for op_class in (pd_op.Conv2dOp, pd_op.DepthwiseConv2dOp):
+    maps(op_class, out="Output")
+for op_class in (pd_op.Conv2dTransposeOp, pd_op.DepthwiseConv2dTransposeOp):
+    maps(op_class, x="Input", output_size=Ints("output_size", default=()), out="Output")

@@ -1,0 +1,4 @@
+from xpir.dialects import pd_op
+from xpir.lowering.legacy.mapping import maps
+
+maps(pd_op.Pool2dOp, kernel_size="ksize")

@@ -1,0 +1,114 @@
+"""What a translation rule is given, and the registry of rules."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+from xdsl.builder import Builder
+from xdsl.ir import SSAValue
+
+from xpir.dialects import pd_op
+from xpir.dialects.emitter import Emitter
+from xpir.dialects.fields import REQUIRED
+from xpir.dialects.types import tensor_of
+from xpir.errors import XpirError
+from xpir.formats import proto
+from xpir.formats.program_desc import LegacyOp, VariableNames
+
+
+class Names(Protocol):
+    """The value that each variable holds at this point of the program."""
+
+    def read(self, name: str) -> SSAValue: ...
+    def write(self, name: str, value: SSAValue) -> None: ...
+
+
+class Translation(Emitter):
+    """One legacy op: reads its slots and attributes, emits ops, and binds its outputs."""
+
+    def __init__(self, source: LegacyOp, names: Names, builder: Builder) -> None:
+        super().__init__(builder, source.origin.location())
+        self.source = source
+        self.names = names
+        self.unread = {slot for slot, arguments in source.inputs.items() if arguments}
+        self.bound: dict[str, SSAValue] = {}
+        """Written only after the rule, which may so read a variable that it also overwrites."""
+
+    def inputs(self, slot: str) -> list[SSAValue]:
+        self.unread.discard(slot)
+        return [self.names.read(name) for name in self.source.inputs.get(slot, ())]
+
+    def optional_input(self, slot: str) -> SSAValue | None:
+        values = self.inputs(slot)
+        if len(values) > 1:
+            raise XpirError(f"its input '{slot}' takes one variable, not {len(values)}")
+        return values[0] if values else None
+
+    def input(self, slot: str = "X") -> SSAValue:
+        if (value := self.optional_input(slot)) is None:
+            raise XpirError(f"its input '{slot}' is missing")
+        return value
+
+    def attribute(self, name: str, default: Any = REQUIRED) -> Any:
+        """A plain value; or a value or list of values where the program computes it."""
+        value = self.source.attributes.get(name, default)
+        if value is REQUIRED:
+            raise XpirError(f"its attribute '{name}' is missing")
+        if isinstance(value, VariableNames):
+            values = [self.names.read(name) for name in value.names]
+            return values if value.is_list else values[0]
+        return value
+
+    def dtype(self, name: str = "dtype", default: Any = REQUIRED) -> Any:
+        """An attribute that holds an element type's code. A negative code is `None`."""
+        if name not in self.source.attributes and default is not REQUIRED:
+            return default
+        if (code := self.attribute(name)) >= 0 and code not in proto.DTYPES:
+            raise XpirError(
+                f"xpir does not support the element type {proto.VAR_TYPES.get(code, code)}"
+            )
+        return proto.DTYPES.get(code)
+
+    def ints_from(
+        self, attribute: str, tensor: str = "", tensors: str = "", default: Any = REQUIRED
+    ) -> SSAValue | Sequence[int | SSAValue]:
+        """A list of integers: from one tensor, else from a tensor each, else from the attribute."""
+        whole, parts = self.optional_input(tensor), self.inputs(tensors)
+        given = whole or parts or self.attribute(attribute, default)
+        return [given] if isinstance(given, int) else given
+
+    def scalar_from(
+        self, attribute: str, tensor: str = "", default: Any = REQUIRED
+    ) -> SSAValue | float:
+        return self.optional_input(tensor) or self.attribute(attribute, default)
+
+    def bind(self, value: SSAValue, slot: str = "Out") -> None:
+        """Stores a value in an output slot, if the op has that slot."""
+        self.bind_all([value] if self.source.outputs.get(slot) else [], slot)
+
+    def bind_all(self, values: Sequence[SSAValue], slot: str = "Out") -> None:
+        names = self.source.outputs.get(slot, [])
+        if len(names) != len(values):
+            raise XpirError(f"its output '{slot}' has {len(names)} variables, not {len(values)}")
+        self.bound.update(zip(names, values, strict=True))
+
+    def reshape(self, value: SSAValue, shape: SSAValue | Sequence[int | SSAValue]) -> SSAValue:
+        """Emits nothing where the value has that shape already."""
+        if not isinstance(shape, SSAValue) and tuple(shape) == tensor_of(value).shape:
+            return value
+        return self(pd_op.ReshapeOp, value, shape)
+
+
+Rule = Callable[[Translation], object]
+RuleT = TypeVar("RuleT", bound=Rule)
+
+RULES: dict[str, Rule] = {}
+
+
+def translates(*legacy_types: str) -> Callable[[RuleT], RuleT]:
+    """Registers a rule for what `maps` cannot say."""
+
+    def register(rule: RuleT) -> RuleT:
+        RULES.update(dict.fromkeys(legacy_types, rule))
+        return rule
+
+    return register

@@ -1,0 +1,22 @@
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+
+from xpir.dialects.base import PdOp
+from xpir.dialects.pd_kernel import KernelOp, KeyAttr
+from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
+
+
+class BindKernel(Pattern[PdOp]):
+    def rewrite(self, op: PdOp, emit: Rewriter) -> KernelOp | None:
+        return KernelOp.of(op, KeyAttr.of(op)) if op.has_kernel else None
+
+
+@dataclass(frozen=True)
+class LowerToKernelPass(Pass):
+    """Gives each op the key of the kernel that runs it."""
+
+    name = "lower-to-kernel"
+
+    def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        apply_patterns(module, BindKernel(), once=True)

@@ -1,0 +1,138 @@
+import warnings
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.rewriter import Rewriter as IrRewriter
+
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.base import PdOp
+from xpir.dialects.module import parameter_ops
+from xpir.dialects.pd_kernel import KernelOp
+from xpir.dialects.types import DType, tensor_of, to_ir
+from xpir.errors import XpirError, XpirWarning, listing
+from xpir.interp.rounding import from_held, rounded
+from xpir.passes.amp_policy import Policy
+from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
+from xpir.passes.casting import Caster, dtypes_of
+
+_FOLLOWS_OPERANDS = pd_op.CastOp | builtin.CombineOp | builtin.SplitOp | builtin.SliceOp
+
+
+@dataclass
+class FollowOperands(Pattern[_FOLLOWS_OPERANDS]):
+    """Users' casts and the vector ops take whatever now arrives."""
+
+    caster: Caster
+
+    def rewrite(self, op: PdOp, emit: Rewriter) -> None:
+        op.refresh_types()
+        if isinstance(op, pd_op.CastOp):
+            self.caster.adopt(op)
+
+
+@dataclass
+class CastOperands(Pattern[PdOp]):
+    """An op runs in the type that the policy picks, given the types that now reach it."""
+
+    caster: Caster
+    policy: Policy
+
+    def rewrite(self, op: PdOp, emit: Rewriter) -> None:
+        if op.auto_casts and op.operands and not isinstance(op, _FOLLOWS_OPERANDS):
+            self.caster.run_in(op, self.policy.dtype_for(op))
+
+
+class KeepOperandTypes(Pattern[Operation]):
+    """Outputs, carried values and ops that are never auto-cast get the types that they had."""
+
+    def __init__(self, caster: Caster, module: ModuleOp) -> None:
+        self.caster = caster
+        self.original = {
+            op: [dtypes_of(value) for value in op.operands]
+            for op in module.walk()
+            if not (isinstance(op, PdOp) and op.auto_casts)
+            and not isinstance(op, _FOLLOWS_OPERANDS)
+        }
+
+    def rewrite(self, op: Operation, emit: Rewriter) -> None:
+        for position, dtypes in enumerate(self.original.get(op, ())):
+            self.caster.feed(op, position, dtypes)
+
+
+@dataclass(frozen=True)
+class AutoCastPass(Pass):
+    """Runs ops in float16 or bfloat16 where Paddle's auto_cast would."""
+
+    name = "auto-cast"
+
+    level: Literal["O0", "OD", "O1", "O2"] = "O1"
+    dtype: Literal["float16", "bfloat16"] = "float16"
+    promote: bool = True
+    allow: tuple[str, ...] = ()
+    block: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.policy()
+
+    def policy(self) -> Policy:
+        try:
+            return Policy.of(self.level, self.dtype, self.promote, self.allow, self.block)
+        except XpirError as error:
+            raise XpirError(f"{self.name}: {error}") from None
+
+    def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        if self.level == "O0":
+            return
+        if any(isinstance(op, KernelOp) for op in module.walk()):
+            raise XpirError(f"{self.name}: the program is lowered; put it before lower-to-kernel")
+        policy, caster = self.policy(), Caster()
+        keep = KeepOperandTypes(caster, module)
+        if self.level == "O2":
+            store_low(module, parameters, low_parameters(module, policy), self.dtype)
+        apply_patterns(
+            module, FollowOperands(caster), CastOperands(caster, policy), keep, once=True
+        )
+
+
+def low_parameters(module: ModuleOp, policy: Policy) -> set[str]:
+    """The float32 weights that O2 stores low: not a norm's, not state, and not a setting."""
+
+    def needs_float32(user: Operation, position: int) -> bool:
+        if not isinstance(user, PdOp) or isinstance(user, builtin.StructuralOp):
+            return isinstance(user, pd_op.FetchOp) or not isinstance(user, PdOp)
+        field = user.operand_fields()[position]
+        is_input = position == 0
+        if policy.keeps_parameters_wide(user) and not is_input:
+            return True
+        return field.stands_for_attribute or not user.auto_casts
+
+    ops = parameter_ops(module)
+    wide = {op.parameter_name for op in module.ops if isinstance(op, builtin.SetParameterOp)}
+    wide |= {
+        op.parameter_name
+        for op in ops
+        if any(needs_float32(use.operation, use.index) for use in op.out.uses)
+    }
+    return {op.parameter_name for op in ops if tensor_of(op.out).dtype == "float32"} - wide
+
+
+def store_low(module: ModuleOp, parameters: Parameters, names: set[str], dtype: DType) -> None:
+    """Changes the parameters' types and arrays, and leaves their users to the caller."""
+    for op in parameter_ops(module):
+        if op.parameter_name in names:
+            IrRewriter.replace_value_with_new_type(
+                op.out, to_ir(tensor_of(op.out).with_dtype(dtype))
+            )
+    overflowed: list[str] = []
+    for name in sorted(names & parameters.keys()):
+        low = rounded(parameters[name], dtype)
+        if np.isinf(low).sum() > np.isinf(parameters[name]).sum():
+            overflowed.append(name)
+        parameters[name] = from_held(low, dtype)
+    if overflowed:
+        message = f"these weights overflow {dtype} and now hold inf: {listing(overflowed)}"
+        warnings.warn(f"{message}; use level=O1 or bfloat16", XpirWarning, stacklevel=2)

@@ -1,0 +1,113 @@
+"""Simplifications that never change a result, not even by a rounding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.base import PdOp, numbers_of
+from xpir.dialects.rules import axes_of
+from xpir.dialects.types import DType, known, tensor_of
+from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
+from xpir.passes.dce import remove_dead_ops
+
+_HOLDS_EXACTLY: dict[DType, set[DType]] = {
+    "bool": {
+        "uint8",
+        "int8",
+        "int16",
+        "int32",
+        "int64",
+        "float16",
+        "bfloat16",
+        "float32",
+        "float64",
+    },
+    "uint8": {"int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"},
+    "int8": {"int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"},
+    "int16": {"int32", "int64", "float32", "float64"},
+    "int32": {"int64", "float64"},
+    "float16": {"float32", "float64"},
+    "bfloat16": {"float32", "float64"},
+    "float32": {"float64"},
+}
+
+
+def _unmarked(op: PdOp, value: SSAValue) -> SSAValue | None:
+    """An op that changes no value still matters if it carries a mark such as `stop_gradient`."""
+    return None if op.attributes else value
+
+
+class DropIdentityCast(Pattern[pd_op.CastOp]):
+    def rewrite(self, op: pd_op.CastOp, emit: Rewriter) -> SSAValue | None:
+        return _unmarked(op, op.x) if tensor_of(op.x).dtype == op.dtype else None
+
+
+class SkipExactCast(Pattern[pd_op.CastOp]):
+    """A first cast that loses nothing can go. One that rounds must stay."""
+
+    def rewrite(self, op: pd_op.CastOp, emit: Rewriter) -> SSAValue | None:
+        first = op.x.owner
+        if not isinstance(first, pd_op.CastOp) or first.attributes:
+            return None
+        source = tensor_of(first.x).dtype
+        # Out of range, a float saturates where an integer wraps, so the two must not be swapped.
+        same_family = ("float" in source) == ("float" in first.dtype) or op.dtype == source
+        if first.dtype in _HOLDS_EXACTLY.get(source, ()) and same_family:
+            return emit(pd_op.CastOp, first.x, dtype=op.dtype)
+        return None
+
+
+class DropCopy(Pattern[pd_op.AssignOp]):
+    def rewrite(self, op: pd_op.AssignOp, emit: Rewriter) -> SSAValue | None:
+        return _unmarked(op, op.x)
+
+
+class DropUnitScale(Pattern[pd_op.ScaleOp]):
+    def rewrite(self, op: pd_op.ScaleOp, emit: Rewriter) -> SSAValue | None:
+        return _unmarked(op, op.x) if numbers_of(op.scale) == (1,) and op.bias == 0 else None
+
+
+class DropIdentityReshape(Pattern[pd_op.ReshapingOp]):
+    def rewrite(self, op: pd_op.ReshapingOp, emit: Rewriter) -> SSAValue | None:
+        shape = tensor_of(op.x).shape
+        return _unmarked(op, op.x) if known(*shape) and shape == tensor_of(op.out).shape else None
+
+
+class MergeTransposes(Pattern[pd_op.TransposeOp]):
+    def rewrite(self, op: pd_op.TransposeOp, emit: Rewriter) -> SSAValue | None:
+        perm, first = axes_of(op.perm, len(op.perm)), op.x.owner
+        if isinstance(first, pd_op.TransposeOp) and not first.attributes:
+            return emit(pd_op.TransposeOp, first.x, perm=[first.perm[axis] for axis in perm])
+        return _unmarked(op, op.x) if perm == tuple(range(len(perm))) else None
+
+
+class UnpackCombined(Pattern[builtin.SplitOp | builtin.SliceOp]):
+    def rewrite(
+        self, op: builtin.SplitOp | builtin.SliceOp, emit: Rewriter
+    ) -> Sequence[SSAValue] | None:
+        if (values := builtin.combined_values(op.input)) is None or op.attributes:
+            return None
+        return [values[op.index]] if isinstance(op, builtin.SliceOp) else values
+
+
+@dataclass(frozen=True)
+class CanonicalizePass(Pass):
+    """Removes identities, exact cast pairs and dead ops. No result changes."""
+
+    name = "canonicalize"
+
+    def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        apply_patterns(
+            module,
+            DropIdentityCast(),
+            SkipExactCast(),
+            DropCopy(),
+            DropUnitScale(),
+            DropIdentityReshape(),
+            MergeTransposes(),
+            UnpackCombined(),
+        )
+        remove_dead_ops(module, keep=builtin.ParameterOp)

@@ -1,0 +1,30 @@
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.traits import IsTerminator, Pure
+
+from xpir.passes.base import Parameters, Pass
+
+
+def is_pure(op: Operation) -> bool:
+    """Whether the op, with all that it holds, does nothing but compute its results."""
+    return all(inner.has_trait(Pure, value_if_unregistered=False) for inner in op.walk())
+
+
+def remove_dead_ops(module: ModuleOp, keep: type[Operation] | tuple[()] = ()) -> None:
+    for op in list(module.walk(reverse=True, region_first=True)):
+        needed = any(result.uses for result in op.results) or op.has_trait(IsTerminator)
+        if not needed and not isinstance(op, keep) and is_pure(op):
+            op.detach()
+            op.erase()
+
+
+@dataclass(frozen=True)
+class DcePass(Pass):
+    """Removes ops and parameters that no output depends on. Inputs stay."""
+
+    name = "dce"
+
+    def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        remove_dead_ops(module)

@@ -1,0 +1,25 @@
+"""What xpir raises and warns when the input, not xpir, is at fault."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class XpirError(Exception):
+    """Bad or unsupported input. The message names the cause and the fix."""
+
+
+class XpirWarning(UserWarning):
+    """The work was done, but the result may not be what the user wants."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A clause that offers the known name nearest to `name`, if any is near."""
+    nearest = get_close_matches(name, sorted(known), n=1, cutoff=0.5)
+    return f" (did you mean '{nearest[0]}'?)" if nearest else ""
+
+
+def listing(names: Iterable[object], limit: int = 8) -> str:
+    """The first few names, joined for a message."""
+    items = [str(name) for name in names]
+    rest = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + rest

@@ -1,0 +1,136 @@
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from xpir.dialects import builtin
+from xpir.dialects.module import inputs, outputs, parameter_ops
+from xpir.dialects.types import Array, Tensor, agree, tensor_of
+from xpir.errors import XpirError, listing, suggestion
+from xpir.interp import stats
+from xpir.interp.plan import Plan, RunError
+from xpir.interp.rounding import from_held, to_held
+from xpir.program import Program, checked_weights
+
+
+class Executor:
+    """Runs a program. It is prepared once, and keeps updated weights from one run to the next.
+
+    `threads` limits BLAS during a run, and `seed` starts the random ops. Use an executor from one
+    thread at a time; several can share a `Program`.
+    """
+
+    def __init__(self, program: Program, *, threads: int | None = None, seed: int = 0) -> None:
+        if threads is not None and threads < 1:
+            raise XpirError(f"the number of threads must be 1 or more, not {threads}")
+        self.op_stats = stats.OpStats()
+        """The kernels that all runs so far have executed."""
+        self.last_op_stats = stats.OpStats()
+        """The kernels that the latest run executed."""
+
+        module = program.apply("lower-to-kernel").module
+        self._weights = checked_weights(program)
+        self._threads = threads
+        self._blas = _blas_controller() if threads else None
+        self._inputs = inputs(module)
+        self._outputs = [value for _, value in outputs(module)]
+        self._updates = {
+            op.parameter_name: op.value
+            for op in module.ops
+            if isinstance(op, builtin.SetParameterOp)
+        }
+        held = {name: to_held(array, array.dtype.name) for name, array in self._weights.items()}
+        self._state = {name: held[name] for name in self._updates if name in held}
+        stored = parameter_ops(module)
+        self._state_ops = [op for op in stored if op.parameter_name in self._state]
+        self._plan = Plan(
+            module.body.block,
+            given=[op.out for op in (*self._inputs.values(), *self._state_ops)],
+            wanted=[*self._outputs, *self._updates.values()],
+            constants={
+                op.out: held[op.parameter_name]
+                for op in stored
+                if op.parameter_name not in self._state
+            },
+            rng=np.random.default_rng(seed),
+        )
+
+    def run(self, feeds: Mapping[str, ArrayLike] | None = None) -> list[Array]:
+        """Returns the outputs in fetch order."""
+        arguments = self._arguments(feeds or {})
+        state = [self._state[op.parameter_name] for op in self._state_ops]
+        try:
+            with self._blas.limit(limits=self._threads) if self._blas else nullcontext():
+                results, self.last_op_stats = self._plan.run([*arguments, *state])
+        except RunError as error:
+            raise XpirError(f"{error}{self._describe_feeds(arguments)}") from error.__cause__
+        self.op_stats.add(self.last_op_stats)
+        stats.report(self.last_op_stats)
+        for name, array in zip(self._updates, results[len(self._outputs) :], strict=True):
+            # A read-only array may be a view of a feed, which its owner is free to change.
+            self._state[name] = array if array.flags.writeable else array.copy()
+        return [
+            from_held(a, tensor_of(v).dtype) for a, v in zip(results, self._outputs, strict=False)
+        ]
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """The weights as the runs so far have left them."""
+        return self._weights | {
+            name: from_held(array, tensor_of(self._updates[name]).dtype)
+            for name, array in self._state.items()
+        }
+
+    def _arguments(self, feeds: Mapping[str, ArrayLike]) -> list[Array]:
+        if feeds.keys() != self._inputs.keys():
+            takes = (
+                listing((f"'{n}' {op.out.type}" for n, op in self._inputs.items()), 50) or "none"
+            )
+            missing = [name for name in self._inputs if name not in feeds]
+            for name in feeds.keys() - self._inputs.keys():
+                hint = suggestion(str(name), missing)
+                raise XpirError(f"there is no input '{name}'{hint}; the program takes {takes}")
+            raise XpirError(f"the input '{missing[0]}' is not given; the program takes {takes}")
+        return [
+            _argument(name, feeds[name], tensor_of(op.out)) for name, op in self._inputs.items()
+        ]
+
+    def _describe_feeds(self, arguments: list[Array]) -> str:
+        fed = [
+            f"'{name}' is {list(array.shape)} where the model declares {list(op.usual_shape)}"
+            for (name, op), array in zip(self._inputs.items(), arguments, strict=True)
+            if array.shape != op.usual_shape
+        ]
+        return f"; check the inputs: {listing(fed)}" if fed else ""
+
+
+def _argument(name: str, given: ArrayLike, type: Tensor) -> Array:
+    array = np.asarray(given)
+    if isinstance(given, bool | int | float | list | tuple):  # Python numbers have no width
+        fits = array.dtype.kind in (
+            "fiu" if "float" in type.dtype else "b" if type.dtype == "bool" else "iu"
+        )
+    else:  # an .npz file cannot hold bfloat16
+        fits = array.dtype.name == type.dtype or (array.dtype.name, type.dtype) == (
+            "float32",
+            "bfloat16",
+        )
+    if not fits:
+        raise XpirError(
+            f"the input '{name}' is {array.dtype.name}, but the program takes {type.dtype}; "
+            f"convert it with .astype('{type.dtype}')"
+        )
+    if not agree(array.shape, type.shape):
+        raise XpirError(
+            f"the input '{name}' has the shape {list(array.shape)}, but the program takes "
+            f"{list(type.shape)}; reshape or resize it"
+        )
+    return to_held(array, type.dtype)
+
+
+def _blas_controller() -> Any:
+    from threadpoolctl import ThreadpoolController  # scans the loaded libraries, so only on demand
+
+    return ThreadpoolController()

@@ -1,0 +1,162 @@
+"""Opens a program in any format, and binds its weights."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from xpir.dialects.module import parameter_types, verify
+from xpir.dialects.types import Array, Shape, Tensor, agree, from_paddle_shape
+from xpir.errors import XpirError, listing, suggestion
+from xpir.formats import folder, mlir, pir_reader, program_desc, weights
+from xpir.formats.folder import Format
+from xpir.lowering.legacy import importer
+from xpir.program import Program, checked_weights
+
+
+class _NoWeights(Exception):
+    """Says where the weights were looked for. Without them a program can still be rewritten."""
+
+
+def load(path: str | os.PathLike[str]) -> Program:
+    """Opens a file or a model folder, in any format. The weights are found beside the program."""
+    try:
+        file = folder.find_program(Path(path))
+        return read(file.read_bytes(), str(file), file)
+    except OSError as error:
+        raise XpirError(f"cannot read {error.filename or path}: {error.strerror}") from None
+
+
+def parse(text: str, parameters: Mapping[str, Array] | None = None) -> Program:
+    """Reads a program from MLIR text, PIR JSON or protobuf text."""
+    program = read(text.encode(), "<text>", None)
+    return program if parameters is None else Program(program.module, parameters)
+
+
+def read(data: bytes, name: str, path: Path | None, **parsing: bool) -> Program:
+    """`path` is where to look for weights, if anywhere. `parsing` holds options for MLIR text."""
+    format = folder.format_of(data, Path(name))
+    if format is Format.LEGACY:
+        return _from_legacy(program_desc.parse_binary(data, name), name, path)
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise XpirError(f"{name} is neither UTF-8 text nor a Paddle program") from None
+    if format is Format.LEGACY_TEXT:
+        return _from_legacy(program_desc.parse_text(text, name), name, path)
+    module = (
+        pir_reader.parse(text, name) if format is Format.JSON else mlir.parse(text, name, **parsing)
+    )
+    if format is Format.JSON:
+        verify(module)
+    try:
+        find = _stored_weights_of if format is Format.JSON else _manifest_weights
+        program = Program(module, find(module, path))
+    except _NoWeights as reason:
+        return _without_weights(module, reason)
+    mlir.Manifest.detach(module)
+    try:
+        checked_weights(program)
+    except XpirError as error:
+        raise XpirError(f"{name} does not match its weights: {error}") from None
+    return program
+
+
+def _without_weights(module: ModuleOp, reason: _NoWeights) -> Program:
+    program = Program(module)
+    program._why_no_weights = str(reason)  # pyright: ignore[reportPrivateUsage]
+    return program
+
+
+def _from_legacy(legacy: program_desc.LegacyProgram, name: str, path: Path | None) -> Program:
+    declared = {n: from_paddle_shape(v.shape) for n, v in legacy.stored_variables().items()}
+    arrays, reason = {}, None
+    try:
+        arrays = _stored_weights(declared, path)
+    except _NoWeights as error:
+        reason = error
+    try:
+        module = importer.translate(
+            legacy, {n: Tensor(a.shape, a.dtype.name) for n, a in arrays.items()}
+        )
+        verify(module)
+    except XpirError as error:
+        raise XpirError(f"{name}: {error}") from None
+    return _without_weights(module, reason) if reason else Program(module, arrays)
+
+
+def _stored_weights_of(module: ModuleOp, path: Path | None) -> dict[str, Array]:
+    return _stored_weights(
+        {n: type.shape for n, type in sorted(parameter_types(module).items())}, path
+    )
+
+
+def _stored_weights(shapes: Mapping[str, Shape], path: Path | None) -> dict[str, Array]:
+    """Paddle's own layouts: one file of all the tensors in order of name, or a file for each."""
+    if not shapes:
+        return {}
+    if path is None:
+        raise _NoWeights("load the program from its folder, so that they are found beside it")
+    if source := folder.combined_weights(path):
+        arrays = list(weights.read_tensors(source))
+    else:
+        source, arrays = path.parent, _separate_weights(list(shapes), path)
+    mismatch = f"{source} does not hold the weights of {path.name}"
+    advice = "use the weights that were saved with this program"
+    if len(arrays) != len(shapes):
+        raise XpirError(f"{mismatch}: it has {len(arrays)} tensors, not {len(shapes)}; {advice}")
+    for (name, shape), array in zip(shapes.items(), arrays, strict=True):
+        # Paddle's versions differ on whether a scalar has one axis or none.
+        if not (agree(array.shape, shape) or {array.shape, shape} <= {(), (1,)}):
+            raise XpirError(
+                f"{mismatch}: '{name}' is {list(array.shape)}, not {list(shape)}; {advice}"
+            )
+    return dict(zip(shapes, arrays, strict=True))
+
+
+def _separate_weights(names: list[str], program: Path) -> list[Array]:
+    if outside := [name for name in names if Path(name).anchor or ".." in Path(name).parts]:
+        raise _NoWeights(f"'{outside[0]}' would be a file outside the model's folder")
+    files = [program.parent / name for name in names]
+    missing = [name for name, file in zip(names, files, strict=True) if not os.path.isfile(file)]
+    if len(missing) == len(names):
+        raise _NoWeights(f"put {folder.own_weights(program).name} beside {program}")
+    if missing:
+        raise XpirError(f"{program.parent} lacks the weight files {listing(missing)}; restore them")
+    return [array for file in files for array in weights.read_tensors(file)]
+
+
+def _manifest_weights(module: ModuleOp, path: Path | None) -> dict[str, Array]:
+    """Binds by the manifest's names, and only to a file with its digest."""
+    used, manifest = parameter_types(module), mlir.Manifest.of(module)
+    if not used:
+        return {}
+    if manifest is None:
+        raise _NoWeights(
+            "the text names no weights file; write it with xpir-opt -o or Program.save"
+        )
+    candidates = folder.weights_candidates(path) if path else []
+    for source in candidates:
+        try:
+            arrays = list(weights.read_tensors(source))
+        except XpirError:
+            if path and source == folder.own_weights(path):
+                raise
+            continue
+        if manifest.describes(arrays):
+            break
+        if path and source == folder.own_weights(path):
+            raise XpirError(
+                f"{source} is not the weights file that {path.name} was saved with, or "
+                "'xpir.weights' in the text was edited; restore them, or convert the model again"
+            )
+    else:
+        raise _NoWeights("put the .pdiparams file that the text was saved with beside it")
+    stored = dict(zip(manifest.names, arrays, strict=True))
+    for name in used.keys() - stored.keys():
+        raise XpirError(
+            f"{path} uses the parameter '{name}', which {source.name} does not hold"
+            f"{suggestion(name, stored.keys() - used.keys())}; use the name that it was saved under"
+        )
+    return {name: stored[name] for name in used}

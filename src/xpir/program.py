@@ -1,0 +1,107 @@
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from xpir.dialects import load_dialects
+from xpir.dialects.module import inputs, outputs, parameter_types, verify
+from xpir.dialects.types import Array, InvalidOp, agree
+from xpir.errors import XpirError, XpirWarning, listing
+from xpir.formats import atomic, folder, mlir, pir_writer, weights
+from xpir.passes.base import ProgramContext
+from xpir.pipeline import Pipeline, passes_of
+
+
+class Program:
+    """A module in the `pd_op` dialect, and its weights by name."""
+
+    def __init__(self, module: ModuleOp, parameters: Mapping[str, Array] | None = None) -> None:
+        self.module = module
+        self.parameters = dict(parameters or {})
+        self._why_no_weights = "put their arrays in Program.parameters"
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(inputs(self.module))
+
+    @property
+    def output_names(self) -> list[str]:
+        """In the order in which a run returns them."""
+        return [name for name, _ in outputs(self.module)]
+
+    def apply(self, *pipeline: Pipeline) -> Program:
+        """A new program, rewritten by passes given as text or as objects."""
+        context, module = ProgramContext(parameters=dict(self.parameters)), self.module.clone()
+        load_dialects(context)
+        for each in passes_of(pipeline):
+            each.apply(context, module)
+            try:
+                verify(module)
+            except InvalidOp as error:
+                verify(self.module)
+                raise XpirError(f"{each.name} left an invalid program: {error}") from None
+        used = parameter_types(module)
+        program = Program(
+            module, {n: array for n, array in context.parameters.items() if n in used}
+        )
+        program._why_no_weights = self._why_no_weights
+        return program
+
+    def save(self, path: str | os.PathLike[str], paddle_version: str | None = None) -> None:
+        """Writes `.mlir` or `.json`, and the weights beside it as `.pdiparams`.
+
+        Refuses to change weights that another program in that folder uses.
+        """
+        save(self, Path(path), paddle_version)
+
+    def __str__(self) -> str:
+        return mlir.to_text(self.module)
+
+
+def lacks_weights(program: Program) -> bool:
+    return not program.parameters and bool(parameter_types(program.module))
+
+
+def checked_weights(program: Program) -> dict[str, Array]:
+    """An array of the stated type for each parameter, in the order of a weights file."""
+    types = dict(sorted(parameter_types(program.module).items()))
+    if missing := [name for name in types if name not in program.parameters]:
+        raise XpirError(
+            f"there are no weights for {listing(missing, 3)}: {program._why_no_weights}"
+        )
+    for name, type in types.items():
+        array = program.parameters[name]
+        if array.dtype.name != type.dtype or not agree(array.shape, type.shape):
+            raise XpirError(
+                f"the parameter '{name}' is {type} in the program, but its weights are "
+                f"{array.dtype.name}{list(array.shape)}; make the two agree"
+            )
+    return {name: program.parameters[name] for name in types}
+
+
+def save(program: Program, path: Path, paddle_version: str | None, generic: bool = False) -> None:
+    verify(program.module)
+    if path.suffix not in (".mlir", ".json"):
+        raise XpirError(f"cannot tell what to write to {path}; name it .mlir or .json")
+    if paddle_version not in (None, "3.3"):
+        raise XpirError(f"xpir writes JSON for Paddle 3.3, not {paddle_version}")
+    if path.suffix == ".mlir" and lacks_weights(program):
+        message = f"{path} is saved without weights: {program._why_no_weights}"
+        warnings.warn(message, XpirWarning, stacklevel=3)
+        arrays = {}
+    else:
+        arrays = checked_weights(program)
+    digest = weights.digest(arrays.values())
+    if path.suffix == ".mlir":
+        manifest = mlir.Manifest.for_weights(arrays, digest) if arrays else None
+        text = mlir.to_stored_text(program.module, manifest, generic=generic)
+    else:
+        text = pir_writer.to_text(program.module)
+    files: dict[Path, atomic.Writer] = {}
+    if arrays and folder.check_weights_are_free(path, digest):
+        files[folder.own_weights(path)] = lambda file: weights.write_tensors(file, arrays.values())
+    atomic.write_files(files | {path: lambda file: file.write(text.encode())})

@@ -1,0 +1,117 @@
+"""The arrays that the commands read, make up, print and write."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from xpir.dialects.module import inputs
+from xpir.dialects.types import FLOATS, Array, Shape, known, numpy_dtype, tensor_of
+from xpir.errors import XpirError, listing, suggestion
+from xpir.formats import atomic
+from xpir.program import Program
+
+_PRINTED_IN_FULL = 32
+
+
+def read_feeds(path: Path, program: Program) -> dict[str, Array]:
+    """An `.npz` of arrays by input name, or an `.npy` for a program with one input."""
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            if not isinstance(loaded, np.ndarray):
+                return dict(loaded)
+    except OSError as error:
+        raise XpirError(f"cannot read {path}: {error.strerror or error}") from None
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise XpirError(
+            f"{path} is cut short or not an .npz of plain arrays; "
+            "save it with numpy.savez(path, name=array)"
+        ) from None
+    if len(program.input_names) != 1:
+        raise XpirError(f"{path} holds one array; give an .npz with {listing(program.input_names)}")
+    return {program.input_names[0]: loaded}
+
+
+def parse_shapes(options: Sequence[str], program: Program) -> dict[str, Shape]:
+    """Reads `NAME=1x3x64x64`. The name may be left out if there is one input."""
+    shapes: dict[str, Shape] = {}
+    names = program.input_names
+    for option in options:
+        name, _, text = option.rpartition("=")
+        name = name or (names[0] if len(names) == 1 else "")
+        if name not in names:
+            raise XpirError(
+                f"--shape {option} names no input{suggestion(name, names)}; "
+                f"the inputs are {listing(names)}"
+            )
+        sizes = text.replace(",", "x").split("x")
+        if not all(size.isdecimal() for size in sizes):
+            raise XpirError(f"cannot read --shape {option}; write it like {name}=1x3x64x64")
+        shapes[name] = tuple(map(int, sizes))
+    return shapes
+
+
+def random_feeds(
+    program: Program, shapes: Mapping[str, Shape], dynamic_size: int, seed: int
+) -> dict[str, Array]:
+    """Floats lie in [0, 1); integers are 0 or 1, which index any table. A dynamic batch is 1."""
+    rng, feeds = np.random.default_rng(seed), dict[str, Array]()
+    for name, op in inputs(program.module).items():
+        usual = (
+            n if known(n) else dynamic_size if axis else 1 for axis, n in enumerate(op.usual_shape)
+        )
+        shape, dtype = shapes.get(name, tuple(usual)), tensor_of(op.out).dtype
+        values = rng.random(shape, np.float32) if dtype in FLOATS else rng.integers(0, 2, shape)
+        feeds[name] = np.asarray(values).astype(numpy_dtype(dtype))
+    return feeds
+
+
+def unique_names(names: Sequence[str]) -> list[str]:
+    """A value may be fetched twice, but an archive needs a name for each."""
+    unique: list[str] = []
+    for name in names:
+        while name in unique:
+            name += "'"
+        unique.append(name)
+    return unique
+
+
+def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
+    """Unlike `numpy.savez` it takes any name. The format lacks bfloat16, which goes as float32."""
+
+    def write(file: BinaryIO) -> None:
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    stored = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+                    np.lib.format.write_array(member, stored, allow_pickle=False)
+
+    atomic.write_files({path: write})
+
+
+def describe_array(name: str, array: Array) -> str:
+    """One line: the values if they are few, else their range."""
+    head = f"{name}: {array.dtype.name}{list(array.shape)}"
+    if array.size <= _PRINTED_IN_FULL:
+        values = array.astype(np.float64) if array.dtype.name in FLOATS else array
+        return f"{head} = {_spell(values.tolist())}"
+    values = array.astype(np.float64)
+    finite = values[np.isfinite(values)]
+    parts = (
+        [f"min {finite.min():.6g}, mean {finite.mean():.6g}, max {finite.max():.6g}"]
+        if finite.size
+        else []
+    )
+    if finite.size < values.size:
+        parts.append(f"{values.size - finite.size} of {values.size} are inf or NaN")
+    return f"{head} {', '.join(parts)}"
+
+
+def _spell(values: object) -> str:
+    if isinstance(values, list):
+        return f"[{', '.join(map(_spell, values))}]"
+    return f"{values:.6g}" if isinstance(values, float) else str(values).lower()

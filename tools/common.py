@@ -1,0 +1,123 @@
+"""What the commands share: flags, users' own passes, and how errors reach the terminal."""
+
+import argparse
+import dataclasses
+import importlib.util
+import inspect
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from xdsl.passes import ModulePass
+
+from xpir.errors import XpirError, XpirWarning
+from xpir.passes import options
+from xpir.passes.base import PASSES, register
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"{parser.prog} {version('xpir')}, on xDSL {version('xdsl')}")
+        parser.exit()
+
+
+def command_parser(name: str, description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=name,
+        description=description,
+        epilog=describe_passes(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "-p",
+        "--passes",
+        default="",
+        metavar="PIPELINE",
+        help="passes to apply, such as 'auto-cast{level=O1},cse'",
+    )
+    _add_load(parser)
+    parser.add_argument(
+        "-v", "--version", action=_Version, nargs=0, help="show the version and exit"
+    )
+    return parser
+
+
+def _add_load(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--load",
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="add the passes that a Python file defines",
+    )
+
+
+def run_command(name: str, body: Callable[[Sequence[str]], int], argv: Sequence[str] | None) -> int:
+    """Runs a command so that bad input ends in one line and a non-zero exit."""
+    argv = sys.argv[1:] if argv is None else argv
+    early = argparse.ArgumentParser(prog=name, add_help=False, allow_abbrev=False)
+    _add_load(early)  # before the real parser, whose help lists the passes
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", XpirWarning)
+        warnings.showwarning = lambda message, *_: print(
+            f"{name}: warning: {message}", file=sys.stderr
+        )
+        try:
+            for file in early.parse_known_args(argv)[0].load:
+                load_python_file(Path(file))
+            status = body(argv)
+            sys.stdout.flush()
+            return status
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+        except (XpirError, OSError, MemoryError) as error:
+            print(f"{name}: error: {error or 'out of memory'}", file=sys.stderr)
+            return 1
+        except KeyboardInterrupt:
+            return 130
+
+
+def load_python_file(path: Path) -> None:
+    spec = importlib.util.spec_from_file_location(f"xpir_user_{path.stem}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise XpirError(f"cannot load {path}: give the path of a Python file")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        lines = [
+            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == spec.origin
+        ]
+        place = f"{path}:{lines[-1]}" if lines else path
+        raise XpirError(f"cannot load {place}: {type(error).__name__}: {error}") from None
+    for item in vars(module).values():  # plain xDSL passes do not register themselves
+        defined_here = inspect.isclass(item) and item.__module__ == spec.name
+        if defined_here and issubclass(item, ModulePass) and "name" in vars(item):
+            register(item)
+
+
+def describe_passes() -> str:
+    lines = ["passes:"]
+    for name, pass_class in sorted(PASSES.items()):
+        summary = inspect.cleandoc(pass_class.__doc__ or "").partition("\n")[0]
+        lines.append(f"  {name:<22}{summary}")
+        hints = get_type_hints(pass_class)
+        for option in dataclasses.fields(pass_class):
+            hint, default = hints[option.name], option.default
+            values = (
+                "|".join(get_args(hint))
+                if get_origin(hint) is Literal
+                else f"<{options.describe(hint)}>"
+            )
+            shown = str(default).lower() if isinstance(default, bool) else default
+            note = "" if default in (dataclasses.MISSING, None, (), "") else f" (default {shown})"
+            lines.append(f"      {option.name}={values}{note}")
+    return "\n".join(lines)

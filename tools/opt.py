@@ -1,0 +1,120 @@
+"""`xpir-opt`: read a program, apply passes, and print or save it."""
+
+import argparse
+import re
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from xdsl.passes import ModulePass
+
+from xpir.errors import XpirError
+from xpir.formats import atomic, folder, mlir
+from xpir.loading import read
+from xpir.pipeline import passes_of
+from xpir.program import Program, save
+from xpir.tools import diagnostics
+from xpir.tools.common import command_parser, run_command
+
+_SEPARATOR = re.compile(rb"^(?://|#) -----+[ \t\r]*$", re.MULTILINE)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = command_parser(
+        "xpir-opt", "Reads a Paddle program, applies passes, and prints or saves it."
+    )
+    add = parser.add_argument
+    add(
+        "input",
+        nargs="?",
+        default="-",
+        help="a model file or folder in any format; - for standard input",
+    )
+    add(
+        "-o",
+        "--output",
+        "--output-file",
+        metavar="FILE",
+        help="save as .mlir or .json, with the weights beside it",
+    )
+    add("--paddle-version", metavar="V", help="the Paddle that must load the saved file")
+    for flag, text in {
+        "--split-input-file": "treat the parts between '// -----' lines as separate programs",
+        "--verify-diagnostics": "succeed only if the input gives the errors that it expects",
+        "--print-between-passes": "print the program after each pass but the last",
+        "--time-passes": "print each pass's time to standard error",
+        "--print-op-generic": "print MLIR's generic form",
+        "--print-debuginfo": "print where each op came from",
+        "--allow-unregistered-dialect": "accept ops of other dialects in generic form",
+        "--disable-verify": "do not verify MLIR text as it is read",
+    }.items():
+        aliases = ["--parsing-diagnostics"] if flag == "--verify-diagnostics" else []
+        add(flag, *aliases, action="store_true", help=text)
+    return parser
+
+
+def _text(program: Program, args: argparse.Namespace) -> str:
+    return mlir.to_text(
+        program.module, generic=args.print_op_generic, locations=args.print_debuginfo
+    )
+
+
+def _rewrite(program: Program, passes: Sequence[ModulePass], args: argparse.Namespace) -> Program:
+    if not (args.time_passes or args.print_between_passes):
+        return program.apply(passes) if passes else program
+    for count, each in enumerate(passes, 1):
+        start = time.perf_counter()
+        program = program.apply(each)
+        if args.time_passes:
+            print(f"{each.name}: {time.perf_counter() - start:.3f} s", file=sys.stderr)
+        if args.print_between_passes and count < len(passes):
+            print(f"// IR after {each.name}:\n{_text(program, args)}")
+    return program
+
+
+def _parts(data: bytes) -> list[bytes]:
+    """Each part is padded with blank lines, so that messages give the file's own line numbers."""
+    starts = [0, *(match.end() for match in _SEPARATOR.finditer(data))]
+    parts = _SEPARATOR.split(data)
+    return [b"\n" * data.count(b"\n", 0, at) + part for at, part in zip(starts, parts, strict=True)]
+
+
+def _run(argv: Sequence[str]) -> int:
+    args = _parser().parse_args(argv)
+    passes = passes_of(args.passes)
+    path = None if args.input == "-" else folder.find_program(Path(args.input))
+    data, name = (path.read_bytes(), str(path)) if path else (sys.stdin.buffer.read(), "<stdin>")
+    output = None if args.output in (None, "-") else Path(args.output)
+    if args.paddle_version and not output:
+        raise XpirError("--paddle-version is for a saved file; add -o OUT.json")
+
+    def process(source: bytes) -> Program:
+        parsing = {
+            "check": not args.disable_verify,
+            "allow_unregistered": args.allow_unregistered_dialect,
+        }
+        return _rewrite(read(source, name, path, **parsing), passes, args)
+
+    if output and not (args.split_input_file or args.verify_diagnostics):
+        save(process(data), output, args.paddle_version, generic=args.print_op_generic)
+        return 0
+    parts = _parts(data) if args.split_input_file else [data]
+    if args.verify_diagnostics:
+        texts = diagnostics.verify(parts, name, lambda part: _text(process(part), args))
+    else:
+        texts = [_text(process(part), args) for part in parts]
+    text = "// -----\n".join(texts)
+    if output is None:
+        sys.stdout.write(text)
+    elif output.suffix in (".json", ".pdmodel", ".pdiparams") or (
+        path and output.exists() and output.samefile(path)
+    ):
+        raise XpirError(f"these flags give test output, which must not replace {output}")
+    else:
+        atomic.write_files({output: lambda file: file.write(text.encode())})
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command("xpir-opt", _run, argv)

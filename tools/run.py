@@ -1,0 +1,101 @@
+"""`xpir-run`: read a program, apply passes, and run it."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from xpir.errors import XpirError, listing
+from xpir.executor import Executor
+from xpir.loading import load, read
+from xpir.pipeline import passes_of
+from xpir.tools import arrays
+from xpir.tools.common import command_parser, run_command
+
+
+def _natural(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = command_parser(
+        "xpir-run", "Runs a Paddle program, with true float16 and bfloat16 rounding."
+    )
+    add = parser.add_argument
+    add("input", help="a model file or folder in any format; - for standard input")
+    add(
+        "--inputs",
+        type=Path,
+        metavar="X.npz",
+        help="arrays by input name; without it they are random",
+    )
+    add(
+        "--outputs",
+        type=Path,
+        metavar="Y.npz",
+        help="save the outputs by fetch name, in fetch order",
+    )
+    add("--op-stats", action="store_true", help="print the calls of each op by kernel type")
+    add("--threads", type=_natural, metavar="N", help="use at most this many threads")
+    add(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="NAME=1x3x64x64",
+        help="the shape of a random input",
+    )
+    add(
+        "--dynamic-size",
+        type=_natural,
+        default=64,
+        metavar="N",
+        help="a random input's dynamic sizes, but for the batch (default 64)",
+    )
+    add(
+        "--seed",
+        type=_natural,
+        default=0,
+        metavar="N",
+        help="for random inputs and random ops (default 0)",
+    )
+    return parser
+
+
+def _run(argv: Sequence[str]) -> int:
+    args = _parser().parse_args(argv)
+    passes = passes_of(args.passes)
+    if args.inputs and args.shape:
+        raise XpirError("--shape is for random inputs; leave it out, or leave out --inputs")
+    if args.outputs and args.outputs.suffix in (".mlir", ".json", ".pdmodel", ".pdiparams"):
+        raise XpirError(
+            f"--outputs writes arrays, which must not replace {args.outputs}; name it .npz"
+        )
+    program = (
+        read(sys.stdin.buffer.read(), "<stdin>", None) if args.input == "-" else load(args.input)
+    )
+    program = program.apply(passes) if passes else program
+    executor = Executor(program, threads=args.threads, seed=args.seed)
+    if args.inputs:
+        feeds = arrays.read_feeds(args.inputs, program)
+    else:
+        shapes = arrays.parse_shapes(args.shape, program)
+        if feeds := arrays.random_feeds(program, shapes, args.dynamic_size, args.seed):
+            used = listing(f"{name} {list(array.shape)}" for name, array in feeds.items())
+            print(
+                f"xpir-run: no --inputs, so using random ones (seed {args.seed}): {used}",
+                file=sys.stderr,
+            )
+    results = dict(zip(arrays.unique_names(program.output_names), executor.run(feeds), strict=True))
+    if args.outputs:
+        arrays.write_npz(args.outputs, results)
+    for name, array in results.items():
+        print(arrays.describe_array(name, array))
+    if args.op_stats:
+        print(f"\n{executor.op_stats}")
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command("xpir-run", _run, argv)

@@ -1,0 +1,11 @@
+"""Offers xpir's dialects to `xdsl-opt`, and its passes under the prefix `xpir-`."""
+
+from xdsl.universe import Universe
+
+from xpir.dialects import all_dialects
+from xpir.passes.base import PASSES
+
+UNIVERSE = Universe(
+    all_dialects={dialect.name: lambda dialect=dialect: dialect for dialect in all_dialects()},
+    all_passes={f"xpir-{name}": lambda each=each: each for name, each in PASSES.items()},
+)
