@@ -1,17 +1,5 @@
 """Translation rules, in the same families as the ops."""
 
-from xpir.lowering.legacy.rules import (
-    activation,
-    binary,
-    conv,
-    creation,
-    indexing,
-    interpolate,
-    io,
-    linalg,
-    manipulation,
-    norm,
-    pool,
-    reduction,
-    unary,
-)
+from xpir.dialects.families import import_families
+
+import_families(__name__)

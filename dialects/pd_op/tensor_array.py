@@ -1,0 +1,1 @@
+"""The tensor_array family."""

@@ -1,0 +1,45 @@
+"""What many tests need."""
+
+from pathlib import Path
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+import xpir
+from xpir.dialects import pd_op
+from xpir.dialects.emitter import Emitter
+from xpir.dialects.types import VecType, agree, tensor_of
+
+ROOT = Path(__file__).parent.parent
+
+
+def run(text, parameters=None, passes="", **feeds):
+    """The outputs of a program given as text."""
+    return xpir.Executor(xpir.parse(text, parameters).apply(passes)).run(feeds)
+
+
+def run_op(op_class, *operands, dynamic=False, **fields):
+    """The results of one op. Arrays become inputs, and the inferred types must fit the results."""
+    module, feeds = ModuleOp([]), {}
+    emit = Emitter.at_end(module.body.block)
+
+    def fed(given):
+        if isinstance(given, list) and given and isinstance(given[0], np.ndarray):
+            return [fed(item) for item in given]
+        if not isinstance(given, np.ndarray):
+            return given
+        feeds[name := f"x{len(feeds)}"] = given
+        shape = [-1] * given.ndim if dynamic else given.shape
+        return emit(pd_op.DataOp, input_name=name, shape=shape, dtype=given.dtype.name)
+
+    op = emit.op(op_class, *map(fed, operands), **{key: fed(fields[key]) for key in fields})
+    values: list[SSAValue] = []
+    for result in op.results:
+        values += emit.elements(result) if isinstance(result.type, VecType) else [result]
+    for col, value in enumerate(values):
+        emit(pd_op.FetchOp, value, output_name=f"y{col}", col=col)
+    results = xpir.Executor(xpir.Program(module)).run(feeds)
+    for value, array in zip(values, results, strict=True):
+        assert agree(tensor_of(value).shape, array.shape), (value.type, array.shape)
+    return results
