@@ -1,5 +1,6 @@
 """Passes from `pd_op` to `pd_op`, and the bases for writing your own."""
 
+from xpir.dialects.families import import_families
 from xpir.passes.auto_cast import AutoCastPass
 from xpir.passes.base import Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.canonicalize import CanonicalizePass
@@ -16,3 +17,5 @@ __all__ = [
     "Rewriter",
     "apply_patterns",
 ]
+
+import_families(__name__)
