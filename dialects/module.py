@@ -55,7 +55,8 @@ def parameter_types(module: ModuleOp) -> dict[str, Tensor]:
 
 def suggest_name(value: SSAValue, name: str) -> None:
     """Names a value in the text. The printer numbers repeats, so a name never ends in `_1`."""
-    hint = re.sub(r"(_\d+)+$", "", re.sub(r"[^A-Za-z0-9_.]+", "_", name))
+    hint = re.sub(r"_+(?=\d+$)", "", re.sub(r"[^A-Za-z0-9_.]+", "_", name))
+    hint = re.sub(r"(_\d+)+$", "", hint)
     value.name_hint = hint if re.match("[A-Za-z_]", hint) else None
 
 

@@ -37,9 +37,9 @@ def format_of(data: bytes, path: Path) -> Format:
         return Format.JSON
     if re.match(rb"(\s*#.*\n)*\s*(blocks|version)\s*:?\s*\{", head):
         return Format.LEGACY_TEXT
-    return _BY_SUFFIX.get(
-        path.suffix, Format.MLIR if path.suffix in ("", ".txt") else Format.LEGACY
-    )
+    if path.name in ("__model__", "model"):
+        return Format.LEGACY
+    return _BY_SUFFIX.get(path.suffix, Format.MLIR)
 
 
 def is_program(path: Path) -> bool:
