@@ -120,7 +120,7 @@ def _depthwise(image: Array, taps: Array, window: Window, positions: Shape) -> A
             (len(image), positions[0], *weights.shape),
             (images, row * row_stride, row * row_dilation, pixel * dilation, item),
         )
-        return np.einsum("nhijx,ijx->nhx", rows, weights, order="C")
+        return np.einsum("nhijx,ijx->nhx", rows, weights)
 
     result = phase(0)
     for first in range(1, min(stride, window.size[1])):
