@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from xpir.dialects.base import OPS
 from xpir.dialects.types import DType
-from xpir.errors import XpirError, suggestion
+from xpir.errors import XpirError, listing, suggestion
 
 _ALLOWED = """conv2d einsum flash_attn fused_gemm_epilogue fused_rotary_position_embedding linear_v2
     matmul matmul_v2 max_pool2d_with_index mul"""
@@ -41,6 +41,15 @@ def resolve(names: Iterable[str]) -> frozenset[str]:
             raise XpirError(f"there is no op '{name}'{suggestion(name, bare)}")
         ops |= meanings[name]
     return frozenset(ops)
+
+
+def resolve_both(
+    allow: Iterable[str], block: Iterable[str]
+) -> tuple[frozenset[str], frozenset[str]]:
+    allowed, blocked = resolve(allow), resolve(block)
+    if both := allowed & blocked:
+        raise XpirError(f"{listing(sorted(both))} is in both 'allow' and 'block'; keep it in one")
+    return allowed, blocked
 
 
 def default_allowed(dtype: DType) -> frozenset[str]:

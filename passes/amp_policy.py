@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
 
 from xdsl.ir import Operation
 
+from xpir.dialects import marks
 from xpir.dialects.base import PdOp
-from xpir.dialects.types import LOW_FLOATS, DType, tensors_in, type_of
-from xpir.errors import XpirError, listing
+from xpir.dialects.origin import describe
+from xpir.dialects.types import LOW_FLOATS, DType, InvalidOp, tensors_in, type_of
+from xpir.errors import XpirError
 from xpir.passes import amp_lists
 
 CASTABLE = LOW_FLOATS | {"float32"}
@@ -33,11 +37,7 @@ class Policy:
         level: str, low: DType, promote: bool, allow: Iterable[str], block: Iterable[str]
     ) -> Policy:
         """A user's entry takes the op off the opposite default list."""
-        allowed, blocked = amp_lists.resolve(allow), amp_lists.resolve(block)
-        if both := allowed & blocked:
-            raise XpirError(
-                f"{listing(sorted(both))} is in both 'allow' and 'block'; keep it in one"
-            )
+        allowed, blocked = amp_lists.resolve_both(allow, block)
         return Policy(
             level,
             low,
@@ -47,15 +47,32 @@ class Policy:
         )
 
     def dtype_for(self, op: PdOp) -> DType:
-        if op.name in self.blocked or self.low not in op.low_kernels:
+        listed = self._listed(op)
+        if not marks.amp_enabled(op) or listed == "block" or self.low not in op.low_kernels:
             return "float32"
-        if op.name in self.allowed or not self.promote:
+        if listed == "allow" or not self.promote:
             return self.low
         return "float32" if self.level == "OD" or _has_float32_operand(op) else self.low
 
     def keeps_parameters_wide(self, user: Operation) -> bool:
         """Whether O2 stores in float32 the parameters that this op uses."""
         return user.name.removeprefix("pd_op.") in _FLOAT32_PARAMETERS[self.low]
+
+    def _listed(self, op: PdOp) -> Literal["allow", "block"] | None:
+        """The innermost list that names the op."""
+        try:
+            regions = [_lists(r.allow, r.block) for r in marks.enclosing_amp_options(op)]
+        except InvalidOp:
+            raise
+        except XpirError as error:
+            raise XpirError(f"{describe(op)}: in its '{marks.AMP}' options, {error}") from None
+        for allowed, blocked in (*regions, (self.allowed, self.blocked)):
+            if op.name in blocked or op.name in allowed:
+                return "block" if op.name in blocked else "allow"
+        return None
+
+
+_lists = lru_cache(maxsize=256)(amp_lists.resolve_both)
 
 
 def _has_float32_operand(op: PdOp) -> bool:

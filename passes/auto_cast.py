@@ -1,14 +1,15 @@
 import warnings
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeGuard
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter as IrRewriter
 
-from xpir.dialects import builtin, pd_op
+from xpir.dialects import builtin, marks, pd_op
 from xpir.dialects.base import PdOp
+from xpir.dialects.emitter import Emitter, PdOpT
 from xpir.dialects.module import parameter_ops
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.dialects.types import DType, tensor_of, to_ir
@@ -17,8 +18,38 @@ from xpir.interp.rounding import from_held, rounded
 from xpir.passes.amp_policy import Policy
 from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.casting import Caster, dtypes_of
+from xpir.passes.regions import ops_touching
 
 _FOLLOWS_OPERANDS = pd_op.CastOp | builtin.CombineOp | builtin.SplitOp | builtin.SliceOp
+
+
+def is_auto_cast(op: Operation) -> TypeGuard[PdOp]:
+    """Whether the policy picks the op's type."""
+    casts = isinstance(op, PdOp) and op.auto_casts and not isinstance(op, _FOLLOWS_OPERANDS)
+    return casts and bool(op.operands)
+
+
+def cast_as_built(draft: PdOpT, policy: Policy | None, caster: Caster) -> PdOpT:
+    """Replaces an op that was emitted with `result_types=()` by the op as auto-cast runs it.
+
+    Its operands may so still be of mixed types. It must already carry its marks.
+    """
+    try:
+        if policy and policy.level != "O0" and is_auto_cast(draft):
+            caster.cast_operands(draft, policy.dtype_for(draft))
+        op = type(draft).create(
+            operands=draft.operands,
+            result_types=[to_ir(type) for type in draft.infer_types()],
+            properties=draft.properties,
+            attributes=draft.attributes,
+            regions=[draft.detach_region(region) for region in draft.regions],
+        )
+        Emitter.before(draft).insert(op)
+    finally:
+        IrRewriter.erase_op(draft)
+    if isinstance(op, pd_op.CastOp):
+        caster.adopt(op)
+    return op
 
 
 @dataclass
@@ -41,7 +72,7 @@ class CastOperands(Pattern[PdOp]):
     policy: Policy
 
     def rewrite(self, op: PdOp, emit: Rewriter) -> None:
-        if op.auto_casts and op.operands and not isinstance(op, _FOLLOWS_OPERANDS):
+        if is_auto_cast(op):
             self.caster.run_in(op, self.policy.dtype_for(op))
 
 
@@ -73,6 +104,7 @@ class AutoCastPass(Pass):
     promote: bool = True
     allow: tuple[str, ...] = ()
     block: tuple[str, ...] = ()
+    block_values: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -89,6 +121,8 @@ class AutoCastPass(Pass):
             return
         if any(isinstance(op, KernelOp) for op in module.walk()):
             raise XpirError(f"{self.name}: the program is lowered; put it before lower-to-kernel")
+        for op in ops_touching(module, self.block_values) if self.block_values else ():
+            marks.keep_float32(op)
         policy, caster = self.policy(), Caster()
         keep = KeepOperandTypes(caster, module)
         if self.level == "O2":
@@ -102,11 +136,13 @@ def low_parameters(module: ModuleOp, policy: Policy) -> set[str]:
     """The float32 weights that O2 stores low: not a norm's, not state, and not a setting."""
 
     def needs_float32(user: Operation, position: int) -> bool:
+        if isinstance(user, builtin.CombineOp):
+            return not all(marks.amp_enabled(use.operation) for use in user.out.uses)
         if not isinstance(user, PdOp) or isinstance(user, builtin.StructuralOp):
             return isinstance(user, pd_op.FetchOp) or not isinstance(user, PdOp)
         field = user.operand_fields()[position]
         is_input = position == 0
-        if policy.keeps_parameters_wide(user) and not is_input:
+        if not marks.amp_enabled(user) or (policy.keeps_parameters_wide(user) and not is_input):
             return True
         return field.stands_for_attribute or not user.auto_casts
 

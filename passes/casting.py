@@ -29,6 +29,10 @@ class Caster:
 
     def run_in(self, op: PdOp, dtype: DType) -> None:
         """Casts the operands that auto-cast may touch, and updates the results to match."""
+        self.cast_operands(op, dtype)
+        op.refresh_types()
+
+    def cast_operands(self, op: PdOp, dtype: DType) -> None:
         for position, field in enumerate(op.operand_fields()):
             if not field.stands_for_attribute:
                 target = dtype if field.narrows or dtype == "float32" else None
@@ -38,7 +42,6 @@ class Caster:
                     for have in current
                 ]
                 self.feed(op, position, wanted)
-        op.refresh_types()
 
     def feed(self, op: Operation, position: int, dtypes: Sequence[DType]) -> None:
         """Makes one operand arrive in the given types."""
