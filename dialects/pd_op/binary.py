@@ -1,9 +1,10 @@
 """Elementwise ops on tensors that broadcast as numpy's do."""
 
+from xpir.dialects.attributes import BOOL
 from xpir.dialects.base import PdOp
-from xpir.dialects.fields import operand, result
-from xpir.dialects.rules import broadcast, same_dtype
-from xpir.dialects.types import BOOLS, DType, Tensor, tensor_of
+from xpir.dialects.fields import attribute, operand, result, scalar_operand
+from xpir.dialects.rules import broadcast, same_dtype, same_shape
+from xpir.dialects.types import BOOLS, FLOATS, INTEGERS, DType, Tensor, tensor_of
 
 
 class BinaryOp(PdOp):
@@ -21,16 +22,22 @@ class ComparisonOp(BinaryOp):
 
 
 class AddOp(BinaryOp):
+    """`x + y`."""
+
     name = "pd_op.add"
     legacy_names = ("elementwise_add",)
 
 
 class SubtractOp(BinaryOp):
+    """`x - y`."""
+
     name = "pd_op.subtract"
     legacy_names = ("elementwise_sub",)
 
 
 class MultiplyOp(BinaryOp):
+    """`x * y`."""
+
     name = "pd_op.multiply"
     legacy_names = ("elementwise_mul",)
 
@@ -57,11 +64,15 @@ class RemainderOp(BinaryOp):
 
 
 class MaximumOp(BinaryOp):
+    """The larger element."""
+
     name = "pd_op.maximum"
     legacy_names = ("elementwise_max",)
 
 
 class MinimumOp(BinaryOp):
+    """The smaller element."""
+
     name = "pd_op.minimum"
     legacy_names = ("elementwise_min",)
 
@@ -73,26 +84,38 @@ class ElementwisePowOp(BinaryOp):
 
 
 class EqualOp(ComparisonOp):
+    """`x == y`."""
+
     name = "pd_op.equal"
 
 
 class NotEqualOp(ComparisonOp):
+    """`x != y`."""
+
     name = "pd_op.not_equal"
 
 
 class LessThanOp(ComparisonOp):
+    """`x < y`."""
+
     name = "pd_op.less_than"
 
 
 class LessEqualOp(ComparisonOp):
+    """`x <= y`."""
+
     name = "pd_op.less_equal"
 
 
 class GreaterThanOp(ComparisonOp):
+    """`x > y`."""
+
     name = "pd_op.greater_than"
 
 
 class GreaterEqualOp(ComparisonOp):
+    """`x >= y`."""
+
     name = "pd_op.greater_equal"
 
 
@@ -110,3 +133,158 @@ class WhereOp(PdOp):
 
     def kernel_dtype(self) -> DType:
         return tensor_of(self.x).dtype
+
+
+class FmaxOp(BinaryOp):
+    """The larger element, passing over NaN."""
+
+    name = "pd_op.fmax"
+    legacy_names = ("elementwise_fmax",)
+
+
+class FminOp(BinaryOp):
+    """The smaller element, passing over NaN."""
+
+    name = "pd_op.fmin"
+    legacy_names = ("elementwise_fmin",)
+
+
+class HeavisideOp(BinaryOp):
+    """0 where `x` is negative, `y` where it is zero, else 1."""
+
+    name = "pd_op.heaviside"
+    legacy_names = ("elementwise_heaviside",)
+
+
+class CopysignOp(BinaryOp):
+    """The magnitude of `x` with the sign of `y`."""
+
+    name = "pd_op.copysign"
+
+
+class Atan2Op(BinaryOp):
+    """The angle whose tangent is `x / y`. Integers give float64."""
+
+    name = "pd_op.atan2"
+
+    def infer(self, x: Tensor, y: Tensor) -> Tensor:
+        return super().infer(x, y).with_dtype(x.dtype if x.dtype in FLOATS else "float64")
+
+
+class LogicalOp(ComparisonOp):
+    """Takes any element type, with all but zero as true."""
+
+
+class BitwiseOp(BinaryOp):
+    x = operand(INTEGERS | BOOLS)
+    y = operand(INTEGERS | BOOLS)
+
+
+class BitShiftOp(BinaryOp):
+    x = operand(INTEGERS)
+    y = operand(INTEGERS)
+    is_arithmetic = attribute(BOOL, True)
+
+
+class LogicalAndOp(LogicalOp):
+    """Whether both elements are true."""
+
+    name = "pd_op.logical_and"
+
+
+class LogicalOrOp(LogicalOp):
+    """Whether either element is true."""
+
+    name = "pd_op.logical_or"
+
+
+class LogicalXorOp(LogicalOp):
+    """Whether just one of the elements is true."""
+
+    name = "pd_op.logical_xor"
+
+
+class BitwiseAndOp(BitwiseOp):
+    """`x & y`."""
+
+    name = "pd_op.bitwise_and"
+
+
+class BitwiseOrOp(BitwiseOp):
+    """`x | y`."""
+
+    name = "pd_op.bitwise_or"
+
+
+class BitwiseXorOp(BitwiseOp):
+    """`x ^ y`."""
+
+    name = "pd_op.bitwise_xor"
+
+
+class BitwiseLeftShiftOp(BitShiftOp):
+    """`x << y`."""
+
+    name = "pd_op.bitwise_left_shift"
+
+
+class BitwiseRightShiftOp(BitShiftOp):
+    """`x >> y`, which keeps the sign if `is_arithmetic`."""
+
+    name = "pd_op.bitwise_right_shift"
+
+
+class LerpOp(PdOp):
+    """`x + weight * (y - x)`."""
+
+    name = "pd_op.lerp"
+    x = operand(FLOATS)
+    y = operand(FLOATS)
+    weight = operand(FLOATS)
+    out = result()
+
+    def infer(self, x: Tensor, y: Tensor, weight: Tensor) -> Tensor:
+        return Tensor(broadcast(x.shape, y.shape, weight.shape), same_dtype(x, y, weight))
+
+
+class ClosenessOp(PdOp):
+    low_kernels = frozenset({"float16"})
+    x = operand()
+    y = operand()
+    rtol = scalar_operand()
+    atol = scalar_operand()
+    equal_nan = attribute(BOOL, False)
+    out = result()
+
+    def infer(self, x: Tensor, y: Tensor, rtol: float, atol: float) -> Tensor:
+        same_dtype(x, y)
+        return Tensor(same_shape(x.shape, y.shape), "bool")
+
+
+class IscloseOp(ClosenessOp):
+    """`abs(x - y) <= atol + rtol * abs(y)`."""
+
+    name = "pd_op.isclose"
+
+
+class AllcloseOp(ClosenessOp):
+    """Whether `isclose` holds for all elements."""
+
+    name = "pd_op.allclose"
+
+    def infer(self, x: Tensor, y: Tensor, rtol: float, atol: float) -> Tensor:
+        return super().infer(x, y, rtol, atol).with_shape(())
+
+
+class EqualAllOp(PdOp):
+    """Whether the two tensors have the same shape and elements."""
+
+    name = "pd_op.equal_all"
+    low_kernels = frozenset()
+    x = operand()
+    y = operand()
+    out = result()
+
+    def infer(self, x: Tensor, y: Tensor) -> Tensor:
+        same_dtype(x, y)
+        return Tensor((), "bool")

@@ -2,11 +2,18 @@
 
 import math
 
-from xpir.dialects.attributes import BOOL, OPTIONAL_DTYPE
-from xpir.dialects.base import PdOp
-from xpir.dialects.fields import attribute, ints_operand, operand, result, scalar_operand
-from xpir.dialects.rules import axes_of, axis_of
-from xpir.dialects.types import DYNAMIC, NUMBERS, Ints, Shape, Tensor, known
+from xpir.dialects.attributes import BOOL, F32, I32, I32S, I64S, OPTIONAL_DTYPE
+from xpir.dialects.base import PdOp, require
+from xpir.dialects.fields import (
+    attribute,
+    ints_operand,
+    operand,
+    result,
+    scalar_operand,
+    vector_operand,
+)
+from xpir.dialects.rules import axes_of, axis_of, same_dtype, same_shape
+from xpir.dialects.types import DYNAMIC, FLOATS, NUMBERS, Ints, Shape, Tensor, known
 
 
 def reduced_shape(shape: Shape, axes: Ints, keepdim: bool) -> Shape:
@@ -41,16 +48,22 @@ class SumOp(ReductionOp):
 
 
 class MeanOp(ReductionOp):
+    """The mean."""
+
     name = "pd_op.mean"
     legacy_names = ("reduce_mean",)
 
 
 class MaxOp(ReductionOp):
+    """The largest element."""
+
     name = "pd_op.max"
     legacy_names = ("reduce_max",)
 
 
 class MinOp(ReductionOp):
+    """The smallest element."""
+
     name = "pd_op.min"
     legacy_names = ("reduce_min",)
 
@@ -71,3 +84,164 @@ class CumsumOp(PdOp):
             return x.with_shape([math.prod(x.shape)])
         axis_of(axis, x.rank)
         return x
+
+
+class CumprodOp(PdOp):
+    """Running products along an axis."""
+
+    name = "pd_op.cumprod"
+    x = operand(NUMBERS)
+    dim = attribute(I32)
+    exclusive = attribute(BOOL, False)
+    reverse = attribute(BOOL, False)
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        axis_of(self.dim, x.rank)
+        return x
+
+
+class ProdOp(ReductionOp):
+    """The product."""
+
+    name = "pd_op.prod"
+    legacy_names = ("reduce_prod",)
+    reduce_all = attribute(BOOL, False)
+
+    def infer(self, x: Tensor, axis: Ints) -> Tensor:
+        return super().infer(x, () if self.reduce_all else axis)
+
+
+class FixedReductionOp(PdOp):
+    """Its axes are an attribute."""
+
+    x = operand()
+    axis = attribute(I64S, ())
+    keepdim = attribute(BOOL, False)
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        return x.with_shape(reduced_shape(x.shape, self.axis, self.keepdim))
+
+
+class TruthReductionOp(FixedReductionOp):
+    low_kernels = frozenset()
+
+    def infer(self, x: Tensor) -> Tensor:
+        return super().infer(x).with_dtype("bool")
+
+
+class AllOp(TruthReductionOp):
+    """Whether all elements are true."""
+
+    name = "pd_op.all"
+    legacy_names = ("reduce_all",)
+
+
+class AnyOp(TruthReductionOp):
+    """Whether any element is true."""
+
+    name = "pd_op.any"
+    legacy_names = ("reduce_any",)
+
+
+class AmaxOp(FixedReductionOp):
+    """The largest element. Unlike `max`, it shares its gradient among ties."""
+
+    name = "pd_op.amax"
+    legacy_names = ("reduce_amax",)
+    low_kernels = frozenset()
+
+
+class AminOp(FixedReductionOp):
+    """The smallest element. Unlike `min`, it shares its gradient among ties."""
+
+    name = "pd_op.amin"
+    legacy_names = ("reduce_amin",)
+    low_kernels = frozenset()
+
+
+class LogsumexpOp(FixedReductionOp):
+    """`log(sum(exp(x)))`, without overflow."""
+
+    name = "pd_op.logsumexp"
+    x = operand(FLOATS)
+    axis = attribute(I32S, ())
+    reduce_all = attribute(BOOL, False)
+
+    def infer(self, x: Tensor) -> Tensor:
+        axes = () if self.reduce_all else self.axis
+        return x.with_shape(reduced_shape(x.shape, axes, self.keepdim))
+
+
+class MeanAllOp(PdOp):
+    """The mean of all elements."""
+
+    name = "pd_op.mean_all"
+    legacy_names = ("mean",)
+    low_kernels = frozenset({"float16"})
+    x = operand(FLOATS)
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        return x.with_shape(())
+
+
+class AddNOp(PdOp):
+    """The elementwise sum of tensors of one shape."""
+
+    name = "pd_op.add_n"
+    legacy_names = ("sum",)
+    inputs = vector_operand(NUMBERS)
+    out = result()
+
+    def infer(self, inputs: list[Tensor]) -> Tensor:
+        require(inputs, "it needs a tensor to add")
+        shapes = [tensor.shape for tensor in inputs]
+        # Programs from before 0-d tensors add the results of reductions to tensors of shape [1].
+        return Tensor(
+            same_shape(*(s or (1,) for s in shapes)) if any(shapes) else (), same_dtype(*inputs)
+        )
+
+
+class PNormOp(PdOp):
+    """The vector norm of order `porder` along an axis, or of all elements if `asvector`."""
+
+    name = "pd_op.p_norm"
+    x = operand(FLOATS)
+    porder = attribute(F32, 2.0)
+    axis = attribute(I32, -1)
+    epsilon = attribute(F32, 1e-12)
+    keepdim = attribute(BOOL, False)
+    asvector = attribute(BOOL, False)
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        axes = () if self.asvector else (self.axis,)
+        return x.with_shape(reduced_shape(x.shape, axes, self.keepdim))
+
+
+class NormOp(PdOp):
+    """`x / norm` and `norm`, which is `sqrt(sum(x * x) + epsilon)` along an axis."""
+
+    name = "pd_op.norm"
+    x = operand(FLOATS)
+    axis = attribute(I32)
+    epsilon = attribute(F32, 1e-10)
+    is_test = attribute(BOOL, False)
+    out = result()
+    norm = result()
+
+    def infer(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x, x.with_shape(reduced_shape(x.shape, (self.axis,), keepdim=True))
+
+
+class SquaredL2NormOp(PdOp):
+    """The sum of the squares of all elements, in a tensor of shape [1]."""
+
+    name = "pd_op.squared_l2_norm"
+    x = operand(FLOATS)
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        return x.with_shape([1])

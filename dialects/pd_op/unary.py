@@ -1,10 +1,10 @@
 """Elementwise mathematics on one tensor."""
 
-from xpir.dialects.attributes import BOOL, DTYPE, SCALAR
+from xpir.dialects.attributes import BOOL, DTYPE, F32, F64, I32, SCALAR
 from xpir.dialects.base import Numbers, PdOp, numbers_of
 from xpir.dialects.builtin import as_dtype
 from xpir.dialects.fields import attribute, operand, result, scalar_operand
-from xpir.dialects.types import FLOATS, NUMBERS, Tensor
+from xpir.dialects.types import BOOLS, FLOATS, INTEGERS, NUMBERS, Tensor
 
 
 class UnaryOp(PdOp):
@@ -70,10 +70,14 @@ class PowOp(UnaryOp):
 
 
 class ExpOp(FloatResultOp):
+    """`e` to the power `x`."""
+
     name = "pd_op.exp"
 
 
 class SqrtOp(FloatResultOp):
+    """The square root."""
+
     name = "pd_op.sqrt"
 
 
@@ -84,5 +88,233 @@ class RsqrtOp(FloatResultOp):
 
 
 class SquareOp(UnaryOp):
+    """`x * x`."""
+
     name = "pd_op.square"
     x = operand(NUMBERS)
+
+
+class Expm1Op(FloatResultOp):
+    """`exp(x) - 1`."""
+
+    name = "pd_op.expm1"
+
+
+class LogOp(FloatResultOp):
+    """The natural logarithm."""
+
+    name = "pd_op.log"
+
+
+class Log2Op(FloatResultOp):
+    """The logarithm to base 2."""
+
+    name = "pd_op.log2"
+
+
+class Log10Op(FloatResultOp):
+    """The logarithm to base 10."""
+
+    name = "pd_op.log10"
+
+
+class Log1pOp(FloatResultOp):
+    """`log(1 + x)`."""
+
+    name = "pd_op.log1p"
+
+
+class ReciprocalOp(FloatResultOp):
+    """`1 / x`."""
+
+    name = "pd_op.reciprocal"
+
+
+class SinOp(FloatResultOp):
+    """The sine."""
+
+    name = "pd_op.sin"
+
+
+class CosOp(FloatResultOp):
+    """The cosine."""
+
+    name = "pd_op.cos"
+
+
+class TanOp(FloatResultOp):
+    """The tangent."""
+
+    name = "pd_op.tan"
+
+
+class AsinOp(FloatResultOp):
+    """The inverse sine."""
+
+    name = "pd_op.asin"
+
+
+class AcosOp(FloatResultOp):
+    """The inverse cosine."""
+
+    name = "pd_op.acos"
+
+
+class AtanOp(FloatResultOp):
+    """The inverse tangent."""
+
+    name = "pd_op.atan"
+
+
+class SinhOp(FloatResultOp):
+    """The hyperbolic sine."""
+
+    name = "pd_op.sinh"
+
+
+class CoshOp(FloatResultOp):
+    """The hyperbolic cosine."""
+
+    name = "pd_op.cosh"
+
+
+class AsinhOp(FloatResultOp):
+    """The inverse hyperbolic sine."""
+
+    name = "pd_op.asinh"
+
+
+class AcoshOp(FloatResultOp):
+    """The inverse hyperbolic cosine."""
+
+    name = "pd_op.acosh"
+
+
+class AtanhOp(FloatResultOp):
+    """The inverse hyperbolic tangent."""
+
+    name = "pd_op.atanh"
+
+
+class ErfOp(FloatResultOp):
+    """The error function."""
+
+    name = "pd_op.erf"
+
+
+class ErfinvOp(FloatResultOp):
+    """The inverse of the error function."""
+
+    name = "pd_op.erfinv"
+
+
+class LgammaOp(FloatResultOp):
+    """The logarithm of the magnitude of the gamma function."""
+
+    name = "pd_op.lgamma"
+
+
+class DigammaOp(FloatResultOp):
+    """The derivative of `lgamma`."""
+
+    name = "pd_op.digamma"
+
+
+class LogitOp(UnaryOp):
+    """`log(x / (1 - x))`, with `x` kept `eps` away from 0 and 1."""
+
+    name = "pd_op.logit"
+    eps = attribute(F64, 1e-6)
+
+
+class AbsOp(UnaryOp):
+    """The magnitude."""
+
+    name = "pd_op.abs"
+    x = operand(NUMBERS)
+
+
+class SignOp(UnaryOp):
+    """-1, 0 or 1."""
+
+    name = "pd_op.sign"
+    x = operand(NUMBERS)
+
+
+class FloorOp(UnaryOp):
+    """`x` rounded down."""
+
+    name = "pd_op.floor"
+    x = operand(NUMBERS)
+
+
+class CeilOp(UnaryOp):
+    """`x` rounded up."""
+
+    name = "pd_op.ceil"
+    x = operand(NUMBERS)
+
+
+class TruncOp(UnaryOp):
+    """`x` rounded toward zero."""
+
+    name = "pd_op.trunc"
+    x = operand(NUMBERS)
+
+
+class RoundOp(UnaryOp):
+    """`x` rounded to `decimals` places; a tie goes to the even digit."""
+
+    name = "pd_op.round"
+    x = operand(NUMBERS)
+    decimals = attribute(I32, 0)
+
+
+class IncrementOp(UnaryOp):
+    """`x + value`, for the counter of a loop."""
+
+    name = "pd_op.increment"
+    low_kernels = frozenset()
+    x = operand(NUMBERS)
+    value = attribute(F32, 1.0)
+
+
+class PredicateOp(UnaryOp):
+    x = operand()
+
+    def infer(self, x: Tensor, *parameters: float) -> Tensor:
+        return x.with_dtype("bool")
+
+
+class IsnanOp(PredicateOp):
+    """Whether each element is NaN."""
+
+    name = "pd_op.isnan"
+    legacy_names = ("isnan_v2",)
+
+
+class IsinfOp(PredicateOp):
+    """Whether each element is infinite."""
+
+    name = "pd_op.isinf"
+    legacy_names = ("isinf_v2",)
+
+
+class IsfiniteOp(PredicateOp):
+    """Whether each element is neither NaN nor infinite."""
+
+    name = "pd_op.isfinite"
+    legacy_names = ("isfinite_v2",)
+
+
+class LogicalNotOp(PredicateOp):
+    """Whether each element is zero."""
+
+    name = "pd_op.logical_not"
+
+
+class BitwiseNotOp(UnaryOp):
+    """`~x`."""
+
+    name = "pd_op.bitwise_not"
+    x = operand(INTEGERS | BOOLS)

@@ -27,6 +27,17 @@ broadcasting(np.subtract, pd_op.SubtractOp)
 broadcasting(np.multiply, pd_op.MultiplyOp)
 broadcasting(np.maximum, pd_op.MaximumOp, exact=True)
 broadcasting(np.minimum, pd_op.MinimumOp, exact=True)
+broadcasting(np.fmax, pd_op.FmaxOp, exact=True)
+broadcasting(np.fmin, pd_op.FminOp, exact=True)
+broadcasting(np.copysign, pd_op.CopysignOp, exact=True)
+broadcasting(np.arctan2, pd_op.Atan2Op)
+broadcasting(np.logical_and, pd_op.LogicalAndOp)
+broadcasting(np.logical_or, pd_op.LogicalOrOp)
+broadcasting(np.logical_xor, pd_op.LogicalXorOp)
+broadcasting(np.bitwise_and, pd_op.BitwiseAndOp)
+broadcasting(np.bitwise_or, pd_op.BitwiseOrOp)
+broadcasting(np.bitwise_xor, pd_op.BitwiseXorOp)
+broadcasting(np.left_shift, pd_op.BitwiseLeftShiftOp)
 broadcasting(np.equal, pd_op.EqualOp)
 broadcasting(np.not_equal, pd_op.NotEqualOp)
 broadcasting(np.less, pd_op.LessThanOp)
@@ -68,3 +79,34 @@ def elementwise_pow(x: Array, y: Array) -> Array:
 @kernel(pd_op.WhereOp, exact=True, fresh=True)
 def where(condition: Array, x: Array, y: Array) -> Array:
     return np.where(condition, x, y)
+
+
+@kernel(pd_op.HeavisideOp, exact=True, fresh=True)
+def heaviside(x: Array, y: Array) -> Array:
+    return np.where(x == 0, y, x > 0)
+
+
+@kernel(pd_op.BitwiseRightShiftOp, fresh=True)
+def right_shift(x: Array, y: Array, *, is_arithmetic: bool) -> Array:
+    unsigned = f"u{x.itemsize}"
+    return x >> y if is_arithmetic else x.view(unsigned) >> y.view(unsigned)
+
+
+@kernel(pd_op.LerpOp, fresh=True)
+def lerp(x: Array, y: Array, weight: Array) -> Array:
+    return x + weight * (y - x)
+
+
+@kernel(pd_op.IscloseOp, fresh=True)
+def isclose(x: Array, y: Array, rtol: float, atol: float, *, equal_nan: bool) -> Array:
+    return np.isclose(x, y, rtol, atol, equal_nan)
+
+
+@kernel(pd_op.AllcloseOp, fresh=True)
+def allclose(x: Array, y: Array, rtol: float, atol: float, *, equal_nan: bool) -> bool:
+    return np.allclose(x, y, rtol, atol, equal_nan)
+
+
+@kernel(pd_op.EqualAllOp, fresh=True)
+def equal_all(x: Array, y: Array) -> bool:
+    return np.array_equal(x, y)

@@ -34,13 +34,92 @@ def reduce_min(x: Array, axis: Ints, *, keepdim: bool) -> Array:
     return x.min(reduced_axes(x, axis), keepdims=keepdim)
 
 
+def scan(function: np.ufunc, x: Array, axis: int, exclusive: bool, reverse: bool) -> Array:
+    """The running results of `function`; if `exclusive`, each leaves out its own element."""
+    if not x.ndim:
+        return scan(function, x[None], 0, exclusive, reverse).reshape(())
+    order = slice(None, None, -1 if reverse else 1)
+    result = np.full(x.shape, function.identity, x.dtype)
+    terms, totals = np.moveaxis(x, axis, 0)[order], np.moveaxis(result, axis, 0)[order]
+    if exclusive:
+        terms, totals = terms[:-1], totals[1:]
+    function.accumulate(terms, 0, x.dtype, totals)
+    return result
+
+
 @kernel(pd_op.CumsumOp, fresh=True)
 def cumsum(x: Array, axis: int, *, flatten: bool, exclusive: bool, reverse: bool) -> Array:
-    if flatten or not x.ndim:
-        sums = cumsum(x.reshape(-1), 0, flatten=False, exclusive=exclusive, reverse=reverse)
-        return sums if flatten else sums.reshape(())
-    order = slice(None, None, -1 if reverse else 1)
-    result = np.zeros(x.shape, x.dtype)
-    terms, sums = np.moveaxis(x, axis, 0)[order], np.moveaxis(result, axis, 0)[order]
-    np.cumsum(terms[:-1] if exclusive else terms, 0, x.dtype, sums[1:] if exclusive else sums)
-    return result
+    return scan(np.add, x.ravel() if flatten else x, 0 if flatten else axis, exclusive, reverse)
+
+
+@kernel(pd_op.CumprodOp, fresh=True)
+def cumprod(x: Array, *, dim: int, exclusive: bool, reverse: bool) -> Array:
+    return scan(np.multiply, x, dim, exclusive, reverse)
+
+
+@kernel(pd_op.ProdOp, fresh=True)
+def reduce_prod(x: Array, axis: Ints, *, keepdim: bool, reduce_all: bool) -> Array:
+    return x.prod(reduced_axes(x, () if reduce_all else axis), keepdims=keepdim)
+
+
+@kernel(pd_op.AllOp, fresh=True)
+def reduce_all(x: Array, *, axis: Ints, keepdim: bool) -> Array:
+    return np.asarray(x.all(reduced_axes(x, axis), keepdims=keepdim))
+
+
+@kernel(pd_op.AnyOp, fresh=True)
+def reduce_any(x: Array, *, axis: Ints, keepdim: bool) -> Array:
+    return np.asarray(x.any(reduced_axes(x, axis), keepdims=keepdim))
+
+
+@kernel(pd_op.AmaxOp, exact=True, fresh=True)
+def amax(x: Array, *, axis: Ints, keepdim: bool) -> Array:
+    return reduce_max(x, axis, keepdim=keepdim)
+
+
+@kernel(pd_op.AminOp, exact=True, fresh=True)
+def amin(x: Array, *, axis: Ints, keepdim: bool) -> Array:
+    return reduce_min(x, axis, keepdim=keepdim)
+
+
+@kernel(pd_op.LogsumexpOp, fresh=True)
+def logsumexp(x: Array, *, axis: Ints, keepdim: bool, reduce_all: bool) -> Array:
+    axes = reduced_axes(x, () if reduce_all else axis)
+    peak = np.nan_to_num(x.max(axes, keepdims=True, initial=-np.inf), posinf=0, neginf=0)
+    total = np.log(np.exp(x - peak).sum(axes, keepdims=keepdim))
+    return total + peak.reshape(total.shape)
+
+
+@kernel(pd_op.MeanAllOp, fresh=True)
+def mean_all(x: Array) -> Array:
+    return reduce_mean(x, (), keepdim=False)
+
+
+@kernel(pd_op.AddNOp, fresh=True)
+def add_n(inputs: list[Array]) -> Array:
+    if len({tensor.shape or (1,) for tensor in inputs}) > 1:
+        raise ValueError("the operands must have one shape")
+    return sum(inputs[1:], inputs[0]) if inputs[1:] else inputs[0].copy()
+
+
+@kernel(pd_op.PNormOp, fresh=True)
+def p_norm(x: Array, *, porder: float, axis: int, keepdim: bool, asvector: bool) -> Array:
+    axes, size = reduced_axes(x, () if asvector else (axis,)), np.abs(x)
+    if porder == np.inf:
+        return size.max(axes, keepdims=keepdim, initial=0)
+    if porder == -np.inf:
+        return size.min(axes, keepdims=keepdim)
+    if porder == 0:
+        return (size != 0).sum(axes, keepdims=keepdim)
+    return (size**porder).sum(axes, keepdims=keepdim) ** (1 / porder)
+
+
+@kernel(pd_op.NormOp, fresh=True)
+def norm(x: Array, *, axis: int, epsilon: float) -> tuple[Array, Array]:
+    length = np.sqrt(np.square(x).sum(reduced_axes(x, (axis,)), keepdims=True) + epsilon)
+    return x / length, length
+
+
+@kernel(pd_op.SquaredL2NormOp, fresh=True)
+def squared_l2_norm(x: Array) -> Array:
+    return np.square(x).sum().reshape(1)

@@ -27,7 +27,34 @@ def floating_elementwise(function: np.ufunc, *ops: type[pd_op.UnaryOp]) -> None:
 
 floating_elementwise(np.exp, pd_op.ExpOp)
 floating_elementwise(np.sqrt, pd_op.SqrtOp)
+floating_elementwise(np.expm1, pd_op.Expm1Op)
+floating_elementwise(np.log, pd_op.LogOp)
+floating_elementwise(np.log2, pd_op.Log2Op)
+floating_elementwise(np.log10, pd_op.Log10Op)
+floating_elementwise(np.log1p, pd_op.Log1pOp)
+floating_elementwise(np.reciprocal, pd_op.ReciprocalOp)
+floating_elementwise(np.sin, pd_op.SinOp)
+floating_elementwise(np.cos, pd_op.CosOp)
+floating_elementwise(np.tan, pd_op.TanOp)
+floating_elementwise(np.arcsin, pd_op.AsinOp)
+floating_elementwise(np.arccos, pd_op.AcosOp)
+floating_elementwise(np.arctan, pd_op.AtanOp)
+floating_elementwise(np.sinh, pd_op.SinhOp)
+floating_elementwise(np.cosh, pd_op.CoshOp)
+floating_elementwise(np.arcsinh, pd_op.AsinhOp)
+floating_elementwise(np.arccosh, pd_op.AcoshOp)
+floating_elementwise(np.arctanh, pd_op.AtanhOp)
 elementwise(np.square, pd_op.SquareOp)
+elementwise(np.abs, pd_op.AbsOp, exact=True)
+elementwise(np.sign, pd_op.SignOp, exact=True)
+elementwise(np.floor, pd_op.FloorOp, exact=True)
+elementwise(np.ceil, pd_op.CeilOp, exact=True)
+elementwise(np.trunc, pd_op.TruncOp, exact=True)
+elementwise(np.isnan, pd_op.IsnanOp)
+elementwise(np.isinf, pd_op.IsinfOp)
+elementwise(np.isfinite, pd_op.IsfiniteOp)
+elementwise(np.logical_not, pd_op.LogicalNotOp)
+elementwise(np.invert, pd_op.BitwiseNotOp)
 
 
 @kernel(pd_op.RsqrtOp, fresh=True)
@@ -69,3 +96,33 @@ def power(x: Array, *, y: float) -> Array:
     if x.dtype.kind != "f":
         return np.power(x, int(y)) if y >= 0 else np.power(x.astype(np.float64), int(y))
     return x * x * x if y == 3 else x**y
+
+
+@kernel(pd_op.RoundOp, fresh=True)
+def round_to_even(x: Array, *, decimals: int) -> Array:
+    return np.array(x.round(decimals))  # numpy hands integers back without a copy
+
+
+@kernel(pd_op.IncrementOp, fresh=True)
+def increment(x: Array, *, value: float) -> Array:
+    return x + np.array(value).astype(x.dtype)
+
+
+@kernel(pd_op.LogitOp, fresh=True)
+def logit(x: Array, *, eps: float) -> Array:
+    p = x.clip(eps, 1 - eps) if eps else x
+    return np.log(p / (1 - p))
+
+
+def _special(name: str, op: type[pd_op.UnaryOp]) -> None:
+    @kernel(op, fresh=True)
+    def apply(x: Array) -> Array:
+        from scipy import special  # slow to import, and most programs never need it
+
+        return getattr(special, name)(floating(x))
+
+
+_special("erf", pd_op.ErfOp)
+_special("erfinv", pd_op.ErfinvOp)
+_special("gammaln", pd_op.LgammaOp)
+_special("digamma", pd_op.DigammaOp)

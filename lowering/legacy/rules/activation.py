@@ -2,12 +2,17 @@ from xpir.dialects import pd_op
 from xpir.lowering.legacy.mapping import maps
 from xpir.lowering.legacy.translation import Translation, translates
 
-for op_class in (pd_op.ReluOp, pd_op.SigmoidOp, pd_op.TanhOp, pd_op.SiluOp, pd_op.HardsigmoidOp):
+for op_class in (
+    *(pd_op.ReluOp, pd_op.SiluOp, pd_op.GeluOp, pd_op.EluOp, pd_op.CeluOp, pd_op.SeluOp),
+    *(pd_op.HardsigmoidOp, pd_op.HardtanhOp, pd_op.HardshrinkOp, pd_op.TanhShrinkOp),
+    *(pd_op.SoftplusOp, pd_op.SoftReluOp, pd_op.SoftsignOp, pd_op.LogsigmoidOp, pd_op.StanhOp),
+    *(pd_op.SoftmaxOp, pd_op.LogSoftmaxOp, pd_op.PreluOp, pd_op.MaxoutOp),
+):
     maps(op_class)
 maps(pd_op.LeakyReluOp, negative_slope="alpha")
-maps(pd_op.GeluOp)
-maps(pd_op.SoftmaxOp)
-maps(pd_op.LogSoftmaxOp)
+maps(pd_op.MishOp, threshold="threshold")
+maps(pd_op.SoftshrinkOp, threshold="lambda")
+maps(pd_op.ThresholdedReluOp, value=None)
 
 # Paddle 3 fixes the constants of these three; other values are spelled out.
 RELU6, HARD_SWISH, SWISH = maps(pd_op.Relu6Op), maps(pd_op.HardswishOp), maps(pd_op.SwishOp)

@@ -46,8 +46,14 @@ def elementwise(op_class: type[pd_op.BinaryOp], op: Translation) -> None:
 for op_class in (
     *(pd_op.AddOp, pd_op.SubtractOp, pd_op.MultiplyOp, pd_op.DivideOp, pd_op.FloorDivideOp),
     *(pd_op.RemainderOp, pd_op.MaximumOp, pd_op.MinimumOp, pd_op.ElementwisePowOp),
-    *pd_op.ComparisonOp.__subclasses__(),
+    *(pd_op.FmaxOp, pd_op.FminOp, pd_op.HeavisideOp, pd_op.EqualOp, pd_op.NotEqualOp),
+    *(pd_op.LessThanOp, pd_op.LessEqualOp, pd_op.GreaterThanOp, pd_op.GreaterEqualOp),
 ):
     translates(maps(op_class).legacy_type)(partial(elementwise, op_class))
 
 maps(pd_op.WhereOp)
+for op_class in (*pd_op.LogicalOp.__subclasses__(), *pd_op.BitwiseOp.__subclasses__()):
+    maps(op_class)
+maps(pd_op.Atan2Op, x="X1", y="X2")
+maps(pd_op.LerpOp)
+maps(pd_op.EqualAllOp)

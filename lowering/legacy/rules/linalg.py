@@ -6,6 +6,8 @@ from xpir.lowering.legacy.mapping import maps
 from xpir.lowering.legacy.translation import Translation, translates
 
 maps(pd_op.MatmulOp, transpose_x="trans_x", transpose_y="trans_y")
+maps(pd_op.BmmOp)
+maps(pd_op.EinsumOp, x="Operands", inner_cache=None, xshape=None)
 
 
 @translates("matmul")

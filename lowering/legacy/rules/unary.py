@@ -3,11 +3,18 @@ from xpir.dialects.types import tensor_of
 from xpir.lowering.legacy.mapping import Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
 
-for op_class in (pd_op.ExpOp, pd_op.SqrtOp, pd_op.RsqrtOp, pd_op.SquareOp):
+for op_class in (
+    *pd_op.FloatResultOp.__subclasses__(),
+    *pd_op.PredicateOp.__subclasses__(),
+    *(pd_op.AbsOp, pd_op.SignOp, pd_op.FloorOp, pd_op.CeilOp, pd_op.TruncOp),
+    *(pd_op.SquareOp, pd_op.LogitOp, pd_op.BitwiseNotOp),
+):
     maps(op_class)
 maps(pd_op.CastOp, dtype="out_dtype")
 maps(pd_op.ScaleOp, scale=Scalar("scale", "ScaleTensor", 1.0))
 maps(pd_op.ClipOp, min=Scalar("min", "Min"), max=Scalar("max", "Max"))
+maps(pd_op.IncrementOp, value="step")
+maps(pd_op.RoundOp, decimals=None)
 POW = maps(pd_op.PowOp, y="factor")
 
 
