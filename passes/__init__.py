@@ -2,7 +2,7 @@
 
 from xpir.dialects.families import import_families
 from xpir.passes.auto_cast import AutoCastPass
-from xpir.passes.base import Pass, Pattern, Rewriter, apply_patterns
+from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.canonicalize import CanonicalizePass
 from xpir.passes.cse import CsePass
 from xpir.passes.dce import DcePass
@@ -12,6 +12,7 @@ __all__ = [
     "CanonicalizePass",
     "CsePass",
     "DcePass",
+    "Parameters",
     "Pass",
     "Pattern",
     "Rewriter",

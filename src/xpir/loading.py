@@ -70,7 +70,8 @@ def _without_weights(module: ModuleOp, reason: _NoWeights) -> Program:
 
 
 def _from_legacy(legacy: program_desc.LegacyProgram, name: str, path: Path | None) -> Program:
-    declared = {n: from_paddle_shape(v.shape) for n, v in legacy.stored_variables().items()}
+    stored = legacy.stored_variables()
+    declared = {name: from_paddle_shape(variable.shape) for name, variable in stored.items()}
     arrays, reason = {}, None
     try:
         arrays = _stored_weights(declared, path)

@@ -1,0 +1,38 @@
+"""What must hold for every op, package and generated page."""
+
+import re
+import tomllib
+
+from support import ROOT
+
+from xpir.dialects.base import OPS
+from xpir.interp.registry import KERNELS
+
+BUILT_IN = {name: op for name, op in OPS.items() if op.__module__.startswith("xpir.")}
+
+
+def test_every_op_has_a_kernel():
+    assert [name for name, op in BUILT_IN.items() if op.has_kernel and name not in KERNELS] == []
+
+
+def test_kernels_name_only_keywords_that_they_are_offered():
+    services = {"out", "memo", "wanted", "rng", "op"}
+    for name, kernel in KERNELS.items():
+        attributes = {field.name for field in OPS[name].signature.attributes}
+        assert set(kernel.keywords) <= services | attributes, name
+
+
+def test_every_op_has_a_lit_case():
+    files = [path for path in (ROOT / "tests/lit").rglob("*.*") if path.suffix != ".pyc"]
+    text = "\n".join(path.read_text(errors="replace") for path in files)
+    assert sorted(BUILT_IN.keys() - set(re.findall(r"pd_\w+\.\w+", text))) == []
+
+
+def test_every_package_goes_into_the_wheel():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    found = {
+        ".".join([package, *path.parent.relative_to(ROOT / folder).parts])
+        for package, folder in settings["package-dir"].items()
+        for path in (ROOT / folder).rglob("__init__.py")
+    }
+    assert found == set(settings["packages"])
