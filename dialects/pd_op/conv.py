@@ -1,11 +1,12 @@
 """Convolutions. Filters are [out, in / groups, *window]; transposed, [in, out / groups, ...]."""
 
+import math
 from typing import ClassVar
 
 from xpir.dialects.attributes import I32, I32S, STR
 from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, ints_operand, operand, result
-from xpir.dialects.pd_op.window import PADDING_ALGORITHMS, Window
+from xpir.dialects.fields import attribute, ints_operand, operand, optional, result
+from xpir.dialects.pd_op.window import PADDING_ALGORITHMS, VOLUME_FORMATS, Window, quotient
 from xpir.dialects.rules import join_image, require_rank, same_dtype, same_shape, sizes, split_image
 from xpir.dialects.types import FLOATS, Ints, Shape, Tensor, known
 
@@ -66,6 +67,20 @@ class DepthwiseConv2dOp(ConvOp):
     name = "pd_op.depthwise_conv2d"
 
 
+class VolumeOp(WindowedOp):
+    spatial_rank = 3
+    strides = attribute(I32S, (1, 1, 1))
+    paddings = attribute(I32S, (0, 0, 0))
+    dilations = attribute(I32S, (1, 1, 1))
+    data_format = attribute(STR, "NCDHW", choices=VOLUME_FORMATS)
+
+
+class Conv3dOp(VolumeOp, ConvOp):
+    """Cross-correlation of a volume with a bank of filters."""
+
+    name = "pd_op.conv3d"
+
+
 def transposed_sizes(window: Window, output_padding: Ints, output_size: Ints) -> Shape:
     spread = window.spread()
     require(
@@ -76,13 +91,12 @@ def transposed_sizes(window: Window, output_padding: Ints, output_size: Ints) ->
     return sizes(output_size or (size + pad for size, pad in zip(spread, extra, strict=True)))
 
 
-class ConvTransposeOp(WindowedOp):
+class TransposedOp(WindowedOp):
     x = operand(FLOATS)
     filter = operand(FLOATS)
-    output_size = ints_operand()
     output_padding = attribute(I32S, ())
 
-    def infer(self, x: Tensor, filter: Tensor, output_size: Ints) -> Tensor:
+    def enlarged(self, x: Tensor, filter: Tensor, output_size: Ints) -> Tensor:
         spatial = transposed_sizes(self.window(x, filter), self.output_padding, output_size)
         batch, channels, _ = split_image(x.shape, self.data_format)
         same_shape(
@@ -90,6 +104,13 @@ class ConvTransposeOp(WindowedOp):
         )
         shape = join_image(batch, filter.shape[1] * self.groups, spatial, self.data_format)
         return Tensor(shape, same_dtype(x, filter))
+
+
+class ConvTransposeOp(TransposedOp):
+    output_size = ints_operand()
+
+    def infer(self, x: Tensor, filter: Tensor, output_size: Ints) -> Tensor:
+        return self.enlarged(x, filter, output_size)
 
 
 class Conv2dTransposeOp(ConvTransposeOp):
@@ -103,3 +124,97 @@ class DepthwiseConv2dTransposeOp(ConvTransposeOp):
 
     name = "pd_op.depthwise_conv2d_transpose"
     low_kernels = frozenset()
+
+
+class Conv3dTransposeOp(VolumeOp, TransposedOp):
+    """The transpose of a convolution, which enlarges a volume by its strides."""
+
+    name = "pd_op.conv3d_transpose"
+    output_size = attribute(I32S, ())
+
+    def infer(self, x: Tensor, filter: Tensor) -> Tensor:
+        return self.enlarged(x, filter, self.output_size)
+
+
+class DeformableConvOp(PdOp):
+    """A convolution that moves each tap by `offset`, a (y, x) pair, and weighs it by `mask`."""
+
+    name = "pd_op.deformable_conv"
+    legacy_names = ("deformable_conv", "deformable_conv_v1")
+    low_kernels = frozenset()
+    x = operand(FLOATS)
+    offset = operand(FLOATS)
+    filter = operand(FLOATS)
+    mask = optional(operand(FLOATS))
+    strides = attribute(I32S, (1, 1))
+    paddings = attribute(I32S, (0, 0))
+    dilations = attribute(I32S, (1, 1))
+    deformable_groups = attribute(I32, 1)
+    groups = attribute(I32, 1)
+    im2col_step = attribute(I32, 64)
+    out = result()
+
+    def infer(self, x: Tensor, offset: Tensor, filter: Tensor, mask: Tensor | None) -> Tensor:
+        require_rank(x, 4)
+        require_rank(filter, 4, name="filter")
+        batch, channels = x.shape[:2]
+        quotient(channels, self.deformable_groups, "'deformable_groups' must divide the channels")
+        quotient(filter.shape[0], self.groups, "'groups' must divide the filter's first size")
+        rule = "the input's channels must be the filter's second size times 'groups'"
+        same_shape((channels,), (filter.shape[1] * self.groups,), rule=rule)
+        window = Window.over(
+            x.shape[2:], filter.shape[2:], self.strides, self.paddings, dilations=self.dilations
+        )
+        positions, taps = window.positions(), self.deformable_groups * math.prod(window.size)
+        rule = "'offset' needs two channels, and 'mask' one, for each tap at each position"
+        same_shape(offset.shape, (batch, 2 * taps, *positions), rule=rule)
+        if mask:
+            same_shape(mask.shape, (batch, taps, *positions), rule=rule)
+        return Tensor((batch, filter.shape[0], *positions), same_dtype(x, offset, filter, mask))
+
+
+def column_window(
+    image: Shape, size: Ints, strides: Ints, paddings: Ints, dilations: Ints
+) -> Window:
+    """The window of `unfold` and `fold`, whose paddings are (top, left, bottom, right)."""
+    require(len(paddings) == 4, "'paddings' must be [top, left, bottom, right]")
+    return Window.over(image, size, strides, paddings[::2] + paddings[1::2], dilations=dilations)
+
+
+class ColumnsOp(PdOp):
+    x = operand(FLOATS)
+    kernel_sizes = attribute(I32S)
+    strides = attribute(I32S, (1, 1))
+    paddings = attribute(I32S, (0, 0, 0, 0))
+    dilations = attribute(I32S, (1, 1))
+    out = result()
+
+    def window(self, image: Shape) -> Window:
+        return column_window(image, self.kernel_sizes, self.strides, self.paddings, self.dilations)
+
+
+class UnfoldOp(ColumnsOp):
+    """Copies each window of an image into a column: [batch, channels * window, positions]."""
+
+    name = "pd_op.unfold"
+
+    def infer(self, x: Tensor) -> Tensor:
+        require_rank(x, 4)
+        count = math.prod(self.window(x.shape[2:]).positions())
+        return x.with_shape((x.shape[0], x.shape[1] * math.prod(self.kernel_sizes), count))
+
+
+class FoldOp(ColumnsOp):
+    """Adds columns back into the windows of an image: the transpose of `unfold`."""
+
+    name = "pd_op.fold"
+    low_kernels = frozenset()
+    output_sizes = attribute(I32S)
+
+    def infer(self, x: Tensor) -> Tensor:
+        require_rank(x, 3)
+        count = math.prod(self.window(self.output_sizes).positions())
+        same_shape(x.shape[2:], (count,), rule="'x' must have a column for each position")
+        rule = "the window's area must divide the length of a column"
+        channels = quotient(x.shape[1], math.prod(self.kernel_sizes), rule)
+        return x.with_shape((x.shape[0], channels, *self.output_sizes))

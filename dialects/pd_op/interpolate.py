@@ -78,7 +78,7 @@ class NearestInterpOp(InterpolateOp):
     """Resizes an image or a volume by repeating or dropping pixels."""
 
     name = "pd_op.nearest_interp"
-    legacy_names = ("nearest_interp_v2",)
+    legacy_names = ("nearest_interp_v2", "nearest_interp")
     spatial_rank = (2, 3)
     interp_method = attribute(STR, "nearest", choices=("nearest",))
 
@@ -87,5 +87,31 @@ class BilinearInterpOp(InterpolateOp):
     """Resizes an image by linear interpolation along each axis."""
 
     name = "pd_op.bilinear_interp"
-    legacy_names = ("bilinear_interp_v2",)
+    legacy_names = ("bilinear_interp_v2", "bilinear_interp")
     interp_method = attribute(STR, "bilinear", choices=("bilinear",))
+
+
+class LinearInterpOp(InterpolateOp):
+    """Resizes a line by linear interpolation."""
+
+    name = "pd_op.linear_interp"
+    legacy_names = ("linear_interp_v2", "linear_interp")
+    spatial_rank = (1,)
+    interp_method = attribute(STR, "linear", choices=("linear",))
+
+
+class TrilinearInterpOp(InterpolateOp):
+    """Resizes a volume by linear interpolation along each axis."""
+
+    name = "pd_op.trilinear_interp"
+    legacy_names = ("trilinear_interp_v2", "trilinear_interp")
+    spatial_rank = (3,)
+    interp_method = attribute(STR, "trilinear", choices=("trilinear",))
+
+
+class BicubicInterpOp(InterpolateOp):
+    """Resizes an image by cubic convolution along each axis."""
+
+    name = "pd_op.bicubic_interp"
+    legacy_names = ("bicubic_interp_v2", "bicubic_interp")
+    interp_method = attribute(STR, "bicubic", choices=("bicubic",))

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from xpir.dialects.attributes import BOOL, F32, F64, I32, STR
 from xpir.dialects.base import PdOp, require
 from xpir.dialects.fields import Operand, attribute, operand, optional, result
-from xpir.dialects.rules import axis_of, same_shape, split_image
+from xpir.dialects.rules import axis_of, require_rank, same_dtype, same_shape, split_image
 from xpir.dialects.types import DYNAMIC, FLOATS, Tensor, known, widened
 
 NORM_FORMATS = ("NCHW", "NHWC", "NCDHW", "NDHWC", "NCL", "NLC", "NC", "AnyLayout")
@@ -67,6 +67,12 @@ class BatchNormOp(PdOp):
         return super().overwrites() if self.uses_batch_statistics else []
 
 
+class SyncBatchNormOp(BatchNormOp):
+    """Batch norm whose statistics are those of the whole batch, over all devices."""
+
+    name = "pd_op.sync_batch_norm"
+
+
 class LayerNormOp(PdOp):
     """Normalises over the axes from `begin_norm_axis` on."""
 
@@ -111,3 +117,64 @@ class GroupNormOp(PdOp):
         require_parameters(x, channels, *affine)
         statistic = Tensor((batch, self.groups), widened(x.dtype))
         return x, statistic, statistic
+
+
+class InstanceNormOp(PdOp):
+    """Normalises each channel of each sample. `saved_variance` is the inverse deviation."""
+
+    name = "pd_op.instance_norm"
+    x = operand(FLOATS)
+    scale = optional(operand(FLOATS))
+    bias = optional(operand(FLOATS))
+    epsilon = attribute(F32, 1e-5)
+    y = result()
+    saved_mean = result()
+    saved_variance = result()
+
+    def infer(self, x: Tensor, *affine: Tensor | None) -> tuple[Tensor, ...]:
+        require(2 <= x.rank <= 5, "'x' must have rank 2 to 5")
+        require_parameters(x, x.shape[1], *affine)
+        statistic = Tensor((x.shape[0] * x.shape[1],), widened(x.dtype))
+        return x, statistic, statistic
+
+
+class AffineChannelOp(PdOp):
+    """Scales and shifts each channel: a batch norm that was frozen."""
+
+    name = "pd_op.affine_channel"
+    low_kernels = frozenset()
+    x = operand(FLOATS)
+    scale = operand(FLOATS)
+    bias = operand(FLOATS)
+    data_layout = attribute(STR, "AnyLayout", choices=("NCHW", "NHWC", "AnyLayout"))
+    out = result()
+
+    def infer(self, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
+        require(x.rank >= 2, "'x' must have rank 2 or more")
+        require_parameters(x, split_image(x.shape, self.channel_format)[1], scale, bias)
+        return x.with_dtype(same_dtype(x, scale, bias))
+
+    @property
+    def channel_format(self) -> str:
+        """Unlike Paddle's other ops, this one takes "AnyLayout" for channels-last."""
+        return "NCHW" if self.data_layout == "NCHW" else "NHWC"
+
+
+class LrnOp(PdOp):
+    """`x / mid_out ** beta`, where `mid_out` is `k + alpha * sum(x ** 2)` over `n` channels."""
+
+    name = "pd_op.lrn"
+    low_kernels = frozenset()
+    x = operand(FLOATS)
+    n = attribute(I32, 5)
+    k = attribute(F32, 2.0)
+    alpha = attribute(F32, 1e-4)
+    beta = attribute(F32, 0.75)
+    data_format = attribute(STR, "AnyLayout", choices=("NCHW", "NHWC", "AnyLayout"))
+    out = result()
+    mid_out = result()
+
+    def infer(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        require_rank(x, 4)
+        require(self.n > 0 and self.n % 2, "'n' must be positive and odd")
+        return x, x

@@ -6,6 +6,7 @@ from xpir.dialects.base import require
 from xpir.dialects.types import Ints, Shape, known
 
 PADDING_ALGORITHMS = ("EXPLICIT", "SAME", "VALID")
+VOLUME_FORMATS = ("NCDHW", "NDHWC", "NCHW", "NHWC", "AnyLayout")
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,12 @@ class Window:
 
     def _axes(self) -> "zip[tuple[int, tuple[int, int], int, int]]":
         return zip(self.image, self.padding, self.extent, self.strides, strict=True)
+
+
+def quotient(size: int, divisor: int, rule: str) -> int:
+    """A size split into equal parts."""
+    require(divisor > 0 and (not known(size) or size % divisor == 0), rule)
+    return size // divisor
 
 
 def _truncated_quotient(room: int, stride: int) -> int:

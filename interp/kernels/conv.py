@@ -6,11 +6,12 @@ from functools import lru_cache
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.pd_op.conv import transposed_sizes
+from xpir.dialects.pd_op.conv import column_window, transposed_sizes
 from xpir.dialects.pd_op.window import Window
 from xpir.dialects.types import Array, Ints, Shape
 from xpir.interp.layout import from_channels_last, padded, strided_view, to_channels_last
 from xpir.interp.registry import Remember, kernel, no_memo
+from xpir.interp.sampling import sample_linear
 
 _PATCH_ELEMENTS = 1 << 17
 """Patches are copied out in pieces of about this size, which stay in the cache."""
@@ -37,7 +38,7 @@ def patches(image: Array, window: Window, positions: Shape) -> Array:
     )
 
 
-@kernel(pd_op.Conv2dOp, pd_op.DepthwiseConv2dOp, fresh=True)
+@kernel(pd_op.Conv2dOp, pd_op.DepthwiseConv2dOp, pd_op.Conv3dOp, fresh=True)
 def conv(
     x: Array,
     filter: Array,
@@ -162,7 +163,89 @@ def conv_transpose(
         weights = np.ascontiguousarray(filter[..., *tap]).reshape(groups, per_group, width)
         target = targets[..., *tap, :]
         target += (rows @ weights).swapaxes(0, 1).reshape(target.shape)
+    return _inside(canvas, sizes, window, data_format)
+
+
+def _inside(canvas: Array, sizes: Shape, window: Window, data_format: str) -> Array:
+    """A channels-last canvas without its border."""
     inside = (
         slice(pads[0], pads[0] + size) for size, pads in zip(sizes, window.padding, strict=True)
     )
     return from_channels_last(np.ascontiguousarray(canvas[:, *inside]), data_format)
+
+
+@kernel(pd_op.Conv3dTransposeOp, fresh=True)
+def conv3d_transpose(x: Array, filter: Array, *, op: pd_op.Conv3dTransposeOp) -> Array:
+    return conv_transpose(x, filter, **op.attribute_values())
+
+
+@kernel(pd_op.DeformableConvOp, fresh=True)
+def deformable_conv(
+    x: Array,
+    offset: Array,
+    filter: Array,
+    mask: Array | None,
+    *,
+    strides: Ints,
+    paddings: Ints,
+    dilations: Ints,
+    deformable_groups: int,
+    groups: int,
+    memo: Remember = no_memo,
+) -> Array:
+    window, positions = geometry(
+        x.shape[2:], filter.shape[2:], strides, paddings, "EXPLICIT", dilations
+    )
+    batch, channels = x.shape[:2]
+    fields, width = batch * deformable_groups, channels // deformable_groups
+    if offset.shape[2:] != positions:
+        raise ValueError("the offsets do not match the positions of the window")
+
+    def by_position(array: Array) -> Array:
+        return array.reshape(fields, *window.size, *positions).transpose(0, 3, 4, 1, 2)
+
+    places = np.indices((*positions, *window.size), x.dtype, sparse=True)
+    points = [
+        places[axis] * strides[axis]
+        + places[2 + axis] * dilations[axis]
+        - window.padding[axis][0]
+        + by_position(offset[:, axis::2])
+        for axis in (0, 1)
+    ]
+    taps = sample_linear(to_channels_last(x.reshape(fields, width, *window.image), "NCHW"), points)
+    if mask is not None:
+        taps *= by_position(mask)[..., None]
+    taps = np.moveaxis(taps.reshape(batch, deformable_groups, *taps.shape[1:]), 1, -2)
+    taps = taps.reshape(batch, *positions, *window.size, channels)
+    return from_channels_last(_dense(taps, memo(_as_matrices, filter, groups)), "NCHW")
+
+
+@kernel(pd_op.UnfoldOp, exact=True, fresh=True)
+def unfold(
+    x: Array, *, kernel_sizes: Ints, strides: Ints, paddings: Ints, dilations: Ints
+) -> Array:
+    window = column_window(x.shape[2:], kernel_sizes, strides, paddings, dilations)
+    positions = window.positions()
+    image = padded(to_channels_last(x, "NCHW"), window.padding)
+    columns = patches(image, window, positions).transpose(0, 5, 3, 4, 1, 2).copy()
+    return columns.reshape(len(x), x.shape[1] * math.prod(kernel_sizes), math.prod(positions))
+
+
+@kernel(pd_op.FoldOp, fresh=True)
+def fold(
+    x: Array,
+    *,
+    output_sizes: Ints,
+    kernel_sizes: Ints,
+    strides: Ints,
+    paddings: Ints,
+    dilations: Ints,
+) -> Array:
+    window = column_window(output_sizes, kernel_sizes, strides, paddings, dilations)
+    positions, channels = window.positions(), x.shape[1] // math.prod(kernel_sizes)
+    columns = x.reshape(len(x), channels, *kernel_sizes, *positions).transpose(0, 4, 5, 2, 3, 1)
+    canvas = padded(np.zeros((len(x), *output_sizes, channels), x.dtype), window.padding)
+    targets = patches(canvas, window, positions)
+    for tap in np.ndindex(kernel_sizes):
+        targets[..., *tap, :] += columns[..., *tap, :]
+    return _inside(canvas, output_sizes, window, "NCHW")

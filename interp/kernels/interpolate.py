@@ -32,9 +32,27 @@ def _linear(
     return [(low, 1 - weight), (np.minimum(low + 1, size - 1), weight)]
 
 
+def _cubic(size: int, positions: Array, ratio: Array, align_corners: bool, align_mode: int) -> Taps:
+    source = ratio * positions if align_corners else ratio * (positions + 0.5) - 0.5
+    places = [np.floor(source) + step for step in (-1, 0, 1, 2)]
+    return [
+        (np.clip(place, 0, size - 1).astype(np.intp), _keys_weight(abs(source - place)))
+        for place in places
+    ]
+
+
+def _keys_weight(distance: Array, a: float = -0.75) -> Array:
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
+    return np.where(distance <= 1, near, far)
+
+
 _METHODS: dict[str, Callable[[int, Array, Array, bool, int], Taps]] = {
     "nearest": _nearest,
+    "linear": _linear,
     "bilinear": _linear,
+    "trilinear": _linear,
+    "bicubic": _cubic,
 }
 
 
@@ -94,4 +112,10 @@ def interpolate(
 
 
 kernel(pd_op.NearestInterpOp, exact=True, fresh=True)(interpolate)
-kernel(pd_op.BilinearInterpOp, fresh=True)(interpolate)
+kernel(
+    pd_op.LinearInterpOp,
+    pd_op.BilinearInterpOp,
+    pd_op.TrilinearInterpOp,
+    pd_op.BicubicInterpOp,
+    fresh=True,
+)(interpolate)

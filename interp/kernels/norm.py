@@ -5,7 +5,7 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.rules import axis_of, channels_last
 from xpir.dialects.types import Array, Ints
-from xpir.interp.layout import per_channel
+from xpir.interp.layout import from_channels_last, per_channel, to_channels_last
 from xpir.interp.registry import Remember, kernel, no_memo
 
 _NO_RESERVE = np.empty(0, np.uint8)
@@ -28,7 +28,7 @@ def moments(x: Array, axes: Ints) -> tuple[Array, Array, Array]:
     return mean, np.square(centred).sum(axes, keepdims=True) / count, centred
 
 
-@kernel(pd_op.BatchNormOp, fresh=True)
+@kernel(pd_op.BatchNormOp, pd_op.SyncBatchNormOp, fresh=True)
 def batch_norm(
     x: Array,
     mean: Array,
@@ -97,3 +97,42 @@ def group_norm(
         result += per_channel(bias, result, "NCHW")
     result = np.moveaxis(result, 1, -1) if channels_last(data_format) else result
     return result, mean[..., 0], variance[..., 0]
+
+
+@kernel(pd_op.InstanceNormOp, fresh=True)
+def instance_norm(
+    x: Array, scale: Array | None, bias: Array | None, *, epsilon: float
+) -> tuple[Array, Array, Array]:
+    mean, variance, result = moments(x, tuple(range(2, x.ndim)))
+    inverse = 1 / np.sqrt(variance + epsilon)
+    result *= inverse
+    if scale is not None:
+        result *= per_channel(scale, result, "NCHW")
+    if bias is not None:
+        result += per_channel(bias, result, "NCHW")
+    return result, mean.ravel(), inverse.ravel()
+
+
+@kernel(pd_op.AffineChannelOp, fresh=True)
+def affine_channel(x: Array, scale: Array, bias: Array, *, op: pd_op.AffineChannelOp) -> Array:
+    result = x * per_channel(scale, x, op.channel_format)
+    result += per_channel(bias, x, op.channel_format)
+    return result
+
+
+def neighbour_sums(x: Array, n: int, data_format: str) -> Array:
+    """The sum over the `n` channels around each one."""
+    image = to_channels_last(x, data_format)
+    sums = image.copy("K")
+    for distance in range(1, n // 2 + 1):
+        sums[..., distance:] += image[..., :-distance]
+        sums[..., :-distance] += image[..., distance:]
+    return from_channels_last(sums, data_format)
+
+
+@kernel(pd_op.LrnOp, fresh=True)
+def lrn(
+    x: Array, *, n: int, k: float, alpha: float, beta: float, data_format: str
+) -> tuple[Array, Array]:
+    mid = k + alpha * neighbour_sums(np.square(x), n, data_format)
+    return x * mid**-beta, mid

@@ -95,3 +95,66 @@ def _sliding(
     if not maximum:
         result /= window_areas(window, positions, exclusive).astype(result.dtype)
     return result
+
+
+@kernel(pd_op.Pool3dOp, fresh=True)
+def pool3d(x: Array, *, op: pd_op.Pool3dOp) -> Array:
+    return pool(x, **op.attribute_values())
+
+
+def window_bounds(window: Window, ceil_mode: bool) -> list[list[tuple[int, int]]]:
+    """For each axis, where each position of the window starts and ends within the image."""
+    return [
+        [
+            (max(start, 0), min(start + size, length))
+            for start in range(-pad, count * stride - pad, stride)
+        ]
+        for (pad, _), count, stride, size, length in zip(
+            window.padding,
+            window.positions(ceil_mode),
+            window.strides,
+            window.size,
+            window.image,
+            strict=True,
+        )
+    ]
+
+
+@kernel(pd_op.MaxPool2dWithIndexOp, pd_op.MaxPool3dWithIndexOp, exact=True, fresh=True)
+def max_pool_with_index(
+    x: Array,
+    *,
+    kernel_size: Ints,
+    strides: Ints,
+    paddings: Ints,
+    ceil_mode: bool,
+    global_pooling: bool,
+    adaptive: bool,
+) -> tuple[Array, Array]:
+    image = x.shape[2:]
+    if global_pooling:
+        bounds = [[(0, size)] for size in image]
+    elif adaptive:
+        bounds = list(map(adaptive_bounds, image, kernel_size))
+    else:
+        bounds = window_bounds(Window.over(image, kernel_size, strides, paddings), ceil_mode)
+    places = np.broadcast_to(np.arange(math.prod(image), dtype=np.int32).reshape(image), x.shape)
+    for axis in reversed(range(2, x.ndim)):  # so that ties go to the first in row-major order
+        x, places = _first_maxima(x, places, axis, bounds[axis - 2])
+    return x, places
+
+
+def _first_maxima(
+    x: Array, places: Array, axis: int, bounds: list[tuple[int, int]]
+) -> tuple[Array, Array]:
+    starts, ends = np.array(bounds).T
+    best, where = x.take(starts, axis, mode="clip"), places.take(starts, axis, mode="clip")
+    for tap in range(1, (ends - starts).max()):
+        indices = np.minimum(starts + tap, ends - 1)
+        better = (rival := x.take(indices, axis)) > best
+        best = np.where(better, rival, best)
+        where = np.where(better, places.take(indices, axis), where)
+    if (outside := ends <= starts).any():
+        lead = (slice(None),) * axis
+        best[*lead, outside], where[*lead, outside] = np.finfo(x.dtype).min, -1
+    return best, where

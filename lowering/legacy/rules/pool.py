@@ -1,4 +1,7 @@
 from xpir.dialects import pd_op
 from xpir.lowering.legacy.mapping import maps
 
-maps(pd_op.Pool2dOp, kernel_size="ksize")
+for op_class in (pd_op.Pool2dOp, pd_op.Pool3dOp):
+    maps(op_class, kernel_size="ksize")
+for op_class in (pd_op.MaxPool2dWithIndexOp, pd_op.MaxPool3dWithIndexOp):
+    maps(op_class, kernel_size="ksize", ceil_mode=None)

@@ -1,0 +1,66 @@
+"""Arithmetic on boxes, whose last axis is (x1, y1, x2, y2).
+
+`pixel` is 1 where corners number pixels, so that a box includes its far edge, and otherwise 0.
+"""
+
+import itertools
+
+import numpy as np
+
+from xpir.dialects.types import Array
+
+
+def image_slices(counts: Array | None, total: int) -> list[slice]:
+    """The rows that belong to each image. Without counts there is one image."""
+    if counts is None:
+        return [slice(0, total)]
+    if counts.sum() != total or (counts < 0).any():
+        raise ValueError(f"the counts {counts.tolist()} do not add up to the {total} boxes")
+    return [slice(*ends) for ends in itertools.pairwise([0, *counts.cumsum().tolist()])]
+
+
+def sides(boxes: Array, pixel: int) -> Array:
+    """Widths and heights."""
+    return boxes[..., 2:] - boxes[..., :2] + pixel
+
+
+def corners(centres: Array, sides: Array, pixel: int = 0) -> Array:
+    return np.concatenate([centres - sides / 2, centres + sides / 2 - pixel], -1)
+
+
+def areas(boxes: Array, pixel: int) -> Array:
+    """Zero for a box that is inside out."""
+    width, height = boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1]
+    return np.where((width < 0) | (height < 0), 0, (width + pixel) * (height + pixel))
+
+
+def overlaps(a: Array, b: Array, pixel: int) -> Array:
+    """The intersection over the union of each box of `a` with each of `b`."""
+    (a0, a1, a2, a3), (b0, b1, b2, b3) = a.T[..., None], b.T
+    width = np.minimum(a2, b2) - np.maximum(a0, b0) + pixel
+    height = np.minimum(a3, b3) - np.maximum(a1, b1) + pixel
+    shared = width * height
+    apart = (b0 > a2) | (b2 < a0) | (b1 > a3) | (b3 < a1)
+    return np.where(apart, 0, shared / (areas(a, pixel)[:, None] + areas(b, pixel) - shared))
+
+
+def best_first(scores: Array, limit: int = -1) -> Array:
+    """The indices of the `limit` highest scores, or of all. Ties keep their order."""
+    return np.argsort(-scores, kind="stable")[: limit if limit >= 0 else None]
+
+
+def suppress(boxes: Array, threshold: float, pixel: int, eta: float = 1.0) -> Array:
+    """Goes through the boxes in order, and keeps each that no kept one overlaps by too much.
+
+    While the threshold is above a half, each kept box multiplies it by `eta`.
+    """
+    kept, limit = list[int](), np.float32(threshold)
+    rivals, worst = np.arange(len(boxes)), np.zeros(len(boxes), boxes.dtype)
+    while rivals.size:
+        kept.append(rivals[0])
+        if eta < 1 and limit > 0.5:
+            limit *= np.float32(eta)
+        worst = np.maximum(worst[1:], overlaps(boxes[:1], boxes[1:], pixel)[0])
+        left = worst <= limit
+        boxes, rivals, worst = boxes[1:][left], rivals[1:][left], worst[left]
+    return np.array(kept, np.intp)

@@ -1,0 +1,207 @@
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from xpir.dialects import pd_op
+from xpir.dialects.types import Array, Ints
+from xpir.interp.boxes import image_slices
+from xpir.interp.layout import from_channels_last, to_channels_last
+from xpir.interp.registry import kernel
+from xpir.interp.sampling import sample_linear, sample_nearest
+
+
+@kernel(pd_op.PixelShuffleOp, exact=True)
+def pixel_shuffle(x: Array, *, upscale_factor: int, data_format: str) -> Array:
+    image, n = to_channels_last(x, data_format), upscale_factor
+    batch, height, width, channels = image.shape
+    blocks = image.reshape(batch, height, width, channels // n**2, n, n).transpose(0, 1, 4, 2, 5, 3)
+    result = blocks.reshape(batch, height * n, width * n, channels // n**2)
+    return from_channels_last(result, data_format)
+
+
+@kernel(pd_op.PixelUnshuffleOp, exact=True)
+def pixel_unshuffle(x: Array, *, downscale_factor: int, data_format: str) -> Array:
+    image, n = to_channels_last(x, data_format), downscale_factor
+    batch, height, width, channels = image.shape
+    blocks = image.reshape(batch, height // n, n, width // n, n, channels)
+    result = blocks.transpose(0, 1, 3, 5, 2, 4).reshape(
+        batch, height // n, width // n, channels * n**2
+    )
+    return from_channels_last(result, data_format)
+
+
+@kernel(pd_op.ChannelShuffleOp, exact=True, fresh=True)
+def channel_shuffle(x: Array, *, groups: int, data_format: str) -> Array:
+    image = to_channels_last(x, data_format)
+    order = np.arange(image.shape[-1]).reshape(groups, image.shape[-1] // groups).T.ravel()
+    return from_channels_last(image.take(order, -1), data_format)
+
+
+@kernel(pd_op.ShuffleChannelOp, exact=True, fresh=True)
+def shuffle_channel(x: Array, *, group: int) -> Array:
+    return channel_shuffle(x, groups=group, data_format="NCHW")
+
+
+@kernel(pd_op.TemporalShiftOp, exact=True, fresh=True)
+def temporal_shift(x: Array, *, seg_num: int, shift_ratio: float, data_format: str) -> Array:
+    frames = to_channels_last(x, data_format)
+    clips = frames.reshape(len(x) // seg_num, seg_num, *frames.shape[1:])
+    share = np.float32(frames.shape[-1]) * np.float32(shift_ratio)
+    delayed, moved = int(share), int(2 * share)
+    result = np.zeros(clips.shape, x.dtype)
+    result[:, 1:, ..., :delayed] = clips[:, :-1, ..., :delayed]
+    result[:, :-1, ..., delayed:moved] = clips[:, 1:, ..., delayed:moved]
+    result[..., moved:] = clips[..., moved:]
+    return from_channels_last(result.reshape(frames.shape), data_format)
+
+
+def _in_pixels(point: Array, size: int, padding_mode: str, align_corners: bool) -> Array:
+    """A coordinate in [-1, 1] as one in pixels, brought inside unless the padding is zeros."""
+    start, span = (0, size - 1) if align_corners else (-0.5, size)
+    distance = (point + 1) * (span / 2)
+    if padding_mode == "reflection" and span:
+        distance = abs(distance) % (2 * span)
+        distance = np.minimum(distance, 2 * span - distance)
+    return distance + start if padding_mode == "zeros" else np.clip(distance + start, 0, size - 1)
+
+
+@kernel(pd_op.GridSampleOp, fresh=True)
+def grid_sample(
+    x: Array, grid: Array, *, mode: str, padding_mode: str, align_corners: bool
+) -> Array:
+    if (len(grid), grid.shape[-1]) != (len(x), x.ndim - 2):
+        raise ValueError("the grid does not match the images")
+    points = [
+        _in_pixels(grid[..., -axis], size, padding_mode, align_corners)
+        for axis, size in enumerate(x.shape[2:], 1)
+    ]
+    sample = sample_nearest if mode == "nearest" else sample_linear
+    return from_channels_last(sample(to_channels_last(x, "NCHW"), points), "NCHW")
+
+
+@kernel(pd_op.AffineGridOp, fresh=True)
+def affine_grid(theta: Array, output_shape: Ints, *, align_corners: bool) -> Array:
+    sizes = output_shape[2:]
+    lines = [np.linspace(-1, 1, n) * (1 if align_corners else (n - 1) / n) for n in sizes]
+    points = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(sizes)], -1)
+    mapped = points.reshape(-1, len(sizes) + 1).astype(theta.dtype) @ theta.swapaxes(1, 2)
+    return mapped.reshape(len(theta), *sizes, len(sizes))
+
+
+def regions(x: Array, boxes: Array, boxes_num: Array | None) -> Iterator[tuple[Array, Array]]:
+    """Each box, with the image that it lies in."""
+    if len(x) != (1 if boxes_num is None else boxes_num.size):
+        raise ValueError("'boxes_num' must have a count for each image")
+    for image, rows in zip(x, image_slices(boxes_num, len(boxes)), strict=True):
+        for box in boxes[rows]:
+            yield image, box
+
+
+def bin_weights(
+    start: float, length: float, bins: int, sampling_ratio: int, size: int
+) -> tuple[slice, Array]:
+    """Along one axis, the pixels that a box samples, and the weight of each in each bin."""
+    samples = sampling_ratio if sampling_ratio > 0 else max(math.ceil(length / bins), 0)
+    dtype = np.result_type(start)
+    steps = (
+        np.arange(bins, dtype=dtype)[:, None] + (np.arange(samples, dtype=dtype) + 0.5) / samples
+    )
+    points = start + length / bins * steps
+    counted, points = (points >= -1) & (points <= size), np.clip(points, 0, size - 1)
+    first, last = int(points.min(initial=size - 1)), math.ceil(points.max(initial=0))
+    nearness = np.maximum(1 - abs(points[..., None] - np.arange(first, last + 1, dtype=dtype)), 0)
+    return slice(first, last + 1), (nearness * counted[..., None]).sum(1) / max(samples, 1)
+
+
+@kernel(pd_op.RoiAlignOp, fresh=True)
+def roi_align(
+    x: Array,
+    boxes: Array,
+    boxes_num: Array | None,
+    *,
+    pooled_height: int,
+    pooled_width: int,
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+) -> Array:
+    """A mean of bilinear samples is separable: a matrix for the rows, and one for the columns."""
+    _, channels, height, width = x.shape
+    result = np.empty((len(boxes), pooled_height, pooled_width, channels), x.dtype)
+    images = np.ascontiguousarray(to_channels_last(x, "NCHW"))
+    scaled = boxes * spatial_scale - (0.5 if aligned else 0)
+    for pooled, (image, box) in zip(result, regions(images, scaled, boxes_num), strict=True):
+        across, down = box[2:] - box[:2] if aligned else np.maximum(box[2:] - box[:2], 1)
+        rows, by_row = bin_weights(box[1], down, pooled_height, sampling_ratio, height)
+        columns, by_column = bin_weights(box[0], across, pooled_width, sampling_ratio, width)
+        pooled[:] = np.tensordot(by_row, by_column @ image[rows, columns], 1)
+    return from_channels_last(result, "NCHW")
+
+
+def _round_away(x: Array) -> Array:
+    return np.copysign(np.floor(abs(x) + 0.5), x)
+
+
+def _bins(edges: Array, size: int, origin: float = 0) -> list[slice]:
+    """The whole pixels that lie between each edge and the next, within the image."""
+    starts, ends = (
+        np.clip(bound + origin, 0, size).astype(int).tolist()
+        for bound in (np.floor(edges[:-1]), np.ceil(edges[1:]))
+    )
+    return list(map(slice, starts, ends))
+
+
+def _edges(length: float, bins: int) -> Array:
+    return np.arange(bins + 1, dtype=np.result_type(length)) * (length / bins)
+
+
+@kernel(pd_op.RoiPoolOp, exact=True, fresh=True)
+def roi_pool(
+    x: Array,
+    boxes: Array,
+    boxes_num: Array | None,
+    *,
+    pooled_height: int,
+    pooled_width: int,
+    spatial_scale: float,
+) -> tuple[Array, Array]:
+    _, channels, height, width = x.shape
+    shape = (len(boxes), channels, pooled_height, pooled_width)
+    result, places = np.zeros(shape, x.dtype), np.full(shape, -1, np.int64)
+    numbering = np.arange(height * width).reshape(height, width)
+    for index, (image, box) in enumerate(regions(x, _round_away(boxes * spatial_scale), boxes_num)):
+        across, down = np.maximum(box[2:] - box[:2] + 1, 1).astype(np.float32)
+        rows = _bins(_edges(down, pooled_height), height, box[1])
+        columns = _bins(_edges(across, pooled_width), width, box[0])
+        for i, j in np.ndindex(pooled_height, pooled_width):
+            if (numbers := numbering[rows[i], columns[j]].ravel()).size:
+                pixels = image[:, rows[i], columns[j]].reshape(channels, numbers.size)
+                result[index, :, i, j] = pixels.max(1)
+                places[index, :, i, j] = numbers[pixels.argmax(1)]
+    return result, places
+
+
+@kernel(pd_op.PsroiPoolOp, fresh=True)
+def psroi_pool(
+    x: Array,
+    boxes: Array,
+    boxes_num: Array | None,
+    *,
+    pooled_height: int,
+    pooled_width: int,
+    spatial_scale: float,
+    output_channels: int,
+) -> Array:
+    batch, _, height, width = x.shape
+    x = x.reshape(batch, output_channels, pooled_height, pooled_width, height, width)
+    result = np.zeros((len(boxes), *x.shape[1:4]), x.dtype)
+    scaled = (_round_away(boxes) + np.array([0, 0, 1, 1], x.dtype)) * spatial_scale
+    for pooled, (image, box) in zip(result, regions(x, scaled, boxes_num), strict=True):
+        across, down = np.maximum(box[2:] - box[:2], 0.1)
+        rows = _bins(_edges(down, pooled_height) + box[1], height)
+        columns = _bins(_edges(across, pooled_width) + box[0], width)
+        for i, j in np.ndindex(pooled_height, pooled_width):
+            if (pixels := image[:, i, j, rows[i], columns[j]]).size:
+                pooled[:, i, j] = pixels.mean((1, 2))
+    return result
