@@ -6,11 +6,15 @@ from xdsl.ir import Dialect
 
 from xpir.dialects import builtin, pd_kernel, pd_op
 from xpir.dialects.base import OPS
-from xpir.dialects.types import VecType
+from xpir.dialects.types import ForeignType, TensorArrayType, VecType
 
 __all__ = ["builtin", "pd_kernel", "pd_op"]
 
-_ATTRIBUTES = {"pd_builtin": [VecType], "pd_kernel": [pd_kernel.KeyAttr]}
+_ATTRIBUTES = {
+    "pd_builtin": [VecType],
+    "pd_op": [TensorArrayType, ForeignType],
+    "pd_kernel": [pd_kernel.KeyAttr],
+}
 
 
 def all_dialects() -> list[Dialect]:

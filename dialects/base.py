@@ -26,6 +26,7 @@ from xpir.dialects.types import (
     DType,
     InvalidOp,
     Tensor,
+    TensorArray,
     Type,
     compatible,
     known,
@@ -237,6 +238,9 @@ class PdOp(IRDLOperation):
                     got = field.kind.spell(value)
                     raise InvalidOp(f"'{field.ir_name}' must be one of {choices}, not {got}")
             inferred = self.infer(*map(_view, self.signature.operands, self.arguments()))
+        except UnknownRank as error:
+            # Mostly caught, and `describe` may count the ops of the whole block.
+            raise UnknownRank(f"{self.name}: {error}") from None
         except InvalidOp as error:
             raise type(error)(self._quote_operands(str(error))) from None
         return inferred if isinstance(inferred, tuple) else (inferred,)
@@ -346,10 +350,12 @@ def _view(field: Operand[Any], argument: Any) -> Any:
     if field.form is Form.VARIADIC:
         return [type_of(value) for value in argument]
     type = type_of(argument)
-    if field.form is Form.VECTOR:
+    if field.form is Form.ARRAY:
+        require(isinstance(type, TensorArray), f"'{field.name}' must be a tensor array")
+    elif field.form is Form.VECTOR:
         if not isinstance(type, list):
             raise InvalidOp(f"'{field.name}' must be a vector of tensors")
-    elif not (isinstance(type, Tensor) or (type is not None and field.form is Form.INTS)):
+    elif not (isinstance(type, Tensor) or (isinstance(type, list) and field.form is Form.INTS)):
         raise InvalidOp(f"'{field.name}' must be a tensor")
     if any(tensor.dtype not in field.dtypes for tensor in tensors_in(type)):
         allowed = ", ".join(name for dtype, name in SPELLING.items() if dtype in field.dtypes)

@@ -26,6 +26,8 @@ class Form(Enum):
     TENSOR = auto()
     VECTOR = auto()
     """A `!pd_builtin.vec`, given as a list."""
+    ARRAY = auto()
+    """A `!pd_op.array`. A kernel is given a tuple, with `None` where nothing was written."""
     INTS = auto()
     """A tensor, or a vector of one-element tensors, given as a tuple of integers."""
     SCALAR = auto()
@@ -109,6 +111,10 @@ def operand(dtypes: Collection[DType] = ANY, **casting: bool) -> Operand[SSAValu
 
 def vector_operand(dtypes: Collection[DType] = ANY, **casting: bool) -> Operand[SSAValue]:
     return Operand(Form.VECTOR, dtypes, **casting)
+
+
+def array_operand() -> Operand[SSAValue]:
+    return Operand(Form.ARRAY)
 
 
 def ints_operand() -> Operand[SSAValue]:

@@ -1,23 +1,27 @@
 """Questions about a whole program: its inputs, outputs and parameters, and whether it is valid."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.origin import describe
+from xpir.dialects.origin import Origin, describe
 from xpir.dialects.types import (
     FLOATS,
     InvalidOp,
     Tensor,
+    TensorArray,
     compatible,
     tensor_of,
     tensors_in,
     type_of,
 )
+from xpir.errors import XpirError
 
 STOP_GRADIENT = "stop_gradient"
 """A unit attribute on an op through whose results no gradient flows."""
@@ -53,6 +57,44 @@ def parameter_types(module: ModuleOp) -> dict[str, Tensor]:
     return {op.parameter_name: tensor_of(op.out) for op in parameter_ops(module)}
 
 
+def unsupported_ops(root: Operation | Block) -> dict[str, list[pd_op.OpaqueOp]]:
+    """The opaque ops, by the names that xpir does not support.
+
+    Those that are opaque only because of their operands are left out, if there are others.
+    """
+    opaque = [op for op in root.walk() if isinstance(op, pd_op.OpaqueOp)]
+    found: dict[str, list[pd_op.OpaqueOp]] = {}
+    for op in opaque:
+        for name in [op.op_name] * (op.cause != "operands") + list(op.holds):
+            found.setdefault(name, []).append(op)
+    for op in () if found else opaque:
+        found.setdefault(op.op_name, []).append(op)
+    return found
+
+
+def require_supported(root: Operation | Block, action: str) -> None:
+    """Raises one error that lists every opaque op. `action` follows "cannot"."""
+    if not (found := unsupported_ops(root)):
+        return
+    lines = [f"cannot {action}: xpir does not support these ops (see docs/ops.md)"]
+    for name, ops in found.items():
+        origin = replace(Origin.of(ops[0].location), legacy_op="")
+        notes = [
+            f"{len(ops)} times" * (len(ops) > 1),
+            str(origin),
+            _CAUSES.get(ops[0].cause, "") * (name == ops[0].op_name),
+        ]
+        lines.append(f"  {name}: {', '.join(filter(None, notes))}".removesuffix(": "))
+    lines.append("such a program can still be rewritten, and saved in the format that it came from")
+    raise XpirError("\n".join(lines))
+
+
+_CAUSES = {
+    "sequences": "works on variable-length (LoD) sequences; pad them and export a dense model",
+    "operands": "on this type of value",
+}
+
+
 def suggest_name(value: SSAValue, name: str) -> None:
     """Names a value in the text. The printer numbers repeats, so a name never ends in `_1`."""
     hint = re.sub(r"_+(?=\d+$)", "", re.sub(r"[^A-Za-z0-9_.]+", "_", name))
@@ -64,6 +106,12 @@ def stop_gradient(op: Operation) -> None:
     op.attributes[STOP_GRADIENT] = UnitAttr()
 
 
+def _holds_floats(value: SSAValue) -> bool:
+    type = type_of(value)
+    parts = [type] if isinstance(type, TensorArray) else tensors_in(type)
+    return any(part.dtype in FLOATS for part in parts)
+
+
 def _gradient_flow(module: ModuleOp) -> Iterator[tuple[Operation, bool, set[SSAValue]]]:
     """Each op, whether a gradient could flow through it, and the values found so far."""
     found: set[SSAValue] = set()
@@ -71,16 +119,12 @@ def _gradient_flow(module: ModuleOp) -> Iterator[tuple[Operation, bool, set[SSAV
         if isinstance(op, builtin.ParameterOp):
             reached = op.trainable
         else:
-            used = (value for inner in op.walk() for value in inner.operands)
+            used = (v for inner in op.walk() for v in inner.operands) if op.regions else op.operands
             reached = isinstance(op, pd_op.DataOp) or (
-                op is not module and any(v in found for v in used)
+                op is not module and not found.isdisjoint(used)
             )
         arguments = [argument for region in op.regions for argument in region.block.args]
-        floats = [
-            value
-            for value in (*op.results, *arguments)
-            if any(tensor.dtype in FLOATS for tensor in tensors_in(type_of(value)))
-        ]
+        floats = [value for value in (*op.results, *arguments) if _holds_floats(value)]
         if reached and STOP_GRADIENT not in op.attributes:
             found.update(floats)
         yield op, reached and bool(floats), found
@@ -88,7 +132,7 @@ def _gradient_flow(module: ModuleOp) -> Iterator[tuple[Operation, bool, set[SSAV
 
 def differentiable_values(module: ModuleOp) -> set[SSAValue]:
     """The values that Paddle would give `stop_gradient = False`."""
-    *_, (_, _, found) = _gradient_flow(module)
+    ((_, _, found),) = deque(_gradient_flow(module), maxlen=1)
     return found
 
 

@@ -168,6 +168,19 @@ def _parse_literal(parser: Parser) -> Any:
         return text
     if (raw := parser.parse_optional_bytes_literal()) is not None:
         return raw.decode(errors="replace")
+    entries = parser.parse_optional_comma_separated_list(
+        parser.Delimiter.BRACES, lambda: _parse_entry(parser)
+    )
+    if entries is not None:
+        return dict(entries)
     return parser.parse_comma_separated_list(
         parser.Delimiter.SQUARE, lambda: _parse_literal(parser)
     )
+
+
+def _parse_entry(parser: Parser) -> tuple[str, Any]:
+    key = parser.parse_optional_identifier() or _parse_literal(parser)
+    if not isinstance(key, str):
+        parser.raise_error("expected name = value")
+    parser.parse_punctuation("=")
+    return key, _parse_literal(parser)

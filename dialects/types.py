@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, NoneType, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, NoneType, StringAttr, TensorType
 from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -121,8 +121,38 @@ class Tensor:
         return f"tensor<{'x'.join([*map(repr, self.shape), SPELLING[self.dtype]])}>"
 
 
-Type: TypeAlias = Tensor | list[Tensor] | None
-"""A tensor, a vector of tensors, or the type of a result that is left out."""
+@dataclass(frozen=True)
+class TensorArray:
+    """The type of a list whose length changes at run time. `shape` fits each of its tensors."""
+
+    dtype: DType
+    shape: Shape | None = None
+    """`None` until something is written to it."""
+
+    @staticmethod
+    def of(element: Tensor) -> TensorArray:
+        return TensorArray(element.dtype, element.shape)
+
+    @property
+    def element(self) -> Tensor | None:
+        return None if self.shape is None else Tensor(self.shape, self.dtype)
+
+    def __str__(self) -> str:
+        return f"!{TensorArrayType.name}<{self.element or SPELLING[self.dtype]}>"
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """A type that xpir does not have, as its file describes it. Only opaque ops handle it."""
+
+    description: str
+
+    def __str__(self) -> str:
+        return str(to_ir(self))
+
+
+Type: TypeAlias = Tensor | list[Tensor] | TensorArray | Foreign | None
+"""A list is a vector of tensors, and `None` is the type of a result that is left out."""
 
 
 @irdl_attr_definition
@@ -142,6 +172,20 @@ class VecType(ParametrizedAttribute, TypeAttribute):
             printer.print_list(self.elements, printer.print_attribute)
 
 
+@irdl_attr_definition
+class TensorArrayType(ParametrizedAttribute, TypeAttribute):
+    """`!pd_op.array<tensor<?x3xf32>>`, or `!pd_op.array<f32>` while it holds nothing."""
+
+    name = "pd_op.array"
+    element: Attribute
+
+
+@irdl_attr_definition
+class ForeignType(ParametrizedAttribute, TypeAttribute):
+    name = "pd_op.foreign"
+    description: StringAttr
+
+
 @lru_cache(maxsize=8192)
 def _tensor_type(shape: Shape, dtype: DType) -> Attribute:
     return TensorType(ELEMENT_TYPES[dtype], [int(size) for size in shape])
@@ -150,6 +194,10 @@ def _tensor_type(shape: Shape, dtype: DType) -> Attribute:
 def to_ir(type: Type) -> Attribute:
     if isinstance(type, Tensor):
         return _tensor_type(type.shape, type.dtype)
+    if isinstance(type, TensorArray):
+        return TensorArrayType(to_ir(type.element) if type.element else ELEMENT_TYPES[type.dtype])
+    if isinstance(type, Foreign):
+        return ForeignType(StringAttr(type.description))
     return NoneType() if type is None else VecType(ArrayAttr(map(to_ir, type)))
 
 
@@ -168,6 +216,11 @@ def type_of(value: SSAValue) -> Type:
         return _tensor(value.type)
     if isinstance(value.type, VecType):
         return [_tensor(element) for element in value.type.elements]
+    if isinstance(value.type, TensorArrayType):
+        dtype = DTYPE_OF.get(element := value.type.element)
+        return TensorArray(dtype) if dtype else TensorArray.of(_tensor(element))
+    if isinstance(value.type, ForeignType):
+        return Foreign(value.type.description.data)
     return None if isinstance(value.type, NoneType) else _tensor(value.type)
 
 
@@ -177,7 +230,8 @@ def tensor_of(value: SSAValue) -> Tensor:
 
 
 def tensors_in(type: Type) -> list[Tensor]:
-    return [type] if isinstance(type, Tensor) else type or []
+    """The tensors that a value is sure to hold, so none for a tensor array."""
+    return [type] if isinstance(type, Tensor) else type if isinstance(type, list) else []
 
 
 def spell(type: Type) -> str:
@@ -192,4 +246,6 @@ def compatible(a: Type, b: Type) -> bool:
         return a.dtype == b.dtype and agree(a.shape, b.shape)
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(compatible, a, b))
-    return a is None and b is None
+    if isinstance(a, TensorArray) and isinstance(b, TensorArray):
+        return compatible(a.element, b.element) if a.element and b.element else True
+    return a == b

@@ -14,6 +14,7 @@ from xpir.dialects.types import (
     Array,
     InvalidOp,
     Tensor,
+    TensorArray,
     Type,
     spell,
     tensor_of,
@@ -78,8 +79,10 @@ def _arranger(op: PdOp) -> Callable[[Sequence[Any]], list[Any]] | None:
 
 def _finisher(type: Type, kernel: Kernel) -> Call:
     """Gives a kernel's result the type that the program states."""
+    if isinstance(type, TensorArray):
+        return tuple
     if not isinstance(type, Tensor):
-        finishers = [_finisher(element, kernel) for element in type or ()]
+        finishers = [_finisher(element, kernel) for element in tensors_in(type)]
         return lambda parts: [f(part) for f, part in zip(finishers, parts or (), strict=True)]
     dtype, held = type.dtype, np.dtype(widened(type.dtype))
     if dtype not in LOW_FLOATS or kernel.exact:
@@ -101,7 +104,7 @@ def explain(op: PdOp, operands: Sequence[Any], error: Exception) -> str:
                 t.with_shape(a.shape)
                 for a, t in zip(argument, tensors_in(type_of(value)), strict=True)
             ]
-        return argument
+        return type_of(value) if value and isinstance(type_of(value), TensorArray) else argument
 
     actual = ", ".join(spell(typed(*pair)) for pair in zip(operands, op.operands, strict=True))
     try:

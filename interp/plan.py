@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from xpir.dialects import builtin, pd_op
+from xpir.dialects.module import require_supported
 from xpir.dialects.origin import describe
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.dialects.types import Array, known, tensor_of, tensors_in, type_of
@@ -28,6 +29,9 @@ from xpir.interp.stats import OpStats
 
 _SMALL_CONSTANT = 1 << 12
 _KERNEL_FAULTS = (ArithmeticError, IndexError, MemoryError, ValueError, XpirError)
+
+Instrument = Callable[[KernelOp, Call], Call]
+"""Given an op and its bound kernel, returns what to call instead."""
 
 
 class RunError(XpirError):
@@ -92,8 +96,11 @@ class Plan:
         wanted: Sequence[SSAValue],
         constants: Mapping[SSAValue, Array],
         rng: np.random.Generator,
+        instrument: Instrument | None = None,
     ) -> None:
+        require_supported(block, "run the program")
         self._rng = rng
+        self._instrument = instrument
         self._slots: list[Any] = []
         self._slot_of: dict[SSAValue, int] = {}
         self._routines: list[Routine] = []
@@ -153,6 +160,8 @@ class Plan:
 
     def _evaluate_now(self, step: Step) -> bool:
         """Runs an op on constants, unless keeping its results would cost memory."""
+        if self._instrument:  # it must see every op, on every run
+            return False
         op = step.op
         if op.regions or not self._constants.issuperset(op.operands):
             return False
@@ -166,7 +175,7 @@ class Plan:
             return False  # it may lie in a branch that is never taken
         for result in op.results:
             held = self._slots[self._slot(result)]
-            for array in held if isinstance(held, list) else [held]:
+            for array in held if isinstance(held, list | tuple) else [held]:
                 if array is not None:
                     array.flags.writeable = False
         self._constants.update(op.results)
@@ -177,6 +186,8 @@ class Plan:
         match op:
             case KernelOp():
                 kernel = KERNELS[op.op_name.data]
+                if self._instrument:  # it may keep operands, so none is overwritten
+                    return self._instrument(op, bind(op.source, kernel, self._rng, None))
                 spare = _spare_operand(op, dead) if "out" in kernel.keywords else None
                 return bind(op.source, kernel, self._rng, spare)
             case builtin.ConstantOp():

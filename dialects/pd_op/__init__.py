@@ -15,6 +15,7 @@ from xpir.dialects.pd_op.linalg import *
 from xpir.dialects.pd_op.loss import *
 from xpir.dialects.pd_op.manipulation import *
 from xpir.dialects.pd_op.norm import *
+from xpir.dialects.pd_op.opaque import *
 from xpir.dialects.pd_op.optimizer import *
 from xpir.dialects.pd_op.padding import *
 from xpir.dialects.pd_op.pool import *

@@ -12,10 +12,11 @@ from xpir.dialects.types import (
     DYNAMIC,
     InvalidOp,
     Tensor,
+    TensorArray,
     Type,
-    compatible,
     known,
     spell,
+    tensors_in,
     type_of,
 )
 
@@ -80,7 +81,13 @@ def join(a: Type, b: Type) -> Type:
     """The type of a value that may come from either of two places."""
     if isinstance(a, Tensor) and isinstance(b, Tensor) and (a.rank, a.dtype) == (b.rank, b.dtype):
         return a.with_shape(x if x == y else DYNAMIC for x, y in zip(a.shape, b.shape, strict=True))
-    if not compatible(a, b):
+    if isinstance(a, TensorArray) and isinstance(b, TensorArray):
+        if not (a.element and b.element):
+            return b if b.element else a
+        return TensorArray.of(tensors_in(join(a.element, b.element))[0])
+    if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
+        return [tensor for pair in zip(a, b, strict=True) for tensor in tensors_in(join(*pair))]
+    if a != b:
         raise InvalidOp(f"{spell(a)} is not {spell(b)}")
     return a
 

@@ -44,6 +44,7 @@ class _Importer:
         self.emit = Emitter.at_end(self.block)
         self.values: dict[str, SSAValue] = {}
         self.parameters: dict[str, SSAValue] = {}
+        self.history: list[Translation] = []
 
     def module(self) -> ModuleOp:
         ops = self.program.blocks[0].ops
@@ -127,6 +128,7 @@ class _Importer:
                 raise XpirError(f"xpir does not support its input '{min(op.unread)}'")
         except (XpirError, LookupError, TypeError, ValueError) as error:
             raise XpirError(f"cannot translate {source.origin}: {error}") from None
+        self.history.append(op)
         for name, value in op.bound.items():
             self.write(name, value)
         first = self.variables.get(next(iter(source.origin.values), ""))

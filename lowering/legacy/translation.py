@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from xdsl.builder import Builder
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.emitter import Emitter
+from xpir.dialects.emitter import Emitter, OpT
 from xpir.dialects.fields import REQUIRED
 from xpir.dialects.types import tensor_of
 from xpir.errors import XpirError
@@ -17,6 +17,9 @@ from xpir.formats.program_desc import LegacyOp, VariableNames
 
 class Names(Protocol):
     """The value that each variable holds at this point of the program."""
+
+    history: "list[Translation]"
+    """The ops translated so far."""
 
     def read(self, name: str) -> SSAValue: ...
     def write(self, name: str, value: SSAValue) -> None: ...
@@ -32,10 +35,18 @@ class Translation(Emitter):
         self.unread = {slot for slot, arguments in source.inputs.items() if arguments}
         self.bound: dict[str, SSAValue] = {}
         """Written only after the rule, which may so read a variable that it also overwrites."""
+        self.given: dict[str, list[SSAValue]] = {}
+        """The values that the rule has read, by slot."""
+        self.emitted: list[Operation] = []
+
+    def insert(self, op: OpT) -> OpT:
+        self.emitted.append(op)
+        return super().insert(op)
 
     def inputs(self, slot: str) -> list[SSAValue]:
         self.unread.discard(slot)
-        return [self.names.read(name) for name in self.source.inputs.get(slot, ())]
+        self.given[slot] = [self.names.read(name) for name in self.source.inputs.get(slot, ())]
+        return list(self.given[slot])
 
     def optional_input(self, slot: str) -> SSAValue | None:
         values = self.inputs(slot)
