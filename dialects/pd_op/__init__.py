@@ -23,6 +23,7 @@ from xpir.dialects.pd_op.quantize import *
 from xpir.dialects.pd_op.random import *
 from xpir.dialects.pd_op.recurrent import *
 from xpir.dialects.pd_op.reduction import *
+from xpir.dialects.pd_op.repetition import *
 from xpir.dialects.pd_op.scatter import *
 from xpir.dialects.pd_op.search import *
 from xpir.dialects.pd_op.tensor_array import *

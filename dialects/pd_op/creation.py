@@ -4,6 +4,8 @@ import math
 
 from xpir.dialects.attributes import (
     DTYPE,
+    F32,
+    I32,
     I32S,
     I64S,
     INT_ARRAY,
@@ -14,9 +16,26 @@ from xpir.dialects.attributes import (
 )
 from xpir.dialects.base import Numbers, PdOp, numbers_of, require
 from xpir.dialects.builtin import as_dtype
-from xpir.dialects.fields import attribute, ints_operand, operand, result, scalar_operand
-from xpir.dialects.rules import sizes
-from xpir.dialects.types import DYNAMIC, DType, Ints, Tensor, known, tensor_of
+from xpir.dialects.fields import (
+    attribute,
+    ints_operand,
+    operand,
+    result,
+    scalar_operand,
+    vector_operand,
+)
+from xpir.dialects.rules import axis_of, require_rank, same_dtype, sizes, with_size
+from xpir.dialects.types import (
+    DYNAMIC,
+    INDICES,
+    NUMBERS,
+    DType,
+    Ints,
+    Shape,
+    Tensor,
+    known,
+    tensor_of,
+)
 
 
 class CreationOp(PdOp):
@@ -133,3 +152,211 @@ class ArangeOp(CreationOp):
         require(step != 0, "'step' must not be 0")
         exact = known(start, end, step) and all(isinstance(n, int) for n in (start, end, step))
         return Tensor((max(0, -int((start - end) // step)) if exact else DYNAMIC,), self.dtype)
+
+
+class ShareDataOp(AssignOp):
+    """`x` itself, which in Paddle shares its memory."""
+
+    name = "pd_op.share_data"
+
+
+class EmptyOp(CreationOp):
+    """A tensor whose elements Paddle leaves unset; here they are zeros."""
+
+    name = "pd_op.empty"
+    shape = ints_operand()
+    dtype = attribute(DTYPE, "float32")
+    place = attribute(PLACE, "cpu")
+
+    def infer(self, shape: Ints) -> Tensor:
+        return Tensor(sizes(shape), self.dtype)
+
+
+class EmptyLikeOp(CreationOp):
+    """An `empty` of the shape of `x`."""
+
+    name = "pd_op.empty_like"
+    x = operand()
+    dtype = attribute(OPTIONAL_DTYPE, None)
+    place = attribute(PLACE, "undefined")
+
+    def infer(self, x: Tensor) -> Tensor:
+        return x.with_dtype(self.dtype or x.dtype)
+
+
+def batch_sized(shape: Ints, like: Shape, input_dim_idx: int, output_dim_idx: int) -> Shape:
+    require(shape and like, "neither 'shape' nor 'input' may be 0-d")
+    batch = like[axis_of(input_dim_idx, len(like))]
+    return sizes(with_size(shape, axis_of(output_dim_idx, len(shape)), batch))
+
+
+class FullBatchSizeLikeOp(CreationOp):
+    """A tensor filled with `value`, one of whose sizes is copied from `input`."""
+
+    name = "pd_op.full_batch_size_like"
+    legacy_names = ("fill_constant_batch_size_like",)
+    input = operand()
+    shape = attribute(I32S)
+    dtype = attribute(DTYPE, "float32")
+    value = attribute(SCALAR)
+    input_dim_idx = attribute(I32, 0)
+    output_dim_idx = attribute(I32, 0)
+    place = attribute(PLACE, "cpu")
+
+    def infer(self, input: Tensor) -> Tensor:
+        shape = batch_sized(self.shape, input.shape, self.input_dim_idx, self.output_dim_idx)
+        return Tensor(shape, self.dtype)
+
+
+class LinspaceOp(CreationOp):
+    """`number` evenly spaced values from `start` to `stop`, both included."""
+
+    name = "pd_op.linspace"
+    start = scalar_operand()
+    stop = scalar_operand()
+    number = scalar_operand()
+    dtype = attribute(DTYPE, "float32")
+    place = attribute(PLACE, "undefined")
+
+    def infer(self, start: float, stop: float, number: int) -> Tensor:
+        return Tensor(counts(number), self.dtype)
+
+
+class LogspaceOp(CreationOp):
+    """`base` to the power of `num` evenly spaced values from `start` to `stop`."""
+
+    name = "pd_op.logspace"
+    start = scalar_operand()
+    stop = scalar_operand()
+    num = scalar_operand()
+    base = scalar_operand()
+    dtype = attribute(DTYPE, "float32")
+    place = attribute(PLACE, "undefined")
+
+    def infer(self, start: float, stop: float, num: int, base: float) -> Tensor:
+        return Tensor(counts(num), self.dtype)
+
+
+def counts(*numbers: float) -> Shape:
+    """Sizes from scalar operands, which Paddle may hold as floats."""
+    require(all(map(math.isfinite, numbers)), "sizes must be finite")
+    return sizes(int(number) if known(number) else DYNAMIC for number in numbers)
+
+
+class EyeOp(CreationOp):
+    """A matrix with ones on its diagonal. It is square if `num_columns` is -1."""
+
+    name = "pd_op.eye"
+    num_rows = scalar_operand()
+    num_columns = scalar_operand()
+    dtype = attribute(DTYPE, "float32")
+    place = attribute(PLACE, "undefined")
+
+    def infer(self, num_rows: int, num_columns: int) -> Tensor:
+        return Tensor(counts(num_rows, num_rows if num_columns == -1 else num_columns), self.dtype)
+
+
+class OneHotOp(PdOp):
+    """For each index in `x`, a row of `num_classes` zeros with a one at that index."""
+
+    name = "pd_op.one_hot"
+    legacy_names = ("one_hot_v2",)
+    x = operand(INDICES)
+    num_classes = scalar_operand()
+    out = result()
+
+    def infer(self, x: Tensor, num_classes: int) -> Tensor:
+        return Tensor((*x.shape, *counts(num_classes)), "float32")
+
+
+class SequenceMaskOp(PdOp):
+    """For each length in `x`, a row that starts with so many ones. A negative `max_len` fits all."""
+
+    name = "pd_op.sequence_mask"
+    low_kernels = frozenset()
+    x = operand(NUMBERS)
+    max_len = scalar_operand()
+    out_dtype = attribute(DTYPE, "int64")
+    y = result()
+
+    def infer(self, x: Tensor, max_len: int) -> Tensor:
+        return Tensor((*x.shape, *counts(DYNAMIC if max_len < 0 else max_len)), self.out_dtype)
+
+
+class MeshgridOp(PdOp):
+    """Each of the vectors, repeated along the axes of the others."""
+
+    name = "pd_op.meshgrid"
+    inputs = vector_operand()
+    out = result()
+
+    def infer(self, inputs: list[Tensor]) -> list[Tensor]:
+        for vector in inputs:
+            require_rank(vector, 0, 1, name="inputs")
+        shape = tuple(math.prod(vector.shape) for vector in inputs)
+        return [Tensor(shape, same_dtype(*inputs))] * len(inputs)
+
+
+class TriangleOp(PdOp):
+    legacy_names = ("tril_triu",)
+    x = operand()
+    diagonal = attribute(I32, 0)
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        require(x.rank >= 2, "'x' must have rank 2 or more")
+        return x
+
+
+class TrilOp(TriangleOp):
+    """`x` with zeros above the given diagonal of its last two axes."""
+
+    name = "pd_op.tril"
+
+
+class TriuOp(TriangleOp):
+    """`x` with zeros below the given diagonal of its last two axes."""
+
+    name = "pd_op.triu"
+
+
+def diagonal_size(rows: int, columns: int, offset: int) -> int:
+    if not known(rows, columns):
+        return DYNAMIC
+    return max(0, min(rows + min(offset, 0), columns - max(offset, 0)))
+
+
+class DiagOp(PdOp):
+    """A matrix with the vector `x` on a diagonal, or that diagonal of the matrix `x`."""
+
+    name = "pd_op.diag"
+    legacy_names = ("diag_v2",)
+    x = operand()
+    offset = attribute(I32, 0)
+    padding_value = attribute(F32, 0.0)
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        require_rank(x, 0, 1, 2)
+        if x.rank == 2:
+            return x.with_shape([diagonal_size(x.shape[0], x.shape[1], self.offset)])
+        return x.with_shape([math.prod(x.shape) + abs(self.offset)] * 2)
+
+
+class DiagEmbedOp(PdOp):
+    """Matrices on the axes `dim1` and `dim2`, with the last axis of `input` on a diagonal."""
+
+    name = "pd_op.diag_embed"
+    low_kernels = frozenset()
+    input = operand()
+    offset = attribute(I32, 0)
+    dim1 = attribute(I32, -2)
+    dim2 = attribute(I32, -1)
+    out = result()
+
+    def infer(self, input: Tensor) -> Tensor:
+        require(input.rank, "'input' must not be 0-d")
+        axes = {axis_of(dim, input.rank + 1) for dim in (self.dim1, self.dim2)}
+        require(len(axes) == 2, "'dim1' and 'dim2' must differ")
+        side, batch = input.shape[-1] + abs(self.offset), iter(input.shape)
+        return input.with_shape(side if i in axes else next(batch) for i in range(input.rank + 1))

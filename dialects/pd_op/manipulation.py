@@ -3,7 +3,7 @@
 import math
 
 from xpir.dialects.attributes import I32, I32S
-from xpir.dialects.base import Numbers, PdOp, numbers_of, require
+from xpir.dialects.base import Numbers, PdOp, UnknownRank, numbers_of, require
 from xpir.dialects.fields import (
     attribute,
     ints_operand,
@@ -45,6 +45,33 @@ class Shape64Op(ShapeOp):
 
     def infer(self, input: Tensor) -> Tensor:
         return Tensor((input.rank,), "int64")
+
+
+class NumelOp(PdOp):
+    """The number of elements of `x`."""
+
+    name = "pd_op.numel"
+    legacy_names = ("size",)
+    x = operand()
+    size = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        return Tensor((), "int64")
+
+    def fold_numbers(self, depth: int) -> Numbers:
+        return (math.prod(tensor_of(self.x).shape),)
+
+
+class IsEmptyOp(PdOp):
+    """Whether `x` has no elements."""
+
+    name = "pd_op.is_empty"
+    low_kernels = frozenset()
+    x = operand()
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        return Tensor((), "bool")
 
 
 class ReshapingOp(PdOp):
@@ -232,6 +259,36 @@ class SplitWithNumOp(PdOp):
         divides = self.num > 0 and (not known(total) or total % self.num == 0)
         require(divides, "'num' must divide the size of the axis")
         return [x.with_shape(with_size(x.shape, axis, total // self.num))] * self.num
+
+
+class UnbindOp(PdOp):
+    """The slices of `input` along an axis, each without that axis."""
+
+    name = "pd_op.unbind"
+    input = operand()
+    axis = attribute(I32, 0)
+    out = result()
+
+    def infer(self, input: Tensor) -> list[Tensor]:
+        axis, total = _cut_axis(input, self.axis)
+        if not known(total):
+            raise UnknownRank("the size of the axis is dynamic; state the result type")
+        return [input.with_shape(input.shape[:axis] + input.shape[axis + 1 :])] * total
+
+
+class UnstackOp(PdOp):
+    """The `num` slices of `x` along an axis, each without that axis."""
+
+    name = "pd_op.unstack"
+    x = operand()
+    axis = attribute(I32, 0)
+    num = attribute(I32)
+    out = result()
+
+    def infer(self, x: Tensor) -> list[Tensor]:
+        axis, total = _cut_axis(x, self.axis)
+        require(total in (self.num, DYNAMIC), "'num' must be the size of the axis")
+        return [x.with_shape(x.shape[:axis] + x.shape[axis + 1 :])] * self.num
 
 
 def _cut_axis(x: Tensor, axis: int) -> tuple[int, int]:

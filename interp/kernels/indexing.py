@@ -1,5 +1,9 @@
+from typing import Any
+
+import numpy as np
+
 from xpir.dialects import pd_op
-from xpir.dialects.pd_op.indexing import decreased, slice_bounds
+from xpir.dialects.pd_op.indexing import cropped, decreased, slice_bounds
 from xpir.dialects.types import Array, Ints
 from xpir.interp.registry import kernel
 
@@ -13,11 +17,112 @@ def take_slice(x: Array, starts: Ints, ends: Ints, *, axes: Ints, decrease_axis:
     return result.reshape(decreased(result.shape, decrease_axis)) if decrease_axis else result
 
 
+def slices(rank: int, axes: Ints, starts: Ints, ends: Ints, strides: Ints) -> tuple[Any, ...]:
+    """An index that gives a view, even of a 0-d array."""
+    index = [slice(None)] * rank
+    for axis, *bounds in zip(axes, starts, ends, strides, strict=True):
+        index[axis] = slice(*bounds)
+    return (*index, ...)
+
+
+@kernel(pd_op.StridedSliceOp, exact=True)
+def strided_slice(x: Array, starts: Ints, ends: Ints, strides: Ints, *, axes: Ints) -> Array:
+    return x[slices(x.ndim, axes, starts, ends, strides)]
+
+
+@kernel(pd_op.CropOp, exact=True)
+def crop(x: Array, shape: Ints, offsets: Ints) -> Array:
+    box = zip(offsets, cropped(x.shape, shape, offsets), strict=True)
+    return x[*(slice(offset, offset + size) for offset, size in box)]
+
+
+@kernel(pd_op.DiagonalOp, exact=True, fresh=True)
+def diagonal(x: Array, *, offset: int, axis1: int, axis2: int) -> Array:
+    return x.diagonal(offset, axis1, axis2).copy()
+
+
+def flat_index(index: Array) -> Array:
+    return index.squeeze(1) if index.ndim == 2 else index
+
+
+@kernel(pd_op.GatherOp, exact=True, fresh=True)
+def gather(x: Array, index: Array, axis: int) -> Array:
+    return x.take(flat_index(index), int(axis))
+
+
+@kernel(pd_op.IndexSelectOp, exact=True, fresh=True)
+def index_select(x: Array, index: Array, *, axis: int) -> Array:
+    return x.take(flat_index(index).ravel(), axis)
+
+
+@kernel(pd_op.GatherNdOp, exact=True, fresh=True)
+def gather_nd(x: Array, index: Array) -> Array:
+    # The extra axis keeps the indexing advanced when there are no coordinates, or one set of them.
+    return x[None][np.zeros(index.shape[:-1], np.intp)[None], *np.moveaxis(index, -1, 0)][0]
+
+
+def along_axis(indices: Array, axis: int) -> tuple[Array, ...]:
+    """The coordinates of each position of `indices`, with that index on `axis`."""
+    coordinates = list(np.indices(indices.shape, sparse=True))
+    coordinates[axis] = indices
+    return tuple(coordinates)
+
+
+@kernel(pd_op.TakeAlongAxisOp, exact=True, fresh=True)
+def take_along_axis(arr: Array, indices: Array, *, axis: int) -> Array:
+    return np.atleast_1d(arr)[along_axis(np.atleast_1d(indices), axis)].reshape(indices.shape)
+
+
+@kernel(pd_op.IndexSampleOp, exact=True, fresh=True)
+def index_sample(x: Array, index: Array) -> Array:
+    if len(x) != len(index):
+        raise ValueError("the operands need equally many rows")
+    return x[along_axis(non_negative(index), 1)]
+
+
+@kernel(pd_op.MaskedSelectOp, exact=True, fresh=True)
+def masked_select(x: Array, mask: Array) -> Array:
+    x, mask = np.broadcast_arrays(x, mask)
+    return x[mask]
+
+
+@kernel(pd_op.MultiplexOp, exact=True, fresh=True)
+def multiplex(inputs: list[Array], index: Array) -> Array:
+    return np.stack(inputs)[non_negative(flat_index(index)), np.arange(len(index))]
+
+
+@kernel(pd_op.GatherTreeOp, fresh=True)
+def gather_tree(ids: Array, parents: Array) -> Array:
+    sequences = np.empty_like(ids)
+    batch, beams = np.indices(ids.shape[1:])
+    for step in reversed(range(len(ids))):
+        sequences[step] = ids[step, batch, non_negative(beams)]
+        beams = parents[step, batch, beams]
+    return sequences
+
+
+@kernel(pd_op.ShardIndexOp, fresh=True)
+def shard_index(
+    x: Array, *, index_num: int, nshards: int, shard_id: int, ignore_value: int
+) -> Array:
+    if x.size and x.max() >= index_num:
+        raise IndexError(f"index {x.max()} is not below {index_num}")
+    shard, offset = np.divmod(non_negative(x), -(-index_num // nshards))
+    return np.where(shard == shard_id, offset, ignore_value)
+
+
+def non_negative(index: Array) -> Array:
+    """For the ops in which a negative index does not count from the end."""
+    if index.size and index.min() < 0:
+        raise IndexError(f"index {index.min()} is negative")
+    return index
+
+
 @kernel(pd_op.EmbeddingOp, exact=True, fresh=True)
 def embedding(x: Array, weight: Array, *, padding_idx: int) -> Array:
-    if x.size and x.min() < 0:
-        raise IndexError(f"index {x.min()} is negative")
-    rows = weight.take(x, 0)
-    if padding_idx != -1:
-        rows[x == padding_idx] = 0
+    if padding_idx == -1:
+        return weight.take(non_negative(x), 0)
+    padding = x == padding_idx  # which need not be a row
+    rows = weight.take(non_negative(np.where(padding, 0, x)), 0)
+    rows[padding] = 0
     return rows

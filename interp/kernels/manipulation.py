@@ -10,13 +10,23 @@ from xpir.dialects.pd_op.manipulation import (
     squeezed,
     unsqueezed,
 )
-from xpir.dialects.types import Array, Ints, tensor_of
+from xpir.dialects.types import Array, Ints, tensor_of, tensors_in, type_of
 from xpir.interp.registry import kernel
 
 
 @kernel(pd_op.ShapeOp, pd_op.Shape64Op, fresh=True)
 def shape(x: Array) -> Array:
     return np.array(x.shape, np.int64)
+
+
+@kernel(pd_op.NumelOp, fresh=True)
+def numel(x: Array) -> Array:
+    return np.array(x.size)
+
+
+@kernel(pd_op.IsEmptyOp, fresh=True)
+def is_empty(x: Array) -> Array:
+    return np.array(x.size == 0)
 
 
 @kernel(pd_op.ReshapeOp, exact=True)
@@ -67,3 +77,10 @@ def split(x: Array, sections: Ints, axis: int) -> list[Array]:
 @kernel(pd_op.SplitWithNumOp, exact=True)
 def split_with_num(x: Array, axis: int, *, num: int) -> list[Array]:
     return np.split(x, num, axis)
+
+
+@kernel(pd_op.UnbindOp, pd_op.UnstackOp, exact=True)
+def unstack(x: Array, *, axis: int, op: pd_op.UnbindOp | pd_op.UnstackOp) -> list[Array]:
+    if x.shape[axis] != (count := len(tensors_in(type_of(op.out)))):
+        raise ValueError(f"the axis must have size {count}")
+    return list(np.moveaxis(x, axis, 0))

@@ -1,19 +1,32 @@
+import math
+from functools import partial, reduce
+
+from xdsl.ir import SSAValue
+
 from xpir.dialects import pd_op
+from xpir.dialects.types import known, tensor_of
 from xpir.lowering.legacy.mapping import Ints, Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
 
 maps(pd_op.ShapeOp)
+maps(pd_op.NumelOp, x="Input", size="Out")
+maps(pd_op.IsEmptyOp)
 maps(pd_op.FlattenOp)
-maps(pd_op.SqueezeOp, axis=Ints("axes", default=()))
-maps(pd_op.UnsqueezeOp, axis=Ints("axes", "AxesTensor", "AxesTensorList"))
-maps(pd_op.TransposeOp, perm="axis")
+for _generation in ("2", ""):
+    maps(pd_op.SqueezeOp, f"squeeze{_generation}", axis=Ints("axes", default=()))
+    maps(
+        pd_op.UnsqueezeOp,
+        f"unsqueeze{_generation}",
+        axis=Ints("axes", "AxesTensor", "AxesTensorList"),
+    )
+    maps(pd_op.TransposeOp, f"transpose{_generation}", perm="axis")
 maps(pd_op.ConcatOp, axis=Scalar("axis", "AxisTensor", 0))
 maps(pd_op.StackOp, out="Y")
 
 RESHAPE = maps(pd_op.ReshapeOp, shape=Ints("shape", "Shape", "ShapeTensor"))
 
 
-@translates("reshape2")
+@translates("reshape2", "reshape")
 def reshape(op: Translation) -> None:
     """Unlike other ops, it prefers the list of tensors to the single one."""
     fallback = op.ints_from("shape", tensor="Shape", default=())
@@ -30,3 +43,53 @@ SPLIT = maps(
 @translates("split")
 def split(op: Translation) -> None:
     (SPLIT_WITH_NUM if op.attribute("num", 0) > 0 else SPLIT).translate(op)
+
+
+UNBIND = maps(pd_op.UnbindOp, input="X")
+UNSTACK = maps(pd_op.UnstackOp, out="Y")
+
+
+@translates("unstack")
+def unstack(op: Translation) -> None:
+    UNSTACK.translate(op, num=len(op.source.outputs["Y"]))
+
+
+@translates("unbind")
+def unbind(op: Translation) -> None:
+    """Where the size of the axis is dynamic, only the outputs tell how many slices there are."""
+    x, axis = op.input(), op.attribute("axis", 0)
+    if known(tensor_of(x).shape[axis]):
+        UNBIND.translate(op)
+    else:
+        slices = op(pd_op.UnstackOp, x, axis=axis, num=len(op.source.outputs["Out"]))
+        op.bind_all(op.elements(slices))
+
+
+@translates("flatten2", "flatten")
+def flatten_to_matrix(op: Translation) -> None:
+    x, axis = op.input(), op.attribute("axis", 1)
+    shape = tensor_of(x).shape
+    if known(columns := math.prod(shape[axis:])) and columns:
+        op.bind(op.reshape(x, [-1, columns]))
+        return
+    if axis in (0, len(shape)):
+        x, axis = op(pd_op.UnsqueezeOp, x, [axis]), max(axis, 1)
+    if axis > 1:
+        x = op(pd_op.FlattenOp, x, start_axis=0, stop_axis=axis - 1)
+    op.bind(op(pd_op.FlattenOp, x, start_axis=1, stop_axis=-1))
+
+
+def _column_ranges(op: Translation) -> list[SSAValue]:
+    start, length = op.attribute("start_index", 0), op.attribute("length", -1)
+    end = 2**31 - 1 if length < 0 or start + length == 0 else start + length
+    return [op(pd_op.SliceOp, x, [start], [end], axes=[1]) for x in op.inputs("X")]
+
+
+@translates("partial_concat")
+def partial_concat(op: Translation) -> None:
+    op.bind(op(pd_op.ConcatOp, _column_ranges(op), 1))
+
+
+@translates("partial_sum")
+def partial_sum(op: Translation) -> None:
+    op.bind(reduce(partial(op, pd_op.AddOp), _column_ranges(op)))

@@ -1,0 +1,157 @@
+"""The order of the float32 operations is Paddle's, since it decides which way near ties round."""
+
+import math
+
+import numpy as np
+
+from xpir.dialects import pd_op
+from xpir.dialects.pd_op.quantize import TIES_TO_EVEN, largest_level
+from xpir.dialects.types import Array, Ints
+from xpir.interp.registry import kernel
+
+Results = tuple[Array | None, ...]
+
+_FLOAT8 = {448: "float8_e4m3fn", 57344: "float8_e5m2"}
+"""Paddle takes these largest levels to mean a float8 grid."""
+_LINEAR_MOVING_RATE = 0.9
+
+
+def spread(scale: Array, x: Array, axis: int | None) -> Array:
+    """One scale, or one for each channel of `x` on `axis`, in a shape that broadcasts."""
+    if axis is None:
+        return scale.ravel()[0, ...]
+    return scale.reshape(x.shape[axis], *[1] * (x.ndim - 1 - axis % x.ndim))
+
+
+def peak(x: Array, axis: int | None = None) -> Array:
+    others = tuple(other for other in range(x.ndim) if axis is None or other != axis % x.ndim)
+    return np.abs(x).max(others, initial=0).reshape(-1)
+
+
+def levels(x: Array, scale: Array, top: int, round_type: int) -> Array:
+    factor = top * (1 / np.where(scale <= 1e-30, scale + 1e-6, scale))
+    if round_type != TIES_TO_EVEN:
+        exact = factor * x.clip(-scale, scale)
+        whole = np.trunc(exact)
+        return whole + np.trunc(2 * (exact - whole))
+    if top in _FLOAT8:
+        import ml_dtypes
+
+        grid = getattr(ml_dtypes, _FLOAT8[top])
+        return np.clip(factor * x, -top, top).astype(grid).astype(x.dtype)
+    return np.rint(factor * x).clip(-top - 1, top)
+
+
+def fake_quantize(x: Array, scale: Array, op: pd_op.FakeQuantizeOp) -> Array:
+    scale, top = spread(scale, x, getattr(op, "quant_axis", None)), largest_level(op.bit_length)
+    quantized = levels(x, scale, top, op.round_type)
+    return quantized * scale / top if "dequantize" in op.name else quantized
+
+
+def moving_average(
+    x: Array, accum: Array | None, state: Array | None, rate: float
+) -> tuple[Array, Array, Array]:
+    """The new scale, state and accumulator."""
+    assert accum is not None and state is not None
+    state, accum = rate * state + 1, rate * accum + peak(x).reshape(())
+    return accum / state, state, accum
+
+
+@kernel(
+    pd_op.FakeQuantizeAbsMaxOp,
+    pd_op.FakeQuantizeDequantizeAbsMaxOp,
+    pd_op.FakeChannelWiseQuantizeAbsMaxOp,
+    pd_op.FakeChannelWiseQuantizeDequantizeAbsMaxOp,
+    fresh=True,
+)
+def fake_quantize_abs_max(x: Array, *, op: pd_op.FakeQuantizeOp) -> Results:
+    scale = peak(x, getattr(op, "quant_axis", None))
+    return fake_quantize(x, scale, op), scale
+
+
+@kernel(pd_op.FakeQuantizeRangeAbsMaxOp)
+def fake_quantize_range_abs_max(
+    x: Array, scale: Array, _: Array | None, *, op: pd_op.FakeQuantizeRangeAbsMaxOp
+) -> Results:
+    if not op.is_test:
+        raise ValueError("in training it reads its own last output; export the model for inference")
+    return fake_quantize(x, scale, op), scale, np.zeros(op.window_size, scale.dtype)
+
+
+@kernel(pd_op.FakeQuantizeMovingAverageAbsMaxOp, pd_op.FakeQuantizeDequantizeMovingAverageAbsMaxOp)
+def fake_quantize_moving_average_abs_max(
+    x: Array,
+    scale: Array,
+    accum: Array | None,
+    state: Array | None,
+    *,
+    op: pd_op.FakeQuantizeMovingAverageAbsMaxOp,
+) -> Results:
+    if not op.is_test:
+        average, state, accum = moving_average(x, accum, state, op.moving_rate)
+        scale = average.reshape(scale.shape)
+    return fake_quantize(x, scale, op), scale, state, accum
+
+
+@kernel(pd_op.MovingAverageAbsMaxScaleOp)
+def moving_average_abs_max_scale(
+    x: Array, accum: Array | None, state: Array | None, *, moving_rate: float, is_test: bool
+) -> Results:
+    if not is_test:
+        scale, state, accum = moving_average(x, accum, state, moving_rate)
+    else:  # Paddle leaves the scale unwritten, so it holds what training last made it
+        scale = np.zeros(1) if accum is None or state is None else accum / state
+    return x, scale.reshape(1), state, accum
+
+
+@kernel(pd_op.FakeDequantizeMaxAbsOp, fresh=True)
+def fake_dequantize_max_abs(x: Array, scale: Array, *, max_range: float) -> Array:
+    return x.astype(scale.dtype, copy=False) * spread(scale, x, None) / max_range
+
+
+@kernel(pd_op.FakeChannelWiseDequantizeMaxAbsOp, fresh=True)
+def fake_channel_wise_dequantize_max_abs(
+    x: Array, scales: list[Array], *, quant_bits: Ints, quant_axis: int, x_num_col_dims: int
+) -> Array:
+    """With two scales `x` is a layer's output, and the second scale is that of the layer's input."""
+    channels, *overall = scales
+    scaled = x * spread(channels, x, x_num_col_dims if overall else quant_axis)
+    for scale in overall:
+        scaled = scaled * spread(scale, x, None)
+    return scaled / math.prod(map(largest_level, quant_bits[: len(scales)]))
+
+
+@kernel(pd_op.QuantizeLinearOp)
+def quantize_linear(
+    x: Array,
+    scale: Array,
+    _: Array | None,
+    accum: Array | None,
+    state: Array | None,
+    *,
+    op: pd_op.QuantizeLinearOp,
+) -> Results:
+    axis = op.quant_axis if op.quant_axis >= 0 else None
+    if not op.is_test and axis is None:
+        average, state, accum = moving_average(x, accum, state, _LINEAR_MOVING_RATE)
+        scale = average.reshape(scale.shape)
+    elif not op.is_test:
+        scale = peak(x, axis)
+    y = x if op.only_observer else levels(x, spread(scale, x, axis), op.qmax, op.round_type)
+    return y, state, accum, scale
+
+
+@kernel(pd_op.DequantizeLinearOp)
+def dequantize_linear(
+    x: Array,
+    scale: Array,
+    _: Array | None,
+    accum: Array | None,
+    state: Array | None,
+    *,
+    op: pd_op.DequantizeLinearOp,
+) -> Results:
+    y = x.astype(scale.dtype, copy=False)
+    if not op.only_observer:
+        y = y * spread(scale, x, op.quant_axis if op.quant_axis >= 0 else None) / op.qmax
+    return y, state, accum, scale

@@ -1,0 +1,53 @@
+import numpy as np
+
+from xpir.dialects import pd_op
+from xpir.dialects.pd_op.repetition import expanded
+from xpir.dialects.rules import axes_of
+from xpir.dialects.types import Array, Ints
+from xpir.interp.registry import kernel
+
+
+@kernel(pd_op.ExpandOp, exact=True, fresh=True)
+def expand(x: Array, shape: Ints) -> Array:
+    # A broadcast view would be read-only, which marks a constant.
+    return np.broadcast_to(x, expanded(x.shape, shape)).copy()
+
+
+@kernel(pd_op.ExpandAsOp, exact=True, fresh=True)
+def expand_as(x: Array, y: Array | None, *, target_shape: Ints) -> Array:
+    return expand(x, target_shape if y is None else y.shape)
+
+
+@kernel(pd_op.BroadcastTensorsOp, exact=True, fresh=True)
+def broadcast_tensors(tensors: list[Array]) -> list[Array]:
+    return [view.copy() for view in np.broadcast_arrays(*tensors)]
+
+
+@kernel(pd_op.TileOp, exact=True)
+def tile(x: Array, repeat_times: Ints) -> Array:
+    return np.tile(x, repeat_times)
+
+
+@kernel(pd_op.RepeatInterleaveOp, exact=True, fresh=True)
+def repeat_interleave(x: Array, *, repeats: int, axis: int) -> Array:
+    return x.repeat(repeats, axis)
+
+
+@kernel(pd_op.RepeatInterleaveWithTensorIndexOp, exact=True, fresh=True)
+def repeat_interleave_with_tensor_index(x: Array, repeats: Array, *, axis: int) -> Array:
+    return x.repeat(repeats, axis)
+
+
+@kernel(pd_op.ReverseOp, exact=True)
+def reverse(x: Array, axis: Ints) -> Array:
+    return np.flip(x, tuple(set(axes_of(axis, x.ndim)))) if x.ndim else x
+
+
+@kernel(pd_op.FlipOp, exact=True)
+def flip(x: Array, *, axis: Ints) -> Array:
+    return reverse(x, axis)
+
+
+@kernel(pd_op.RollOp, exact=True, fresh=True)
+def roll(x: Array, shifts: Ints, *, axis: Ints) -> Array:
+    return np.roll(x, shifts, axis if axis and x.ndim else None)

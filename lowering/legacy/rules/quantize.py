@@ -1,0 +1,49 @@
+from typing import Any
+
+from xpir.dialects import pd_op
+from xpir.dialects.pd_op.quantize import largest_level
+from xpir.errors import XpirError
+from xpir.lowering.legacy.mapping import maps
+from xpir.lowering.legacy.translation import Translation, translates
+
+maps(pd_op.FakeQuantizeAbsMaxOp)
+maps(pd_op.FakeQuantizeDequantizeAbsMaxOp)
+maps(pd_op.FakeChannelWiseQuantizeAbsMaxOp)
+maps(pd_op.FakeChannelWiseQuantizeDequantizeAbsMaxOp)
+maps(pd_op.FakeDequantizeMaxAbsOp)
+maps(pd_op.FakeDequantizeMaxAbsOp, "dequantize_abs_max")
+maps(pd_op.FakeChannelWiseDequantizeMaxAbsOp)
+
+_STATEFUL = {
+    mapping.legacy_type: mapping
+    for mapping in (
+        maps(pd_op.FakeQuantizeRangeAbsMaxOp),
+        maps(pd_op.FakeQuantizeMovingAverageAbsMaxOp),
+        maps(pd_op.FakeQuantizeDequantizeMovingAverageAbsMaxOp),
+        maps(pd_op.MovingAverageAbsMaxScaleOp),
+        maps(pd_op.QuantizeLinearOp),
+        maps(pd_op.DequantizeLinearOp),
+    )
+}
+
+
+@translates(*_STATEFUL)
+def stateful(op: Translation, **overrides: Any) -> None:
+    """In inference only the first output is written, and the stored statistics stay as they are."""
+    mapping = _STATEFUL[op.source.type]
+    fields = mapping.fields(op) | overrides
+    new = op.op(mapping.op_class, **fields)
+    if fields["is_test"]:
+        op.bind(new.results[0], "Y" if "Y" in op.source.outputs else "Out")
+    else:
+        mapping.bind(op, new)
+
+
+@translates("quantize_linear", "dequantize_linear")
+def linear(op: Translation) -> None:
+    """Before it had `qmin` and `qmax`, they followed from `bit_length`."""
+    rate = op.attribute("moving_rate", 0.9)
+    if not op.attribute("is_test", True) and round(rate, 6) != 0.9:
+        raise XpirError(f"it trains with moving_rate={rate}, and Paddle 3's op only with 0.9")
+    top = largest_level(op.attribute("bit_length", 8))
+    stateful(op, qmin=op.attribute("qmin", -top - 1), qmax=op.attribute("qmax", top))

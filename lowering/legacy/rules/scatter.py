@@ -1,0 +1,38 @@
+from xpir.dialects import pd_op
+from xpir.lowering.legacy.mapping import Ints, Spec, maps
+from xpir.lowering.legacy.rules.creation import listed_values
+from xpir.lowering.legacy.translation import Translation, translates
+
+maps(pd_op.ScatterOp, index="Ids")
+maps(pd_op.ScatterNdAddOp)
+maps(pd_op.IndexAddOp)
+maps(pd_op.IndexPutOp, x="x", indices="indices", value="value", out="out")
+maps(
+    pd_op.PutAlongAxisOp,
+    arr="Input",
+    indices="Index",
+    values="Value",
+    axis="Axis",
+    reduce="Reduce",
+    include_self="Include_self",
+    out="Result",
+)
+
+_PART: dict[str, Spec] = {
+    "x": "Input",
+    "starts": Ints("starts", tensors="StartsTensorList"),
+    "ends": Ints("ends", tensors="EndsTensorList"),
+    "steps": Ints("steps", tensors="StepsTensorList", default=()),
+}
+SET_VALUE = maps(pd_op.SetValueOp, **_PART)
+SET_VALUE_WITH_TENSOR = maps(pd_op.SetValueWithTensorOp, values="ValueTensor", **_PART)
+
+
+@translates("set_value")
+def set_value(op: Translation) -> None:
+    steps = op.ints_from("steps", tensors="StepsTensorList", default=())
+    steps = steps or [1] * len(op.attribute("axes"))
+    if op.optional_input("ValueTensor"):
+        SET_VALUE_WITH_TENSOR.translate(op, steps=steps)
+    else:
+        SET_VALUE.translate(op, steps=steps, values=listed_values(op))
