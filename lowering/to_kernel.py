@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xpir.dialects.base import PdOp
 from xpir.dialects.pd_kernel import KernelOp, KeyAttr
 from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
+from xpir.passes.inline import inline_programs
 
 
 class BindKernel(Pattern[PdOp]):
@@ -19,4 +20,5 @@ class LowerToKernelPass(Pass):
     name = "lower-to-kernel"
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        inline_programs(module)
         apply_patterns(module, BindKernel(), once=True)

@@ -1,6 +1,9 @@
 """What must hold for every op, package and generated page."""
 
+import os
 import re
+import subprocess
+import sys
 import tomllib
 
 from support import ROOT
@@ -36,3 +39,13 @@ def test_every_package_goes_into_the_wheel():
         for path in (ROOT / folder).rglob("__init__.py")
     }
     assert found == set(settings["packages"])
+
+
+def test_the_list_of_ops_is_current():
+    command = [sys.executable, ROOT / "docs/list_ops.py"]
+    printed = subprocess.run(
+        command, capture_output=True, check=True, env=os.environ | {"PYTHONUTF8": "1"}
+    )
+    current = printed.stdout.decode().splitlines()
+    stored = (ROOT / "docs/ops.md").read_text("utf-8").splitlines()
+    assert stored == current, "run: python docs/list_ops.py > docs/ops.md"

@@ -14,7 +14,7 @@ from xpir.formats import atomic, folder, mlir
 from xpir.loading import read
 from xpir.pipeline import passes_of
 from xpir.program import Program, save
-from xpir.tools import diagnostics
+from xpir.tools import diagnostics, summary
 from xpir.tools.common import command_parser, run_command
 
 _SEPARATOR = re.compile(rb"^(?://|#) -----+[ \t\r]*$", re.MULTILINE)
@@ -36,10 +36,11 @@ def _parser() -> argparse.ArgumentParser:
         "--output",
         "--output-file",
         metavar="FILE",
-        help="save as .mlir or .json, with the weights beside it",
+        help="save as .mlir, .json or .pdmodel, with the weights beside it",
     )
     add("--paddle-version", metavar="V", help="the Paddle that must load the saved file")
     for flag, text in {
+        "--summary": "print the format, inputs, outputs, ops and weights instead of the program",
         "--split-input-file": "treat the parts between '// -----' lines as separate programs",
         "--verify-diagnostics": "succeed only if the input gives the errors that it expects",
         "--print-between-passes": "print the program after each pass but the last",
@@ -96,8 +97,12 @@ def _run(argv: Sequence[str]) -> int:
         }
         return _rewrite(read(source, name, path, **parsing), passes, args)
 
-    if output and not (args.split_input_file or args.verify_diagnostics):
-        save(process(data), output, args.paddle_version, generic=args.print_op_generic)
+    if args.summary or (output and not (args.split_input_file or args.verify_diagnostics)):
+        program = process(data)
+        if output:
+            save(program, output, args.paddle_version, generic=args.print_op_generic)
+        if args.summary:
+            sys.stdout.write(summary.summarise(program, summary.describe_format(data, name)))
         return 0
     parts = _parts(data) if args.split_input_file else [data]
     if args.verify_diagnostics:

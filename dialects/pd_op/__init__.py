@@ -6,6 +6,7 @@ from xpir.dialects.pd_op.control_flow import *
 from xpir.dialects.pd_op.conv import *
 from xpir.dialects.pd_op.creation import *
 from xpir.dialects.pd_op.detection import *
+from xpir.dialects.pd_op.function import *
 from xpir.dialects.pd_op.fused import *
 from xpir.dialects.pd_op.gradients import *
 from xpir.dialects.pd_op.indexing import *

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from xpir.dialects import builtin
-from xpir.dialects.module import inputs, outputs, parameter_ops
+from xpir.dialects.module import inputs, outputs, parameter_ops, require_supported
 from xpir.dialects.types import Array, Tensor, agree, tensor_of
 from xpir.errors import XpirError, listing, suggestion
 from xpir.interp import stats
-from xpir.interp.plan import Plan, RunError
+from xpir.interp.plan import Instrument, Plan, RunError
 from xpir.interp.rounding import from_held, to_held
 from xpir.program import Program, checked_weights
 
@@ -22,6 +22,9 @@ class Executor:
     thread at a time; several can share a `Program`.
     """
 
+    _instrument: Instrument | None = None
+    """xpir's own analyses set this in a subclass, to watch or change what each op computes."""
+
     def __init__(self, program: Program, *, threads: int | None = None, seed: int = 0) -> None:
         if threads is not None and threads < 1:
             raise XpirError(f"the number of threads must be 1 or more, not {threads}")
@@ -31,6 +34,7 @@ class Executor:
         """The kernels that the latest run executed."""
 
         module = program.apply("lower-to-kernel").module
+        require_supported(module, "run the program")
         self._weights = checked_weights(program)
         self._threads = threads
         self._blas = _blas_controller() if threads else None
@@ -55,6 +59,7 @@ class Executor:
                 if op.parameter_name not in self._state
             },
             rng=np.random.default_rng(seed),
+            instrument=self._instrument,
         )
 
     def run(self, feeds: Mapping[str, ArrayLike] | None = None) -> list[Array]:

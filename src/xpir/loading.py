@@ -1,6 +1,7 @@
 """Opens a program in any format, and binds its weights."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xpir.dialects.module import parameter_types, verify
 from xpir.dialects.types import Array, Shape, Tensor, agree, from_paddle_shape
-from xpir.errors import XpirError, listing, suggestion
+from xpir.errors import XpirError, XpirWarning, listing, suggestion
 from xpir.formats import folder, mlir, pir_reader, program_desc, weights
 from xpir.formats.folder import Format
 from xpir.lowering.legacy import importer
@@ -77,13 +78,21 @@ def _from_legacy(legacy: program_desc.LegacyProgram, name: str, path: Path | Non
         arrays = _stored_weights(declared, path)
     except _NoWeights as error:
         reason = error
+    # Like Paddle, believe the weights file over the declarations; but say so.
+    retyped = listing(
+        f"'{key}' is stored as {array.dtype.name} but declared {stored[key].dtype}"
+        for key, array in arrays.items()
+        if array.dtype.name != stored[key].dtype
+    )
+    types = {key: Tensor(array.shape, array.dtype.name) for key, array in arrays.items()}
     try:
-        module = importer.translate(
-            legacy, {n: Tensor(a.shape, a.dtype.name) for n, a in arrays.items()}
-        )
+        module = importer.translate(legacy, types)
         verify(module)
     except XpirError as error:
-        raise XpirError(f"{name}: {error}") from None
+        cause = f"; its weights may be another program's: {retyped}" if retyped else ""
+        raise XpirError(f"{name}: {error}{cause}") from None
+    if retyped:
+        warnings.warn(f"{name}: {retyped}; using the stored type", XpirWarning, stacklevel=4)
     return _without_weights(module, reason) if reason else Program(module, arrays)
 
 

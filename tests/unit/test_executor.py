@@ -136,6 +136,7 @@ def test_bad_feeds(feeds, message):
 
 def test_a_fault_at_run_time_names_the_op_its_place_and_the_real_shapes():
     text = LINEAR.replace("[-1, 2]", "[-1, -1]").replace("%w)", '%w) loc("net.py":9:0)')
-    message = "pd_op.matmul (at net.py:9): the contracted sizes must be equal; its operands are (tensor<1x3xf32>"
+    message = "pd_op.matmul (at net.py:9): the contracted sizes must be equal; "
+    message += "its operands are (tensor<1x3xf32>"
     with pytest.raises(xpir.XpirError, match=re.escape(message)):
         run(text, {"w": np.eye(2, dtype=np.float32)}, x=np.ones((1, 3), np.float32))

@@ -78,7 +78,6 @@ def test_every_legacy_layout(tmp_path, program_name, weights_name):
         ([A], "it has 1 tensors, not 2"),
         ([A, B, B], "it has 3 tensors, not 2"),
         ([A, B[:1].repeat(3)], r"'fc/b' is \[3\], not \[2\]"),
-        ([A, B.astype("int32")], "'fc/b' .*int32"),
     ],
 )
 @pytest.mark.parametrize("suffix", [".json", ".pdmodel"])
@@ -88,6 +87,16 @@ def test_weights_of_another_program(tmp_path, suffix, arrays, message):
     write_weights(tmp_path / "model.pdiparams", *arrays)
     with pytest.raises(xpir.XpirError, match=message):
         xpir.load(path)
+
+
+def test_weights_of_another_type(tmp_path):
+    program().save(tmp_path / "model.json")
+    write_legacy(tmp_path / "model.pdmodel")
+    write_weights(tmp_path / "model.pdiparams", A, B.astype("float64"))
+    with pytest.raises(xpir.XpirError, match=r"'fc/b' is tensor<2xf32>.*float64"):
+        xpir.load(tmp_path / "model.json")
+    with pytest.warns(xpir.XpirWarning, match="'fc/b' is stored as float64 but declared float32"):
+        assert result(tmp_path / "model.pdmodel") == [3, 4]
 
 
 @pytest.mark.parametrize("name", ["model.pdmodel", "model.pdiparams"])

@@ -1,0 +1,26 @@
+"""A program inside a program."""
+
+from xpir.dialects.attributes import BOOL
+from xpir.dialects.base import require
+from xpir.dialects.builtin import StructuralOp
+from xpir.dialects.fields import attribute, region, variadic_operand, variadic_result
+from xpir.dialects.pd_op.control_flow import yielded_types
+from xpir.dialects.types import Type, compatible, type_of
+
+
+class RunProgramOp(StructuralOp):
+    """Runs its body on its operands. With `is_test` no gradient flows through it."""
+
+    name = "pd_op.run_program"
+    inputs = variadic_operand()
+    is_test = attribute(BOOL, False)
+    outputs = variadic_result()
+    body = region()
+
+    def infer(self, inputs: list[Type]) -> tuple[Type, ...]:
+        arguments = [type_of(argument) for argument in self.body.block.args]
+        require(
+            len(inputs) == len(arguments) and all(map(compatible, inputs, arguments)),
+            f"the body takes ({', '.join(str(a.type) for a in self.body.block.args)})",
+        )
+        return tuple(yielded_types(self.body))

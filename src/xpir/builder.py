@@ -1,0 +1,365 @@
+"""Writes a program in Python."""
+
+from __future__ import annotations
+
+import math
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+from typing import Any, Literal
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, Region, SSAValue
+
+from xpir.body import Body
+from xpir.dialects import builtin, marks, pd_op
+from xpir.dialects.base import OPS, PdOp
+from xpir.dialects.emitter import Emitter
+from xpir.dialects.module import stop_gradient, suggest_name, verify
+from xpir.dialects.origin import Origin
+from xpir.dialects.types import (
+    ELEMENT_TYPES,
+    Array,
+    DType,
+    Tensor,
+    VecType,
+    tensor_of,
+    to_paddle_shape,
+)
+from xpir.errors import XpirError, listing, suggestion
+from xpir.passes.amp_policy import Policy
+from xpir.passes.auto_cast import AutoCastPass, cast_as_built
+from xpir.passes.casting import Caster
+from xpir.program import Program, checked_weights
+
+Initializer = Literal["xavier", "kaiming", "normal", "zeros", "ones"]
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor of a program that is being built. It has the arithmetic operators."""
+
+    _builder: Builder
+    ir: SSAValue
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """A dynamic size is -1."""
+        return tuple(to_paddle_shape(tensor_of(self.ir).shape))
+
+    @property
+    def dtype(self) -> DType:
+        return tensor_of(self.ir).dtype
+
+    def __repr__(self) -> str:
+        return f"Value({self.ir.type})"
+
+    def __add__(self, other: Value | float) -> Value:
+        if isinstance(other, Value):
+            return self._builder.add(self, other)
+        return self._builder.scale(self, 1.0, bias=other)
+
+    def __sub__(self, other: Value | float) -> Value:
+        return self._builder.subtract(self, other) if isinstance(other, Value) else self + -other
+
+    def __mul__(self, other: Value | float) -> Value:
+        return (self._builder.multiply if isinstance(other, Value) else self._builder.scale)(
+            self, other
+        )
+
+    def __truediv__(self, other: Value | float) -> Value:
+        if not isinstance(other, Value):
+            other = self._builder.full(shape=(), value=other, dtype=self.dtype)
+        return self._builder.divide(self, other)
+
+    def __matmul__(self, other: Value) -> Value:
+        return self._builder.matmul(self, other)
+
+    def __neg__(self) -> Value:
+        return self * -1.0
+
+    def __rsub__(self, other: float) -> Value:
+        return self._builder.scale(self, -1.0, bias=other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    """What the `with` blocks around the current line have set."""
+
+    scope: str = ""
+    policy: Policy | None = None
+    amp: tuple[marks.AmpOptions, ...] = ()
+    recompute: str | None = None
+    excluded: bool = False
+
+
+class _PerThread(threading.local):
+    blocks = _Blocks()
+
+
+class Builder:
+    """Every `pd_op` op is a method, with the op's operands and attributes as its arguments.
+
+    >>> b = Builder()
+    >>> b.output("y", b.relu(b.linear(b.input("x", [-1, 4]), 2)))
+    >>> program = b.program()
+
+    A method returns the op's first result, or a list for a vector; `op` returns all of them.
+    """
+
+    def __init__(self, seed: int = 0) -> None:
+        self._module = ModuleOp([])
+        self._parameters: dict[str, Array] = {}
+        self._rng = np.random.default_rng(seed)
+        self._caster = Caster()
+        self._thread = _PerThread()
+        self._lock = threading.RLock()
+        self._outputs, self._regions = count(), count()
+
+    def input(self, name: str, shape: Sequence[int], dtype: DType = "float32") -> Value:
+        """A size of -1 is dynamic."""
+        (value,) = self._build(pd_op.DataOp, input_name=name, shape=shape, dtype=dtype).results
+        suggest_name(value, name)
+        return Value(self, value)
+
+    def parameter(
+        self,
+        name: str,
+        value: Array | Sequence[int],
+        init: Initializer = "xavier",
+        trainable: bool = True,
+    ) -> Value:
+        """A weight from an array, or of a given shape from the builder's seeded generator."""
+        with self._lock:
+            if name in self._parameters:
+                raise XpirError(f"there is a parameter '{name}' already; reuse its value")
+            array = (
+                np.array(value) if isinstance(value, np.ndarray) else self._draw(tuple(value), init)
+            )
+            if array.dtype.name not in ELEMENT_TYPES:
+                raise XpirError(
+                    f"the parameter '{name}' is {array.dtype}, which Paddle cannot store"
+                )
+            self._parameters[name] = array
+            op = self._emitter().op(
+                builtin.ParameterOp,
+                parameter_name=name,
+                trainable=trainable and "float" in array.dtype.name,
+                result_types=[Tensor(array.shape, array.dtype.name)],
+            )
+        suggest_name(op.out, name)
+        return Value(self, op.out)
+
+    def constant(self, value: Any, dtype: DType = "float32") -> Value:
+        array = np.asarray(value)
+        fields = {"values": array.ravel().tolist(), "shape": array.shape, "dtype": dtype}
+        return Value(self, self._build(builtin.ConstantOp, **fields).results[0])
+
+    def output(self, name: str, value: Value) -> None:
+        self._build(pd_op.FetchOp, value, output_name=name, col=next(self._outputs))
+
+    def program(self) -> Program:
+        """The program so far. The builder can go on."""
+        with self._lock:
+            verify(self._module)
+            return Program(self._module.clone(), self._parameters)
+
+    def op(self, name: str, /, *operands: Any, **fields: Any) -> list[Any]:
+        """Builds the op `pd_op.NAME`. A result that updates a parameter is stored in it."""
+        if (op_class := OPS.get(f"pd_op.{name}")) is None:
+            names = [full.removeprefix("pd_op.") for full in OPS]
+            raise XpirError(f"there is no op '{name}'{suggestion(name, names)}")
+        op = self._build(op_class, *operands, **fields)
+        is_state = any(field.updates for field in op.signature.results[1:])
+        for old, new in op.overwrites() if is_state else ():
+            self._store(old, new)
+        return [self._wrap(result) for result in op.results]
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if f"pd_op.{name}" not in OPS:
+            names = [full.removeprefix("pd_op.") for full in OPS]
+            raise AttributeError(f"there is no op '{name}'{suggestion(name, names)}")
+        return lambda *operands, **fields: self.op(name, *operands, **fields)[0]
+
+    def linear(self, x: Value, features: int, name: str | None = None) -> Value:
+        """`x @ w + b`, with the new parameters `NAME.w_0` and `NAME.b_0`."""
+        with self._lock:
+            name = name or self._unused_name("linear")
+            weight = self.parameter(f"{name}.w_0", (x.shape[-1], features))
+            return x @ weight + self.parameter(f"{name}.b_0", (features,), "zeros")
+
+    def stop_gradient(self, x: Value) -> Value:
+        """The same tensor, through which no gradient flows."""
+        op = self._build(pd_op.AssignOp, x)
+        stop_gradient(op)
+        return Value(self, op.results[0])
+
+    def run_program(
+        self, program: Program, feeds: Mapping[str, Value], is_test: bool = False
+    ) -> list[Value]:
+        """Calls a program, with its own copy of that program's parameters."""
+        body = Body.of(program)
+        if feeds.keys() != set(body.inputs):
+            raise XpirError(f"the program takes {listing(body.inputs)}, not {listing(feeds)}")
+        with self._lock:
+            prefix = self._unused_name("program")
+            state = {
+                name: self.parameter(f"{prefix}.{name}", array, trainable=name in body.trainable)
+                for name, array in checked_weights(program).items()
+            }
+            operands = [
+                *(feeds[name] for name in body.inputs),
+                *(state[n] for n in body.parameters),
+            ]
+            op = self._build(
+                pd_op.RunProgramOp, operands, regions=[Region(body.block)], is_test=is_test
+            )
+            for name, new in zip(body.updates, op.results[len(body.outputs) :], strict=True):
+                if name in state:
+                    self._store(state[name].ir, new)
+        return [Value(self, result) for result in op.results[: len(body.outputs)]]
+
+    @contextmanager
+    def auto_cast(
+        self,
+        enable: bool = True,
+        *,
+        level: Literal["O0", "OD", "O1", "O2"] | None = None,
+        dtype: Literal["float16", "bfloat16"] | None = None,
+        promote: bool | None = None,
+        allow: Sequence[str] = (),
+        block: Sequence[str] = (),
+    ) -> Iterator[None]:
+        """Casts ops as they are built, on this thread. What is not given is the outer block's.
+
+        `enable` and the lists stay on the ops, for `auto-cast` and `amp` to honour later; at
+        level O0 that is all that the block does.
+        """
+        outer = self._thread.blocks
+        base = outer.policy or AutoCastPass().policy()
+        checked = AutoCastPass(
+            level or base.level,  # pyright: ignore[reportArgumentType]
+            dtype or base.low,  # pyright: ignore[reportArgumentType]
+            base.promote if promote is None else promote,
+            allow,  # pyright: ignore[reportArgumentType]
+            block,  # pyright: ignore[reportArgumentType]
+        )
+        stated = enable if outer.amp or not enable else None
+        region = marks.AmpOptions(stated, checked.allow, checked.block)
+        policy = replace(checked, allow=(), block=()).policy()
+        yield from self._within(policy=policy, amp=(*outer.amp, region))
+
+    @contextmanager
+    def recompute(self) -> Iterator[None]:
+        """Marks a region that the `recompute` pass computes again instead of keeping."""
+        yield from self._within(recompute=f"region_{next(self._regions)}", excluded=False)
+
+    @contextmanager
+    def exclude_from_recompute(self) -> Iterator[None]:
+        """Keeps these ops' results, although they are in a `recompute` block."""
+        yield from self._within(excluded=True)
+
+    @contextmanager
+    def name_scope(self, name: str) -> Iterator[None]:
+        yield from self._within(scope=f"{self._thread.blocks.scope or '/'}{name}/")
+
+    def _within(self, **changes: Any) -> Iterator[None]:
+        outer = self._thread.blocks
+        self._thread.blocks = replace(outer, **changes)
+        try:
+            yield
+        finally:
+            self._thread.blocks = outer
+
+    def _emitter(self) -> Emitter:
+        caller = sys._getframe()  # pyright: ignore[reportPrivateUsage]
+        while caller.f_back and caller.f_globals is globals():
+            caller = caller.f_back
+        origin = Origin(
+            scope=self._thread.blocks.scope, file=caller.f_code.co_filename, line=caller.f_lineno
+        )
+        return Emitter.at_end(self._module.body.block, origin.location())
+
+    def _build(self, op_class: type[PdOp], /, *operands: Any, **fields: Any) -> PdOp:
+        blocks, block = self._thread.blocks, self._module.body.block
+        arguments = [self._unwrap(operand) for operand in operands]
+        named = {name: self._unwrap(given) for name, given in fields.items()}
+        with self._lock:
+            previous = block.last_op
+            draft = self._emitter().op(op_class, *arguments, result_types=(), **named)
+            if draft.has_kernel or draft.regions:
+                marks.set_amp_options(draft, *blocks.amp)
+            if blocks.policy and blocks.policy.level == "O2":
+                self._narrow_weights(draft, blocks.policy)
+            op = cast_as_built(draft, blocks.policy, self._caster)
+            new: Operation | None = op
+            while blocks.recompute and new is not None and new is not previous:  # its casts too
+                if not isinstance(new, pd_op.DataOp | pd_op.FetchOp):
+                    marks.mark_recompute(new, blocks.recompute)
+                    if blocks.excluded:
+                        marks.exclude_from_recompute(new)
+                new = new.prev_op
+        return op
+
+    def _narrow_weights(self, op: PdOp, policy: Policy) -> None:
+        """O2 sees weights in the low type. Here they are stored in float32, and cast on use."""
+        if not op.auto_casts or not marks.amp_enabled(op) or policy.keeps_parameters_wide(op):
+            return
+        for position, field in enumerate(op.operand_fields()):
+            value = op.operands[position]
+            is_weight = (
+                isinstance(value.owner, builtin.ParameterOp) and not field.stands_for_attribute
+            )
+            if is_weight and field.narrows and tensor_of(value).dtype == "float32":
+                self._caster.feed(op, position, [policy.low])
+
+    def _store(self, old: SSAValue, new: SSAValue) -> None:
+        if isinstance(parameter := old.owner, builtin.ParameterOp):
+            with self._lock:
+                self._emitter().op(
+                    builtin.SetParameterOp, new, parameter_name=parameter.parameter_name
+                )
+
+    def _unwrap(self, given: Any) -> Any:
+        if isinstance(given, Value):
+            if given._builder is not self:  # pyright: ignore[reportPrivateUsage]
+                raise XpirError(f"{given} belongs to another builder; call its program instead")
+            return given.ir
+        return [self._unwrap(item) for item in given] if isinstance(given, list | tuple) else given
+
+    def _wrap(self, result: SSAValue) -> Value | list[Value]:
+        if not isinstance(result.type, VecType):
+            return Value(self, result)
+        return [Value(self, part) for part in self._build(builtin.SplitOp, result).results]
+
+    def _unused_name(self, stem: str) -> str:
+        taken = {name.partition(".")[0] for name in self._parameters}
+        return next(name for index in count() if (name := f"{stem}_{index}") not in taken)
+
+    def _draw(self, shape: tuple[int, ...], init: Initializer) -> Array:
+        if min(shape, default=0) < 0:
+            raise XpirError(f"a parameter needs a static shape, not {list(shape)}")
+        # A matrix is [in, out]; a filter is [out, in, *window].
+        window = math.prod(shape[2:])
+        sides = (*shape, *shape, 1, 1)[:2]
+        fan_in, fan_out = (
+            side * window or 1 for side in (sides[::-1] if len(shape) > 2 else sides)
+        )
+        limit = math.sqrt(6 / (fan_in + fan_out))
+        draws: dict[str, Callable[..., Any]] = {
+            "xavier": partial(self._rng.uniform, -limit, limit),
+            "kaiming": partial(self._rng.normal, 0, math.sqrt(2 / fan_in)),
+            "normal": self._rng.standard_normal,
+            "zeros": np.zeros,
+            "ones": np.ones,
+        }
+        if init not in draws:
+            raise XpirError(f"there is no initializer '{init}'; use one of {listing(draws)}")
+        return np.asarray(draws[init](shape), np.float32)
