@@ -1,1 +1,10 @@
-"""Registers nothing yet."""
+"""Gradient ops, each derived from its forward op."""
+
+from xpir.dialects.pd_op.gradients.base import GradOp as GradOp
+from xpir.dialects.pd_op.gradients.binary import *
+from xpir.dialects.pd_op.gradients.image import *
+from xpir.dialects.pd_op.gradients.linalg import *
+from xpir.dialects.pd_op.gradients.loss import *
+from xpir.dialects.pd_op.gradients.movement import *
+from xpir.dialects.pd_op.gradients.pointwise import *
+from xpir.dialects.pd_op.gradients.reduction import *

@@ -1,1 +1,5 @@
-"""Registers nothing yet."""
+"""The kernels of gradient ops. `g` is always the gradient of the forward op's result."""
+
+from xpir.dialects.families import import_families
+
+import_families(__name__)

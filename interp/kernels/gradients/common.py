@@ -1,0 +1,64 @@
+"""What the kernels of gradient ops share."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from xpir.dialects.pd_op import GradOp
+from xpir.dialects.types import Array, Ints, Shape
+from xpir.interp.registry import KERNELS, kernel, no_memo
+
+Wanted: TypeAlias = tuple[bool, ...]
+Gradients: TypeAlias = tuple[Array | None, ...]
+
+_WORTH_BLAS = 1 << 10
+
+
+def formula(op_class: type[GradOp], function: Callable[..., Any]) -> None:
+    """Makes an expression that computes new arrays the kernel of an op."""
+    kernel(op_class, fresh=True)(function)
+
+
+def only(wanted: Wanted, *computations: Callable[[], Array | None]) -> Gradients:
+    """Computes the wanted results."""
+    return tuple(compute() if w else None for w, compute in zip(wanted, computations, strict=True))
+
+
+def total(terms: Iterable[Array | None], like: Array) -> Array:
+    """The sum of the terms that are given, as a new array in the shape of `like`."""
+    return sum((term for term in terms if term is not None), np.zeros_like(like))
+
+
+def summed(x: Array, axes: Ints) -> Array:
+    """The sum over some axes, which are kept. Axes that lie together in memory go to BLAS."""
+    if x.size >= _WORTH_BLAS:
+        order = sorted(range(x.ndim), key=lambda axis: -x.strides[axis])
+        laid = x.transpose(order)
+        run = [place for place, axis in enumerate(order) if axis in axes and x.shape[axis] > 1]
+        if run and laid.flags.c_contiguous:
+            start, stop = run[0], run[-1] + 1
+            ones = np.ones(math.prod(laid.shape[place] for place in run), x.dtype)
+            if len(ones) == math.prod(laid.shape[start:stop]) < x.size:
+                blocks = laid.reshape(math.prod(laid.shape[:start]), len(ones), -1)
+                sums = blocks[..., 0] @ ones if blocks.shape[2] == 1 else ones @ blocks
+                shape = [1 if axis in axes else x.shape[axis] for axis in order]
+                return sums.reshape(shape).transpose([order.index(axis) for axis in range(x.ndim)])
+    return np.asarray(x.sum(axes, keepdims=True))
+
+
+def unbroadcast(g: Array, shape: Shape) -> Array:
+    """Sums over the axes along which a tensor of `shape` was repeated; `g` itself if none."""
+    if g.shape == shape:
+        return g
+    sizes = (1,) * (g.ndim - len(shape)) + shape
+    return summed(g, tuple(a for a, n in enumerate(sizes) if n != g.shape[a])).reshape(shape)
+
+
+def run_forward(op: GradOp, *operands: Any, **overrides: Any) -> Any:
+    """Runs the kernel of the forward op on other operands."""
+    forward = op.as_forward()
+    offered = {"op": forward, "memo": no_memo, "out": None} | forward.attribute_values() | overrides
+    found = KERNELS[forward.name]
+    return found.function(*operands, **{name: offered[name] for name in found.keywords})

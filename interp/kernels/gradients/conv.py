@@ -1,0 +1,155 @@
+"""Both gradients of a convolution are matrix products on channels-last patches."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from xpir.dialects import pd_op
+from xpir.dialects.pd_op.window import Window
+from xpir.dialects.types import Array, Ints
+from xpir.interp.kernels.conv import conv, geometry, patches
+from xpir.interp.kernels.gradients.common import Gradients, Wanted, only, total
+from xpir.interp.layout import from_channels_last, padded, to_channels_last
+from xpir.interp.registry import kernel
+
+_PATCH_ELEMENTS = 1 << 17
+
+
+def _window(op: Any, image: Array, filter: Array) -> Window:
+    sizes = image.shape[1:-1], filter.shape[2:]
+    return geometry(*sizes, op.strides, op.paddings, op.padding_algorithm, op.dilations)[0]
+
+
+def _correlate(image: Array, filter: Array, window: Window, groups: int) -> Array:
+    return conv(
+        image,
+        filter,
+        strides=window.strides,
+        paddings=tuple(pad for pads in window.padding for pad in pads),
+        padding_algorithm="EXPLICIT",
+        dilations=window.dilations,
+        groups=groups,
+        data_format="NHWC",
+    )
+
+
+def _pieces(view: Array) -> Iterator[slice]:
+    """Runs of images whose patches stay in the cache."""
+    count = max(1, _PATCH_ELEMENTS // max(math.prod(view.shape[1:]), 1))
+    return (slice(start, start + count) for start in range(0, len(view), count))
+
+
+def _by_group(x: Array, groups: int, leading: int) -> Array:
+    """[groups, the first `leading` axes, all other axes]. The channels are last."""
+    grouped = np.moveaxis(x.reshape(*x.shape[:-1], groups, x.shape[-1] // groups), -2, 0)
+    return grouped.reshape(groups, math.prod(x.shape[:leading]), -1)
+
+
+def filter_gradient(image: Array, g: Array, window: Window, groups: int) -> Array:
+    view = patches(padded(image, window.padding), window, g.shape[1:-1])
+    inputs, outputs, g = image.shape[-1] // groups, g.shape[-1] // groups, np.ascontiguousarray(g)
+    result = np.zeros((groups, outputs, math.prod(window.size) * inputs), g.dtype)
+    if groups > 1 and inputs == outputs == 1:
+        # Summing along a row last lets numpy's inner loop run over a whole row of pixels.
+        axes = list(range(g.ndim))
+        for index, tap in enumerate(np.ndindex(window.size)):
+            result[:, 0, index] = np.einsum(view[..., *tap, :], axes, g, axes, axes[-2:]).sum(0)
+    elif g.size:
+        for piece in _pieces(view):
+            rows = _by_group(view[piece], groups, g.ndim - 1)
+            result += _by_group(g[piece], groups, g.ndim - 1).mT @ rows
+    return np.ascontiguousarray(np.moveaxis(result.reshape(-1, *window.size, inputs), -1, 1))
+
+
+def image_gradient(g: Array, filter: Array, window: Window, groups: int) -> Array:
+    inputs, outputs = filter.shape[1], len(filter) // groups
+    grouped = filter.reshape(groups, outputs, inputs, *window.size)
+    margins = tuple(
+        (extent - 1 - before, extent - 1 - after)
+        for extent, (before, after) in zip(window.extent, window.padding, strict=True)
+    )
+    if set(window.strides) == {1} and min(map(min, margins)) >= 0 and outputs <= 2 * inputs:
+        mirrored = np.flip(grouped.swapaxes(1, 2), range(3, grouped.ndim))
+        mirrored = mirrored.reshape(groups * inputs, outputs, *window.size)
+        return _correlate(g, mirrored, replace(window, padding=margins), groups)
+
+    # Otherwise each tap's share is added to the pixels that it was read from.
+    sizes = [
+        max(size + before, (count - 1) * stride + extent)
+        for size, (before, _), count, stride, extent in zip(
+            window.image, window.padding, g.shape[1:], window.strides, window.extent, strict=False
+        )
+    ]
+    canvas = np.zeros((len(g), *sizes, groups * inputs), g.dtype)
+    view = patches(canvas, window, g.shape[1:-1])
+    taps = np.ascontiguousarray(np.moveaxis(grouped, (0, 1, 2), (-3, -2, -1)))
+    for piece in _pieces(view) if g.size else ():
+        part = g[piece] if inputs == outputs == 1 else _by_group(g[piece], groups, g.ndim - 1)
+        for tap in np.ndindex(window.size):
+            target = view[piece][..., *tap, :]
+            if inputs == outputs == 1:
+                target += part * taps[tap].ravel()
+            else:
+                target += (part @ taps[tap]).swapaxes(0, 1).reshape(target.shape)
+    return inside(canvas, window)
+
+
+def inside(canvas: Array, window: Window) -> Array:
+    """A channels-last image without its border."""
+    bounds = zip(window.image, window.padding, strict=True)
+    return np.ascontiguousarray(canvas[:, *(slice(pad, pad + size) for size, (pad, _) in bounds)])
+
+
+@kernel(pd_op.Conv2dGradOp, pd_op.DepthwiseConv2dGradOp, fresh=True)
+def conv_grad(x: Array, filter: Array, g: Array, *, op: Any, wanted: Wanted) -> Gradients:
+    layout, groups = op.data_format, op.groups
+    image, g = to_channels_last(x, layout), to_channels_last(g, layout)
+    window = _window(op, image, filter)
+    return only(
+        wanted,
+        lambda: from_channels_last(image_gradient(g, filter, window, groups), layout),
+        lambda: filter_gradient(image, g, window, groups),
+    )
+
+
+@kernel(pd_op.Conv2dGradGradOp, pd_op.DepthwiseConv2dDoubleGradOp, fresh=True)
+def conv_double_grad(
+    x: Array,
+    filter: Array,
+    g: Array,
+    gx: Array | None,
+    gf: Array | None,
+    *,
+    op: Any,
+    wanted: Wanted,
+) -> Gradients:
+    gx, gf, attributes = total([gx], x), total([gf], filter), op.attribute_values()
+    g_grad = conv(gx, filter, **attributes) + conv(x, gf, **attributes) if wanted[2] else None
+    return *conv_grad(gx, gf, g, op=op, wanted=wanted[:2]), g_grad
+
+
+@kernel(pd_op.Conv2dTransposeGradOp, pd_op.DepthwiseConv2dTransposeGradOp, fresh=True)
+def conv_transpose_grad(
+    x: Array, filter: Array, g: Array, output_size: Ints = (), *, op: Any, wanted: Wanted
+) -> Gradients:
+    """It is the transpose of a convolution from `g` to `x`."""
+    layout, groups = op.data_format, op.groups
+    image, g = to_channels_last(x, layout), to_channels_last(g, layout)
+    sizes = image.shape[1:-1], filter.shape[2:]
+    window = Window.over(*sizes, op.strides, op.paddings, op.padding_algorithm, op.dilations)
+    padding = tuple(
+        (before, max(0, spread + after - size))
+        for size, spread, (before, after) in zip(
+            g.shape[1:], window.spread(), window.padding, strict=False
+        )
+    )
+    window = replace(window, image=g.shape[1:-1], padding=padding)
+
+    def by_x() -> Array:
+        result = _correlate(g, filter, window, groups)
+        return from_channels_last(result[*map(slice, image.shape)], layout)
+
+    return only(wanted, by_x, lambda: filter_gradient(g, image, window, groups))

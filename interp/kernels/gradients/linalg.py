@@ -1,0 +1,69 @@
+import math
+
+import numpy as np
+
+from xpir.dialects import pd_op
+from xpir.dialects.types import Array
+from xpir.interp.kernels.gradients.common import (
+    Gradients,
+    Wanted,
+    formula,
+    only,
+    total,
+    unbroadcast,
+)
+from xpir.interp.kernels.linalg import matmul
+from xpir.interp.registry import kernel
+
+
+def _rows(x: Array) -> Array:
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+@kernel(pd_op.MatmulGradOp, fresh=True)
+def matmul_grad(
+    x: Array,
+    y: Array,
+    g: Array,
+    *,
+    wanted: Wanted = (True, True),
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+) -> Gradients:
+    transpose_x, transpose_y = transpose_x and x.ndim > 1, transpose_y and y.ndim > 1
+    left, right = x.mT if transpose_x else x, y.mT if transpose_y else y
+    if y.ndim == 1:
+        right, g = right[:, None], g[..., None]
+    if x.ndim == 1:
+        left, g = left[None], g[..., None, :]
+
+    def by_x() -> Array:
+        product = right @ g.mT if transpose_x else matmul(g, right.mT)
+        return unbroadcast(product, x.shape if x.ndim > 1 else left.shape).reshape(x.shape)
+
+    def by_y() -> Array:
+        # A matrix that the whole batch shares gets its sum over the batch from one large product.
+        a, b = (_rows(left), _rows(g)) if right.ndim == 2 else (left, g)
+        product = b.mT @ a if transpose_y else a.mT @ b
+        return unbroadcast(product, y.shape if y.ndim > 1 else right.shape).reshape(y.shape)
+
+    return only(wanted, by_x, by_y)
+
+
+formula(pd_op.BmmGradOp, lambda x, y, g, *, wanted: matmul_grad(x, y, g, wanted=wanted))
+
+
+@kernel(pd_op.MatmulDoubleGradOp, pd_op.BmmDoubleGradOp, fresh=True)
+def matmul_double_grad(
+    x: Array,
+    y: Array,
+    g: Array,
+    gx: Array | None,
+    gy: Array | None,
+    *,
+    op: pd_op.GradOp,
+    wanted: Wanted,
+) -> Gradients:
+    gx, gy, flags = total([gx], x), total([gy], y), op.attribute_values()
+    g_grad = np.add(matmul(gx, y, **flags), matmul(x, gy, **flags)) if wanted[2] else None
+    return *matmul_grad(gx, gy, g, wanted=wanted[:2], **flags), g_grad

@@ -1,0 +1,132 @@
+import math
+from typing import Any
+
+import numpy as np
+
+from xpir.dialects import pd_op
+from xpir.dialects.rules import axis_of
+from xpir.dialects.types import Array, Ints
+from xpir.interp.kernels.gradients.common import Gradients, Wanted, summed
+from xpir.interp.layout import from_channels_last, per_channel, to_channels_last
+from xpir.interp.registry import kernel
+
+
+def _shaped_as(parameter: Array | None, gradient: Array) -> Array | None:
+    return None if parameter is None else gradient.reshape(parameter.shape)
+
+
+@kernel(pd_op.BatchNormGradOp, fresh=True)
+def batch_norm_grad(
+    x: Array,
+    scale: Array | None,
+    bias: Array | None,
+    running_mean: Array | None,
+    running_variance: Array | None,
+    mean: Array,
+    inverse: Array,
+    reserve_space: Array | None,
+    g: Array,
+    *,
+    op: Any,
+    wanted: Wanted,
+    epsilon: float,
+    data_format: str,
+) -> Gradients:
+    from_batch = op.as_forward().uses_batch_statistics
+    if not from_batch and running_mean is not None and running_variance is not None:
+        mean, inverse = running_mean.ravel(), 1 / np.sqrt(running_variance.ravel() + epsilon)
+
+    def spread(vector: Array) -> Array:
+        return per_channel(vector, x, data_format)
+
+    def per_channel_sum(array: Array) -> Array:
+        return summed(to_channels_last(array, data_format), tuple(range(x.ndim - 1))).ravel()
+
+    centred = x - spread(mean)
+    result = np.multiply(g, centred, out=np.empty_like(centred))
+    scale_grad, bias_grad = per_channel_sum(result) * inverse, per_channel_sum(g)
+    if wanted[0]:
+        if from_batch:
+            share = mean.size / max(x.size, 1)
+            centred *= spread(scale_grad * inverse * share)
+            centred += spread(bias_grad * share)
+            g = np.subtract(g, centred, out=result)
+        np.multiply(g, spread(inverse if scale is None else inverse * scale.ravel()), out=result)
+    return result, _shaped_as(scale, scale_grad), _shaped_as(bias, bias_grad)
+
+
+def _standardized_grad(normalised: Array, inverse: Array, g: Array, axes: Ints) -> Array:
+    """The gradient of `x`, from that of `(x - mean) * inverse`. It overwrites `normalised`."""
+    share = 1 / max(math.prod(g.shape[axis] for axis in axes), 1)
+    normalised *= summed(g * normalised, axes) * share
+    normalised += summed(g, axes) * share
+    np.subtract(g, normalised, out=normalised)
+    normalised *= inverse
+    return normalised
+
+
+@kernel(pd_op.LayerNormGradOp, fresh=True)
+def layer_norm_grad(
+    x: Array,
+    scale: Array | None,
+    bias: Array | None,
+    mean: Array,
+    variance: Array,
+    g: Array,
+    *,
+    epsilon: float,
+    begin_norm_axis: int,
+) -> Gradients:
+    shape = mean.size, math.prod(x.shape[axis_of(begin_norm_axis, x.ndim) :])
+    g, inverse = g.reshape(shape), 1 / np.sqrt(variance.reshape(-1, 1) + epsilon)
+    normalised = x.reshape(shape) - mean.reshape(-1, 1)
+    normalised *= inverse
+    scale_grad, bias_grad = summed(g * normalised, (0,)), summed(g, (0,))
+    x_grad = _standardized_grad(
+        normalised, inverse, g if scale is None else g * scale.ravel(), (1,)
+    )
+    return x_grad.reshape(x.shape), _shaped_as(scale, scale_grad), _shaped_as(bias, bias_grad)
+
+
+def _grouped_grad(
+    x: Array, scale: Array | None, bias: Array | None, mean: Array, inverse: Array, g: Array
+) -> Gradients:
+    """For channels-last images with statistics [batch, groups]. Only sums by channel touch them."""
+    batch, groups = mean.shape
+    channels, pixels = x.shape[-1], math.prod(x.shape[1:-1])
+    g, width = g.reshape(batch, pixels, channels), channels // groups
+    mean, inverse = (each.repeat(width, 1)[:, None] for each in (mean, inverse))
+    centred = x.reshape(g.shape) - mean
+    result = g * centred
+    by_scale, by_bias = summed(result, (1,)) * inverse, summed(g, (1,))
+    factor = 1 if scale is None else scale.ravel()
+
+    def group_mean(sums: Array) -> Array:
+        means = (sums * factor).reshape(batch, 1, groups, width).sum(3) / (pixels * width)
+        return means.repeat(width, 2)
+
+    centred *= group_mean(by_scale) * inverse * inverse
+    centred += group_mean(by_bias) * inverse
+    np.multiply(g, inverse * factor, out=result)
+    result -= centred
+    affine = _shaped_as(scale, by_scale.sum(0)), _shaped_as(bias, by_bias.sum(0))
+    return result.reshape(x.shape), *affine
+
+
+@kernel(pd_op.GroupNormGradOp, fresh=True)
+def group_norm_grad(
+    x: Array,
+    scale: Array | None,
+    bias: Array | None,
+    y: Array,
+    mean: Array,
+    variance: Array,
+    g: Array,
+    *,
+    epsilon: float,
+    data_format: str,
+) -> Gradients:
+    image, g = to_channels_last(x, data_format), to_channels_last(g, data_format)
+    x_grad, *affine = _grouped_grad(image, scale, bias, mean, 1 / np.sqrt(variance + epsilon), g)
+    assert x_grad is not None
+    return from_channels_last(x_grad, data_format), *affine
