@@ -19,6 +19,11 @@ def image_slices(counts: Array | None, total: int) -> list[slice]:
     return [slice(*ends) for ends in itertools.pairwise([0, *counts.cumsum().tolist()])]
 
 
+def round_away(x: Array) -> Array:
+    """Rounds as C does: halves go away from zero."""
+    return np.copysign(np.floor(abs(x) + 0.5), x)
+
+
 def sides(boxes: Array, pixel: int) -> Array:
     """Widths and heights."""
     return boxes[..., 2:] - boxes[..., :2] + pixel
@@ -26,6 +31,17 @@ def sides(boxes: Array, pixel: int) -> Array:
 
 def corners(centres: Array, sides: Array, pixel: int = 0) -> Array:
     return np.concatenate([centres - sides / 2, centres + sides / 2 - pixel], -1)
+
+
+def decoded(priors: Array, offsets: Array, pixel: int) -> Array:
+    """Priors that are moved by shares of their sides, and stretched by exponentials."""
+    lengths = sides(priors, pixel)
+    centres = offsets[..., :2] * lengths + (priors[..., :2] + lengths / 2)
+    return corners(centres, np.exp(offsets[..., 2:]) * lengths, pixel)
+
+
+def clipped(boxes: Array, height_width: Array, pixel: int) -> Array:
+    return np.maximum(np.minimum(boxes, np.tile(height_width[::-1], 2) - pixel), 0)
 
 
 def areas(boxes: Array, pixel: int) -> Array:
@@ -49,14 +65,15 @@ def best_first(scores: Array, limit: int = -1) -> Array:
     return np.argsort(-scores, kind="stable")[: limit if limit >= 0 else None]
 
 
-def suppress(boxes: Array, threshold: float, pixel: int, eta: float = 1.0) -> Array:
+def suppress(boxes: Array, threshold: float, pixel: int, eta: float = 1.0, most: int = 0) -> Array:
     """Goes through the boxes in order, and keeps each that no kept one overlaps by too much.
 
-    While the threshold is above a half, each kept box multiplies it by `eta`.
+    While the threshold is above a half, each kept box multiplies it by `eta`. A positive `most`
+    stops the search early.
     """
     kept, limit = list[int](), np.float32(threshold)
     rivals, worst = np.arange(len(boxes)), np.zeros(len(boxes), boxes.dtype)
-    while rivals.size:
+    while rivals.size and not 0 < most <= len(kept):
         kept.append(rivals[0])
         if eta < 1 and limit > 0.5:
             limit *= np.float32(eta)

@@ -28,7 +28,7 @@ class _Bordered:
 
 
 def sample_nearest(images: Array, points: Sequence[Array]) -> Array:
-    """`points` has the coordinates [batch, ...] on each axis; the result is [batch, ..., channels]."""
+    """From coordinates [batch, ...] on each axis, the nearest pixels [batch, ..., channels]."""
     return _Bordered(images).at([np.rint(point) for point in points])
 
 

@@ -5,8 +5,21 @@ import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.types import Array
-from xpir.interp.boxes import best_first, corners, image_slices, suppress
+from xpir.interp.boxes import (
+    areas,
+    best_first,
+    clipped,
+    corners,
+    decoded,
+    image_slices,
+    overlaps,
+    round_away,
+    sides,
+    suppress,
+)
 from xpir.interp.registry import kernel
+
+_LARGEST_STRETCH = math.log(1000 / 16)
 
 Floats = tuple[float, ...]
 Survivors = Callable[[Array, Array], tuple[Array, Array]]
@@ -24,19 +37,62 @@ def _with_variances(anchors: Array, variances: Floats) -> tuple[Array, Array]:
 
 @kernel(pd_op.PriorBoxOp, fresh=True)
 def prior_box(input: Array, image: Array, *, op: pd_op.PriorBoxOp) -> tuple[Array, Array]:
-    sides: list[tuple[float, float]] = []
+    shapes: list[tuple[float, float]] = []
     for index, size in enumerate(op.min_sizes):
         square, *oblongs = [(size * r**0.5, size / r**0.5) for r in op.distinct_ratios()]
         larger = [(math.sqrt(size * most),) * 2 for most in op.max_sizes[index : index + 1]]
-        sides += [
+        shapes += [
             square,
             *(larger + oblongs if op.min_max_aspect_ratios_order else oblongs + larger),
         ]
     extent = np.array(image.shape[:1:-1], input.dtype)
     steps = (op.step_w, op.step_h) if op.step_w and op.step_h else extent / input.shape[:1:-1]
     centres = (_cells(input) + op.offset) * np.array(steps, input.dtype)
-    boxes = corners(centres, np.array(sides, input.dtype)) / np.tile(extent, 2)
+    boxes = corners(centres, np.array(shapes, input.dtype)) / np.tile(extent, 2)
     return _with_variances(boxes.clip(0, 1) if op.clip else boxes, op.variances)
+
+
+@kernel(pd_op.AnchorGeneratorOp, fresh=True)
+def anchor_generator(input: Array, *, op: pd_op.AnchorGeneratorOp) -> tuple[Array, Array]:
+    stride, ratios, sizes = (
+        np.array(numbers, input.dtype) for numbers in (op.stride, op.aspect_ratios, op.anchor_sizes)
+    )
+    widths = round_away(np.sqrt(stride.prod() / ratios))
+    shapes = np.stack([widths, round_away(widths * ratios)], -1)[:, None] * (
+        sizes[:, None] / stride
+    )
+    centres = _cells(input) * stride + op.offset * (stride - 1)
+    return _with_variances(corners(centres, shapes.reshape(-1, 2) - 1), op.variances)
+
+
+@kernel(pd_op.BoxCoderOp, fresh=True)
+def box_coder(
+    priors: Array,
+    variances: Array | None,
+    targets: Array,
+    *,
+    code_type: str,
+    box_normalized: bool,
+    axis: int,
+    variance: Floats,
+) -> Array:
+    pixel = not box_normalized
+    if variances is None:
+        variances = np.array([variance or (1, 1, 1, 1)], priors.dtype)
+    if code_type == "decode_center_size":
+        offsets = targets * np.expand_dims(variances, axis)
+        return decoded(np.expand_dims(priors, axis), offsets, pixel)
+    targets, lengths = targets[:, None], sides(priors, pixel)
+    moves = (targets[..., :2] + targets[..., 2:]) / 2 - (priors[:, :2] + lengths / 2)
+    stretches = np.log(abs(sides(targets, pixel) / lengths))
+    return np.concatenate([moves / lengths, stretches], -1) / variances
+
+
+@kernel(pd_op.BoxClipOp, fresh=True)
+def box_clip(boxes: Array, im_info: Array) -> Array:
+    if len(im_info) != 1:
+        raise ValueError("nothing says which image each box is in; run one image at a time")
+    return clipped(boxes, round_away(im_info[0, :2] / im_info[0, 2]), 1)
 
 
 def _sigmoid(x: Array) -> Array:
@@ -66,6 +122,14 @@ def yolo_box(x: Array, img_size: Array, *, op: pd_op.YoloBoxOp) -> tuple[Array, 
     faint, rows = confidence < op.conf_thresh, (batch, count * height * width)
     scores = np.where(faint, 0, confidence * _sigmoid(head[..., 5:]))
     return np.where(faint, 0, boxes).reshape(*rows, 4), scores.reshape(*rows, op.class_num)
+
+
+@kernel(pd_op.NmsOp, fresh=True)
+def nms(boxes: Array, *, threshold: float) -> Array:
+    kept = areas(boxes, 0) == 0  # these overlap nothing
+    rivals = np.flatnonzero(~kept)
+    kept[rivals[suppress(boxes[rivals], threshold, 0)]] = True
+    return np.flatnonzero(kept).astype(np.int64)
 
 
 def _survivors_by_class(
@@ -106,7 +170,7 @@ def multiclass_nms3(
     bboxes: Array, scores: Array, rois_num: Array | None, *, op: pd_op.MulticlassNms3Op
 ) -> tuple[Array, Array, Array]:
     def survivors(boxes: Array, scores: Array) -> tuple[Array, Array]:
-        kept = suppress(boxes, op.nms_threshold, not op.normalized, op.nms_eta)
+        kept = suppress(boxes, op.nms_threshold, not op.normalized, op.nms_eta, op.keep_top_k)
         return kept, scores[kept]
 
     def select(image_scores: Array, image_places: Array) -> list[Array]:
@@ -123,3 +187,91 @@ def multiclass_nms3(
         places = np.arange(len(boxes)).reshape(scores.shape)
         images = [(scores[rows].T, places[rows].T) for rows in image_slices(rois_num, len(scores))]
     return _detections(boxes, [select(*image) for image in images])
+
+
+@kernel(pd_op.MatrixNmsOp, fresh=True)
+def matrix_nms(bboxes: Array, scores: Array, *, op: pd_op.MatrixNmsOp) -> tuple[Array, ...]:
+    def survivors(boxes: Array, scores: Array) -> tuple[Array, Array]:
+        better = np.tri(len(boxes), k=-1, dtype=bool)
+        overlap = overlaps(boxes, boxes, not op.normalized)
+        worst = np.fmax.reduce(overlap, 1, initial=0, where=better)
+        if op.use_gaussian:
+            decay = np.exp((worst**2 - overlap**2) * op.gaussian_sigma)
+        else:
+            decay = (1 - overlap) / (1 - worst)
+        scores = scores * np.fmin.reduce(decay, 1, initial=1, where=better)
+        kept = np.flatnonzero(scores > op.post_threshold)
+        return kept, scores[kept]
+
+    def select(image_scores: Array, image_places: Array) -> list[Array]:
+        found = _survivors_by_class(op, boxes, image_scores, image_places, survivors)
+        kept = best_first(found[2], op.keep_top_k)
+        return [field[kept] for field in found]
+
+    boxes = bboxes.reshape(-1, 4)
+    return _detections(boxes, [select(*image) for image in _shared_boxes(bboxes, scores)])
+
+
+@kernel(pd_op.GenerateProposalsOp, pd_op.LegacyGenerateProposalsOp, fresh=True)
+def generate_proposals(
+    scores: Array,
+    deltas: Array,
+    im_shape: Array,
+    anchors: Array,
+    variances: Array,
+    *,
+    op: pd_op.ProposalsOp,
+) -> tuple[Array, Array, Array]:
+    current = isinstance(op, pd_op.GenerateProposalsOp)
+    pixel = op.pixel_offset if current else True
+    anchors, variances = anchors.reshape(-1, 4), variances.reshape(-1, 4)
+
+    def propose(scores: Array, deltas: Array, image: Array) -> tuple[Array, Array]:
+        scores = scores.transpose(1, 2, 0).reshape(len(anchors))
+        best = best_first(scores, op.pre_nms_top_n or -1)
+        offsets = deltas.transpose(1, 2, 0).reshape(anchors.shape)[best] * variances[best]
+        offsets[:, 2:] = np.minimum(offsets[:, 2:], _LARGEST_STRETCH)
+        boxes = clipped(decoded(anchors[best], offsets, pixel), image[:2], pixel)
+        lengths = sides(boxes, 0) / (1 if current else image[2]) + pixel
+        kept = np.flatnonzero((lengths >= max(op.min_size, 1)).all(1))
+        if not kept.size:
+            return np.zeros((1, 4), boxes.dtype), np.zeros(1, scores.dtype)
+        if op.nms_thresh > 0:
+            kept = kept[suppress(boxes[kept], op.nms_thresh, pixel, op.eta, op.post_nms_top_n)]
+        return boxes[kept], scores[best[kept]]
+
+    found = [propose(*image) for image in zip(scores, deltas, im_shape, strict=True)]
+    return (
+        np.concatenate([anchors[:0], *(boxes for boxes, _ in found)]),
+        np.concatenate([np.empty(0, scores.dtype), *(best for _, best in found)])[:, None],
+        np.array([len(boxes) for boxes, _ in found], np.int32),
+    )
+
+
+@kernel(pd_op.DistributeFpnProposalsOp, exact=True, fresh=True)
+def distribute_fpn_proposals(
+    rois: Array, rois_num: Array | None, *, op: pd_op.DistributeFpnProposalsOp
+) -> tuple[list[Array], list[Array], Array]:
+    octaves = np.log2(np.sqrt(areas(rois, op.pixel_offset)) / op.refer_scale + 1e-6)
+    levels = np.fmin(np.fmax(np.floor(octaves + op.refer_level), op.min_level), op.max_level)
+    members = [levels == level for level in range(op.min_level, op.max_level + 1)]
+    images = image_slices(rois_num, len(rois))
+    return (
+        [rois[member] for member in members],
+        [np.array([member[rows].sum() for rows in images], np.int32) for member in members],
+        levels.argsort(kind="stable").argsort().astype(np.int32)[:, None],
+    )
+
+
+@kernel(pd_op.CollectFpnProposalsOp, exact=True, fresh=True)
+def collect_fpn_proposals(
+    rois: list[Array], scores: list[Array], counts: list[Array] | None, *, post_nms_topn: int
+) -> tuple[Array, Array]:
+    counts = counts or [np.array([len(level)]) for level in rois]
+    if [count.sum() for count in counts] != [len(level) for level in rois]:
+        raise ValueError("the counts do not add up to the boxes of each level")
+    images = np.concatenate([np.arange(len(count)).repeat(count) for count in counts])
+    best = best_first(np.concatenate(scores).ravel(), post_nms_topn)
+    best = best[images[best].argsort(kind="stable")]
+    per_image = np.bincount(images[best], minlength=len(counts[0]))
+    return np.concatenate(rois)[best], per_image.astype(np.int32)

@@ -5,7 +5,7 @@ import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.types import Array, Ints
-from xpir.interp.boxes import image_slices
+from xpir.interp.boxes import image_slices, round_away
 from xpir.interp.layout import from_channels_last, to_channels_last
 from xpir.interp.registry import kernel
 from xpir.interp.sampling import sample_linear, sample_nearest
@@ -139,10 +139,6 @@ def roi_align(
     return from_channels_last(result, "NCHW")
 
 
-def _round_away(x: Array) -> Array:
-    return np.copysign(np.floor(abs(x) + 0.5), x)
-
-
 def _bins(edges: Array, size: int, origin: float = 0) -> list[slice]:
     """The whole pixels that lie between each edge and the next, within the image."""
     starts, ends = (
@@ -170,7 +166,7 @@ def roi_pool(
     shape = (len(boxes), channels, pooled_height, pooled_width)
     result, places = np.zeros(shape, x.dtype), np.full(shape, -1, np.int64)
     numbering = np.arange(height * width).reshape(height, width)
-    for index, (image, box) in enumerate(regions(x, _round_away(boxes * spatial_scale), boxes_num)):
+    for index, (image, box) in enumerate(regions(x, round_away(boxes * spatial_scale), boxes_num)):
         across, down = np.maximum(box[2:] - box[:2] + 1, 1).astype(np.float32)
         rows = _bins(_edges(down, pooled_height), height, box[1])
         columns = _bins(_edges(across, pooled_width), width, box[0])
@@ -196,7 +192,7 @@ def psroi_pool(
     batch, _, height, width = x.shape
     x = x.reshape(batch, output_channels, pooled_height, pooled_width, height, width)
     result = np.zeros((len(boxes), *x.shape[1:4]), x.dtype)
-    scaled = (_round_away(boxes) + np.array([0, 0, 1, 1], x.dtype)) * spatial_scale
+    scaled = (round_away(boxes) + np.array([0, 0, 1, 1], x.dtype)) * spatial_scale
     for pooled, (image, box) in zip(result, regions(x, scaled, boxes_num), strict=True):
         across, down = np.maximum(box[2:] - box[:2], 0.1)
         rows = _bins(_edges(down, pooled_height) + box[1], height)
