@@ -38,7 +38,8 @@ class Backward:
         """Takes a gradient for each float output, and gives one for each name in `wrt`."""
         if len(output_gradients) != len(seeds := self._halves.seeds):
             raise XpirError(
-                f"give a gradient for each of the {len(seeds)} float outputs, not {len(output_gradients)}"
+                f"give a gradient for each of the {len(seeds)} float outputs, "
+                f"not {len(output_gradients)}"
             )
         feeds = self._saved | dict(zip(seeds, output_gradients, strict=True))
         return dict(zip(self._halves.wrt, self._executor.run(feeds), strict=True))

@@ -16,8 +16,8 @@
 // An optional operand counts.
 %x = pd_op.data(name = "x", shape = [1, 2, 3], dtype = f16)
 %gain = pd_op.data(name = "gain", shape = [2])
-%with = pd_op.instance_norm(%x, scale = %gain) : tensor<1x2x3xf16>
-%without = pd_op.instance_norm(%x) : tensor<1x2x3xf16>
+%with:3 = pd_op.instance_norm(%x, scale = %gain)
+%without:3 = pd_op.instance_norm(%x)
 // CHECK: %with{{.*}} = pd_op.instance_norm({{.*}}) : tensor<1x2x3xf32>
 // CHECK: %without{{.*}} = pd_op.instance_norm(%x) : tensor<1x2x3xf16>
 

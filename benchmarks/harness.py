@@ -1,0 +1,69 @@
+"""Measures xpir and Paddle side by side: each in fresh processes, in turns, on one thread."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+Job = Sequence[object]
+"""A Python, then the arguments of worker.py."""
+
+
+class Cost(NamedTuple):
+    start: float
+    """Seconds from process start to the first result, or to the loaded or saved model."""
+    run: float
+    """Seconds for the fastest of the later runs."""
+    memory: int
+    """Peak resident bytes."""
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--paddle2", help="a Python with Paddle 2.6, for legacy files")
+    parser.add_argument("--paddle3", help="a Python with Paddle 3, for JSON files")
+    parser.add_argument("--rounds", type=int, default=3, help="processes for each figure")
+    return parser
+
+
+def in_xpir(model: Path, *arguments: object) -> Job:
+    return [sys.executable, "xpir", model, *arguments]
+
+
+def in_paddle(args: argparse.Namespace, model: Path, *arguments: object) -> Job:
+    flag = "paddle3" if model.suffix == ".json" else "paddle2"
+    return [getattr(args, flag) or sys.exit(f"{model} needs --{flag}"), "paddle", model, *arguments]
+
+
+def measure(jobs: Sequence[Job], rounds: int) -> list[Cost]:
+    """The best of each figure over the rounds."""
+    samples = [[_run(job) for job in jobs] for _ in range(rounds)]
+    return [Cost(*map(min, zip(*costs, strict=True))) for costs in zip(*samples, strict=True)]
+
+
+def _run(job: Job) -> Cost:
+    python, *arguments = map(str, job)
+    command = [python, str(Path(__file__).with_name("worker.py")), *arguments]
+    start = time.time()
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | ONE_THREAD)
+    if done.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
+    report = json.loads(done.stdout.splitlines()[-1])
+    return Cost(report["ready"] - start, report["run"], report["memory"])
+
+
+def print_header(*titles: str) -> None:
+    print()
+    print_row(titles)
+    print_row(["---"] * len(titles))
+
+
+def print_row(cells: Iterable[object]) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
