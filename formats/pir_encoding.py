@@ -5,6 +5,7 @@ from typing import Any
 
 from xpir.dialects import attributes as kinds
 from xpir.dialects.attributes import Kind
+from xpir.dialects.base import PdOp
 from xpir.dialects.types import SPELLING, Tensor, Type, from_paddle_shape, to_paddle_shape
 
 Json = Any
@@ -36,6 +37,12 @@ def decode_op_name(tag: str) -> str:
 def encode_op_name(name: str) -> str:
     dialect, _, short = name.partition(".")
     return "2.yield" if name == "pd_op.yield" else f"{_DIALECT_IDS.get(dialect, dialect)}.{short}"
+
+
+def is_stateful(op: PdOp) -> bool:
+    """Whether Paddle computes the op's results only in the operands that they update."""
+    results = op.signature.results
+    return any(field.updates for field in results) and (op.name.endswith("_") or len(results) > 1)
 
 
 def decode_type(type: Json) -> Type:

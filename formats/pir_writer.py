@@ -1,6 +1,7 @@
 """Writes PIR JSON."""
 
 import json
+from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
@@ -8,29 +9,39 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from xpir.dialects import attributes as kinds
-from xpir.dialects import builtin, pd_op
+from xpir.dialects import builtin, marks, pd_op
 from xpir.dialects.attributes import Kind
 from xpir.dialects.base import PdOp
 from xpir.dialects.fields import Form
-from xpir.dialects.module import differentiable_values
-from xpir.dialects.origin import Origin, describe
+from xpir.dialects.module import differentiable_values, parameter_ops
+from xpir.dialects.origin import Origin
 from xpir.dialects.types import type_of
-from xpir.errors import XpirError
 from xpir.formats.pir_encoding import (
-    LATEST_VERSION,
     Json,
     encode_attribute,
     encode_op_name,
     encode_type,
+    is_stateful,
 )
+from xpir.formats.pir_versions import has_field, has_op, stored_kind
+from xpir.formats.refusal import Refusals, narrowed
 
 
-def to_text(module: ModuleOp) -> str:
+def to_text(module: ModuleOp, version: int, refusals: Refusals) -> str:
+    """Stateful ops are written in place, so what they update must be theirs alone."""
     document = {
-        "base_code": {"magic": "pir", "trainable": True, "version": LATEST_VERSION},
-        "program": {"regions": [_Writer(module).region(module.body)]},
+        "base_code": {"magic": "pir", "trainable": True, "version": version},
+        "program": {"regions": [_Writer(module, version, refusals).region(module.body)]},
     }
     return json.dumps(document, separators=(",", ":"), ensure_ascii=False)
+
+
+def _paddle_name(op: PdOp) -> str:
+    if isinstance(op, pd_op.SyncBatchNormOp) or (
+        is_stateful(op) and op.overwrites() and not isinstance(op, pd_op.ArrayPopOp)
+    ):
+        return op.name.removesuffix("_") + "_"
+    return op.name
 
 
 def _entry(name: str, kind: Kind[Any], value: Any) -> Json:
@@ -38,8 +49,10 @@ def _entry(name: str, kind: Kind[Any], value: Any) -> Json:
 
 
 class _Writer:
-    def __init__(self, module: ModuleOp) -> None:
+    def __init__(self, module: ModuleOp, version: int, refusals: Refusals) -> None:
+        self.version, self.refusals = version, refusals
         self.differentiable = differentiable_values(module)
+        self.parameters = {op.parameter_name: op.out for op in parameter_ops(module)}
         self.ids: dict[SSAValue | None, int] = {None: 0}
         self.result_ids, self.argument_ids, self.region_ids = count(1), count(-1, -1), count()
 
@@ -60,37 +73,42 @@ class _Writer:
         return {"%": self.ids[value], "TT": encode_type(type_of(value))}
 
     def op(self, op: Operation) -> Json:
-        if not isinstance(op, PdOp):
-            raise XpirError(
-                f"{describe(op)} has no JSON form; save the program before lowering it, or as .mlir"
-            )
-        if isinstance(op, builtin.ParameterOp):
-            trainable = int(op.trainable)
-            flags = {
-                "DA": [],
-                "O": self.result(op.out),
-                "OA": [1, 1 - trainable, trainable],
-                "QA": [],
-            }
-            return {"#": "p", "A": [0, 1, 1, op.parameter_name], **flags}
-        written = (
-            pd_op.AssignValueOp(**op.attribute_values())
-            if isinstance(op, builtin.ConstantOp)
-            else op
-        )
-        attributes = [
-            _entry(f.ir_name, f.kind, f.read(written)) for f in written.signature.attributes
-        ]
-        if scope := Origin.of(op.location).scope:
-            attributes.append(_entry("struct_name", kinds.STR, scope))
+        match op:
+            case builtin.ParameterOp():
+                flags = [1, int(not op.trainable), int(op.trainable)]
+                parts = {"DA": [], "O": self.result(op.out), "OA": flags, "QA": []}
+                return {"#": "p", "A": [0, 1, 1, op.parameter_name], **parts}
+            case builtin.SetParameterOp() if op.parameter_name in self.parameters:
+                return self.store(op.value, self.parameters[op.parameter_name])
+            case builtin.ConstantOp():
+                return self.described(op, pd_op.AssignValueOp(**op.attribute_values()))
+            case PdOp() if has_op(self.version, op.name):
+                return self.described(op, op)
+            case _:
+                self.refusals.add(op, "it has no such op")
+                return [self.result(value) for value in op.results]
+
+    def store(self, value: SSAValue, parameter: SSAValue) -> Json:
+        """Paddle's own `set_parameter` would drop the weights that were loaded."""
+        return {
+            "#": encode_op_name("pd_op.assign_out_"),
+            "A": [],
+            "I": [{"%": self.ids[value]}, {"%": self.ids[parameter]}],
+            "O": [{"%": next(self.result_ids), "TT": encode_type(type_of(parameter))}],
+            "OA": [_entry("stop_gradient", kinds.FLAGS, [True])],
+        }
+
+    def described(self, op: PdOp, form: PdOp) -> Json:
+        """`form` has the name and the attributes to write."""
         operands = [
             value
             for field, argument in zip(op.signature.operands, op.arguments(), strict=True)
+            if has_field(self.version, op.name, field.name)
             for value in (argument if field.form is Form.VARIADIC else [argument])
         ]
         encoded = {
-            "#": encode_op_name(written.name),
-            "A": attributes,
+            "#": encode_op_name(_paddle_name(form)),
+            "A": [*self.attributes(op, form), *self.notes(op)],
             "I": [{"%": self.ids[value]} for value in operands],
             "O": [self.result(value) for value in op.results],
             "OA": self.flags(op),
@@ -98,6 +116,19 @@ class _Writer:
         if op.regions:
             encoded["regions"] = [self.region(region) for region in op.regions]
         return encoded
+
+    def attributes(self, op: PdOp, form: PdOp) -> Iterator[Json]:
+        for field in form.signature.attributes:
+            if has_field(self.version, form.name, field.name):
+                kind, value = stored_kind(self.version, form.name, field.kind), field.read(form)
+                with self.refusals.watching(op):
+                    if kind is not field.kind:
+                        value = narrowed(op, field.ir_name, kind, value)
+                    yield _entry(field.ir_name, kind, value)
+
+    def notes(self, op: PdOp) -> list[Json]:
+        notes = {"struct_name": Origin.of(op.location).scope, marks.SAVED_MARKS: marks.encode(op)}
+        return [_entry(name, kinds.STR, text) for name, text in notes.items() if text]
 
     def flags(self, op: PdOp) -> list[Json]:
         stops = [value not in self.differentiable for value in op.results]

@@ -176,3 +176,84 @@ def _users_line(callstack: Any) -> tuple[str, int]:
         if (frame := _FRAME.match(line)) and not _LIBRARY.search(frame[1]):
             return frame[1].decode(errors="replace"), int(frame[2])
     return "", 0
+
+
+_TYPE_CODES = {
+    spelling: code for code, name in proto.VAR_TYPES.items() for spelling in (name, name.lower())
+} | proto.DTYPE_CODES
+
+
+def to_binary(program: LegacyProgram) -> bytes:
+    return _message(program).SerializeToString()
+
+
+def to_text(program: LegacyProgram) -> str:
+    from google.protobuf import text_format
+
+    return text_format.MessageToString(_message(program))
+
+
+def _message(program: LegacyProgram) -> Any:
+    message = proto.message_class("ProgramDesc")()
+    message.version.version = program.version
+    for index, block in enumerate(program.blocks):
+        written = message.blocks.add(idx=index, parent_idx=block.parent)
+        for variable in block.variables.values():
+            _write_variable(written.vars.add(), variable)
+        for op in block.ops:
+            _write_op(written.ops.add(), op)
+    return message
+
+
+def _write_variable(message: Any, variable: Variable) -> None:
+    message.name, message.type.type = variable.name, _TYPE_CODES[variable.kind]
+    for flag in ("persistable", "need_check_feed", "is_parameter", "stop_gradient"):
+        if getattr(variable, flag):
+            setattr(message, flag, True)
+    if field := {"LOD_TENSOR": "lod_tensor", "LOD_TENSOR_ARRAY": "tensor_array"}.get(variable.kind):
+        held = getattr(message.type, field)
+        held.tensor.data_type = _TYPE_CODES[variable.dtype]
+        held.tensor.dims.extend(variable.shape)
+        if variable.lod_level:
+            held.lod_level = variable.lod_level
+
+
+def _write_op(message: Any, op: LegacyOp) -> None:
+    message.type = op.type
+    for slots, written in ((op.inputs, message.inputs), (op.outputs, message.outputs)):
+        for slot, names in slots.items():
+            written.add(parameter=slot, arguments=names)
+    for name, value in op.attributes.items():
+        type = op.attribute_types[name]
+        field = ATTRIBUTE_FIELDS.get(type, type.lower())
+        message.attrs.add(name=name, type=type, **{field: _attribute_field(value, type)})
+
+
+def _attribute_field(value: Any, type: str) -> Any:
+    match type:
+        case "STRING":
+            return value.encode()
+        case "STRINGS":
+            return [item.encode() for item in value]
+        case "VAR":
+            return value.names[0]
+        case "VARS":
+            return value.names
+        case "SCALAR":
+            return _scalar_field(value)
+        case "SCALARS":
+            return list(map(_scalar_field, value))
+        case _:
+            return value
+
+
+def _scalar_field(value: bool | int | float | complex) -> dict[str, Any]:
+    match value:
+        case bool():
+            return {"type": "BOOLEAN", "b": value}
+        case int():
+            return {"type": "LONG", "i": value}
+        case float():
+            return {"type": "FLOAT64", "r": value}
+        case _:
+            return {"type": "COMPLEX128", "c": {"r": value.real, "i": value.imag}}

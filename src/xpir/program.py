@@ -11,7 +11,9 @@ from xpir.dialects import load_dialects
 from xpir.dialects.module import inputs, outputs, parameter_types, verify
 from xpir.dialects.types import Array, InvalidOp, agree
 from xpir.errors import XpirError, XpirWarning, listing
-from xpir.formats import atomic, folder, mlir, pir_writer, weights
+from xpir.formats import atomic, folder, mlir, program_desc, weights
+from xpir.formats.folder import Format
+from xpir.lowering import to_paddle
 from xpir.passes.base import ProgramContext
 from xpir.pipeline import Pipeline, passes_of
 
@@ -52,8 +54,9 @@ class Program:
         return program
 
     def save(self, path: str | os.PathLike[str], paddle_version: str | None = None) -> None:
-        """Writes `.mlir` or `.json`, and the weights beside it as `.pdiparams`.
+        """Writes `.mlir`, `.json`, `.pdmodel` or `.pbtxt`, and beside it a `.pdiparams`.
 
+        `paddle_version` is the oldest Paddle that must load the JSON: "3.0" to "3.3", the default.
         Refuses to change weights that another program in that folder uses.
         """
         save(self, Path(path), paddle_version)
@@ -85,23 +88,31 @@ def checked_weights(program: Program) -> dict[str, Array]:
 
 def save(program: Program, path: Path, paddle_version: str | None, generic: bool = False) -> None:
     verify(program.module)
-    if path.suffix not in (".mlir", ".json"):
-        raise XpirError(f"cannot tell what to write to {path}; name it .mlir or .json")
-    if paddle_version not in (None, "3.3"):
-        raise XpirError(f"xpir writes JSON for Paddle 3.3, not {paddle_version}")
-    if path.suffix == ".mlir" and lacks_weights(program):
+    format = next((format for format in Format if format.value == path.suffix), None)
+    if format is None:
+        raise XpirError(
+            f"cannot tell what to write to {path}; name it {listing(f.value for f in Format)}"
+        )
+    if paddle_version is not None and format is not Format.JSON:
+        raise XpirError(f"a Paddle version is for JSON; leave it out for {path.name}")
+    if format in (Format.MLIR, Format.LEGACY_TEXT) and lacks_weights(program):
         message = f"{path} is saved without weights: {program._why_no_weights}"
         warnings.warn(message, XpirWarning, stacklevel=3)
         arrays = {}
     else:
         arrays = checked_weights(program)
     digest = weights.digest(arrays.values())
-    if path.suffix == ".mlir":
-        manifest = mlir.Manifest.for_weights(arrays, digest) if arrays else None
-        text = mlir.to_stored_text(program.module, manifest, generic=generic)
-    else:
-        text = pir_writer.to_text(program.module)
+    match format:
+        case Format.MLIR:
+            manifest = mlir.Manifest.for_weights(arrays, digest) if arrays else None
+            data = mlir.to_stored_text(program.module, manifest, generic=generic).encode()
+        case Format.JSON:
+            data = to_paddle.to_json(program.module, paddle_version).encode()
+        case Format.LEGACY:
+            data = program_desc.to_binary(to_paddle.to_legacy(program.module))
+        case Format.LEGACY_TEXT:
+            data = program_desc.to_text(to_paddle.to_legacy(program.module)).encode()
     files: dict[Path, atomic.Writer] = {}
     if arrays and folder.check_weights_are_free(path, digest):
         files[folder.own_weights(path)] = lambda file: weights.write_tensors(file, arrays.values())
-    atomic.write_files(files | {path: lambda file: file.write(text.encode())})
+    atomic.write_files(files | {path: lambda file: file.write(data)})

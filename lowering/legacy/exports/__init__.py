@@ -1,1 +1,5 @@
-"""Registers nothing yet."""
+"""Export rules, in the same families as the ops, for what a mapping cannot say."""
+
+from xpir.dialects.families import import_families
+
+import_families(__name__)

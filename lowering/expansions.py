@@ -1,0 +1,64 @@
+"""Newer ops, spelled with ones that older Paddles have."""
+
+from collections.abc import Callable
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from xpir.dialects import pd_op
+from xpir.dialects.base import PdOp
+from xpir.dialects.emitter import Emitter
+from xpir.dialects.types import FLOATS, tensor_of
+from xpir.formats.pir_encoding import LATEST_VERSION
+from xpir.formats.pir_versions import has_op
+from xpir.passes.base import Pattern, Rewriter, apply_patterns
+
+
+def number_like(emit: Emitter, value: SSAValue, number: float) -> SSAValue:
+    """A 0-d tensor of the value's element type."""
+    return emit(pd_op.FullOp, shape=[], value=number, dtype=tensor_of(value).dtype)
+
+
+def masked_fill(op: pd_op.MaskedFillOp, emit: Emitter) -> SSAValue:
+    return emit(pd_op.WhereOp, *broadcast(emit, op.mask, op.value, op.x))
+
+
+def broadcast(emit: Emitter, *values: SSAValue) -> list[SSAValue]:
+    """The values in their common shape."""
+    ones = [emit(pd_op.FullLikeOp, value, 1, dtype="bool") for value in values]
+    common = ones[0]
+    for other in ones[1:]:
+        common = emit(pd_op.LogicalAndOp, common, other)
+    if not tensor_of(common).rank:
+        return list(values)
+    shape = [emit.size(common, axis) for axis in range(tensor_of(common).rank)]
+    return [emit(pd_op.ExpandOp, value, shape) for value in values]
+
+
+def on_floats(op: pd_op.FloatResultOp, emit: Emitter) -> SSAValue | None:
+    """Before Paddle 3.3, few of these take integers."""
+    if tensor_of(op.x).dtype in FLOATS:
+        return None
+    return emit(type(op), emit.cast(op.x, tensor_of(op.out).dtype), **op.attribute_values())
+
+
+EXPANSIONS: dict[type[PdOp], Callable[[Any, Emitter], SSAValue]] = {
+    pd_op.MaskedFillOp: masked_fill,
+}
+
+
+class _ForVersion(Pattern[PdOp]):
+    def __init__(self, version: int) -> None:
+        self.version = version
+
+    def rewrite(self, op: PdOp, emit: Rewriter) -> SSAValue | None:
+        if isinstance(op, pd_op.FloatResultOp):
+            return on_floats(op, emit)
+        expand = EXPANSIONS.get(type(op))
+        return expand(op, emit) if expand and not has_op(self.version, op.name) else None
+
+
+def expand_for_json(module: ModuleOp, version: int) -> None:
+    if version < LATEST_VERSION:
+        apply_patterns(module, _ForVersion(version), once=True)

@@ -1,0 +1,22 @@
+from xdsl.ir import SSAValue
+
+from xpir.dialects import pd_op
+from xpir.dialects.types import tensor_of
+from xpir.formats.proto import DTYPE_CODES
+from xpir.lowering.expansions import masked_fill
+from xpir.lowering.legacy.export import Export, exports
+
+exports(pd_op.MaskedFillOp)(masked_fill)
+
+
+@exports(pd_op.SetValueOp)
+def set_constants(op: pd_op.SetValueOp, out: Export) -> SSAValue:
+    """The attribute that lists them changed in Paddle 2.5, so they go in a tensor."""
+    values = out(pd_op.AssignValueOp, shape=op.shape, values=op.values, dtype=tensor_of(op.x).dtype)
+    axes = {"axes": op.axes, "decrease_axes": op.decrease_axes, "none_axes": op.none_axes}
+    return out(pd_op.SetValueWithTensorOp, op.x, values, op.starts, op.ends, op.steps, **axes)
+
+
+@exports(pd_op.SetValueWithTensorOp)
+def set_value(op: pd_op.SetValueWithTensorOp, out: Export) -> None:
+    out.mapped(op, dtype=DTYPE_CODES[tensor_of(op.x).dtype])

@@ -1,0 +1,35 @@
+from xdsl.ir import SSAValue
+
+from xpir.dialects import pd_op
+from xpir.dialects.types import tensor_of
+from xpir.formats.proto import DTYPE_CODES
+from xpir.formats.refusal import fits_float32
+from xpir.lowering.expansions import number_like, on_floats
+from xpir.lowering.legacy.export import Export, exports
+
+
+@exports(*pd_op.FloatResultOp.__subclasses__())
+def float_result(op: pd_op.FloatResultOp, out: Export) -> SSAValue | None:
+    return on_floats(op, out) or out.mapped(op)
+
+
+@exports(pd_op.CastOp)
+def cast(op: pd_op.CastOp, out: Export) -> None:
+    out.mapped(op, in_dtype=DTYPE_CODES[tensor_of(op.x).dtype])
+
+
+@exports(pd_op.ScaleOp)
+def scale(op: pd_op.ScaleOp, out: Export) -> SSAValue | None:
+    if fits_float32(op, op.bias):
+        return out.mapped(op)
+    bias = number_like(out, op.x, op.bias)
+    if op.bias_after_scale:
+        return out(pd_op.AddOp, out(pd_op.ScaleOp, op.x, op.scale), bias)
+    return out(pd_op.ScaleOp, out(pd_op.AddOp, op.x, bias), op.scale)
+
+
+@exports(pd_op.PowOp)
+def power(op: pd_op.PowOp, out: Export) -> SSAValue | None:
+    if fits_float32(op, op.y):
+        return out.mapped(op)
+    return out(pd_op.ElementwisePowOp, op.x, number_like(out, op.x, op.y))

@@ -1,0 +1,48 @@
+"""Turns a program into one that a given Paddle can load."""
+
+from xdsl.dialects.builtin import ModuleOp
+
+from xpir.dialects.origin import describe
+from xpir.dialects.pd_kernel import KernelOp
+from xpir.errors import XpirError
+from xpir.formats import pir_versions, pir_writer
+from xpir.formats.pir_encoding import LATEST_VERSION
+from xpir.formats.program_desc import LegacyProgram
+from xpir.formats.refusal import Refusals
+from xpir.lowering.expansions import expand_for_json
+from xpir.lowering.in_place import protect_values
+from xpir.passes.inline import inline_programs
+
+
+def to_json(module: ModuleOp, release: str | None) -> str:
+    version, refusals = pir_versions.version_for(release), Refusals()
+    module = _working_copy(module)
+    expand_for_json(module, version)
+    protect_values(module)
+    text = pir_writer.to_text(module, version, refusals)
+    newest = version == LATEST_VERSION
+    refusals.raise_any(
+        f"JSON for Paddle {pir_versions.RELEASES[version]}",
+        "save as .pdmodel or .mlir" if newest else "choose a later Paddle, or another format",
+    )
+    return text
+
+
+def to_legacy(module: ModuleOp) -> LegacyProgram:
+    from xpir.lowering.legacy import exporter  # most runs never need its rules
+
+    module, refusals = _working_copy(module), Refusals()
+    protect_values(module)
+    program = exporter.export(module, refusals)
+    refusals.raise_any("a .pdmodel", "save as .json or .mlir")
+    return program
+
+
+def _working_copy(module: ModuleOp) -> ModuleOp:
+    if lowered := next((op for op in module.walk() if isinstance(op, KernelOp)), None):
+        raise XpirError(
+            f"{describe(lowered)} is in none of Paddle's formats; "
+            "save the program before lowering it, or as .mlir"
+        )
+    inline_programs(module := module.clone())
+    return module
