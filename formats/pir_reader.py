@@ -1,19 +1,23 @@
 """Reads PIR JSON. In-place ops become pure ones, and every type is inferred afresh."""
 
 import json
-from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
+from xdsl.ir import Region, SSAValue
 
-from xpir.dialects import builtin, pd_op
+from xpir.dialects import builtin, marks, pd_op
 from xpir.dialects.base import OPS, PdOp, UnknownRank
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import drop_implied_stop_gradients, stop_gradient, suggest_name
 from xpir.dialects.origin import Origin
-from xpir.dialects.types import InvalidOp, Tensor, to_ir, to_paddle_shape
-from xpir.errors import XpirError, listing
+from xpir.dialects.regions import drop_unused_results
+from xpir.dialects.types import Foreign, InvalidOp, Tensor, compatible, to_paddle_shape, type_of
+from xpir.dialects.variables import Key, Variables
+from xpir.errors import XpirError
+from xpir.formats import pir_opaque
 from xpir.formats.pir_encoding import (
     LATEST_VERSION,
     Json,
@@ -21,6 +25,11 @@ from xpir.formats.pir_encoding import (
     decode_op_name,
     decode_type,
 )
+from xpir.formats.pir_opaque import stated_type
+
+_YIELD = "2.yield"
+_COPIES_INTO = ("1.assign_out_", "1.assign_array_")
+"""They copy their first operand into their last."""
 
 
 def parse(text: str, name: str) -> ModuleOp:
@@ -51,91 +60,158 @@ def _op_class(tag: str) -> type[PdOp] | None:
     return OPS.get(name) or OPS.get(name.removesuffix("_"))
 
 
-def _all_ops(block: Json) -> list[Json]:
-    inner = [b for op in block["ops"] for r in op.get("regions", ()) for b in r["blocks"]]
-    return block["ops"] + [op for child in inner for op in _all_ops(child)]
+def _is_known(tag: str) -> bool:
+    return tag == "p" or tag in _COPIES_INTO or _op_class(tag) is not None
+
+
+def _is_in_place(tag: str) -> bool:
+    return tag.endswith("_") or tag == "1.array_pop"
+
+
+def _all_ops(block: Json) -> Iterator[Json]:
+    for op in block["ops"]:
+        yield op
+        for region in op.get("regions", ()):
+            for inner in region["blocks"]:
+                yield from _all_ops(inner)
+
+
+def _ids(entries: Json) -> list[int]:
+    return [entry["%"] for entry in entries]
+
+
+def _overwritten_ids(op: Json) -> list[int]:
+    """The operands that an in-place op may overwrite."""
+    ids, op_class = _ids(op["I"]), _op_class(op["#"])
+    if op["#"] in _COPIES_INTO or (op_class and not op_class.signature.operands):
+        return ids[-1:]
+    if op_class is None:
+        return ids
+    updated = {field.updates for field in op_class.signature.results}
+    fields = zip(op_class.signature.operands, ids, strict=False)
+    return [id for field, id in fields if field.name in updated] or ids[:1]
 
 
 class _Reader:
+    """Each of Paddle's buffers is a variable, known by the id of the value that first names it."""
+
     def __init__(self) -> None:
-        self.values: dict[int, SSAValue] = {}
-        self.successors: dict[SSAValue, SSAValue] = {}
-        """For a value that an in-place op overwrote, the value that its buffer holds next."""
-        self.parameters: dict[str, SSAValue] = {}
+        self.variables = Variables(lambda key: self.parameters.get(key))
+        self.parameters: dict[Key, SSAValue] = {}
+        self.aliases: dict[int, Key] = {}
+        """The buffer of a parameter, or of an in-place op's result."""
+        self.members: dict[Key, list[Key]] = {}
+        """A vector shares the buffers of its tensors."""
+        self.has_unknown_ops = False
 
     def program(self, top: Json) -> ModuleOp:
-        unknown = Counter(
-            decode_op_name(op["#"])
-            for op in _all_ops(top)
-            if op["#"] != "p" and not _op_class(op["#"])
-        )
-        if unknown:
-            raise XpirError(f"xpir does not support {listing(unknown, 100)}; see docs/ops.md")
-        block = Block()
-        self.ops(top, block)
-        for name, initial in self.parameters.items():
-            if (final := self.latest(initial)) is not initial:
+        self.has_unknown_ops = not all(map(_is_known, {op["#"] for op in _all_ops(top)}))
+        self.ops(top)
+        block = self.variables.top
+        for name in self.parameters:
+            if final := self.variables.written(name):
                 Emitter.at_end(block).op(builtin.SetParameterOp, final, parameter_name=name)
+        drop_unused_results(block)
         module = ModuleOp(Region(block))
         drop_implied_stop_gradients(module)
         return module
 
-    def latest(self, value: SSAValue) -> SSAValue:
-        while value in self.successors:
-            value = self.successors[value]
+    # Buffers.
+
+    def key(self, id: int) -> Key:
+        return self.aliases.get(id, id)
+
+    def read(self, key: Key) -> SSAValue:
+        if (value := self.variables.get(key)) is None:
+            raise InvalidOp(f"it uses the value {key} before its definition")
+        if key in self.members:
+            latest = tuple(map(self.read, self.members[key]))
+            if latest != tuple(builtin.combined_values(value) or ()):
+                return Emitter.at_end(self.variables.block)(builtin.CombineOp, latest)
         return value
 
-    def ops(self, source: Json, block: Block) -> None:
-        for index, op in enumerate(source["ops"]):
-            if op["#"] == "p":
-                trainable = op.get("OA", [1, 0, 1])[1:] == [0, 1]
-                self.parameter(op["A"][3], trainable, op["O"], block)
-                continue
-            try:
-                self.op(op, block)
-            except InvalidOp as error:
-                raise XpirError(f"op {index}: {error}") from None
+    def operands(self, source: Json) -> list[Any]:
+        return [self.read(self.key(id)) if id else None for id in _ids(source["I"])]
 
-    def parameter(self, name: str, trainable: bool, result: Json, block: Block) -> None:
+    def define(self, ids: Sequence[Key], values: Sequence[SSAValue]) -> None:
+        self.variables.declare(ids)
+        for id, value in zip(ids, values, strict=False):
+            self.variables.set(id, value)
+
+    def overwrite(self, key: Key, value: SSAValue) -> None:
+        if key not in self.members:
+            return self.variables.set(key, value)
+        parts = Emitter.at_end(self.variables.block).elements(value)
+        for member, part in zip(self.members[key], parts, strict=True):
+            self.variables.set(member, part)
+        return None
+
+    def parameter(self, name: str, trainable: bool, result: Json) -> None:
         if name not in self.parameters:
             types = [decode_type(result["TT"])]
             op = builtin.ParameterOp(parameter_name=name, trainable=trainable, result_types=types)
             suggest_name(op.out, name)
-            block.add_op(op)
+            self.variables.top.add_op(op)
             self.parameters[name] = op.out
-        self.values[result["%"]] = self.parameters[name]
+        self.aliases[result["%"]] = name
 
-    def region(self, source: Json) -> Region:
-        (body,) = source["blocks"]
-        block = Block(arg_types=[to_ir(decode_type(argument["TT"])) for argument in body["args"]])
-        self.values.update(
-            zip((argument["#"] for argument in body["args"]), block.args, strict=True)
-        )
-        self.ops(body, block)
-        return Region(block)
+    # Ops.
 
-    def op(self, source: Json, block: Block) -> None:
-        op_class = _op_class(source["#"])
-        assert op_class is not None
+    def ops(self, block: Json) -> list[SSAValue]:
+        """Returns what the block yields."""
+        for index, op in enumerate(block["ops"]):
+            try:
+                if op["#"] == _YIELD:
+                    return self.operands(op)
+                if op["#"] == "p":
+                    self.parameter(op["A"][3], op.get("OA", [1, 0, 1])[1:] == [0, 1], op["O"])
+                else:
+                    self.op(op)
+            except XpirError as error:
+                raise XpirError(f"op {index}: {error}") from None
+        return []
+
+    def op(self, source: Json) -> None:
+        tag, op_class = source["#"], _op_class(source["#"])
         stated = {entry["N"]: decode_attribute(entry["AT"]) for entry in source["A"]}
         flags = {entry["N"]: decode_attribute(entry["AT"]) for entry in source.get("OA", ())}
         stops = bool(flags.get("stop_gradient")) and all(flags["stop_gradient"])
+        location = Origin(scope=str(stated.get("struct_name", ""))).location()
         if op_class is pd_op.DataOp and any(flags.get("persistable", ())):
-            return self.parameter(stated["name"], not stops, source["O"][0], block)
-        given = [self.latest(self.values[i["%"]]) if i["%"] else None for i in source["I"]]
-        in_place = source["#"].endswith("_")
-        target = given.pop() if in_place and given and not op_class.signature.operands else None
-        op = self.build(op_class, given, stated, source)
-        op.location = Origin(scope=str(stated.get("struct_name", ""))).location()
+            return self.parameter(stated["name"], not stops, source["O"][0])
+        if tag in _COPIES_INTO:
+            target = self.aliases[source["O"][0]["%"]] = self.key(source["I"][-1]["%"])
+            return self.overwrite(target, self.read(self.key(source["I"][0]["%"])))
+        if op_class in (pd_op.IfOp, pd_op.WhileOp):
+            (self.branch if op_class is pd_op.IfOp else self.loop)(source, location)
+            op = self.variables.block.last_op
+            assert op is not None
+        else:
+            op = self.known_or_opaque(op_class, stated, source)
+            op.location = location
+            self.variables.block.add_op(op)
+            self.bind(op, source)
         if stops:
             stop_gradient(op)
-        if isinstance(op, pd_op.DataOp):
-            suggest_name(op.out, op.input_name)
-        block.add_op(op)
-        self.values.update(zip((result["%"] for result in source["O"]), op.results, strict=False))
-        if in_place:
-            self.successors.update([(target, op.results[0])] if target else op.overwrites())
+        if text := stated.get(marks.SAVED_MARKS):
+            marks.decode(op, text)
         return None
+
+    def known_or_opaque(
+        self, op_class: type[PdOp] | None, stated: dict[str, Any], source: Json
+    ) -> PdOp:
+        given = self.operands(source)
+        if op_class:
+            try:
+                return self.build(op_class, given, stated, source)
+            except (InvalidOp, NotImplementedError):
+                # Its operands may have the types that the file states, wrongly, for an unknown op.
+                types = [type_of(value) for value in given if value]
+                types += [stated_type(result["TT"]) for result in source["O"]]
+                if not (self.has_unknown_ops or any(isinstance(t, Foreign) for t in types)):
+                    raise
+        regions = [self.opaque_region(region) for region in source.get("regions", ())]
+        return pir_opaque.keep(source, given, regions, "operands" if op_class else "unknown")
 
     def build(
         self, op_class: type[PdOp], given: list[Any], stated: dict[str, Any], source: Json
@@ -144,14 +220,87 @@ class _Reader:
         if signature.has_variadic:
             fixed = len(signature.operands) - 1
             given = [*given[:fixed], given[fixed:]]
+        elif not signature.operands and _is_in_place(source["#"]):
+            given = given[:-1]
         fields = {f.name: stated[f.ir_name] for f in signature.attributes if f.ir_name in stated}
         if op_class is pd_op.DataOp and isinstance(
             type := decode_type(source["O"][0]["TT"]), Tensor
         ):
             fields |= {"shape": to_paddle_shape(type.shape), "dtype": type.dtype}
-        regions = [self.region(region) for region in source.get("regions", ())]
         try:
-            return op_class(*given, regions=regions, **fields)
+            return op_class(*given, **fields)
         except UnknownRank:
             types = [decode_type(result["TT"]) for result in source["O"]]
-            return op_class(*given, regions=regions, result_types=types, **fields)
+            return op_class(*given, result_types=types, **fields)
+
+    def bind(self, op: PdOp, source: Json) -> None:
+        """Names the op's results, and updates the buffers that it overwrites."""
+        ids, keys = _ids(source["O"]), [self.key(id) for id in _ids(source["I"]) if id]
+        self.define(ids, op.results)
+        match op:
+            case pd_op.OpaqueOp():
+                for position, value in pir_opaque.aliased(op):
+                    self.overwrite(keys[position], value)
+            case _ if _is_in_place(source["#"]):
+                targets = dict(zip(op.operands, keys, strict=False))
+                for old, new in op.overwrites() if op.operands else [(None, op.results[0])]:
+                    key = targets[old] if old else keys[-1]
+                    self.overwrite(key, new)
+                    if (index := op.results.index(new)) < len(ids):
+                        self.aliases[ids[index]] = key
+            case builtin.CombineOp():
+                self.members[ids[0]] = keys
+            case builtin.SplitOp() if keys[0] in self.members:
+                self.aliases.update(zip(ids, self.members[keys[0]], strict=True))
+            case builtin.SliceOp() if keys[0] in self.members:
+                self.aliases[ids[0]] = self.members[keys[0]][op.index]
+            case pd_op.DataOp():
+                suggest_name(op.out, op.input_name)
+            case pd_op.FullOp():
+                expected = stated_type(source["O"][0]["TT"])
+                if not compatible(expected, type_of(op.out)):
+                    self.variables.mark_placeholder(op.out, expected)
+            case _:
+                pass
+
+    # Regions.
+
+    def branch(self, source: Json, location: LocationAttr) -> None:
+        ids = _ids(source["O"])
+
+        def side(region: Json) -> None:
+            for block in region["blocks"]:
+                for id, value in zip(ids, self.ops(block), strict=True):
+                    self.variables.set(id, value)
+
+        self.variables.declare(ids)
+        then, otherwise = (partial(side, region) for region in source["regions"])
+        self.variables.branch(self.operands(source)[0], then, otherwise, location)
+
+    def loop(self, source: Json, location: LocationAttr) -> None:
+        (block,) = source["regions"][0]["blocks"]
+        condition = ("condition", id(source))
+        carried: list[Key] = [condition, *_ids(source["O"])]
+
+        def body() -> None:
+            arguments = [argument["#"] for argument in block["args"]]
+            self.define(arguments, [self.read(key) for key in carried[1:]])
+            for key, value in zip(carried, self.ops(block), strict=True):
+                self.variables.set(key, value)
+
+        self.define(carried, self.operands(source))
+        in_place = (op for op in _all_ops(block) if _is_in_place(op["#"]))
+        keys = [self.key(id) for op in in_place for id in _overwritten_ids(op) if id]
+        written = [member for key in keys for member in self.members.get(key, [key])]
+        self.variables.loop(condition, condition, [*carried, *written], body, location)
+
+    def opaque_region(self, source: Json) -> Region:
+        (block,) = source["blocks"]
+
+        def body() -> None:
+            self.define([argument["#"] for argument in block["args"]], self.variables.block.args)
+            yielded = self.ops(block)
+            if any(op["#"] == _YIELD for op in block["ops"]):
+                Emitter.at_end(self.variables.block).op(pd_op.YieldOp, yielded)
+
+        return self.variables.region([stated_type(a["TT"]) for a in block["args"]], body)

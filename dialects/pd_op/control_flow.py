@@ -67,7 +67,12 @@ class WhileOp(StructuralOp):
         _require_condition(yielded[0])
         carried = _join_all(inputs, yielded[1:], "the initial and the yielded values")
         arguments = [type_of(argument) for argument in self.body.block.args]
-        return _join_all(list(carried), arguments, "the carried values and the body's arguments")
+        covering = _join_all(
+            arguments, list(carried), "the body's arguments and the carried values"
+        )
+        for argument, type in zip(arguments, covering, strict=True):
+            require(argument == type, f"an argument of the body must be {spell(type)}")
+        return covering
 
 
 def yielded_types(body: Region) -> list[Type]:

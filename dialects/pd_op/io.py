@@ -9,6 +9,8 @@ from xpir.dialects.types import Shape, Tensor, from_paddle_shape
 
 DECLARED_SHAPE = "declared_shape"
 """On an input whose file states sizes that Paddle does not enforce: those sizes."""
+LOD_LEVEL = "lod_level"
+"""On an input that a legacy file declares as nested sequences: their depth."""
 
 
 class DataOp(StructuralOp):

@@ -1,6 +1,6 @@
 """Lists of tensors whose length changes at run time. A write returns a new list."""
 
-from xpir.dialects.attributes import BOOL, DTYPE, F32, I32
+from xpir.dialects.attributes import BOOL, F32, I32, OPTIONAL_DTYPE
 from xpir.dialects.base import PdOp, UnknownRank, require
 from xpir.dialects.fields import (
     array_operand,
@@ -35,11 +35,11 @@ class CreateArrayOp(TensorArrayOp):
     """An empty array. The first write decides its element type."""
 
     name = "pd_op.create_array"
-    dtype = attribute(DTYPE, "float32")
+    dtype = attribute(OPTIONAL_DTYPE, "float32")
     out = result()
 
     def infer(self) -> TensorArray:
-        return TensorArray(self.dtype)
+        return TensorArray(self.dtype or "float32")
 
 
 class CreateArrayLikeOp(TensorArrayOp):

@@ -1,22 +1,39 @@
 """Turns a legacy program, whose variables are written many times, into immutable values."""
 
-from collections.abc import Mapping
+import math
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
 
 from xdsl.builder import Builder
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.rewriter import InsertPoint
+from xdsl.ir import Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
 
-from xpir.dialects import builtin, pd_op
-from xpir.dialects.attributes import I64S
+from xpir.dialects import builtin, marks, pd_op
+from xpir.dialects.attributes import I32, I64S
+from xpir.dialects.base import numbers_of
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import drop_implied_stop_gradients, stop_gradient, suggest_name
-from xpir.dialects.pd_op.io import DECLARED_SHAPE
-from xpir.dialects.types import ELEMENT_TYPES, Tensor, from_paddle_shape
-from xpir.errors import XpirError, listing
+from xpir.dialects.pd_op.io import DECLARED_SHAPE, LOD_LEVEL
+from xpir.dialects.regions import drop_unused_results, merge_branches
+from xpir.dialects.types import (
+    DYNAMIC,
+    Foreign,
+    ForeignType,
+    Tensor,
+    TensorArray,
+    TensorArrayType,
+    Type,
+    tensor_of,
+)
+from xpir.dialects.variables import Variables
+from xpir.errors import XpirError
 from xpir.formats.program_desc import LegacyOp, LegacyProgram, Variable
-from xpir.lowering.legacy import rules  # noqa: F401  (importing them registers them)
-from xpir.lowering.legacy.translation import RULES, Translation
+from xpir.lowering.legacy import opaque, rules  # noqa: F401  (importing rules registers them)
+from xpir.lowering.legacy.opaque import declared_type, names_read, names_written, nested_blocks
+from xpir.lowering.legacy.translation import ARRAY_RULES, RULES, Translation
 
 _STRUCTURAL_SIZE = 4
 """In an input that Paddle does not check, sizes up to this are channels or coordinates."""
@@ -26,12 +43,12 @@ _FUSIONS = """fuse_activation fuse_brelu fuse_relu fuse_relu_before_depthwise_co
     fuse_residual_connection fused_reshape_Out fused_reshape_X fused_reshape_Y fused_transpose_Out
     fused_transpose_X fused_transpose_Y""".split()  # noqa: SIM905
 
+_NO_VALUE = 1.77113e27
+"""What Paddle 2's exporter assigns to a Python variable that is not defined yet."""
+
 
 def translate(program: LegacyProgram, stored: Mapping[str, Tensor]) -> ModuleOp:
     """`stored` gives the types in the weights file, which are surer than the declared ones."""
-    unknown = {op.type: op for block in program.blocks for op in block.ops if op.type not in RULES}
-    if places := [str(op.origin) for type, op in unknown.items() if type != "feed"]:
-        raise XpirError(f"xpir does not support {listing(places, 100)}; see docs/ops.md")
     return _Importer(program, stored).module()
 
 
@@ -39,12 +56,21 @@ class _Importer:
     def __init__(self, program: LegacyProgram, stored: Mapping[str, Tensor]) -> None:
         self.program = program
         self.stored = stored
-        self.variables = program.blocks[0].variables
-        self.block = Block()
-        self.emit = Emitter.at_end(self.block)
-        self.values: dict[str, SSAValue] = {}
+        self.variables = ChainMap(program.blocks[0].variables)
+        self.values = Variables(self._unwritten)
+        self.emit = Emitter.at_end(self.values.top)
         self.parameters: dict[str, SSAValue] = {}
         self.history: list[Translation] = []
+        self.control_flow: dict[str, Callable[[Translation], None]] = {
+            "conditional_block": self._conditional_block,
+            "conditional_block_infer": self._conditional_block,
+            "select_input": self._select_input,
+            "select_output": self._select_output,
+            "while": self._while,
+        }
+        types = {op.type for block in program.blocks for op in block.ops}
+        self.unknown = types - {"feed", *RULES, *self.control_flow}
+        self.has_sequences = any(map(opaque.works_on_sequences, self.unknown))
 
     def module(self) -> ModuleOp:
         ops = self.program.blocks[0].ops
@@ -54,23 +80,39 @@ class _Importer:
             if op.type != "feed":
                 self._translate(op)
         for name, variable in self.program.stored_variables().items():
-            if name in self.stored and name not in self.parameters:
-                self.values.setdefault(name, self._parameter(variable))
-            if self.values.get(name) is not self.parameters.get(name):
-                self.emit.op(builtin.SetParameterOp, self.values[name], parameter_name=name)
-        module = ModuleOp(Region(self.block))
+            initial = self._parameter(variable) if name in self.stored else None
+            final = self.values.written(name)
+            if final and final is not (initial or self.parameters.get(name)):
+                self.emit.op(builtin.SetParameterOp, final, parameter_name=name)
+        merge_branches(self.values.top)
+        drop_unused_results(self.values.top)
+        module = ModuleOp(Region(self.values.top))
         drop_implied_stop_gradients(module)
         return module
 
+    # Variables.
+
     def read(self, name: str) -> SSAValue:
-        if name not in self.values:
-            if not (variable := self._variable(name)).is_stored:
-                raise XpirError(f"it reads '{name}', which is neither fed, stored nor computed")
-            self.values[name] = self._parameter(variable)
-        return self.values[name]
+        if (value := self.values.get(name)) is None:
+            self._variable(name)
+            raise XpirError(f"it reads '{name}', which is neither fed, stored nor computed")
+        return value
 
     def write(self, name: str, value: SSAValue) -> None:
-        self.values[name] = value
+        self.values.set(name, value)
+
+    def declared(self, name: str) -> Type:
+        type = declared_type(self._variable(name))
+        return type.with_shape([DYNAMIC] * type.rank) if isinstance(type, Tensor) else type
+
+    def _unwritten(self, name: Any) -> SSAValue | None:
+        if (variable := self.variables.get(name)) is None:
+            return None
+        if variable.is_stored:
+            return self._parameter(variable)
+        if isinstance(type := declared_type(variable), TensorArray):
+            return Emitter.at_end(self.values.block)(pd_op.CreateArrayOp, dtype=type.dtype)
+        return None
 
     def _feed_names(self, ops: list[LegacyOp]) -> list[str]:
         feeds = sorted(
@@ -86,51 +128,57 @@ class _Importer:
             raise XpirError(f"the variable '{name}' is not declared")
         return self.variables[name]
 
-    def _declared_type(self, variable: Variable) -> Tensor:
-        if variable.kind != "LOD_TENSOR" or variable.dtype not in ELEMENT_TYPES:
-            kind = variable.dtype if variable.kind == "LOD_TENSOR" else variable.kind
+    def _declared_tensor(self, variable: Variable) -> Tensor:
+        if not isinstance(type := declared_type(variable), Tensor):
+            kind = type.description if isinstance(type, Foreign) else variable.kind
             raise XpirError(f"'{variable.name}' has the type {kind}, which xpir does not support")
-        return Tensor(from_paddle_shape(variable.shape), variable.dtype)
+        return type
 
     def _input(self, variable: Variable) -> None:
         shape = declared = [max(size, -1) for size in variable.shape]
         if not variable.need_check_feed:
             shape = [n if axis and n <= _STRUCTURAL_SIZE else -1 for axis, n in enumerate(declared)]
-        dtype = self._declared_type(variable).dtype
+        dtype = self._declared_tensor(variable).dtype
         op = self.emit.op(pd_op.DataOp, input_name=variable.name, shape=shape, dtype=dtype)
         if shape != declared:
             op.attributes[DECLARED_SHAPE] = I64S.encode(declared)
+        if variable.lod_level:
+            op.attributes[LOD_LEVEL] = I32.encode(variable.lod_level)
         if variable.stop_gradient:
             stop_gradient(op)
         suggest_name(op.out, variable.name)
         self.write(variable.name, op.out)
 
     def _parameter(self, variable: Variable) -> SSAValue:
-        op = self.emit.op(
-            builtin.ParameterOp,
-            parameter_name=variable.name,
-            trainable=not variable.stop_gradient,
-            result_types=[self.stored.get(variable.name) or self._declared_type(variable)],
-        )
-        suggest_name(op.out, variable.name)
-        self.parameters[variable.name] = op.out
-        return op.out
+        if variable.name not in self.parameters:
+            self.parameters[variable.name] = self.emit(
+                builtin.ParameterOp,
+                parameter_name=variable.name,
+                trainable=not variable.stop_gradient,
+                result_types=[self.stored.get(variable.name) or self._declared_tensor(variable)],
+            )
+            suggest_name(self.parameters[variable.name], variable.name)
+        return self.parameters[variable.name]
+
+    # Ops.
 
     def _translate(self, source: LegacyOp) -> None:
-        op = Translation(source, self, Builder(InsertPoint.at_end(self.block)))
+        op = Translation(source, self, Builder(InsertPoint.at_end(self.values.block)))
         try:
-            if fused := [name for name in _FUSIONS if source.attributes.get(name)]:
-                raise XpirError(
-                    f"it was fused for one backend ('{fused[0]}'); use the original model"
-                )
-            RULES[source.type](op)
-            if op.unread:
-                raise XpirError(f"xpir does not support its input '{min(op.unread)}'")
+            if source.type in self.unknown or self._passes_sequences_on(source):
+                self._keep_opaque(op)
+            else:
+                self._apply_rule(op)
         except (XpirError, LookupError, TypeError, ValueError) as error:
             raise XpirError(f"cannot translate {source.origin}: {error}") from None
         self.history.append(op)
         for name, value in op.bound.items():
             self.write(name, value)
+            if _stands_for_no_value(value):
+                self.values.mark_placeholder(value, declared_type(self._variable(name)))
+        if text := source.attributes.get(marks.SAVED_MARKS):
+            for new in op.emitted or filter(None, [self.values.block.last_op]):
+                marks.decode(new, text)
         first = self.variables.get(next(iter(source.origin.values), ""))
         owner = op.bound[first.name].owner if first and first.name in op.bound else None
         if (
@@ -140,3 +188,120 @@ class _Importer:
             and owner.location is op.location
         ):
             stop_gradient(owner)
+
+    def _apply_rule(self, op: Translation) -> None:
+        source = op.source
+        rule = self.control_flow.get(source.type) or RULES[source.type]
+        if source.type in ARRAY_RULES and self._reads(source, TensorArrayType):
+            rule = ARRAY_RULES[source.type]
+        try:
+            if fused := [name for name in _FUSIONS if source.attributes.get(name)]:
+                raise XpirError(
+                    f"it was fused for one backend ('{fused[0]}'); use the original model"
+                )
+            rule(op)
+            if op.unread:
+                raise XpirError(f"xpir does not support its input '{min(op.unread)}'")
+        except XpirError:
+            # Its operands may have the types that the file declares, wrongly, for an unknown op.
+            if source.type == "fetch" or not (self.unknown or self._reads(source, ForeignType)):
+                raise
+            while op.emitted:
+                Rewriter.erase_op(op.emitted.pop())
+            op.bound.clear()
+            self._keep_opaque(op)
+
+    def _reads(self, source: LegacyOp, type: type) -> bool:
+        values = map(self.values.get, names_read(source))
+        return any(value and isinstance(value.type, type) for value in values)
+
+    def _passes_sequences_on(self, source: LegacyOp) -> bool:
+        """Another op in its place might lose the lengths that a sequence op needs."""
+        if not self.has_sequences or source.type == "fetch":
+            return False
+        names = (*names_read(source), *names_written(source))
+        return any(self.variables[name].lod_level for name in names if name in self.variables)
+
+    def _keep_opaque(self, op: Translation) -> None:
+        source = op.source
+        cause = "sequences" if opaque.works_on_sequences(source.type) else "unknown"
+        blocks = nested_blocks(source, self.program.blocks)
+        new, names = opaque.keep(
+            source,
+            blocks,
+            self.variables,
+            self.values.get,
+            cause=cause if source.type in self.unknown else "operands",
+            holds=sorted({held.type for b in blocks.values() for held in b.ops} & self.unknown),
+        )
+        op.bound.update(zip(names, op.insert(new).results, strict=True))
+
+    # Control flow.
+
+    def _sub_block(self, op: Translation) -> None:
+        block = self.program.blocks[op.attribute("sub_block")]
+        self.values.declare(name for name, v in block.variables.items() if not v.persistable)
+        outer = self.variables, self.history
+        self.variables, self.history = self.variables.new_child(block.variables), []
+        try:
+            for source in block.ops:
+                self._translate(source)
+        finally:
+            self.variables, self.history = outer
+
+    def _conditional_block(self, op: Translation) -> None:
+        if not op.attribute("is_scalar_condition", False):
+            raise XpirError("its condition is not a scalar")
+        op.unread.discard("Input")
+        self.values.branch(op.input("Cond"), partial(self._sub_block, op), list, op.location)
+
+    def _while(self, op: Translation) -> None:
+        op.unread.discard("X")
+        op.input("Condition")
+        blocks = nested_blocks(op.source, self.program.blocks).values()
+        local = {n for block in blocks for n, v in block.variables.items() if not v.persistable}
+        written = [n for b in blocks for source in b.ops for n in names_written(source)]
+        self.values.loop(
+            op.attribute("sub_block"),
+            op.source.inputs["Condition"][0],
+            [name for name in dict.fromkeys(written) if name not in local],
+            partial(self._sub_block, op),
+            op.location,
+        )
+
+    def _select_input(self, op: Translation) -> None:
+        """`Out = X[Mask]`. The choices that are not taken need have no value."""
+        op.unread.discard("X")
+        (out,), names = op.source.outputs["Out"], op.source.inputs["X"]
+
+        def choose(index: int) -> None:
+            if value := self.values.get(names[index]):
+                self.write(out, value)
+
+        if len(names) != 2:
+            choose(0)
+        for index in range(1, len(names)):
+            otherwise = partial(choose, 0) if len(names) == 2 else list
+            self.values.branch(_selects(op, index), partial(choose, index), otherwise, op.location)
+
+    def _select_output(self, op: Translation) -> None:
+        """`Out[Mask] = X`."""
+        for index, name in enumerate(op.source.outputs["Out"]):
+            write = partial(self.write, name, op.input())
+            self.values.branch(_selects(op, index), write, list, op.location)
+
+
+def _selects(op: Translation, index: int) -> SSAValue:
+    """Whether the op's mask is `index`."""
+    mask = op.input("Mask")
+    cast = mask.owner
+    if index < 2 and isinstance(cast, pd_op.CastOp) and tensor_of(cast.x).dtype == "bool":
+        return cast.x if index else op(pd_op.LogicalNotOp, cast.x)
+    return op(pd_op.EqualOp, mask, op.scalar(index, tensor_of(mask).dtype))
+
+
+def _stands_for_no_value(value: SSAValue) -> bool:
+    if not isinstance(value.owner, pd_op.AssignValueOp | pd_op.FullOp):
+        return False
+    numbers = numbers_of(value) or ()
+    return len(numbers) == 1 and math.isclose(numbers[0], _NO_VALUE, rel_tol=1e-6)

@@ -7,9 +7,10 @@ from xdsl.builder import Builder
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.emitter import Emitter, OpT
+from xpir.dialects.base import UnknownRank
+from xpir.dialects.emitter import Emitter, OpT, PdOpT
 from xpir.dialects.fields import REQUIRED
-from xpir.dialects.types import tensor_of
+from xpir.dialects.types import Type, tensor_of
 from xpir.errors import XpirError
 from xpir.formats import proto
 from xpir.formats.program_desc import LegacyOp, VariableNames
@@ -23,6 +24,9 @@ class Names(Protocol):
 
     def read(self, name: str) -> SSAValue: ...
     def write(self, name: str, value: SSAValue) -> None: ...
+    def declared(self, name: str) -> Type:
+        """The type that the file states, less its sizes, which are often wrong."""
+        ...
 
 
 class Translation(Emitter):
@@ -42,6 +46,18 @@ class Translation(Emitter):
     def insert(self, op: OpT) -> OpT:
         self.emitted.append(op)
         return super().insert(op)
+
+    def op(self, op_class: type[PdOpT], /, *operands: Any, **fields: Any) -> PdOpT:
+        """Where only a run can tell the rank of the legacy op's result, it is the declared one."""
+        try:
+            return super().op(op_class, *operands, **fields)
+        except UnknownRank:
+            names, own_name = self.source.origin.values, op_class.name.partition(".")[2]
+            is_main = self.source.type in (own_name, *op_class.legacy_names)
+            if not (is_main and len(names) == len(op_class.signature.results) == 1):
+                raise
+            types = [self.names.declared(names[0])]
+            return super().op(op_class, *operands, result_types=types, **fields)
 
     def inputs(self, slot: str) -> list[SSAValue]:
         self.unread.discard(slot)
@@ -113,13 +129,15 @@ Rule = Callable[[Translation], object]
 RuleT = TypeVar("RuleT", bound=Rule)
 
 RULES: dict[str, Rule] = {}
+ARRAY_RULES: dict[str, Rule] = {}
+"""For ops that take either tensors or tensor arrays, when they are given an array."""
 
 
-def translates(*legacy_types: str) -> Callable[[RuleT], RuleT]:
+def translates(*legacy_types: str, on_arrays: bool = False) -> Callable[[RuleT], RuleT]:
     """Registers a rule for what `maps` cannot say."""
 
     def register(rule: RuleT) -> RuleT:
-        RULES.update(dict.fromkeys(legacy_types, rule))
+        (ARRAY_RULES if on_arrays else RULES).update(dict.fromkeys(legacy_types, rule))
         return rule
 
     return register
