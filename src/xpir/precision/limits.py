@@ -1,0 +1,47 @@
+"""What each low type can hold."""
+
+from dataclasses import dataclass
+
+from xpir.dialects.types import DType
+from xpir.errors import XpirError
+
+
+@dataclass(frozen=True)
+class Limits:
+    dtype: DType
+    digits: int
+    """The bits of the significand."""
+    least_normal: float
+    largest: float
+
+    @property
+    def roundoff(self) -> float:
+        """The largest relative error of rounding a normal number."""
+        return 2.0**-self.digits
+
+    @property
+    def least(self) -> float:
+        """The least subnormal. What is no more than half of it rounds to zero."""
+        return self.least_normal * 2 * self.roundoff
+
+    @property
+    def largest_index(self) -> int:
+        """Past this, some integers are missing."""
+        return 2**self.digits
+
+    @property
+    def tolerance(self) -> float:
+        """A relative error that a few roundings do not explain."""
+        return 8 * self.roundoff
+
+
+_LIMITS = {
+    "float16": Limits("float16", 11, 2.0**-14, 65504.0),
+    "bfloat16": Limits("bfloat16", 8, 2.0**-126, 2.0**128 - 2.0**120),
+}
+
+
+def limits_of(dtype: DType) -> Limits:
+    if dtype not in _LIMITS:
+        raise XpirError(f"the low type must be float16 or bfloat16, not '{dtype}'")
+    return _LIMITS[dtype]

@@ -1,0 +1,271 @@
+"""Runs a program and its float32 widening in step, an op at a time, and records each op."""
+
+import math
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from xpir.dialects import builtin
+from xpir.dialects.base import PdOp
+from xpir.dialects.types import LOW_FLOATS, Array, DType, tensors_in, type_of
+from xpir.errors import XpirError
+from xpir.interp.binding import Call, bind
+from xpir.interp.registry import KERNELS
+from xpir.interp.rounding import to_held
+from xpir.passes.to_float32 import ToFloat32Pass, low_dtypes, widen
+from xpir.passes.value_names import computing_ops, is_float_cast, op_names
+from xpir.pipeline import Pipeline
+from xpir.precision import causes, metrics, work
+from xpir.precision.causes import Cause, Evidence, Rounding
+from xpir.precision.diagnosis import Diagnosis, OpRecord
+from xpir.precision.instrumented import KERNEL_FAULTS, InstrumentedExecutor, producers
+from xpir.precision.limits import Limits, limits_of
+from xpir.precision.metrics import Metric, arrays_in, is_float, output_error
+from xpir.precision.samples import Samples, reference_outputs, run_each, sample_list, worst_error
+from xpir.precision.watch import Place
+from xpir.program import Program
+
+_JUMP = 4
+_BLAME_REACH = 6
+
+
+def diagnose(
+    program: Program,
+    samples: Samples,
+    pipeline: Pipeline = "",
+    *,
+    dtype: DType = "float16",
+    metric: Metric = output_error,
+) -> Diagnosis:
+    """Says what low precision does to each op of the program, after `pipeline`.
+
+    A program that then holds no low value is diagnosed with every op in `dtype` that can be.
+    Weights that it updates carry from one sample to the next, as in training.
+    """
+    feeds, limits = sample_list(samples), limits_of(dtype)
+    low = program.apply(pipeline)
+    if not low_dtypes(low.module):
+        low = low.apply(f"auto-cast{{level=O2 promote=false dtype={dtype}}}")
+    limits = limits_of(max(low_dtypes(low.module), default=dtype))
+    weights = _unrounded_weights(low, program)
+    wide = low.apply(ToFloat32Pass())
+    wide.parameters |= {name: weights[name] for name in weights.keys() & wide.parameters.keys()}
+    references = reference_outputs(wide, feeds)
+    twins = _Twins(low, weights, limits)
+    try:
+        outputs = list(run_each(InstrumentedExecutor(low, twins), feeds))
+        error = worst_error(metric, outputs, references)
+    except XpirError:  # such as an index that rounding took out of range
+        if not any(record.cause for record in twins.records()):
+            raise
+        error = math.inf
+    return Diagnosis(limits.dtype, error, twins.records())
+
+
+def _unrounded_weights(low: Program, original: Program) -> dict[str, Array]:
+    """The float32 weights that a pipeline has only rounded."""
+    return {
+        name: exact
+        for name, array in low.parameters.items()
+        if array.dtype.name in LOW_FLOATS
+        and (exact := original.parameters.get(name)) is not None
+        and exact.dtype == np.float32
+        and np.array_equal(to_held(exact, array.dtype.name), array.astype(np.float32))
+    }
+
+
+class _Shadow(NamedTuple):
+    """What goes with an array of the low program."""
+
+    wide: Array
+    """Its counterpart in the float32 program."""
+    unrounded: Array | None = None
+    """If it comes from a cast or is a rounded weight, what it was before."""
+
+
+@dataclass(eq=False)
+class _Watched:
+    op: PdOp
+    record: OpRecord
+    ran: bool = False
+    loss: Cause | None = None
+    """Information that it loses, which may do harm only in a later op."""
+    sources: list["_Watched"] = field(default_factory=list["_Watched"])
+
+
+class _Twins:
+    """Wraps each kernel to run in float32 too, on values that shadow the real ones.
+
+    Loops and branches go the way of the low program.
+    """
+
+    def __init__(self, low: Program, weights: Mapping[str, Array], limits: Limits) -> None:
+        widened = low.module.clone()
+        widen(widened, {})
+        pairs = zip(computing_ops(low.module), computing_ops(widened), strict=True)
+        self._wide_ops = {op: wide for (op, _), (_, wide) in pairs}
+        self._weights = {name: to_held(array, "float32") for name, array in weights.items()}
+        self._limits = limits
+        self._rng = np.random.default_rng(0)  # as the executor's, so both draw the same numbers
+        self._shadows: dict[int, _Shadow] = {}
+        names, watched = op_names(low.module), dict[Operation, _Watched]()
+        for op, source in computing_ops(low.module):
+            watched[op] = _Watched(source, OpRecord(Place.of(source, names[op]), _runs_in(source)))
+            watched[op].sources = [watched[p] for v in op.operands for p in producers(v)]
+        self._watched = watched
+
+    def records(self) -> list[OpRecord]:
+        return [each.record for each in self._watched.values() if each.ran]
+
+    def __call__(self, op: Operation, call: Call) -> Call:
+        watched, wide_op = self._watched[op], self._wide_ops[op]
+        wide_call = bind(wide_op, KERNELS[wide_op.name], self._rng, None)
+        weights = [self._weights.get(_parameter_name(value)) for value in op.operands]
+        is_cast = is_float_cast(watched.op) and all(
+            use.operation in self._watched or isinstance(use.operation, builtin.CombineOp)
+            for use in op.results[0].uses
+        )
+        is_recorded, is_random = _is_worth_a_row(op), watched.op.is_random
+
+        def run_both(*operands: Any) -> Any:
+            pairs = [self._shadow_of(*pair) for pair in zip(operands, weights, strict=True)]
+            wide_operands, unrounded = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+            result = call(*operands)
+            wide = _attempt(wide_call, wide_operands, result)
+            if is_cast:
+                return self._attach(result, wide, unrounded[0])
+            if is_recorded:
+                ideal = wide if is_random else _attempt(wide_call, unrounded, result)
+                self._record(watched, (operands, unrounded, wide_operands), (result, ideal, wide))
+            return self._attach(result, wide)
+
+        return run_both
+
+    def _shadow_of(self, value: Any, weight: Array | None = None) -> tuple[Any, Any]:
+        """The value in the float32 program, and the value before any cast."""
+        if isinstance(value, list | tuple):
+            pairs = [self._shadow_of(item) for item in value]
+            return type(value)(p[0] for p in pairs), type(value)(p[1] for p in pairs)
+        if shadow := self._shadows.get(id(value)):
+            return shadow.wide, value if shadow.unrounded is None else shadow.unrounded
+        return (value, value) if weight is None else (weight, weight)
+
+    def _attach(self, value: Any, wide: Any, unrounded: Array | None = None) -> Any:
+        """A new view of each array, whose shadow lives as long as it does."""
+        if isinstance(value, list | tuple) and len(value) == len(wide):
+            return type(value)(map(self._attach, value, wide))
+        if not isinstance(value, np.ndarray):
+            return value
+        view = value.view()
+        self._shadows[id(view)] = _Shadow(wide, unrounded)
+        weakref.finalize(view, self._shadows.pop, id(view))
+        return view
+
+    def _record(self, watched: _Watched, operands: Sequence[Any], results: Sequence[Any]) -> None:
+        """Each comes as the low program has it, before this op's rounding, and in float32."""
+        record, limits = watched.record, self._limits
+        given, got = _aligned(operands), _aligned(results)
+        watched.ran = True
+        own = inherited = total = 0.0
+        for low, ideal, wide in got:
+            _count_magnitudes(record, wide, limits)
+            own = max(own, _error(low, ideal, wide))
+            inherited = max(inherited, _error(ideal, wide, wide))
+            total = max(total, _error(low, wide, wide))
+        record.own_error = max(record.own_error, own)
+        record.inherited_error = max(record.inherited_error, inherited)
+        record.error = max(record.error, total)
+        reaching = max((_error(exact, wide, wide) for _, exact, wide in given), default=0.0)
+        if record.cause or not math.isfinite(reaching):
+            return
+        evidence = Evidence(_roundings(given), _roundings(got), work.adds_up(watched.op), limits)
+        if record.dtype in LOW_FLOATS and (not watched.loss or watched.loss.kind == "underflow"):
+            watched.loss = causes.loss(evidence) or watched.loss
+        if own > limits.tolerance and (cause := causes.out_of_range(evidence)):
+            record.cause = cause
+        elif total > max(limits.tolerance, _JUMP * reaching):
+            factor = total / max(reaching, limits.roundoff / 2)
+            _blame(watched, causes.magnification(evidence, factor))
+
+
+def _blame(harmed: _Watched, symptom: Cause) -> None:
+    """Where the error jumps, the fault may be that of an op a little earlier, which lost digits."""
+    nearby, ring = [harmed], [harmed]
+    for _ in range(_BLAME_REACH):
+        sources = dict.fromkeys(source for each in ring for source in each.sources)
+        ring = [s for s in sources if s not in nearby and not work.has_products(s.op)]
+        nearby += ring
+    # A few values underflow almost anywhere; that explains an inf, but no ordinary error.
+    explaining = ["index"] if symptom.kind == "cancellation" else ["index", "constant"]
+    if not math.isfinite(harmed.record.error):
+        explaining.append("underflow")
+    for kind in explaining:
+        for each in reversed(nearby):
+            if each.loss and each.loss.kind == kind:
+                shows = f"; the harm shows in '{harmed.record.place.name}'" * (each is not harmed)
+                each.record.cause = each.record.cause or Cause(kind, each.loss.text + shows)
+                return
+    harmed.record.cause = symptom
+
+
+def _runs_in(op: PdOp) -> DType:
+    values = (*op.results[:1], *op.operands)
+    dtypes = [tensor.dtype for value in values for tensor in tensors_in(type_of(value))]
+    return next((d for d in dtypes if d in LOW_FLOATS), dtypes[0] if dtypes else "float32")
+
+
+def _is_worth_a_row(op: Operation) -> bool:
+    """Whether it is more than a float32 or integer constant, or arithmetic on integers."""
+    values = (*op.results, *op.operands)
+    dtypes = {tensor.dtype for value in values for tensor in tensors_in(type_of(value))}
+    return bool(dtypes & LOW_FLOATS or (op.operands and "float32" in dtypes))
+
+
+def _parameter_name(value: SSAValue) -> str:
+    return value.owner.parameter_name if isinstance(value.owner, builtin.ParameterOp) else ""
+
+
+def _attempt(call: Call, operands: Sequence[Any], otherwise: Any) -> Any:
+    """Once the two programs have gone different ways, their values may no longer fit together."""
+    try:
+        return call(*operands)
+    except KERNEL_FAULTS:
+        return otherwise
+
+
+def _aligned(sides: Sequence[Any]) -> list[tuple[Array, Array, Array]]:
+    low, exact, wide = map(arrays_in, sides)
+    return list(zip(low, exact, wide, strict=False))
+
+
+def _roundings(aligned: Sequence[tuple[Array, Array, Array]]) -> list[Rounding]:
+    return [Rounding(a, low) for low, a, _ in aligned if is_float(low) and low.shape == a.shape]
+
+
+def _error(a: Array, b: Array, reference: Array) -> float:
+    if a is b:
+        return 0.0
+    if a.shape != b.shape or not is_float(a):
+        return metrics.relative_error(a, b)
+    return metrics.distance(a, b) / max(metrics.norm(reference), 1e-30)
+
+
+def _count_magnitudes(record: OpRecord, array: Array, limits: Limits) -> None:
+    if not is_float(array):
+        return
+    magnitudes = np.abs(array)
+    zeros = array.size - np.count_nonzero(magnitudes)
+    largest = metrics.peak(magnitudes)
+    least = float(np.where(magnitudes > 0, magnitudes, np.inf).min(initial=np.inf))
+    record.count += array.size
+    record.least, record.largest = min(record.least, least), max(record.largest, largest)
+    if largest > limits.largest:
+        record.overflow += int(np.count_nonzero(magnitudes[np.isfinite(array)] > limits.largest))
+    if least < limits.least_normal:
+        flushed = int(np.count_nonzero(magnitudes <= limits.least / 2))
+        record.underflow += flushed - int(zeros)
+        record.subnormal += int(np.count_nonzero(magnitudes < limits.least_normal)) - flushed
