@@ -1,11 +1,14 @@
 import warnings
-from dataclasses import dataclass
-from typing import Literal, TypeGuard
+from collections.abc import Container, Generator, Iterable
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from typing import Literal, Self, TypeGuard
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter as IrRewriter
+from xdsl.utils.arg_spec import ArgSpec
 
 from xpir.dialects import builtin, marks, pd_op
 from xpir.dialects.base import PdOp
@@ -27,6 +30,10 @@ def is_auto_cast(op: Operation) -> TypeGuard[PdOp]:
     """Whether the policy picks the op's type."""
     casts = isinstance(op, PdOp) and op.auto_casts and not isinstance(op, _FOLLOWS_OPERANDS)
     return casts and bool(op.operands)
+
+
+def _keeps_types(op: Operation) -> bool:
+    return not is_auto_cast(op) and not isinstance(op, _FOLLOWS_OPERANDS)
 
 
 def cast_as_built(draft: PdOpT, policy: Policy | None, caster: Caster) -> PdOpT:
@@ -79,14 +86,10 @@ class CastOperands(Pattern[PdOp]):
 class KeepOperandTypes(Pattern[Operation]):
     """Outputs, carried values and ops that are never auto-cast get the types that they had."""
 
-    def __init__(self, caster: Caster, module: ModuleOp) -> None:
+    def __init__(self, caster: Caster, module: ModuleOp, also: Container[Operation] = ()) -> None:
         self.caster = caster
-        self.original = {
-            op: [dtypes_of(value) for value in op.operands]
-            for op in module.walk()
-            if not (isinstance(op, PdOp) and op.auto_casts)
-            and not isinstance(op, _FOLLOWS_OPERANDS)
-        }
+        ops = (op for op in module.walk() if _keeps_types(op) or op in also)
+        self.original = {op: [dtypes_of(value) for value in op.operands] for op in ops}
 
     def rewrite(self, op: Operation, emit: Rewriter) -> None:
         for position, dtypes in enumerate(self.original.get(op, ())):
@@ -94,10 +97,8 @@ class KeepOperandTypes(Pattern[Operation]):
 
 
 @dataclass(frozen=True)
-class AutoCastPass(Pass):
-    """Runs ops in float16 or bfloat16 where Paddle's auto_cast would."""
-
-    name = "auto-cast"
+class CastingPass(Pass):
+    """The options that `auto-cast` and `amp` share."""
 
     level: Literal["O0", "OD", "O1", "O2"] = "O1"
     dtype: Literal["float16", "bfloat16"] = "float16"
@@ -111,18 +112,60 @@ class AutoCastPass(Pass):
         self.policy()
 
     def policy(self) -> Policy:
-        try:
+        with self._named():
             return Policy.of(self.level, self.dtype, self.promote, self.allow, self.block)
+
+    @contextmanager
+    def _named(self) -> Generator[None, None, None]:
+        """Puts the pass's name before an error's message."""
+        try:
+            yield
         except XpirError as error:
             raise XpirError(f"{self.name}: {error}") from None
+
+    def _mark_blocked_values(self, module: ModuleOp) -> None:
+        for op in ops_touching(module, self.block_values) if self.block_values else ():
+            marks.keep_float32(op)
+
+
+@dataclass(frozen=True)
+class AutoCastPass(CastingPass):
+    """Runs ops in float16 or bfloat16 where Paddle's auto_cast would."""
+
+    name = "auto-cast"
+
+    recipe: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._refuse_beside_recipe(
+            f.name for f in fields(self) if getattr(self, f.name) != f.default
+        )
+
+    @classmethod
+    def from_spec(cls, spec: ArgSpec) -> Self:
+        made = super().from_spec(spec)
+        made._refuse_beside_recipe(spec.parameters)  # even those that have their default
+        return made
+
+    def _refuse_beside_recipe(self, given: Iterable[str]) -> None:
+        if self.recipe is not None and (others := [name for name in given if name != "recipe"]):
+            raise XpirError(
+                f"{self.name}: a recipe decides everything; leave out {listing(others)}"
+            )
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
         if self.level == "O0":
             return
         if any(isinstance(op, KernelOp) for op in module.walk()):
             raise XpirError(f"{self.name}: the program is lowered; put it before lower-to-kernel")
-        for op in ops_touching(module, self.block_values) if self.block_values else ():
-            marks.keep_float32(op)
+        if self.recipe is not None:
+            from xpir.passes.recipe import replay  # it is built on this module
+
+            replay(self.recipe, module, parameters)
+            return
+        with self._named():
+            self._mark_blocked_values(module)
         policy, caster = self.policy(), Caster()
         keep = KeepOperandTypes(caster, module)
         if self.level == "O2":
@@ -132,7 +175,9 @@ class AutoCastPass(Pass):
         )
 
 
-def low_parameters(module: ModuleOp, policy: Policy) -> set[str]:
+def low_parameters(
+    module: ModuleOp, policy: Policy, ignoring: Container[Operation] = ()
+) -> set[str]:
     """The float32 weights that O2 stores low: not a norm's, not state, and not a setting."""
 
     def needs_float32(user: Operation, position: int) -> bool:
@@ -147,12 +192,16 @@ def low_parameters(module: ModuleOp, policy: Policy) -> set[str]:
         return field.stands_for_attribute or not user.auto_casts
 
     ops = parameter_ops(module)
-    wide = {op.parameter_name for op in module.ops if isinstance(op, builtin.SetParameterOp)}
-    wide |= {
+    wide = {
         op.parameter_name
-        for op in ops
-        if any(needs_float32(use.operation, use.index) for use in op.out.uses)
+        for op in module.ops
+        if isinstance(op, builtin.SetParameterOp) and op not in ignoring
     }
+    for op in ops:
+        uses = [use for use in op.out.uses if use.operation not in ignoring]
+        only_ignored = op.out.uses and not uses
+        if only_ignored or any(needs_float32(use.operation, use.index) for use in uses):
+            wide.add(op.parameter_name)
     return {op.parameter_name for op in ops if tensor_of(op.out).dtype == "float32"} - wide
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from xdsl.builder import Builder
 from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.rewriter import InsertPoint
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import PdOp
@@ -57,6 +59,12 @@ class Caster:
         if isinstance(old := value.owner, builtin.CombineOp) and not value.uses:
             old.detach()
             old.erase()
+
+    def cast_after(self, op: Operation, result: SSAValue, dtype: DType) -> SSAValue:
+        """Casts a result as soon as it is made. Whatever wants it back gets the original."""
+        wide = Emitter(Builder(InsertPoint.after(op)), op.location).cast(result, dtype)
+        self._casts[wide, tensor_of(result).dtype] = result
+        return wide
 
     def _cast(self, value: SSAValue, dtype: DType, user: Operation) -> SSAValue:
         if tensor_of(value).dtype == dtype:
