@@ -12,7 +12,7 @@ from xpir.dialects.emitter import Emitter
 from xpir.dialects.types import FLOATS, tensor_of
 from xpir.formats.pir_encoding import LATEST_VERSION
 from xpir.formats.pir_versions import has_op
-from xpir.passes.base import Pattern, Rewriter, apply_patterns
+from xpir.passes.base import Pattern, Replacement, Rewriter, apply_patterns
 
 
 def number_like(emit: Emitter, value: SSAValue, number: float) -> SSAValue:
@@ -52,13 +52,16 @@ class _ForVersion(Pattern[PdOp]):
     def __init__(self, version: int) -> None:
         self.version = version
 
-    def rewrite(self, op: PdOp, emit: Rewriter) -> SSAValue | None:
-        if isinstance(op, pd_op.FloatResultOp):
+    def rewrite(self, op: PdOp, emit: Rewriter) -> Replacement:
+        if isinstance(op, pd_op.RnnOp) and op.dropout_state_in is None:
+            # It is optional, but Paddle returns a view of it.
+            state = emit(pd_op.FullOp, shape=[], value=0, dtype="uint8")
+            return pd_op.RnnOp(*op.arguments()[:-1], state, **op.attribute_values())
+        if isinstance(op, pd_op.FloatResultOp) and self.version < LATEST_VERSION:
             return on_floats(op, emit)
         expand = EXPANSIONS.get(type(op))
         return expand(op, emit) if expand and not has_op(self.version, op.name) else None
 
 
 def expand_for_json(module: ModuleOp, version: int) -> None:
-    if version < LATEST_VERSION:
-        apply_patterns(module, _ForVersion(version), once=True)
+    apply_patterns(module, _ForVersion(version), once=True)

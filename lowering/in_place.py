@@ -90,9 +90,9 @@ class _Buffers:
         """Whether `op` is the last to read the value's buffer, in this run and in later ones."""
         if not self._is_made_for(self._origin(value), op):
             return False
-        if isinstance(part := value.owner, builtin.SplitOp | builtin.SliceOp):
-            if not part.input.has_one_use():
-                return False
+        part = value.owner
+        if isinstance(part, builtin.SplitOp | builtin.SliceOp) and not part.input.has_one_use():
+            return False
         readers = list(_readers(value))
         # A structural op holds on to the buffer: it returns it, or gives it another name.
         return readers.count(op) == 1 and all(
