@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from xpir.dialects import builtin
 from xpir.dialects.base import PdOp
 from xpir.dialects.module import STOP_GRADIENT
-from xpir.dialects.pd_op.gradients.base import GradOp
+from xpir.dialects.pd_op import AddNOp, GradOp
 from xpir.dialects.types import compatible, type_of
 
 GRADIENT_SUFFIX = "@GRAD"
@@ -47,8 +47,9 @@ def forward_ops(module: ModuleOp) -> dict[GradOp, PdOp]:
                 taken.add(forward)
                 for name, target in op.targets.items():
                     primal[getattr(op, name)] = getattr(forward, target)
-        elif op.name in ("pd_builtin.combine", "pd_op.add_n"):
-            if len(terms := {primal[value] for value in op.operands if value in primal}) == 1:
+        elif isinstance(op, builtin.CombineOp | AddNOp):
+            terms = {primal[value] for value in op.operands if value in primal}
+            if len(terms) == 1:
                 primal[op.results[0]] = terms.pop()
         if isinstance(op, PdOp):
             earlier[type(op)].append(op)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from xdsl.builder import Builder
-from xdsl.dialects.builtin import NoneType
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, NoneType
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
@@ -56,9 +56,15 @@ def holds_floats(value: SSAValue) -> bool:
 class Backward(Emitter):
     """One backward pass, and what a rule is given: it emits ops on behalf of a forward op."""
 
-    def __init__(self, builder: Builder, *, stops: bool = True) -> None:
-        """Unless `stops`, `stop_gradient` is ignored."""
-        super().__init__(builder)
+    def __init__(
+        self, builder: Builder, *, stops: bool = True, location: LocationAttr | None = None
+    ) -> None:
+        """Unless `stops`, `stop_gradient` is ignored.
+
+        Each op gets the location of its forward op, unless one `location` is given for all.
+        """
+        super().__init__(builder, location or UNKNOWN_LOC)
+        self._fixed_location = location
         self.stops = stops
         self.emitted: list[Operation] = []
         self.terms: dict[SSAValue, list[Gradient]] = defaultdict(list)
@@ -171,7 +177,7 @@ class Backward(Emitter):
         return [(value, term) for value in used for term in inner.terms[value]]
 
     def nested(self, builder: Builder) -> Backward:
-        inner = Backward(builder, stops=self.stops)
+        inner = Backward(builder, stops=self.stops, location=self._fixed_location)
         inner.location, inner._forward = self.location, self._forward
         return inner
 
@@ -203,7 +209,7 @@ class Backward(Emitter):
                 self.terms[value].append(gradient)
 
     def _differentiate(self, op: Any) -> None:
-        self._forward, self.location = op, op.location
+        self._forward, self.location = op, self._fixed_location or op.location
         if rule := RULES.get(type(op)):
             gradients = rule(self, op)
         elif type(op) in GRADIENT_OPS:

@@ -54,3 +54,25 @@ def cross_entropy(back: Backward, op: pd_op.CrossEntropyWithSoftmaxOp) -> Gradie
     if (g := back.gradient(op.softmax)) and op.use_softmax:
         g = back(pd_op.SoftmaxGradOp, op.softmax, g, axis=op.axis)
     yield op.input, g
+
+
+@gradient_rule(pd_op.UnbindOp)
+def unbind(back: Backward, op: pd_op.UnbindOp) -> Gradients:
+    return {"input": back(pd_op.StackOp, back.dense_parts(op.out), axis=op.axis)}
+
+
+@gradient_rule(pd_op.FlipOp, pd_op.ReverseOp)
+def flip(back: Backward, op: pd_op.FlipOp) -> Gradients:
+    return {"x": back(type(op), back.gradient(op.out), *op.operands[1:], **op.attribute_values())}
+
+
+@gradient_rule(pd_op.SetValueOp)
+def set_value(back: Backward, op: pd_op.SetValueOp) -> Gradients:
+    zeros = op.attribute_values() | {"shape": [1], "values": [0.0]}
+    return {"x": back(pd_op.SetValueOp, back.gradient(op.out), *op.operands[1:], **zeros)}
+
+
+@gradient_rule(pd_op.DiagEmbedOp)
+def diag_embed(back: Backward, op: pd_op.DiagEmbedOp) -> Gradients:
+    axes = {"offset": op.offset, "axis1": op.dim1, "axis2": op.dim2}
+    return {"input": back(pd_op.DiagonalOp, back.gradient(op.out), **axes)}

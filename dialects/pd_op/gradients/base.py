@@ -104,7 +104,7 @@ def gradient(
 
     `operands` and `results` are Paddle's names for them, in order. Each is a field of `forward`, or
     such a field and `_grad`; a second-order op spells the fields `out_grad` and `x_grad` of its
-    forward op as `grad_out` and `grad_x`. A suffix `?` makes an operand optional, and `[]` a vector.
+    forward op as `grad_out` and `grad_x`. A suffix `?` marks an optional operand, `[]` a vector.
     The op has the attributes of `forward`, `without` some and with the further `attributes`.
     `x_grad` has the type of `x` if that is an operand, unless `like` names another operand or
     `infer` works it out; and otherwise the type of the incoming gradient.

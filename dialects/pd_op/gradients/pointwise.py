@@ -1,6 +1,6 @@
 """The gradients of unary mathematics and of activations."""
 
-from xpir.dialects.pd_op import activation, unary
+from xpir.dialects.pd_op import activation, random, unary
 from xpir.dialects.pd_op.gradients.base import gradient
 
 ExpGradOp = gradient(unary.ExpOp, "out out_grad")
@@ -66,6 +66,7 @@ HardshrinkGradOp = gradient(activation.HardshrinkOp, "x out_grad")
 ThresholdedReluGradOp = gradient(activation.ThresholdedReluOp, "x out_grad")
 PreluGradOp = gradient(activation.PreluOp, "x alpha out_grad", "x_grad alpha_grad")
 SwigluGradOp = gradient(activation.SwigluOp, "x y out_grad", "x_grad y_grad")
+DropoutGradOp = gradient(random.DropoutOp, "mask out_grad p", without=["seed", "fix_seed"])
 
 _FROM_X = "x grad_out grad_x_grad", "x_grad grad_out_grad"
 _FROM_OUT = "out grad_out grad_x_grad", "out_grad grad_out_grad"

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from xpir.dialects.base import PdOp
 from xpir.dialects.pd_op import GradOp
 from xpir.dialects.types import Array, Ints, Shape
 from xpir.interp.registry import KERNELS, kernel, no_memo
@@ -56,9 +57,32 @@ def unbroadcast(g: Array, shape: Shape) -> Array:
     return summed(g, tuple(a for a, n in enumerate(sizes) if n != g.shape[a])).reshape(shape)
 
 
-def run_forward(op: GradOp, *operands: Any, **overrides: Any) -> Any:
+def run_kernel(op_class: type[PdOp], *operands: Any, **attributes: Any) -> Any:
+    """Runs the kernel of another op."""
+    fields = {field.name: field for field in op_class.signature.attributes}
+    properties = {
+        fields[n].ir_name: fields[n].kind.encode(value) for n, value in attributes.items()
+    }
+    return _run(op_class.unlinked((), op_class._defaults | properties), operands)
+
+
+def run_forward(op: GradOp, *operands: Any) -> Any:
     """Runs the kernel of the forward op on other operands."""
-    forward = op.as_forward()
-    offered = {"op": forward, "memo": no_memo, "out": None} | forward.attribute_values() | overrides
-    found = KERNELS[forward.name]
+    return _run(op.as_forward(), operands)
+
+
+def _run(op: PdOp, operands: tuple[Any, ...]) -> Any:
+    offered = {"op": op, "memo": no_memo, "out": None} | op.attribute_values()
+    found = KERNELS[op.name]
     return found.function(*operands, **{name: offered[name] for name in found.keywords})
+
+
+def numbered(shape: Shape) -> Array:
+    """Each element's position, from 1. A kernel that moves elements shows with it where from."""
+    return np.arange(1, math.prod(shape) + 1).reshape(shape)
+
+
+def moved_back(positions: Array, g: Array, shape: Shape) -> Array:
+    """Adds each element of `g` to the position that `numbered` gave it; at 0 it is dropped."""
+    sums = np.bincount(positions.ravel(), g.ravel(), math.prod(shape) + 1)
+    return sums[1:].reshape(shape).astype(g.dtype)

@@ -11,7 +11,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.pd_op.window import Window
 from xpir.dialects.types import Array, Ints
 from xpir.interp.kernels.conv import conv, geometry, patches
-from xpir.interp.kernels.gradients.common import Gradients, Wanted, only, total
+from xpir.interp.kernels.gradients.common import Gradients, Wanted, only, run_kernel, total
 from xpir.interp.layout import from_channels_last, padded, to_channels_last
 from xpir.interp.registry import kernel
 
@@ -103,7 +103,7 @@ def inside(canvas: Array, window: Window) -> Array:
     return np.ascontiguousarray(canvas[:, *(slice(pad, pad + size) for size, (pad, _) in bounds)])
 
 
-@kernel(pd_op.Conv2dGradOp, pd_op.DepthwiseConv2dGradOp, fresh=True)
+@kernel(pd_op.Conv2dGradOp, pd_op.DepthwiseConv2dGradOp, pd_op.Conv3dGradOp, fresh=True)
 def conv_grad(x: Array, filter: Array, g: Array, *, op: Any, wanted: Wanted) -> Gradients:
     layout, groups = op.data_format, op.groups
     image, g = to_channels_last(x, layout), to_channels_last(g, layout)
@@ -115,7 +115,9 @@ def conv_grad(x: Array, filter: Array, g: Array, *, op: Any, wanted: Wanted) -> 
     )
 
 
-@kernel(pd_op.Conv2dGradGradOp, pd_op.DepthwiseConv2dDoubleGradOp, fresh=True)
+@kernel(
+    pd_op.Conv2dGradGradOp, pd_op.DepthwiseConv2dDoubleGradOp, pd_op.Conv3dDoubleGradOp, fresh=True
+)
 def conv_double_grad(
     x: Array,
     filter: Array,
@@ -131,7 +133,12 @@ def conv_double_grad(
     return *conv_grad(gx, gf, g, op=op, wanted=wanted[:2]), g_grad
 
 
-@kernel(pd_op.Conv2dTransposeGradOp, pd_op.DepthwiseConv2dTransposeGradOp, fresh=True)
+@kernel(
+    pd_op.Conv2dTransposeGradOp,
+    pd_op.DepthwiseConv2dTransposeGradOp,
+    pd_op.Conv3dTransposeGradOp,
+    fresh=True,
+)
 def conv_transpose_grad(
     x: Array, filter: Array, g: Array, output_size: Ints = (), *, op: Any, wanted: Wanted
 ) -> Gradients:
@@ -153,3 +160,15 @@ def conv_transpose_grad(
         return from_channels_last(result[*map(slice, image.shape)], layout)
 
     return only(wanted, by_x, lambda: filter_gradient(g, image, window, groups))
+
+
+@kernel(pd_op.UnfoldGradOp)
+def unfold_grad(x: Array, g: Array, *, op: pd_op.GradOp) -> Array:
+    return run_kernel(pd_op.FoldOp, g, output_sizes=x.shape[2:], **op.attribute_values())
+
+
+@kernel(pd_op.FoldGradOp)
+def fold_grad(x: Array, g: Array, *, op: pd_op.GradOp) -> Array:
+    attributes = op.attribute_values()
+    del attributes["output_sizes"]
+    return run_kernel(pd_op.UnfoldOp, g, **attributes)

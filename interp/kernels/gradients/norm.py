@@ -7,12 +7,17 @@ from xpir.dialects import pd_op
 from xpir.dialects.rules import axis_of
 from xpir.dialects.types import Array, Ints
 from xpir.interp.kernels.gradients.common import Gradients, Wanted, summed
+from xpir.interp.kernels.norm import neighbour_sums
 from xpir.interp.layout import from_channels_last, per_channel, to_channels_last
 from xpir.interp.registry import kernel
 
 
 def _shaped_as(parameter: Array | None, gradient: Array) -> Array | None:
     return None if parameter is None else gradient.reshape(parameter.shape)
+
+
+def _channel_sums(x: Array, data_format: str) -> Array:
+    return summed(to_channels_last(x, data_format), tuple(range(x.ndim - 1))).ravel()
 
 
 @kernel(pd_op.BatchNormGradOp, fresh=True)
@@ -29,22 +34,20 @@ def batch_norm_grad(
     *,
     op: Any,
     wanted: Wanted,
-    epsilon: float,
-    data_format: str,
 ) -> Gradients:
-    from_batch = op.as_forward().uses_batch_statistics
+    from_batch, data_format = op.as_forward().uses_batch_statistics, op.data_format
     if not from_batch and running_mean is not None and running_variance is not None:
-        mean, inverse = running_mean.ravel(), 1 / np.sqrt(running_variance.ravel() + epsilon)
+        mean, inverse = running_mean.ravel(), 1 / np.sqrt(running_variance.ravel() + op.epsilon)
 
     def spread(vector: Array) -> Array:
         return per_channel(vector, x, data_format)
 
-    def per_channel_sum(array: Array) -> Array:
-        return summed(to_channels_last(array, data_format), tuple(range(x.ndim - 1))).ravel()
-
     centred = x - spread(mean)
     result = np.multiply(g, centred, out=np.empty_like(centred))
-    scale_grad, bias_grad = per_channel_sum(result) * inverse, per_channel_sum(g)
+    scale_grad, bias_grad = (
+        _channel_sums(result, data_format) * inverse,
+        _channel_sums(g, data_format),
+    )
     if wanted[0]:
         if from_batch:
             share = mean.size / max(x.size, 1)
@@ -89,9 +92,16 @@ def layer_norm_grad(
 
 
 def _grouped_grad(
-    x: Array, scale: Array | None, bias: Array | None, mean: Array, inverse: Array, g: Array
+    x: Array,
+    scale: Array | None,
+    bias: Array | None,
+    mean: Array,
+    inverse: Array,
+    g: Array,
+    data_format: str,
 ) -> Gradients:
-    """For channels-last images with statistics [batch, groups]. Only sums by channel touch them."""
+    """The statistics are [batch, groups]. The sums over a group come from those by channel."""
+    x, g = to_channels_last(x, data_format), to_channels_last(g, data_format)
     batch, groups = mean.shape
     channels, pixels = x.shape[-1], math.prod(x.shape[1:-1])
     g, width = g.reshape(batch, pixels, channels), channels // groups
@@ -110,7 +120,7 @@ def _grouped_grad(
     np.multiply(g, inverse * factor, out=result)
     result -= centred
     affine = _shaped_as(scale, by_scale.sum(0)), _shaped_as(bias, by_bias.sum(0))
-    return result.reshape(x.shape), *affine
+    return from_channels_last(result.reshape(x.shape), data_format), *affine
 
 
 @kernel(pd_op.GroupNormGradOp, fresh=True)
@@ -126,7 +136,40 @@ def group_norm_grad(
     epsilon: float,
     data_format: str,
 ) -> Gradients:
-    image, g = to_channels_last(x, data_format), to_channels_last(g, data_format)
-    x_grad, *affine = _grouped_grad(image, scale, bias, mean, 1 / np.sqrt(variance + epsilon), g)
-    assert x_grad is not None
-    return from_channels_last(x_grad, data_format), *affine
+    return _grouped_grad(x, scale, bias, mean, 1 / np.sqrt(variance + epsilon), g, data_format)
+
+
+@kernel(pd_op.InstanceNormGradOp, fresh=True)
+def instance_norm_grad(
+    x: Array, scale: Array | None, bias: Array | None, mean: Array, inverse: Array, g: Array
+) -> Gradients:
+    return _grouped_grad(
+        x, scale, bias, mean.reshape(x.shape[:2]), inverse.reshape(x.shape[:2]), g, "NCHW"
+    )
+
+
+@kernel(pd_op.SyncBatchNormGradOp, fresh=True)
+def sync_batch_norm_grad(*operands: Any, op: Any, wanted: Wanted) -> Gradients:
+    return batch_norm_grad(*operands[:3], None, None, *operands[3:], op=op, wanted=wanted)
+
+
+@kernel(pd_op.AffineChannelGradOp, fresh=True)
+def affine_channel_grad(x: Array, scale: Array, bias: Array, g: Array, *, op: Any) -> Gradients:
+    layout = op.as_forward().channel_format
+    by_scale, by_bias = _channel_sums(g * x, layout), _channel_sums(g, layout)
+    return g * per_channel(scale, g, layout), _shaped_as(scale, by_scale), _shaped_as(bias, by_bias)
+
+
+@kernel(pd_op.LrnGradOp, fresh=True)
+def lrn_grad(
+    x: Array,
+    out: Array,
+    mid: Array,
+    g: Array,
+    *,
+    n: int,
+    alpha: float,
+    beta: float,
+    data_format: str,
+) -> Array:
+    return g * mid**-beta - 2 * alpha * beta * x * neighbour_sums(g * out / mid, n, data_format)

@@ -171,6 +171,15 @@ def swiglu_grad(x: Array, y: Array | None, g: Array) -> Gradients:
     return (np.concatenate(halves, -1), None) if y is None else halves
 
 
+@kernel(pd_op.DropoutGradOp)
+def dropout_grad(mask: Array, g: Array, p: float, *, is_test: bool, mode: str) -> Array:
+    upscales = mode == "upscale_in_train"
+    if is_test:
+        return g if upscales else g * (1 - p)
+    kept = _where(mask, g)
+    return kept / (1 - p) if upscales and p < 1 else kept
+
+
 # Second order. `gg` is the gradient of the first-order op's result.
 
 

@@ -10,6 +10,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.pd_op.window import Window
 from xpir.dialects.types import Array, Ints
 from xpir.interp.kernels.conv import patches
+from xpir.interp.kernels.gradients.common import formula, moved_back
 from xpir.interp.kernels.gradients.conv import inside
 from xpir.interp.kernels.interpolate import axis_taps
 from xpir.interp.kernels.pool import adaptive_bounds, covering_padding, window_areas
@@ -29,6 +30,21 @@ def pool_grad(x: Array, out: Array, g: Array, kernel_size: Ints, *, op: Any) -> 
         window = Window.over(*sizes, op.strides, op.paddings, op.padding_algorithm)
         result = _sliding(image, out, np.ascontiguousarray(g), window, maximum, op.exclusive)
     return from_channels_last(result, op.data_format)
+
+
+formula(pd_op.Pool3dGradOp, lambda x, out, g, *, op: pool_grad(x, out, g, op.kernel_size, op=op))
+
+
+def add_at_pixels(x: Array, images: Array, pixels: Array, g: Array) -> Array:
+    """For `g` [rows, channels, ...], from the image of each row and the pixel of each element."""
+    planes = images[:, None] * x.shape[1] + np.arange(x.shape[1])
+    first = np.expand_dims(planes * math.prod(x.shape[2:]) + 1, tuple(range(2, g.ndim)))
+    return moved_back(np.where(pixels < 0, 0, first + pixels), g, x.shape)
+
+
+@kernel(pd_op.MaxPool2dWithIndexGradOp, pd_op.MaxPool3dWithIndexGradOp, fresh=True)
+def max_pool_with_index_grad(x: Array, mask: Array, g: Array) -> Array:
+    return add_at_pixels(x, np.arange(len(x)), mask, g)
 
 
 def _adaptive(image: Array, g: Array, maximum: bool) -> Array:
@@ -75,7 +91,14 @@ def _sliding(
     return inside(canvas, window)
 
 
-@kernel(pd_op.NearestInterpGradOp, pd_op.BilinearInterpGradOp, fresh=True)
+@kernel(
+    pd_op.NearestInterpGradOp,
+    pd_op.LinearInterpGradOp,
+    pd_op.BilinearInterpGradOp,
+    pd_op.TrilinearInterpGradOp,
+    pd_op.BicubicInterpGradOp,
+    fresh=True,
+)
 def interpolate_grad(x: Array, *operands: Any, op: Any) -> Array:
     """Along each axis resizing is a product with a small matrix, which is transposed here."""
     *sizes, g = operands

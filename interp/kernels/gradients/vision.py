@@ -1,0 +1,121 @@
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xpir.dialects import pd_op
+from xpir.dialects.types import Array, Ints
+from xpir.interp.kernels.gradients.common import Gradients, moved_back, numbered, run_forward
+from xpir.interp.kernels.gradients.movement import add_rows
+from xpir.interp.kernels.gradients.pool import add_at_pixels
+from xpir.interp.kernels.vision import (
+    affine_grid,
+    bin_weights,
+    pixel_shuffle,
+    pixel_unshuffle,
+    regions,
+)
+from xpir.interp.layout import from_channels_last, to_channels_last
+from xpir.interp.registry import kernel
+
+
+@kernel(pd_op.PixelShuffleGradOp, exact=True)
+def pixel_shuffle_grad(g: Array, *, upscale_factor: int, data_format: str) -> Array:
+    return pixel_unshuffle(g, downscale_factor=upscale_factor, data_format=data_format)
+
+
+@kernel(pd_op.PixelUnshuffleGradOp, exact=True)
+def pixel_unshuffle_grad(g: Array, *, downscale_factor: int, data_format: str) -> Array:
+    return pixel_shuffle(g, upscale_factor=downscale_factor, data_format=data_format)
+
+
+@kernel(
+    pd_op.ChannelShuffleGradOp,
+    pd_op.ShuffleChannelGradOp,
+    pd_op.TemporalShiftGradOp,
+    exact=True,
+    fresh=True,
+)
+def shuffled_grad(g: Array, *, op: pd_op.GradOp) -> Array:
+    return moved_back(run_forward(op, numbered(g.shape)), g, g.shape)
+
+
+def linear_sample_grad(
+    images: Array, points: Sequence[Array], g: Array
+) -> tuple[Array, list[Array]]:
+    """The gradients of `sample_linear`'s images and points."""
+    batch, *sizes, channels = images.shape
+    pixels = images.reshape(batch * math.prod(sizes), channels)
+    pixels_grad, points_grad = np.zeros_like(pixels), [np.zeros_like(point) for point in points]
+    lows = [np.floor(point) for point in points]
+    for corner in itertools.product((0, 1), repeat=len(points)):
+        rows, inside = np.arange(batch).reshape(-1, *[1] * (g.ndim - 2)), np.True_
+        weights: list[Array] = []
+        for point, low, high, size in zip(points, lows, corner, sizes, strict=True):
+            inside = inside & (low + high >= 0) & (low + high < size)
+            rows = rows * size + np.where(inside, low + high, 0).astype(np.intp)
+            weights.append(point - low if high else low + 1 - point)
+        shares = g * np.prod(weights, 0)[..., None]
+        pixels_grad += add_rows(len(pixels), rows[inside], shares[inside])
+        pull = (pixels[rows] * g).sum(-1) * inside
+        for axis, high in enumerate(corner):
+            others = math.prod(weight for other, weight in enumerate(weights) if other != axis)
+            points_grad[axis] += pull * others * (1 if high else -1)
+    return pixels_grad.reshape(images.shape), points_grad
+
+
+def _pixel_and_slope(point: Array, size: int, op: Any) -> tuple[Array, Array]:
+    """A grid coordinate in pixels, and how fast that moves with it."""
+    start, span = (0, size - 1) if op.align_corners else (-0.5, size)
+    distance, slope = (point + 1) * (span / 2), np.full_like(point, span / 2)
+    if op.padding_mode == "reflection" and span:
+        folded = abs(distance) % (2 * span)
+        slope *= np.sign(distance) * np.sign(span - folded)
+        distance = np.minimum(folded, 2 * span - folded)
+    pixel = distance + start
+    if op.padding_mode == "zeros":
+        return pixel, slope
+    return pixel.clip(0, size - 1), slope * ((pixel > 0) & (pixel < size - 1))
+
+
+@kernel(pd_op.GridSampleGradOp, fresh=True)
+def grid_sample_grad(x: Array, grid: Array, g: Array, *, op: Any) -> Gradients:
+    mapped = [_pixel_and_slope(grid[..., -axis], n, op) for axis, n in enumerate(x.shape[2:], 1)]
+    points = [np.rint(pixel) if op.mode == "nearest" else pixel for pixel, _ in mapped]
+    images, g = to_channels_last(x, "NCHW"), to_channels_last(g, "NCHW")
+    images_grad, pulls = linear_sample_grad(images, points, g)
+    by_axis = [pull * slope for pull, (_, slope) in zip(pulls, mapped, strict=True)]
+    grid_grad = np.zeros_like(grid) if op.mode == "nearest" else np.stack(by_axis[::-1], -1)
+    return from_channels_last(images_grad, "NCHW"), grid_grad
+
+
+@kernel(pd_op.AffineGridGradOp, fresh=True)
+def affine_grid_grad(theta: Array, g: Array, output_shape: Ints, *, align_corners: bool) -> Array:
+    rank, count = theta.shape[1], math.prod(g.shape[1:-1])
+    identity = np.eye(rank, rank + 1, dtype=g.dtype)[None]
+    points = affine_grid(identity, output_shape, align_corners=align_corners).reshape(count, rank)
+    return g.reshape(len(g), count, rank).mT @ np.pad(points, ((0, 0), (0, 1)), constant_values=1)
+
+
+@kernel(pd_op.RoiAlignGradOp, fresh=True)
+def roi_align_grad(x: Array, boxes: Array, boxes_num: Array | None, g: Array, *, op: Any) -> Array:
+    batch, channels, height, width = x.shape
+    result = np.zeros((batch, height, width, channels), g.dtype)
+    scaled = boxes * op.spatial_scale - (0.5 if op.aligned else 0)
+    boxed = regions(result, scaled, boxes_num)
+    for pooled, (image, box) in zip(to_channels_last(g, "NCHW"), boxed, strict=True):
+        across, down = box[2:] - box[:2] if op.aligned else np.maximum(box[2:] - box[:2], 1)
+        rows, by_row = bin_weights(box[1], down, op.pooled_height, op.sampling_ratio, height)
+        columns, by_column = bin_weights(box[0], across, op.pooled_width, op.sampling_ratio, width)
+        image[rows, columns] += np.tensordot(by_row.T, by_column.T @ pooled, 1)
+    return from_channels_last(result, "NCHW")
+
+
+@kernel(pd_op.RoiPoolGradOp, fresh=True)
+def roi_pool_grad(
+    x: Array, boxes: Array, boxes_num: Array | None, arg_max: Array, g: Array
+) -> Array:
+    counts = len(boxes) if boxes_num is None else boxes_num.ravel()
+    return add_at_pixels(x, np.arange(len(x)).repeat(counts), arg_max, g)
