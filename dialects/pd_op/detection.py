@@ -291,7 +291,7 @@ class LegacyGenerateProposalsOp(ProposalsOp):
 
 
 class DistributeFpnProposalsOp(DetectionOp):
-    """Sorts boxes into pyramid levels by size; `restore_index` finds each in their concatenation."""
+    """Sorts boxes into pyramid levels by size; `restore_index` finds each in all levels joined."""
 
     name = "pd_op.distribute_fpn_proposals"
     fpn_rois = operand(FLOATS)

@@ -1,14 +1,21 @@
 """Image resizing."""
 
+import math
 from typing import ClassVar
 
-import numpy as np
-
-from xpir.dialects.attributes import BOOL, F64S, I32, STR
+from xpir.dialects.attributes import BOOL, F32, F64S, I32, STR
 from xpir.dialects.base import PdOp, numbers_of, require
 from xpir.dialects.fields import attribute, ints_operand, operand, optional, result
 from xpir.dialects.rules import join_image, require_rank, split_image
 from xpir.dialects.types import DYNAMIC, FLOATS, Ints, Shape, Tensor, known
+
+
+def scaled_size(size: int, scale: float) -> int:
+    """Paddle multiplies in the precision that it stores the scale in, which once was float32."""
+    if not known(size, scale):
+        return DYNAMIC
+    require(math.isfinite(scale), "scales must be finite")
+    return int(F32.coerce(size * scale) if F32.coerce(scale) == scale else size * scale)
 
 
 def resized(
@@ -23,10 +30,7 @@ def resized(
         sizes = size_tensor or out_size or ()
     elif scales:
         require(len(scales) >= len(image), "'scale' must cover the spatial axes")
-        sizes = tuple(
-            int(np.float32(size) * np.float32(scale)) if known(size, scale) else DYNAMIC
-            for size, scale in zip(image, scales, strict=False)
-        )
+        sizes = tuple(map(scaled_size, image, scales))
     else:
         sizes = stated[-len(image) :]
     require(len(sizes) == len(image), "the result needs a size for each spatial axis")

@@ -26,7 +26,8 @@ class PoolingOp(PdOp):
         require_rank(x, self.spatial_rank + 2)
         batch, channels, image = split_image(x.shape, data_format)
         if self.global_pooling:
-            spatial = (1,) * len(image)
+            # Paddle makes `kernel_size` the image's size, whichever meaning it has.
+            spatial = image if self.adaptive else (1,) * len(image)
         elif self.adaptive:
             require(
                 len(size) == len(image) and all(n > 0 for n in size if known(n)),

@@ -60,8 +60,8 @@ _METHODS: dict[str, Callable[[int, Array, Array, bool, int], Taps]] = {
 def taps(
     method: str, size: int, count: int, scale: float, align_corners: bool, align_mode: int
 ) -> Taps:
-    if count == 1:
-        ratio = 0
+    if count == 1 and (align_corners or method not in ("linear", "trilinear")):
+        ratio = 0  # only those two take a lone pixel from the middle, and not from the start
     elif align_corners:
         ratio = (size - 1) / (count - 1)
     else:
@@ -108,7 +108,7 @@ def interpolate(
             for indices, weight in sources
         ]
         image = sum(terms[1:], terms[0])
-    return from_channels_last(image if per_axis else image.copy("K"), data_format)
+    return from_channels_last(image.astype(x.dtype, copy=not per_axis), data_format)
 
 
 kernel(pd_op.NearestInterpOp, exact=True, fresh=True)(interpolate)

@@ -27,6 +27,8 @@ def pool(
     padding_algorithm: str,
 ) -> Array:
     image, maximum = to_channels_last(x, data_format), pooling_type == "max"
+    if global_pooling and adaptive:
+        return x.copy()
     if global_pooling or (adaptive and set(kernel_size) == {1}):
         result = _whole(image, maximum)
     elif adaptive:
@@ -133,7 +135,7 @@ def max_pool_with_index(
 ) -> tuple[Array, Array]:
     image = x.shape[2:]
     if global_pooling:
-        bounds = [[(0, size)] for size in image]
+        bounds = [adaptive_bounds(size, size if adaptive else 1) for size in image]
     elif adaptive:
         bounds = list(map(adaptive_bounds, image, kernel_size))
     else:

@@ -1,34 +1,53 @@
 from functools import partial
+from typing import Any
 
-import numpy as np
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
+from xpir.dialects.pd_op.interpolate import scaled_size
 from xpir.dialects.rules import channels_last
-from xpir.dialects.types import known, tensor_of
+from xpir.dialects.types import Tensor, known, tensor_of
 from xpir.lowering.legacy.mapping import Ints, Mapping, Named, maps
 from xpir.lowering.legacy.translation import Translation, translates
+
+
+def _spatial_axes(op: Translation, x: Tensor) -> range:
+    first = 1 if channels_last(op.attribute("data_layout", "NCHW")) else 2
+    return range(first, first + x.rank - 2)
+
+
+def resize(mapping: Mapping, op: Translation, **overrides: Any) -> None:
+    """Here a lone pixel is always the first; Paddle 3's linear kinds take it from the middle."""
+    new = mapping.translate(op, **overrides)
+    if not isinstance(new, pd_op.LinearInterpOp | pd_op.TrilinearInterpOp):
+        return
+    x, result = tensor_of(new.x), tensor_of(new.output)
+    lone = [axis for axis in _spatial_axes(op, x) if result.shape[axis] == 1 != x.shape[axis]]
+    if lone and new.align_mode == 0 and not new.align_corners:
+        before = op.before(new)
+        first = before(pd_op.SliceOp, new.x, [0] * len(lone), [1] * len(lone), axes=lone)
+        new.operands[0] = before(pd_op.ExpandOp, first, before(pd_op.ShapeOp, new.x))
 
 
 def first_generation(mapping: Mapping, op: Translation) -> None:
     """Its one `scale` only decides the result's size; pixels are spaced by the ratio of sizes."""
     x, scale = op.input(), op.scalar_from("scale", "Scale", default=0.0)
-    shape, sized = tensor_of(x).shape, op.inputs("OutSize") or op.inputs("SizeTensor")
-    first = 1 if channels_last(op.attribute("data_layout", "NCHW")) else 2
-    image = shape[first : first + len(shape) - 2]
+    axes, sized = _spatial_axes(op, tensor_of(x)), op.inputs("OutSize") or op.inputs("SizeTensor")
+    image = [tensor_of(x).shape[axis] for axis in axes]
+    fields: dict[str, Any] = {"scale": (), "scale_tensor": None}
     if sized or (not isinstance(scale, SSAValue) and scale <= 0):
-        mapping.translate(op, scale=(), scale_tensor=None)
+        pass
     elif not isinstance(scale, SSAValue) and scale == int(scale):
-        mapping.translate(op, scale=(scale,) * len(image), scale_tensor=None)
+        fields["scale"] = (scale,) * len(image)
     elif not isinstance(scale, SSAValue) and known(*image):
-        sizes = (np.array(image, np.float32) * np.float32(scale)).astype(int).tolist()
-        stated = dict(zip(("out_w", "out_h", "out_d"), reversed(sizes), strict=False))
-        mapping.translate(op, scale=(), scale_tensor=None, **stated)
+        sizes = [scaled_size(size, scale) for size in reversed(image)]
+        fields.update(zip(("out_w", "out_h", "out_d"), sizes, strict=False))
     else:
-        sizes = op(pd_op.SliceOp, op(pd_op.ShapeOp, x), [first], [first + len(image)], axes=[0])
+        sizes = op(pd_op.SliceOp, op(pd_op.ShapeOp, x), [axes.start], [axes.stop], axes=[0])
         factor = scale if isinstance(scale, SSAValue) else op.scalar(scale, "float32")
         scaled = op(pd_op.MultiplyOp, op.cast(sizes, "float32"), factor)
-        mapping.translate(op, scale=(), scale_tensor=None, out_size=op.cast(scaled, "int32"))
+        fields["out_size"] = op.cast(scaled, "int32")
+    resize(mapping, op, **fields)
 
 
 for op_class in (
@@ -38,7 +57,7 @@ for op_class in (
     pd_op.TrilinearInterpOp,
     pd_op.BicubicInterpOp,
 ):
-    second_generation = maps(
+    mapping = maps(
         op_class,
         out_size=Ints("", tensor="OutSize", default=None),
         size_tensor=Ints("", tensors="SizeTensor", default=None),
@@ -48,4 +67,6 @@ for op_class in (
         align_mode=Named("align_mode", 1),
         output="Out",
     )
-    translates(op_class.legacy_names[1])(partial(first_generation, second_generation))
+    second, first = op_class.legacy_names
+    translates(second)(partial(resize, mapping))
+    translates(first)(partial(first_generation, mapping))
