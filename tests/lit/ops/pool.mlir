@@ -1,7 +1,7 @@
 // RUN: %roundtrip
 // RUN: xpir-run %s | filecheck %s
 
-%x = pd_builtin.constant(values = [1, 9, 2, 4, 9, 6, 7, 8, 3], shape = [1, 1, 3, 3])
+%x = pd_builtin.constant(values = [1, 5, 2, 5, 4, 6, 7, 8, 3], shape = [1, 1, 3, 3])
 %two = pd_op.full_int_array(value = [2, 2])
 
 %max = pd_op.pool2d(%x, %two, pooling_type = "max")
@@ -31,15 +31,15 @@ pd_op.fetch(%places, name = "places", col = 8)
 pd_op.fetch(%mean3d, name = "mean3d", col = 9)
 pd_op.fetch(%best3d, name = "best3d", col = 10)
 pd_op.fetch(%places3d, name = "places3d", col = 11)
-// CHECK{LITERAL}: max: float32[1, 1, 2, 2] = [[[[9, 9], [9, 9]]]]
-// CHECK-NEXT{LITERAL}: ceil: float32[1, 1, 2, 2] = [[[[5.75, 4], [7.5, 3]]]]
-// CHECK-NEXT{LITERAL}: exclusive: float32[1, 1, 2, 2] = [[[[1, 5.5], [5.5, 6.5]]]]
-// CHECK-NEXT{LITERAL}: inclusive: float32[1, 1, 2, 2] = [[[[0.25, 2.75], [2.75, 6.5]]]]
-// CHECK-NEXT{LITERAL}: adaptive: float32[1, 1, 2, 2] = [[[[5.75, 6.5], [7, 6.5]]]]
-// CHECK-NEXT{LITERAL}: global: float32[1, 1, 1, 3] = [[[[7, 9, 6]]]]
-// CHECK-NEXT{LITERAL}: both: float32[1, 1, 3, 3] = [[[[1, 9, 2], [4, 9, 6], [7, 8, 3]]]]
-// CHECK-NEXT{LITERAL}: best: float32[1, 1, 2, 2] = [[[[9, 9], [9, 9]]]]
-// CHECK-NEXT{LITERAL}: places: int32[1, 1, 2, 2] = [[[[1, 1], [4, 4]]]]
+// CHECK{LITERAL}: max: float32[1, 1, 2, 2] = [[[[5, 6], [8, 8]]]]
+// CHECK-NEXT{LITERAL}: ceil: float32[1, 1, 2, 2] = [[[[3.75, 4], [7.5, 3]]]]
+// CHECK-NEXT{LITERAL}: exclusive: float32[1, 1, 2, 2] = [[[[1, 3.5], [6, 5.25]]]]
+// CHECK-NEXT{LITERAL}: inclusive: float32[1, 1, 2, 2] = [[[[0.25, 1.75], [3, 5.25]]]]
+// CHECK-NEXT{LITERAL}: adaptive: float32[1, 1, 2, 2] = [[[[3.75, 4.25], [6, 5.25]]]]
+// CHECK-NEXT{LITERAL}: global: float32[1, 1, 1, 3] = [[[[7, 8, 6]]]]
+// CHECK-NEXT{LITERAL}: both: float32[1, 1, 3, 3] = [[[[1, 5, 2], [5, 4, 6], [7, 8, 3]]]]
+// CHECK-NEXT{LITERAL}: best: float32[1, 1, 2, 2] = [[[[5, 6], [8, 8]]]]
+// CHECK-NEXT{LITERAL}: places: int32[1, 1, 2, 2] = [[[[1, 5], [7, 7]]]]
 // CHECK-NEXT{LITERAL}: mean3d: float32[1, 1, 1, 2, 1] = [[[[[5], [4]]]]]
 // CHECK-NEXT{LITERAL}: best3d: float32[1, 1, 1, 2, 1] = [[[[[8], [7]]]]]
 // CHECK-NEXT{LITERAL}: places3d: int32[1, 1, 1, 2, 1] = [[[[[1], [6]]]]]
