@@ -1,12 +1,21 @@
 """How PIR JSON spells op names, types and attribute values."""
 
+import json
 import math
 from typing import Any
 
 from xpir.dialects import attributes as kinds
 from xpir.dialects.attributes import Kind
 from xpir.dialects.base import PdOp
-from xpir.dialects.types import SPELLING, Tensor, Type, from_paddle_shape, to_paddle_shape
+from xpir.dialects.types import (
+    SPELLING,
+    Foreign,
+    Tensor,
+    TensorArray,
+    Type,
+    from_paddle_shape,
+    to_paddle_shape,
+)
 
 Json = Any
 
@@ -54,6 +63,8 @@ def decode_type(type: Json) -> Type:
             return [t for item in type["D"] if isinstance(t := decode_type(item), Tensor)]
         case "0.t_dtensor" if type["D"][0]["#"] in _DTYPES:
             return Tensor(from_paddle_shape(type["D"][1]), _DTYPES[type["D"][0]["#"]])
+        case "1.t_dense_tensor_array" if type["D"][0]["#"] in _DTYPES:
+            return TensorArray(_DTYPES[type["D"][0]["#"]])
         case "0.t_dtensor":
             raise NotImplementedError(type["D"][0]["#"].partition(".t_")[2])
         case other:
@@ -61,10 +72,19 @@ def decode_type(type: Json) -> Type:
 
 
 def encode_type(type: Type) -> Json:
-    if isinstance(type, Tensor):
-        data = [{"#": _ELEMENTS[type.dtype]}, to_paddle_shape(type.shape), "NCHW", [], 0]
-        return {"#": "0.t_dtensor", "D": data}
-    return {"#": "NULL"} if type is None else {"#": "0.t_vec", "D": list(map(encode_type, type))}
+    match type:
+        case Tensor(shape, dtype):
+            data = [{"#": _ELEMENTS[dtype]}, to_paddle_shape(shape), "NCHW", [], 0]
+            return {"#": "0.t_dtensor", "D": data}
+        case TensorArray(dtype, shape):
+            data = [{"#": _ELEMENTS[dtype]}, to_paddle_shape(shape or ()), "NCHW"]
+            return {"#": "1.t_dense_tensor_array", "D": data}
+        case Foreign(description):
+            return json.loads(description)
+        case None:
+            return {"#": "NULL"}
+        case _:
+            return {"#": "0.t_vec", "D": list(map(encode_type, type))}
 
 
 def decode_attribute(attribute: Json) -> Any:

@@ -16,6 +16,7 @@ from xpir.dialects.fields import Form
 from xpir.dialects.module import differentiable_values, parameter_ops
 from xpir.dialects.origin import Origin
 from xpir.dialects.types import type_of
+from xpir.formats import pir_opaque
 from xpir.formats.pir_encoding import (
     Json,
     encode_attribute,
@@ -82,10 +83,13 @@ class _Writer:
                 return self.store(op.value, self.parameters[op.parameter_name])
             case builtin.ConstantOp():
                 return self.described(op, pd_op.AssignValueOp(**op.attribute_values()))
-            case PdOp() if has_op(self.version, op.name):
-                return self.described(op, op)
+            case pd_op.OpaqueOp() if has_op(self.version, op.op_name):
+                return self.opaque(op) | self.regions(op)
+            case PdOp() if not isinstance(op, pd_op.OpaqueOp) and has_op(self.version, op.name):
+                return self.described(op, op) | self.regions(op)
             case _:
                 self.refusals.add(op, "it has no such op")
+                self.regions(op)
                 return [self.result(value) for value in op.results]
 
     def store(self, value: SSAValue, parameter: SSAValue) -> Json:
@@ -106,16 +110,23 @@ class _Writer:
             if has_field(self.version, op.name, field.name)
             for value in (argument if field.form is Form.VARIADIC else [argument])
         ]
-        encoded = {
+        return {
             "#": encode_op_name(_paddle_name(form)),
             "A": [*self.attributes(op, form), *self.notes(op)],
             "I": [{"%": self.ids[value]} for value in operands],
             "O": [self.result(value) for value in op.results],
             "OA": self.flags(op),
         }
-        if op.regions:
-            encoded["regions"] = [self.region(region) for region in op.regions]
-        return encoded
+
+    def opaque(self, op: pd_op.OpaqueOp) -> Json:
+        operands = [self.ids[value] for value in op.operands]
+        aliases = {value: operands[index] for index, value in pir_opaque.aliased(op)}
+        self.ids.update(aliases)
+        results = [self.result(value)["%"] for value in op.results if value not in aliases]
+        return pir_opaque.encode(op, operands, results)
+
+    def regions(self, op: Operation) -> Json:
+        return {"regions": list(map(self.region, op.regions))} if op.regions else {}
 
     def attributes(self, op: PdOp, form: PdOp) -> Iterator[Json]:
         for field in form.signature.attributes:

@@ -14,7 +14,8 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import PdOp
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import parameter_ops
-from xpir.dialects.types import TensorArrayType, VecType
+from xpir.dialects.types import ForeignType, TensorArrayType, VecType
+from xpir.formats import pir_opaque
 from xpir.formats.pir_encoding import is_stateful
 
 _OUTPUT_OPS = (pd_op.FetchOp, builtin.ShadowOutputOp)
@@ -48,7 +49,10 @@ class _Buffers:
 
     def protect(self) -> None:
         for op in self.order:
-            if isinstance(op, PdOp) and is_stateful(op):
+            if isinstance(op, pd_op.OpaqueOp) and op.format == "json":
+                for index, new in pir_opaque.aliased(op):
+                    self._hand_over(op, index, new)
+            elif isinstance(op, PdOp) and is_stateful(op):
                 self._protect_operands(op)
         self._order_stores()
 
@@ -60,13 +64,17 @@ class _Buffers:
             if new not in changed:  # Paddle may leave such a result unset
                 new.replace_all_uses_with(old)
                 continue
-            index = [f.name for f in op.operand_fields()].index(field.updates)
-            op.operands[index] = own = self._owned(old, op)
-            self.origins[new] = self._origin(own)
+            self._hand_over(op, [f.name for f in op.operand_fields()].index(field.updates), new)
+
+    def _hand_over(self, op: PdOp, index: int, new: SSAValue) -> None:
+        op.operands[index] = own = self._owned(op.operands[index], op)
+        self.origins[new] = self._origin(own)
 
     def _owned(self, value: SSAValue, op: Operation) -> SSAValue:
         """The value or a copy of it, which nothing but `op` will read."""
         emit = Emitter.before(op)
+        if isinstance(value.type, ForeignType):  # nothing can copy it
+            return value
         if not isinstance(value.type, VecType):
             return value if self._is_spare(value, op) else _copy(emit, value)
         parts = list(emit.elements(value))
@@ -94,11 +102,8 @@ class _Buffers:
         if isinstance(part, builtin.SplitOp | builtin.SliceOp) and not part.input.has_one_use():
             return False
         readers = list(_readers(value))
-        # A structural op holds on to the buffer: it returns it, or gives it another name.
         return readers.count(op) == 1 and all(
-            isinstance(reader, PdOp)
-            and reader.has_kernel
-            and self.order.get(reader, -1) < self.order[op]
+            _computes(reader) and self.order.get(reader, -1) < self.order[op]
             for reader in readers
             if reader is not op
         )
@@ -115,9 +120,9 @@ class _Buffers:
             )
         maker = first.owner
         return (
-            isinstance(maker, PdOp)
+            isinstance(maker, Operation)
             and maker.parent is op.parent
-            and (maker.has_kernel or self._parameter(first) in self.changing)
+            and (_computes(maker) or self._parameter(first) in self.changing)
         )
 
     def _order_stores(self) -> None:
@@ -141,6 +146,11 @@ class _Buffers:
         return self._parameter(value) in parameters or (
             isinstance(owner, Operation) and bool(owner.regions)
         )
+
+
+def _computes(op: Operation) -> bool:
+    """Whether its results are new buffers. Other ops return their operands', or rename them."""
+    return isinstance(op, PdOp) and op.has_kernel and not isinstance(op, pd_op.ShareDataOp)
 
 
 def _readers(value: SSAValue) -> Iterator[Operation]:

@@ -2,8 +2,10 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
+from xpir.dialects.module import require_supported
 from xpir.dialects.origin import describe
 from xpir.dialects.pd_kernel import KernelOp
+from xpir.dialects.pd_op import OpaqueOp
 from xpir.errors import XpirError
 from xpir.formats import pir_versions, pir_writer
 from xpir.formats.pir_encoding import LATEST_VERSION
@@ -16,7 +18,7 @@ from xpir.passes.inline import inline_programs
 
 def to_json(module: ModuleOp, release: str | None) -> str:
     version, refusals = pir_versions.version_for(release), Refusals()
-    module = _working_copy(module)
+    module = _working_copy(module, "json", ".json")
     expand_for_json(module, version)
     protect_values(module)
     text = pir_writer.to_text(module, version, refusals)
@@ -31,14 +33,16 @@ def to_json(module: ModuleOp, release: str | None) -> str:
 def to_legacy(module: ModuleOp) -> LegacyProgram:
     from xpir.lowering.legacy import exporter  # most runs never need its rules
 
-    module, refusals = _working_copy(module), Refusals()
+    module, refusals = _working_copy(module, "legacy", ".pdmodel"), Refusals()
     protect_values(module)
     program = exporter.export(module, refusals)
     refusals.raise_any("a .pdmodel", "save as .json or .mlir")
     return program
 
 
-def _working_copy(module: ModuleOp) -> ModuleOp:
+def _working_copy(module: ModuleOp, format: str, suffix: str) -> ModuleOp:
+    if any(isinstance(op, OpaqueOp) and op.format != format for op in module.walk()):
+        require_supported(module, f"save it as {suffix}")
     if lowered := next((op for op in module.walk() if isinstance(op, KernelOp)), None):
         raise XpirError(
             f"{describe(lowered)} is in none of Paddle's formats; "

@@ -64,7 +64,11 @@ def type_for(legacy_type: str, name: str, value: Any, empty: str = "INTS") -> st
         type = _item_type(value)
     else:
         type = f"{_item_type(value[0])}S" if value else empty
-    return _WIDENED.get(type, type) if name in _WIDE.get(legacy_type, ()) else type
+    return (
+        _WIDENED.get(type, type)
+        if name in _WIDE.get(legacy_type.removesuffix("_grad"), ())
+        else type
+    )
 
 
 def is_count(name: str) -> bool:
@@ -83,4 +87,4 @@ def held(op: Operation, name: str, type: str, value: Any) -> Any:
 
 
 def may_be_computed(legacy_type: str, name: str) -> bool:
-    return name in _COMPUTED.get(legacy_type, ())
+    return name in _COMPUTED.get(legacy_type.removesuffix("_grad"), ())

@@ -70,7 +70,7 @@ class Export(Emitter):
     def draft(self, op: PdOp, skip: Collection[str] = (), by: Mapping | None = None) -> Draft:
         """The op's operands and attributes as its mapping places them, except those in `skip`."""
         mapping = by or MAPPINGS[op.name]
-        draft = Draft(self, mapping.legacy_type)
+        draft = Draft(self, mapping.legacy_type, mapping)
         for field in op.signature.attributes:
             if field.name not in skip:
                 _write_attribute(draft, op, field, mapping)
@@ -87,8 +87,8 @@ class Export(Emitter):
 class Draft:
     """A legacy op, which joins the program when it is told what it writes."""
 
-    def __init__(self, export: Export, legacy_type: str) -> None:
-        self.emit = export
+    def __init__(self, export: Export, legacy_type: str, mapping: Mapping | None = None) -> None:
+        self.emit, self.mapping = export, mapping
         self.op = LegacyOp(legacy_type, {}, {}, {})
 
     def reads(self, **slots: Values) -> Self:
@@ -157,8 +157,8 @@ class Draft:
                 self.op.outputs[slot] = names
         self.emit.variables.append(self.op, self.emit.source)
 
-    def writes_results(self, op: PdOp, by: Mapping | None = None, **more: Values) -> None:
-        mapping, slots = by or MAPPINGS[op.name], dict[str, Values]()
+    def writes_results(self, op: PdOp, **more: Values) -> None:
+        mapping, slots = self.mapping or MAPPINGS[op.name], dict[str, Values]()
         for field, value in zip(op.signature.results, op.results, strict=True):
             slot = mapping.slot(field.name)
             if slot is None and value.uses:

@@ -9,15 +9,16 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import Pure
 
 from xpir.dialects import builtin, marks, pd_op
+from xpir.dialects.attributes import I32
 from xpir.dialects.base import PdOp
 from xpir.dialects.module import STOP_GRADIENT, inputs, outputs, parameter_types
 from xpir.dialects.origin import Origin
-from xpir.dialects.pd_op.io import DECLARED_SHAPE
+from xpir.dialects.pd_op.io import DECLARED_SHAPE, LOD_LEVEL
 from xpir.dialects.types import Tensor, TensorArray, Type, to_paddle_shape, type_of
 from xpir.errors import XpirError, listing
 from xpir.formats.program_desc import LegacyBlock, LegacyOp, LegacyProgram, Variable
 from xpir.formats.refusal import Inexpressible, Refusals
-from xpir.lowering.legacy import exports, rules  # noqa: F401  (they register themselves)
+from xpir.lowering.legacy import exports, opaque, rules  # noqa: F401  (they register themselves)
 from xpir.lowering.legacy.export import EXPORTS, Draft, Export
 from xpir.lowering.legacy.mapping import MAPPINGS
 
@@ -181,12 +182,16 @@ class _Exporter:
             variable = self._declare(op.parameter_name, type_of(op.out))
             variable.persistable = variable.is_parameter = True
             variable.stop_gradient = not op.trainable
+        elif isinstance(op, pd_op.OpaqueOp):
+            operands = [name for value in op.operands for name in self.names(value)]
+            results = [name for value in op.results for name in self.define(value)]
+            opaque.restore(op, operands, results, self.blocks, self.index)
         elif rule := EXPORTS.get(type(op)):
             self._replace(op, rule(op, emit))
         elif isinstance(op, PdOp) and op.name in MAPPINGS:
             emit.mapped(op)
         else:
-            raise Inexpressible("it has no legacy form")
+            raise Inexpressible("xpir has no form of it there")
 
     def _replace(self, op: Operation, new: SSAValue | Sequence[SSAValue | None] | None) -> None:
         values = [new] if isinstance(new, SSAValue) else new or ()
@@ -201,6 +206,8 @@ class _Exporter:
         variable = self._declare(op.input_name, Tensor(op.usual_shape, op.dtype))
         variable.need_check_feed = DECLARED_SHAPE not in op.attributes
         variable.stop_gradient = STOP_GRADIENT in op.attributes
+        if level := op.attributes.get(LOD_LEVEL):
+            variable.lod_level = I32.read(level)
         self._plain("feed", "feed", op.input_name, col=col)
 
     def _finish(self) -> None:

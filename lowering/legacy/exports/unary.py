@@ -4,7 +4,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.types import tensor_of
 from xpir.formats.proto import DTYPE_CODES
 from xpir.formats.refusal import fits_float32
-from xpir.lowering.expansions import number_like, on_floats
+from xpir.lowering.expansions import number_like, on_floats, round_to_even
 from xpir.lowering.legacy.export import Export, exports
 
 
@@ -26,6 +26,15 @@ def scale(op: pd_op.ScaleOp, out: Export) -> SSAValue | None:
     if op.bias_after_scale:
         return out(pd_op.AddOp, out(pd_op.ScaleOp, op.x, op.scale), bias)
     return out(pd_op.ScaleOp, out(pd_op.AddOp, op.x, bias), op.scale)
+
+
+@exports(pd_op.RoundOp)
+def rounded(op: pd_op.RoundOp, out: Export) -> SSAValue:
+    def away_from_zero(x: SSAValue) -> SSAValue:
+        out.legacy("round", X=x).writes(Out=(result := out.temporary(tensor_of(x))))
+        return result
+
+    return round_to_even(op, out, away_from_zero)
 
 
 @exports(pd_op.PowOp)
