@@ -60,6 +60,33 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="for random inputs and random ops (default 0)",
     )
+    add = parser.add_argument_group("looking inside a run").add_argument
+    add("--list-values", action="store_true", help="print the values' names, and do not run")
+    add(
+        "--fetch",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="also print and save this intermediate value",
+    )
+    add(
+        "--stop-at-non-finite",
+        action="store_true",
+        help="fail at the first op that gives inf or NaN, and name it",
+    )
+    add(
+        "--compare",
+        type=Path,
+        metavar="DUMP.npz",
+        help="fail if a value differs from the array of its name, and name the first",
+    )
+    add(
+        "--tolerance",
+        type=float,
+        default=0.01,
+        metavar="T",
+        help="the relative L2 error that --compare accepts (default 0.01)",
+    )
     return parser
 
 
@@ -76,7 +103,15 @@ def _run(argv: Sequence[str]) -> int:
         read(sys.stdin.buffer.read(), "<stdin>", None) if args.input == "-" else load(args.input)
     )
     program = program.apply(passes) if passes else program
-    executor = Executor(program, threads=args.threads, seed=args.seed)
+    digger = None
+    if args.list_values or args.fetch or args.stop_at_non_finite or args.compare:
+        from xpir.tools import digging  # a plain run need not load the analyses
+
+        if args.list_values:
+            print(digging.list_values(program))
+            return 0
+        digger = digging.Digger(program, args)
+    executor = digger or Executor(program, threads=args.threads, seed=args.seed)
     if args.inputs:
         feeds = arrays.read_feeds(args.inputs, program)
     else:
@@ -88,12 +123,15 @@ def _run(argv: Sequence[str]) -> int:
                 file=sys.stderr,
             )
     results = dict(zip(arrays.unique_names(program.output_names), executor.run(feeds), strict=True))
+    results |= digger.fetched() if digger else {}
     if args.outputs:
         arrays.write_npz(args.outputs, results)
     for name, array in results.items():
         print(arrays.describe_array(name, array))
     if args.op_stats:
         print(f"\n{executor.op_stats}")
+    if digger and args.compare:
+        print(digger.agreement())
     return 0
 
 

@@ -156,7 +156,9 @@ def magnification(evidence: Evidence, factor: float) -> Cause:
         )
     if not math.isfinite(factor):
         return Cause("sensitive", "rounding takes an operand to where the op gives inf or NaN")
-    return Cause("sensitive", f"it magnifies the rounding of operands near {largest:.3g} {times}")
+    return Cause(
+        "sensitive", f"its operands, near {largest:.3g}, are rounded, and it magnifies that {times}"
+    )
 
 
 def _is_one_value(values: Array) -> bool:

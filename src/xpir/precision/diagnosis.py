@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from xpir.precision.causes import Cause
 from xpir.precision.watch import Place
 
 _JSON_VERSION = 1
+_LISTED = 3
 
 
 @dataclass
@@ -59,12 +61,16 @@ class Diagnosis:
     def first_fault(self) -> OpRecord | None:
         return next(iter(self.faults), None)
 
-    def verdict(self) -> str:
+    def verdict(self, opening: str = "") -> str:
         """The output error, and the first op that goes wrong."""
         size = f"off by {self.error:.2g}" if math.isfinite(self.error) else "inf or NaN"
-        head = f"In {self.dtype} the outputs are {size}."
+        head = f"{opening or f'In {self.dtype}'} the outputs are {size}."
         if (fault := self.first_fault) and fault.cause:
-            return f"{head}\nThe first op to go wrong is {fault.place}: {fault.cause.text}."
+            lines = [head, f"The first op to go wrong is {fault.place}: {fault.cause.text}."]
+            later = self.faults[1:]
+            lines += [f"Then {op.place}: {op.cause.text}." for op in later[:_LISTED] if op.cause]
+            rest = [f"{len(later) - _LISTED} more ops go wrong."] if later[_LISTED:] else []
+            return "\n".join(lines + rest)
         if (worst := max(self.ops, key=lambda op: op.own_error, default=None)) and worst.own_error:
             return (
                 f"{head}\nNo single op goes wrong; small roundings add up. The largest is "
@@ -72,7 +78,8 @@ class Diagnosis:
             )
         return f"{head}\nNo op adds any error."
 
-    def table(self) -> str:
+    def rows(self) -> list[Sequence[str]]:
+        """A row for each op, under a head."""
         head = (
             "op",
             "type",
@@ -85,9 +92,9 @@ class Diagnosis:
             "inherited",
             "cause",
         )
-        rows = [head] + [
+        return [head] + [
             (
-                printable(op.place.name),
+                op.place.name,
                 op.dtype,
                 *(f"{x:.2g}" if op.largest else "-" for x in (op.least, op.largest)),
                 *(f"{share:.2%}" if share else "-" for share in op.shares().values()),
@@ -96,11 +103,6 @@ class Diagnosis:
             )
             for op in self.ops
         ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        aligns = "<<>>>>>>><"
-        return "\n".join(
-            "  ".join(map("{:{}{}}".format, row, aligns, widths)).rstrip() for row in rows
-        )
 
     def to_json(self) -> str:
         """JSON has no inf, so an error that is not finite is `null`."""
@@ -128,12 +130,14 @@ class Diagnosis:
         return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
     def __str__(self) -> str:
-        return f"{self.table()}\n\n{self.verdict()}"
+        return f"{table(self.rows())}\n\n{self.verdict()}"
 
 
-def printable(text: str) -> str:
-    """A name from a model must not steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """For a terminal: the first column is set to the left, and the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = ([row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in rows)
+    return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
 def _finite(number: float) -> float | None:

@@ -20,9 +20,10 @@ from xpir.precision import work
 from xpir.precision.emulator import Emulator, Observer
 from xpir.precision.error_model import ErrorModel
 from xpir.precision.instrumented import producers
-from xpir.precision.metrics import Metric, all_finite, is_float
-from xpir.precision.samples import Feeds, worst_error
+from xpir.precision.metrics import all_finite, is_float
+from xpir.precision.samples import worst_error
 from xpir.precision.survey import Survey
+from xpir.precision.tuned import Baseline
 
 LowSet: TypeAlias = frozenset[Operation]
 
@@ -36,32 +37,31 @@ class Search:
     def __init__(
         self,
         emulator: Emulator,
-        samples: Sequence[Feeds],
-        references: Sequence[Sequence[Array]],
-        metric: Metric,
+        baseline: Baseline,
         on_trial: Callable[[int, float], object],
+        effort: float = 1.0,
     ) -> None:
         """`on_trial` is told the number of trials that are planned, and each trial's error."""
-        self._emulator, self._metric, self._on_trial = emulator, metric, on_trial
-        self._samples, self._references = samples, references
-        self._survey = Survey(emulator, samples)
+        self._emulator, self._baseline, self._on_trial = emulator, baseline, on_trial
+        self._survey = Survey(emulator, baseline.samples)
         self._pinned = self._survey.out_of_range | _discrete_arithmetic(emulator.ops)
         self._pinned |= {
             op: "no sample reaches it" for op in emulator.capable if not self._survey.calls[op]
         }
         free = [op for op in emulator.capable if op not in self._pinned]
         self._model = ErrorModel(free, emulator, self._survey)
+        self._planned = int(effort * _affordable_trials(self._survey))
         self._grown: dict[Operation, str] = {}
-        self._planned = _affordable_trials(self._survey)
-        self.tried: dict[LowSet, float] = {}
-        """The error of each set that was run."""
+        self._tried: dict[LowSet, float] = {}
 
-    def run(self, target: float) -> LowSet:
-        """The best set found whose error is within `target`; empty if there is none."""
+    def run(self, budget: float, target: float) -> LowSet:
+        """The best set found within `target`, else within `budget`, else that of least error."""
         low = self._grow()
         if self._trial(low) > target:
             self._probe(low, target)
-            low = self._settle(target)
+            low = self._settle(target) or self._best_tried(budget)
+        if not low and self._tried:
+            return min(self._tried, key=self._tried.__getitem__)
         return self._shrink(low, target)
 
     def reasons(self, low: LowSet) -> dict[Operation, str]:
@@ -94,16 +94,19 @@ class Search:
         return ~self._model.mask(self._grown)
 
     def _trial(self, low: LowSet, observer: Observer | None = None) -> float:
-        if low and (observer or low not in self.tried):
-            try:
-                outputs = list(self._emulator.run(self._samples, low, observer))
-            except XpirError:  # such as an index that rounding took out of range
-                error = math.inf
-            else:
-                error = worst_error(self._metric, outputs, self._references)
-            self.tried[low] = error
-            self._on_trial(self._planned, error)
-        return self.tried.get(low, 0.0)
+        if low and (observer or low not in self._tried):
+            self._tried[low] = trial_error(self._emulator, self._baseline, low, observer)
+            self._on_trial(self._planned, self._tried[low])
+        return self._tried.get(low, 0.0)
+
+    def _best_tried(self, most: float) -> LowSet:
+        worths = {
+            low: self._model.worth(self._model.mask(low))
+            for low, error in self._tried.items()
+            if error <= most
+        }
+        best = max(worths, key=worths.__getitem__, default=frozenset[Operation]())
+        return best if worths.get(best, 0) > 0 else frozenset()
 
     def _measure(self, low: LowSet) -> float:
         """A trial that the model learns from."""
@@ -127,7 +130,7 @@ class Search:
             self._trial(low, heal)
             if not culprits:
                 break
-            self.tried[low] = math.inf
+            self._tried[low] = math.inf
             for culprit in culprits:
                 for op in _upstream(culprit, reach):
                     why = "it" if op is culprit else f"the {_kind(culprit)} after it"
@@ -172,14 +175,13 @@ class Search:
             else:
                 aim *= 0.5 if attempt >= rounds else 0.85 if low in seen else 0.97
             seen.add(low)
-        passing += [low for low, error in self.tried.items() if error <= target]
-        return max([frozenset[Operation](), *passing], key=lambda low: model.worth(model.mask(low)))
+        return self._best_tried(target)
 
     def _shrink(self, low: LowSet, target: float) -> LowSet:
         """Gives back the ops that the islands were grown over without need."""
         model = self._model
         waiting = [op for op in model.ops if op in self._grown]
-        for _ in range(max(self._planned - len(self.tried), 4)):
+        for _ in range(max(self._planned - len(self._tried), 4)):
             worths = dict(zip(model.ops, model.additions(model.mask(low))[1], strict=True))
             if not waiting or worths[op := max(waiting, key=worths.__getitem__)] <= 0:
                 break
@@ -187,6 +189,21 @@ class Search:
             if self._trial(low | {op}) <= target:
                 low |= {op}
         return low
+
+
+def trial_error(
+    emulator: Emulator,
+    baseline: Baseline,
+    low: LowSet,
+    observer: Observer | None = None,
+    skip: int = 0,
+) -> float:
+    """The first `skip` samples do not count. They are run, so that random ops draw as before."""
+    try:
+        outputs = list(emulator.run(baseline.samples, low, observer))
+    except XpirError:  # such as an index that rounding took out of range
+        return math.inf
+    return worst_error(baseline.metric, outputs[skip:], baseline.references[skip:])
 
 
 def _affordable_trials(survey: Survey) -> int:

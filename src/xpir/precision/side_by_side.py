@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin
 from xpir.dialects.base import PdOp
-from xpir.dialects.types import LOW_FLOATS, Array, DType, tensors_in, type_of
+from xpir.dialects.types import LOW_FLOATS, Array, DType, tensor_of, tensors_in, type_of
 from xpir.errors import XpirError
 from xpir.interp.binding import Call, bind
 from xpir.interp.registry import KERNELS
@@ -25,7 +25,14 @@ from xpir.precision.diagnosis import Diagnosis, OpRecord
 from xpir.precision.instrumented import KERNEL_FAULTS, InstrumentedExecutor, producers
 from xpir.precision.limits import Limits, limits_of
 from xpir.precision.metrics import Metric, arrays_in, is_float, output_error
-from xpir.precision.samples import Samples, reference_outputs, run_each, sample_list, worst_error
+from xpir.precision.samples import (
+    Feeds,
+    Samples,
+    reference_outputs,
+    run_each,
+    sample_list,
+    worst_error,
+)
 from xpir.precision.watch import Place
 from xpir.program import Program
 
@@ -46,12 +53,21 @@ def diagnose(
     A program that then holds no low value is diagnosed with every op in `dtype` that can be.
     Weights that it updates carry from one sample to the next, as in training.
     """
-    feeds, limits = sample_list(samples), limits_of(dtype)
-    low = program.apply(pipeline)
+    feeds, low = sample_list(samples), program.apply(pipeline)
     if not low_dtypes(low.module):
-        low = low.apply(f"auto-cast{{level=O2 promote=false dtype={dtype}}}")
-    limits = limits_of(max(low_dtypes(low.module), default=dtype))
-    weights = _unrounded_weights(low, program)
+        low = uniformly_low(low, limits_of(dtype).dtype)
+    return side_by_side(low, program, feeds, max(low_dtypes(low.module), default=dtype), metric)
+
+
+def uniformly_low(program: Program, dtype: DType) -> Program:
+    return program.apply(f"auto-cast{{level=O2 promote=false dtype={dtype}}}")
+
+
+def side_by_side(
+    low: Program, original: Program, feeds: Sequence[Feeds], dtype: DType, metric: Metric
+) -> Diagnosis:
+    """`original` has the weights as they were before any rounding."""
+    limits, weights = limits_of(dtype), _unrounded_weights(low, original)
     wide = low.apply(ToFloat32Pass())
     wide.parameters |= {name: weights[name] for name in weights.keys() & wide.parameters.keys()}
     references = reference_outputs(wide, feeds)
@@ -125,10 +141,7 @@ class _Twins:
         watched, wide_op = self._watched[op], self._wide_ops[op]
         wide_call = bind(wide_op, KERNELS[wide_op.name], self._rng, None)
         weights = [self._weights.get(_parameter_name(value)) for value in op.operands]
-        is_cast = is_float_cast(watched.op) and all(
-            use.operation in self._watched or isinstance(use.operation, builtin.CombineOp)
-            for use in op.results[0].uses
-        )
+        is_cast = is_float_cast(watched.op) and not self._narrows_a_result(op)
         is_recorded, is_random = _is_worth_a_row(op), watched.op.is_random
 
         def run_both(*operands: Any) -> Any:
@@ -144,6 +157,12 @@ class _Twins:
             return self._attach(result, wide)
 
         return run_both
+
+    def _narrows_a_result(self, cast: Operation) -> bool:
+        """Whether a cast makes a low output, weight or carried value, and so serves no op."""
+        users = (use.operation for use in cast.results[0].uses)
+        serves = all(user in self._watched or isinstance(user, builtin.CombineOp) for user in users)
+        return not serves and tensor_of(cast.results[0]).dtype in LOW_FLOATS
 
     def _shadow_of(self, value: Any, weight: Array | None = None) -> tuple[Any, Any]:
         """The value in the float32 program, and the value before any cast."""

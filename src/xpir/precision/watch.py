@@ -12,15 +12,12 @@ from xpir.dialects.origin import Origin
 from xpir.dialects.types import Array, DType, Type, VecType, tensors_in, type_of
 from xpir.errors import XpirError, suggestion
 from xpir.interp.binding import Call
+from xpir.interp.plan import RunError
 from xpir.interp.rounding import from_held
 from xpir.passes.value_names import computing_ops, op_names, result_names
 from xpir.precision.instrumented import results_of
 from xpir.precision.metrics import all_finite, relative_error
 from xpir.program import Program
-
-
-class NonFinite(Exception):
-    """Names the first op whose result holds inf or NaN. It is not the kernel's own fault."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +32,17 @@ class Place:
     @staticmethod
     def of(op: PdOp, name: str) -> "Place":
         origin = Origin.of(op.location)
-        return Place(name, op.name, origin.scope, origin.file and f"{origin.file}:{origin.line}")
+        source = origin.file and f"{origin.file}:{origin.line}"
+        return Place(*map(printable, (name, op.name, origin.scope, source)))
 
     def __str__(self) -> str:
         parts = [self.op, self.scope and f"in {self.scope}", self.source and f"at {self.source}"]
         return f"'{self.name}' ({' '.join(filter(None, parts))})"
+
+
+def printable(text: str) -> str:
+    """A name from a model must not steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def named_values(program: Program) -> Iterator[tuple[str, Type, Place]]:
@@ -106,7 +109,7 @@ class Watcher:
         if self._stop and not all_finite(array):
             count = array.size - np.count_nonzero(np.isfinite(array))
             source = "" if all_finite(operands) else "; an input or a weight already holds some"
-            raise NonFinite(
+            raise RunError(
                 f"{self.places[name]} is the first op to give inf or NaN, "
                 f"in {count} of {array.size} {self._dtypes[name]} values{source}"
             )

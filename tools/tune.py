@@ -1,0 +1,118 @@
+"""`xpir-tune`: say why a model breaks in low precision, and fix it to an error budget."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from xpir import precision
+from xpir.errors import XpirError, XpirWarning
+from xpir.formats import atomic, folder
+from xpir.loading import load
+from xpir.pipeline import passes_of
+from xpir.precision.diagnosis import table
+from xpir.precision.report import comparison, tuned_summary
+from xpir.tools import arrays
+from xpir.tools.common import command_parser, run_command
+
+OVER_BUDGET = 3
+"""The exit status if nothing meets the budget; 1 is bad input, and 2 a bad command line."""
+
+_PROGRAM_SUFFIXES = (".mlir", ".json", ".pdmodel")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = command_parser(
+        "xpir-tune", "Says why a model breaks in low precision, and fixes it to an error budget."
+    )
+    add = parser.add_argument
+    add("input", help="a model file or folder in any format")
+    add("--inputs", type=Path, nargs="+", action="extend", metavar="X.npz", help="real samples")
+    add("--dtype", choices=["float16", "bfloat16"], default="float16", help="(default float16)")
+    add("--budget", type=float, metavar="B", help="the largest relative L2 error (default 0.01)")
+    add("-o", "--output", type=Path, metavar="FILE", help="save as .mlir, .json or .pdmodel")
+    add("--paddle-version", metavar="V", help="the Paddle that must load the saved file")
+    add("--recipe", type=Path, metavar="R.json", help="save the choice, for auto-cast{recipe=...}")
+    add("--report", type=Path, metavar="R.html", help="save a report")
+    add("--diagnose", action="store_true", help="do not tune; print what happens to each op")
+    add("--json", type=Path, metavar="D.json", help="save the diagnosis as JSON")
+    return parser
+
+
+def _check(args: argparse.Namespace, model: Path) -> None:
+    """Finds what would fail only after the search."""
+    if not args.inputs:
+        raise XpirError("there are no samples; give real inputs with --inputs X.npz...")
+    if args.diagnose and (args.output or args.recipe or args.budget is not None):
+        raise XpirError("--diagnose does not tune; leave out -o, --recipe and --budget")
+    if args.paddle_version and not args.output:
+        raise XpirError("--paddle-version is for a saved file; add -o OUT.json")
+    if args.output and args.output.suffix not in _PROGRAM_SUFFIXES:
+        raise XpirError(
+            f"cannot tell what to write to {args.output}; name it .mlir, .json or .pdmodel"
+        )
+    taken = [model, folder.combined_weights(model), *args.inputs]
+    weights = args.output and folder.own_weights(args.output)
+    for path in filter(None, [args.output, weights, args.recipe, args.report, args.json]):
+        if not path.parent.is_dir() or path.is_dir():
+            raise XpirError(f"cannot write {path}; name a file in a folder that exists")
+        if path.resolve() in [other.resolve() for other in taken if other]:
+            raise XpirError(f"{path} is an input or another output; give it a name of its own")
+        taken.append(path)
+
+
+def _write(texts: Mapping[Path, str]) -> None:
+    atomic.write_files(
+        {path: lambda file, text=text: file.write(text.encode()) for path, text in texts.items()}
+    )
+
+
+def _run(argv: Sequence[str]) -> int:
+    args = _parser().parse_args(argv)
+    passes, model = passes_of(args.passes), folder.find_program(Path(args.input))
+    _check(args, model)
+    program = load(model)
+    samples = [arrays.read_feeds(path, program) for path in args.inputs]
+    if args.diagnose:
+        result = diagnosis = precision.diagnose(program, samples, passes, dtype=args.dtype)
+        lines, texts = [str(diagnosis)], dict[Path, str]()
+    else:
+        with warnings.catch_warnings():  # the verdict says it, and other choices may overflow
+            warnings.simplefilter("ignore", XpirWarning)
+            result = precision.tune(
+                program.apply(passes),
+                samples,
+                dtype=args.dtype,
+                budget=0.01 if args.budget is None else args.budget,
+                progress=sys.stderr.isatty(),
+            )
+            diagnosis, lines = result.diagnosis, _summary(result)
+        texts = {args.recipe: str(result.recipe)} if args.recipe else {}
+    if args.report:
+        texts[args.report] = precision.html_report(
+            result, f"{model.resolve().parent.name}/{model.name}"
+        )
+    if args.json:
+        texts[args.json] = diagnosis.to_json()
+    if isinstance(result, precision.Tuned) and args.output:
+        result.program.save(args.output, args.paddle_version)
+    _write(texts)
+    print("\n\n".join(lines))
+    return OVER_BUDGET if isinstance(result, precision.Tuned) and not result.meets_budget else 0
+
+
+def _summary(tuned: precision.Tuned) -> list[str]:
+    kept = [f"  {place}: {why}" for island in tuned.islands for place, why in island.items()]
+    if len(kept) > 12:
+        kept[10:] = [f"  and {len(kept) - 10} more, which --recipe and --report list"]
+    return [
+        tuned_summary(tuned),
+        *(["\n".join(["Kept in float32:", *kept])] if kept else []),
+        table(comparison(tuned)),
+        str(tuned.block_lists),
+    ]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command("xpir-tune", _run, argv)
