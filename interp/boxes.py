@@ -9,6 +9,9 @@ import numpy as np
 
 from xpir.dialects.types import Array
 
+_BLOCK = 128
+"""How many boxes `suppress` compares at once: few enough to stay in the cache."""
+
 
 def image_slices(counts: Array | None, total: int) -> list[slice]:
     """The rows that belong to each image. Without counts there is one image."""
@@ -72,12 +75,17 @@ def suppress(boxes: Array, threshold: float, pixel: int, eta: float = 1.0, most:
     stops the search early.
     """
     kept, limit = list[int](), np.float32(threshold)
-    rivals, worst = np.arange(len(boxes)), np.zeros(len(boxes), boxes.dtype)
-    while rivals.size and not 0 < most <= len(kept):
-        kept.append(rivals[0])
-        if eta < 1 and limit > 0.5:
-            limit *= np.float32(eta)
-        worst = np.maximum(worst[1:], overlaps(boxes[:1], boxes[1:], pixel)[0])
-        left = worst <= limit
-        boxes, rivals, worst = boxes[1:][left], rivals[1:][left], worst[left]
+    for start in range(0, len(boxes), _BLOCK):
+        block = boxes[start : start + _BLOCK]
+        worst = overlaps(boxes[kept], block, pixel).max(0, initial=-np.inf)
+        rivals = np.flatnonzero(worst <= limit)
+        worst, block = worst[rivals], block[rivals]
+        for index, row in enumerate(overlaps(block, block, pixel)):
+            if worst[index] <= limit:
+                kept.append(start + int(rivals[index]))
+                if len(kept) == most:
+                    return np.array(kept)
+                np.maximum(worst, row, out=worst)
+                if eta < 1 and limit > 0.5:
+                    limit *= np.float32(eta)
     return np.array(kept, np.intp)
