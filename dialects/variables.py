@@ -102,6 +102,10 @@ class Variables:
             raise XpirError("its region changes an outer value in place")
         return Region(block)
 
+    def inline(self, body: Body) -> None:
+        """Emits a body that has variables of its own, and no region."""
+        self._scopes[-1].values.update(self._enter(_Scope(self.block), body).outward())
+
     def branch(self, cond: SSAValue, then: Body, otherwise: Body, location: LocationAttr) -> None:
         scopes = [self._enter(_Scope(Block()), body) for body in (then, otherwise)]
         writes = [scope.outward() for scope in scopes]

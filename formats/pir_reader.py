@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
@@ -27,7 +28,7 @@ from xpir.formats.pir_encoding import (
 )
 from xpir.formats.pir_opaque import stated_type
 
-_YIELD = "2.yield"
+_YIELD, _PYLAYER = "2.yield", "1.pylayer"
 _COPIES_INTO = ("1.assign_out_", "1.assign_array_")
 """They copy their first operand into their last."""
 
@@ -61,7 +62,7 @@ def _op_class(tag: str) -> type[PdOp] | None:
 
 
 def _is_known(tag: str) -> bool:
-    return tag == "p" or tag in _COPIES_INTO or _op_class(tag) is not None
+    return tag in ("p", _PYLAYER, *_COPIES_INTO) or _op_class(tag) is not None
 
 
 def _is_in_place(tag: str) -> bool:
@@ -92,6 +93,15 @@ def _overwritten_ids(op: Json) -> list[int]:
     return [id for field, id in fields if field.name in updated] or ids[:1]
 
 
+def _upgrade(op: Json) -> None:
+    """The betas of Paddle 3.0 had no AMSGrad, and so no place for its state."""
+    if op["#"] in ("1.adam_", "1.adamw_", "1.merged_adam_"):
+        op_class = _op_class(op["#"])
+        if op_class and len(op["I"]) == len(op_class.signature.operands) - 1:
+            op["I"].insert(5, {"%": 0})
+            op["O"].insert(3, {"%": 0, "TT": {"#": "NULL"}})
+
+
 class _Reader:
     """Each of Paddle's buffers is a variable, known by the id of the value that first names it."""
 
@@ -102,10 +112,13 @@ class _Reader:
         """The buffer of a parameter, or of an in-place op's result."""
         self.members: dict[Key, list[Key]] = {}
         """A vector shares the buffers of its tensors."""
+        self.persistable: set[int] = set()
         self.has_unknown_ops = False
 
     def program(self, top: Json) -> ModuleOp:
         self.has_unknown_ops = not all(map(_is_known, {op["#"] for op in _all_ops(top)}))
+        for op in _all_ops(top):
+            _upgrade(op)
         self.ops(top)
         block = self.variables.top
         for name in self.parameters:
@@ -179,9 +192,16 @@ class _Reader:
         location = Origin(scope=str(stated.get("struct_name", ""))).location()
         if op_class is pd_op.DataOp and any(flags.get("persistable", ())):
             return self.parameter(stated["name"], not stops, source["O"][0])
+        if op_class is not pd_op.FetchOp:
+            self.persistable.update(compress(_ids(source["O"]), flags.get("persistable", ())))
+        if op_class is builtin.ShadowOutputOp and source["I"][0]["%"] in self.persistable:
+            # How a startup program stores an optimizer's state.
+            op_class, stated = builtin.SetParameterOp, {"parameter_name": stated["output_name"]}
         if tag in _COPIES_INTO:
             target = self.aliases[source["O"][0]["%"]] = self.key(source["I"][-1]["%"])
             return self.overwrite(target, self.read(self.key(source["I"][0]["%"])))
+        if tag == _PYLAYER:
+            return self.inline(source)
         if op_class in (pd_op.IfOp, pd_op.WhileOp):
             (self.branch if op_class is pd_op.IfOp else self.loop)(source, location)
             op = self.variables.block.last_op
@@ -256,7 +276,7 @@ class _Reader:
                 self.aliases[ids[0]] = self.members[keys[0]][op.index]
             case pd_op.DataOp():
                 suggest_name(op.out, op.input_name)
-            case pd_op.FullOp():
+            case pd_op.FullOp() if not op.shape:
                 expected = stated_type(source["O"][0]["TT"])
                 if not compatible(expected, type_of(op.out)):
                     self.variables.mark_placeholder(op.out, expected)
@@ -264,6 +284,12 @@ class _Reader:
                 pass
 
     # Regions.
+
+    def inline(self, source: Json) -> None:
+        """A layer with a gradient of its own, of which a file holds only the forward block."""
+        (block,) = source["regions"][0]["blocks"]
+        self.define([argument["#"] for argument in block["args"]], self.operands(source))
+        self.define(_ids(source["O"]), self.ops(block))
 
     def branch(self, source: Json, location: LocationAttr) -> None:
         ids = _ids(source["O"])

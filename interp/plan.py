@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.traits import Pure
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.module import require_supported
@@ -167,7 +168,7 @@ class Plan:
             return False
         if _element_count(op.results) > max(_element_count(op.operands), _SMALL_CONSTANT):
             return False
-        if isinstance(op, KernelOp) and op.is_random:
+        if isinstance(op, KernelOp) and (op.is_random or not op.source.has_trait(Pure)):
             return False
         try:
             execute(step, self._slots)

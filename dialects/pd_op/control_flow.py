@@ -4,9 +4,19 @@ from xdsl.ir import Region
 from xdsl.irdl import traits_def
 from xdsl.traits import IsTerminator, Pure
 
-from xpir.dialects.base import require
+from xpir.dialects.attributes import BOOL, I32, I64, STR
+from xpir.dialects.base import PdOp, require
 from xpir.dialects.builtin import StructuralOp
-from xpir.dialects.fields import operand, region, variadic_operand, variadic_result
+from xpir.dialects.fields import (
+    attribute,
+    operand,
+    optional,
+    region,
+    result,
+    variadic_operand,
+    variadic_result,
+    vector_operand,
+)
 from xpir.dialects.types import (
     BOOLS,
     DYNAMIC,
@@ -73,6 +83,44 @@ class WhileOp(StructuralOp):
         for argument, type in zip(arguments, covering, strict=True):
             require(argument == type, f"an argument of the body must be {spell(type)}")
         return covering
+
+
+class AssertOp(PdOp):
+    """Stops the run, quoting `data`, unless the condition holds."""
+
+    name = "pd_op.assert"
+    traits = traits_def()
+    auto_casts = False
+    cond = operand(BOOLS)
+    data = optional(vector_operand())
+    summarize = attribute(I64, -1)
+
+    def infer(self, cond: Tensor, data: list[Tensor] | None) -> tuple[()]:
+        _require_condition(cond)
+        return ()
+
+
+class PrintOp(PdOp):
+    """Writes the first `summarize` elements of `x` to standard error, and returns `x`."""
+
+    name = "pd_op.print"
+    traits = traits_def()
+    auto_casts = False
+    x = operand()
+    first_n = attribute(I32, -1)
+    message = attribute(STR, "")
+    summarize = attribute(I32, 20)
+    print_tensor_name = attribute(BOOL, True)
+    print_tensor_type = attribute(BOOL, True)
+    print_tensor_shape = attribute(BOOL, True)
+    print_tensor_layout = attribute(BOOL, True)
+    print_tensor_lod = attribute(BOOL, True)
+    print_phase = attribute(STR, "BOTH", choices=("FORWARD", "BACKWARD", "BOTH"))
+    is_forward = attribute(BOOL, True)
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        return x
 
 
 def yielded_types(body: Region) -> list[Type]:

@@ -64,6 +64,7 @@ class _Importer:
         self.control_flow: dict[str, Callable[[Translation], None]] = {
             "conditional_block": self._conditional_block,
             "conditional_block_infer": self._conditional_block,
+            "pylayer": self._pylayer,
             "select_input": self._select_input,
             "select_output": self._select_output,
             "while": self._while,
@@ -174,8 +175,8 @@ class _Importer:
         self.history.append(op)
         for name, value in op.bound.items():
             self.write(name, value)
-            if _stands_for_no_value(value):
-                self.values.mark_placeholder(value, declared_type(self._variable(name)))
+            if name in self.variables and _is_placeholder(value, self.variables[name]):
+                self.values.mark_placeholder(value, declared_type(self.variables[name]))
         if text := source.attributes.get(marks.SAVED_MARKS):
             for new in op.emitted or filter(None, [self.values.block.last_op]):
                 marks.decode(new, text)
@@ -239,7 +240,7 @@ class _Importer:
     # Control flow.
 
     def _sub_block(self, op: Translation) -> None:
-        block = self.program.blocks[op.attribute("sub_block")]
+        block = self.program.blocks[op.attribute("sub_block", None) or op.attribute("blocks")[0]]
         self.values.declare(name for name, v in block.variables.items() if not v.persistable)
         outer = self.variables, self.history
         self.variables, self.history = self.variables.new_child(block.variables), []
@@ -268,6 +269,13 @@ class _Importer:
             partial(self._sub_block, op),
             op.location,
         )
+
+    def _pylayer(self, op: Translation) -> None:
+        """A layer with a gradient of its own. Its forward block is all that inference needs."""
+        if "pylayer_grad" in self.unknown:
+            raise XpirError("its gradient is written by hand")
+        op.unread.discard("Input")
+        self.values.inline(partial(self._sub_block, op))
 
     def _select_input(self, op: Translation) -> None:
         """`Out = X[Mask]`. The choices that are not taken need have no value."""
@@ -300,8 +308,11 @@ def _selects(op: Translation, index: int) -> SSAValue:
     return op(pd_op.EqualOp, mask, op.scalar(index, tensor_of(mask).dtype))
 
 
-def _stands_for_no_value(value: SSAValue) -> bool:
+def _is_placeholder(value: SSAValue, variable: Variable) -> bool:
+    """Paddle 2 writes a magic number, or a scalar into a variable that is declared larger."""
     if not isinstance(value.owner, pd_op.AssignValueOp | pd_op.FullOp):
         return False
+    if not value.owner.shape and variable.shape not in ((), (1,)):
+        return True
     numbers = numbers_of(value) or ()
     return len(numbers) == 1 and math.isclose(numbers[0], _NO_VALUE, rel_tol=1e-6)

@@ -27,6 +27,8 @@ _SEQUENCE_OPS = frozenset(
     im2sequence linear_chain_crf lstm lstmp max_sequence_len merge_lod_tensor
     reorder_lod_tensor_by_rank row_conv shrink_rnn_memory split_lod_tensor""".split()  # noqa: SIM905
 )
+_BOOKKEEPING = ("op_device", "op_namescope", "op_role", "op_role_var", "with_quant_attr")
+"""Attributes that every op has. They are left out where they say nothing."""
 
 
 def works_on_sequences(legacy_type: str) -> bool:
@@ -115,6 +117,7 @@ def _pack_op(op: LegacyOp) -> dict[str, Any]:
     attributes = {
         name: {op.attribute_types[name]: value.names if isinstance(value, VariableNames) else value}
         for name, value in op.attributes.items()
+        if name not in _BOOKKEEPING or value not in ("", "/", (), 0)
     }
     return {"type": op.type, "inputs": op.inputs, "outputs": op.outputs, "attributes": attributes}
 

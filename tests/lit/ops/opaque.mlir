@@ -1,0 +1,28 @@
+// RUN: %roundtrip
+// RUN: xpir-opt %s -p 'auto-cast{level=O2 promote=false},cse,canonicalize,dce' | filecheck %s
+// RUN: not xpir-run %s 2>&1 | filecheck %s --check-prefix REFUSED
+
+%x = pd_op.data(name = "x", shape = [2, 2])
+%h = pd_op.matmul(%x, %x)
+%once = pd_op.opaque(%h, op_name = "pd_op.mystery", format = "json") : tensor<2xf32>
+%twice = pd_op.opaque(%h, op_name = "pd_op.mystery", format = "json") : tensor<2xf32>
+%spectrum = pd_op.opaque(%x, op_name = "fft_r2c", format = "legacy",
+    details = {attributes = {axes = {LONGS = [1]}, "größe" = {FLOAT = -inf}}}) : !pd_op.foreign<"complex64">
+%size = pd_op.opaque(%spectrum, op_name = "abs", format = "legacy", cause = "operands") : tensor<2xf32>
+pd_op.opaque(op_name = "pd_op.holder", format = "json") body {
+  pd_op.yield(%size)
+}
+pd_op.fetch(%once, name = "y", col = 0)
+
+// They get float32 operands, and are neither merged nor removed.
+// CHECK:      [[H:%.*]] = pd_op.cast(%h, dtype = f32)
+// CHECK-NEXT: %once = pd_op.opaque([[H]], op_name = "pd_op.mystery", format = "json") : tensor<2xf32>
+// CHECK-NEXT: %twice = pd_op.opaque([[H]],
+// CHECK-NEXT: %spectrum = {{.*}} details = {attributes = {axes = {LONGS = [1]}, "größe" = {FLOAT = -inf}}})
+// CHECK:      op_name = "pd_op.holder", format = "json") body {
+
+// `abs` is not to blame.
+// REFUSED:      cannot run the program: xpir does not support these ops
+// REFUSED-NEXT: pd_op.mystery: 2 times
+// REFUSED-NEXT: fft_r2c
+// REFUSED-NEXT: pd_op.holder
