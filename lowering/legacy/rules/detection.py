@@ -105,7 +105,8 @@ def density_prior_box(op: Translation) -> None:
     moves = op(pd_op.DivideOp, op(pd_op.AddOp, shifts, constant(growth)), pixels)
 
     # Even without `clip`, no box starts before the image or ends after it.
-    low, high = (0, 1) if op.attribute("clip", True) else np.float32([-1, 1]) * np.finfo("f").max
+    largest = float(np.finfo(np.float32).max)
+    low, high = (0, 1) if op.attribute("clip", True) else (-largest, largest)
     boxes = op(pd_op.MaximumOp, op(pd_op.AddOp, units, moves), constant([0, 0, low, low]))
     boxes = op(pd_op.MinimumOp, boxes, constant([high, high, 1, 1]))
     variances = op(pd_op.AddOp, variances, constant(np.zeros_like(growth)))
