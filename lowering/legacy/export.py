@@ -161,7 +161,7 @@ class Draft:
         mapping, slots = self.mapping or MAPPINGS[op.name], dict[str, Values]()
         for field, value in zip(op.signature.results, op.results, strict=True):
             slot = mapping.slot(field.name)
-            if slot is None and value.uses:
+            if slot is None and value.uses and value not in more.values():
                 raise Inexpressible(f"it has no result '{field.name}'")
             if field.updates and is_stateful(op):
                 updated = getattr(op, field.updates)

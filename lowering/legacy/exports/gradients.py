@@ -1,4 +1,7 @@
-"""A legacy `X_grad` op has the slots of `X`, and `@GRAD` after those that hold a gradient."""
+"""A legacy `X_grad` op has the slots of `X`, and `@GRAD` after those that hold a gradient.
+
+Paddle gives a gradient op no defaults, so each of its attributes must be written.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -35,7 +38,10 @@ def _mapping(op: GradOp) -> Mapping:
 
 def _draft(out: Export, op: GradOp, *skip: str, **renamed: Spec) -> Draft:
     mapping = _mapping(op)
-    return out.draft(op, skip, replace(mapping, stated=mapping.stated | renamed))
+    draft = out.draft(op, skip, replace(mapping, stated=mapping.stated | renamed))
+    if mapping.legacy_type.startswith("elementwise_"):
+        draft.set(axis=getattr(op, "axis", -1))
+    return draft
 
 
 def _gradients_of(*forward_ops: Any) -> list[type[GradOp]]:
@@ -68,6 +74,7 @@ def reduction(op: Any, out: Export) -> None:
     draft = _draft(out, op, *["axis"] * everything).set(reduce_all=everything)
     if everything:
         draft.set(dim=range(x.rank))
+    draft.set(in_dtype=-1, out_dtype=-1)
     if (dtype := tensor_of(op.out_grad).dtype) != x.dtype:
         draft.set(in_dtype=DTYPE_CODES[x.dtype], out_dtype=DTYPE_CODES[dtype])
     draft.writes_results(op)
@@ -76,13 +83,18 @@ def reduction(op: Any, out: Export) -> None:
 @exports(*_gradients_of(pd_op.BatchNormOp, pd_op.SyncBatchNormOp, pd_op.GroupNormOp))
 @exports(*_gradients_of(*pd_op.InterpolateOp.__subclasses__()))
 def with_image_layout(op: Any, out: Export) -> None:
-    draft = _draft(out, op, "reserve_space", mean_out="Mean", variance_out="Variance")
+    draft = _draft(out, op, mean_out="Mean", variance_out="Variance", reserve_space="ReserveSpace")
     draft.set(data_layout="NHWC" if channels_last(op.data_format) else "NCHW").writes_results(op)
 
 
 @exports(*_gradients_of(pd_op.TrilOp, pd_op.TriuOp))
 def triangle(op: Any, out: Export) -> SSAValue:
     return out(op.forward, op.out_grad, diagonal=op.diagonal)
+
+
+@exports(*_gradients_of(pd_op.StridedSliceOp))
+def strided_slice(op: Any, out: Export) -> None:
+    _draft(out, op).set(infer_flags=[1] * len(op.axes), decrease_axis=()).writes_results(op)
 
 
 @exports(*_gradients_of(pd_op.SetValueWithTensorOp))

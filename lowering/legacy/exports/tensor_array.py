@@ -2,6 +2,7 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.types import TensorArray, tensor_of, type_of
+from xpir.formats.refusal import Inexpressible
 from xpir.lowering.legacy.export import Export, as_tensor, exports
 from xpir.lowering.legacy.mapping import Ints
 
@@ -45,6 +46,8 @@ def write(op: pd_op.ArrayWriteOp, out: Export) -> None:
 
 @exports(pd_op.ArrayToTensorOp)
 def to_tensor(op: pd_op.ArrayToTensorOp, out: Export) -> None:
+    if op.out_index.uses:
+        raise Inexpressible("it leaves its result 'out_index' empty")
     draft = out.legacy("tensor_array_to_tensor", X=op.x).set(axis=op.axis, use_stack=op.use_stack)
     draft.writes(Out=op.out, OutIndex=op.out_index)
 
