@@ -1,14 +1,20 @@
-"""Matrix products."""
+"""Matrix products and other linear algebra."""
 
+import math
 import re
 import string
 from collections.abc import Sequence
+from itertools import zip_longest
 
-from xpir.dialects.attributes import BOOL, STR
+from xpir.dialects.attributes import BOOL, F32, I32, STR
 from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, operand, result, vector_operand
-from xpir.dialects.rules import broadcast, same_dtype, same_shape
-from xpir.dialects.types import NUMBERS, Shape, Tensor
+from xpir.dialects.fields import attribute, operand, optional, result, vector_operand
+from xpir.dialects.rules import axes_of, axis_of, broadcast, require_rank, same_dtype, same_shape
+from xpir.dialects.types import FLOATS, NUMBERS, Shape, Tensor, agree, known
+
+FC_PADDING = 4
+"""The unused rows and columns of an `fc` weight that Paddle has padded."""
+FIRST_TRIPLE = 9
 
 
 def _transposed(shape: Shape, transpose: bool) -> Shape:
@@ -89,3 +95,209 @@ def einsum_labels(equation: str, ranks: Sequence[int]) -> tuple[list[str], str]:
     require(set(output) <= set("".join(terms)), "the result's labels must occur in an operand")
     require(len(set(output)) == len(output), "the result's labels must differ")
     return terms, output
+
+
+class DotOp(PdOp):
+    """The inner products along the last axis."""
+
+    name = "pd_op.dot"
+    x = operand(NUMBERS)
+    y = operand(NUMBERS)
+    out = result()
+
+    def infer(self, x: Tensor, y: Tensor) -> Tensor:
+        require_rank(x, 1, 2)
+        return Tensor(same_shape(x.shape, y.shape)[:-1], same_dtype(x, y))
+
+
+class MvOp(PdOp):
+    """The product of a matrix and a vector."""
+
+    name = "pd_op.mv"
+    low_kernels = frozenset()
+    x = operand(FLOATS)
+    vec = operand(FLOATS)
+    out = result()
+
+    def infer(self, x: Tensor, vec: Tensor) -> Tensor:
+        require_rank(x, 2)
+        require_rank(vec, 1, name="vec")
+        return Tensor(_product_shape(x.shape, vec.shape), same_dtype(x, vec))
+
+
+class AddProductOp(PdOp):
+    input = operand(FLOATS)
+    x = operand(FLOATS)
+    y = operand(FLOATS)
+    beta = attribute(F32, 1.0)
+    alpha = attribute(F32, 1.0)
+    out = result()
+
+    def infer(self, input: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        require(x.rank == y.rank, "'x' and 'y' must have one rank")
+        shape = _product_shape(x.shape, y.shape)
+        same_shape(shape, broadcast(shape, input.shape), rule="'input' must fit the product")
+        return Tensor(shape, same_dtype(input, x, y))
+
+
+class AddmmOp(AddProductOp):
+    """`beta * input + alpha * x @ y` for matrices."""
+
+    name = "pd_op.addmm"
+
+    def infer(self, input: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        require_rank(x, 2)
+        return super().infer(input, x, y)
+
+
+class BaddbmmOp(AddProductOp):
+    """`beta * input + alpha * x @ y` for batches of matrices."""
+
+    name = "pd_op.baddbmm"
+
+    def infer(self, input: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        require(input.rank == x.rank == 3, "the operands must have rank 3")
+        return super().infer(input, x, y)
+
+
+class LinearV2Op(PdOp):
+    """`input @ weight + bias`."""
+
+    name = "pd_op.linear_v2"
+    input = operand(FLOATS)
+    weight = operand(FLOATS)
+    bias = operand(FLOATS)
+    transpose_weight = attribute(BOOL, False)
+    out = result()
+
+    def infer(self, input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        require_rank(weight, 1, 2, name="weight")
+        shape = _product_shape(input.shape, _transposed(weight.shape, self.transpose_weight))
+        same_shape(shape, broadcast(shape, bias.shape), rule="'bias' must fit the product")
+        return Tensor(shape, same_dtype(input, weight, bias))
+
+
+class FcOp(PdOp):
+    """`input @ w + bias`, where the first `in_num_col_dims` axes of `input` are its rows."""
+
+    name = "pd_op.fc"
+    low_kernels = frozenset({"float16"})
+    input = operand(FLOATS)
+    w = operand(FLOATS)
+    bias = optional(operand(FLOATS))
+    in_num_col_dims = attribute(I32, 1)
+    activation_type = attribute(STR, "", choices=("", "relu"))
+    padding_weights = attribute(BOOL, False)
+    out = result()
+
+    def infer(self, input: Tensor, w: Tensor, bias: Tensor | None) -> Tensor:
+        require_rank(w, 2, name="w")
+        split = self.in_num_col_dims
+        require(0 < split < input.rank, "'in_num_col_dims' must leave 'input' rows and columns")
+        matrix = tuple(size - FC_PADDING * self.padding_weights for size in w.shape)
+        shape = _product_shape((*input.shape[:split], math.prod(input.shape[split:])), matrix)
+        if bias:
+            same_shape(matrix[1:], (math.prod(bias.shape),), rule="'bias' must fit the product")
+        return Tensor(shape, same_dtype(input, w, bias))
+
+
+class BilinearOp(PdOp):
+    """`x @ weight[k] @ y + bias[k]` for each pair of rows and each `k`."""
+
+    name = "pd_op.bilinear"
+    legacy_names = ("bilinear_tensor_product",)
+    low_kernels = frozenset()
+    x = operand(FLOATS)
+    y = operand(FLOATS)
+    weight = operand(FLOATS)
+    bias = optional(operand(FLOATS))
+    out = result()
+
+    def infer(self, x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        require(
+            (x.rank, y.rank, weight.rank) == (2, 2, 3), "it takes two matrices and a 3-d weight"
+        )
+        same_shape(weight.shape[1:], (x.shape[1], y.shape[1]), rule="'weight' must fit 'x' and 'y'")
+        if bias:
+            same_shape(
+                bias.shape, (1, weight.shape[0]), rule="'bias' must be a row that fits 'weight'"
+            )
+        rows = same_shape(x.shape[:1], y.shape[:1], rule="the batch sizes must be equal")
+        return Tensor((*rows, weight.shape[0]), same_dtype(x, y, weight, bias))
+
+
+class CrossOp(PdOp):
+    """The cross product along an axis of size 3; axis 9 means the first such axis."""
+
+    name = "pd_op.cross"
+    x = operand(NUMBERS)
+    y = operand(NUMBERS)
+    axis = attribute(I32, FIRST_TRIPLE)
+    out = result()
+
+    def infer(self, x: Tensor, y: Tensor) -> Tensor:
+        shape = sizes = same_shape(x.shape, y.shape)
+        if self.axis != FIRST_TRIPLE:
+            sizes = shape[axis_of(self.axis, x.rank) :][:1]
+        require(3 in sizes or not known(*sizes), "the axis must have size 3")
+        return Tensor(shape, same_dtype(x, y))
+
+
+class KronOp(PdOp):
+    """The Kronecker product."""
+
+    name = "pd_op.kron"
+    x = operand(NUMBERS)
+    y = operand(NUMBERS)
+    out = result()
+
+    def infer(self, x: Tensor, y: Tensor) -> Tensor:
+        pairs = zip_longest(x.shape[::-1], y.shape[::-1], fillvalue=1)
+        return Tensor(tuple(a * b for a, b in pairs)[::-1], same_dtype(x, y))
+
+
+class TraceOp(PdOp):
+    """The sum of a diagonal."""
+
+    name = "pd_op.trace"
+    x = operand(NUMBERS)
+    offset = attribute(I32, 0)
+    axis1 = attribute(I32, 0)
+    axis2 = attribute(I32, 1)
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        axes = set(axes_of((self.axis1, self.axis2), x.rank))
+        require(len(axes) == 2, "it needs two different axes")
+        return x.with_shape(size for axis, size in enumerate(x.shape) if axis not in axes)
+
+
+def _require_square(x: Tensor) -> None:
+    require(x.rank >= 2 and agree(x.shape[-2:-1], x.shape[-1:]), "'x' must hold square matrices")
+
+
+class InverseOp(PdOp):
+    """The inverse of each matrix."""
+
+    name = "pd_op.inverse"
+    low_kernels = frozenset()
+    x = operand(FLOATS)
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        _require_square(x)
+        return x
+
+
+class DetOp(PdOp):
+    """The determinant of each matrix."""
+
+    name = "pd_op.det"
+    legacy_names = ("determinant",)
+    low_kernels = frozenset({"float16"})
+    x = operand(FLOATS)
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        _require_square(x)
+        return x.with_shape(x.shape[:-2])

@@ -2,7 +2,7 @@
 
 import math
 
-from xpir.dialects.attributes import BOOL, F32, I32, I32S, I64S, OPTIONAL_DTYPE
+from xpir.dialects.attributes import BOOL, F32, F64, I32, I32S, I64S, OPTIONAL_DTYPE
 from xpir.dialects.base import PdOp, require
 from xpir.dialects.fields import (
     attribute,
@@ -12,7 +12,7 @@ from xpir.dialects.fields import (
     scalar_operand,
     vector_operand,
 )
-from xpir.dialects.rules import axes_of, axis_of, same_dtype, same_shape
+from xpir.dialects.rules import axes_of, axis_of, broadcast, same_dtype, same_shape
 from xpir.dialects.types import DYNAMIC, FLOATS, NUMBERS, Ints, Shape, Tensor, known
 
 
@@ -68,6 +68,13 @@ class MinOp(ReductionOp):
     legacy_names = ("reduce_min",)
 
 
+def _scanned(x: Tensor, axis: int, flatten: bool) -> Tensor:
+    if flatten:
+        return x.with_shape([math.prod(x.shape)])
+    axis_of(axis, x.rank)
+    return x
+
+
 class CumsumOp(PdOp):
     """Running sums along an axis, or over all elements."""
 
@@ -80,10 +87,7 @@ class CumsumOp(PdOp):
     out = result()
 
     def infer(self, x: Tensor, axis: int) -> Tensor:
-        if self.flatten:
-            return x.with_shape([math.prod(x.shape)])
-        axis_of(axis, x.rank)
-        return x
+        return _scanned(x, axis, self.flatten)
 
 
 class CumprodOp(PdOp):
@@ -245,3 +249,78 @@ class SquaredL2NormOp(PdOp):
 
     def infer(self, x: Tensor) -> Tensor:
         return x.with_shape([1])
+
+
+class FrobeniusNormOp(PdOp):
+    """The square root of the sum of squares."""
+
+    name = "pd_op.frobenius_norm"
+    low_kernels = frozenset()
+    x = operand(FLOATS)
+    axis = ints_operand()
+    keep_dim = attribute(BOOL, False)
+    reduce_all = attribute(BOOL, False)
+    out = result()
+
+    def infer(self, x: Tensor, axis: Ints) -> Tensor:
+        return x.with_shape(reduced_shape(x.shape, () if self.reduce_all else axis, self.keep_dim))
+
+
+class DistOp(PdOp):
+    """The norm of order `p` of all elements of `x - y`."""
+
+    name = "pd_op.dist"
+    x = operand(FLOATS)
+    y = operand(FLOATS)
+    p = attribute(F32, 2.0)
+    out = result()
+
+    def infer(self, x: Tensor, y: Tensor) -> Tensor:
+        broadcast(x.shape, y.shape)
+        return Tensor((), same_dtype(x, y))
+
+
+class ClipByNormOp(PdOp):
+    """`x`, scaled down if need be so that its Euclidean norm is at most `max_norm`."""
+
+    name = "pd_op.clip_by_norm"
+    x = operand(FLOATS)
+    max_norm = attribute(F32)
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        require(self.max_norm > 0, "'max_norm' must be positive")
+        return x
+
+
+class SpreadOp(FixedReductionOp):
+    x = operand(FLOATS)
+    unbiased = attribute(BOOL, True)
+    correction = attribute(F64, 1.0)
+
+
+class VarOp(SpreadOp):
+    """The sum of squared deviations from the mean, over the count less `correction`."""
+
+    name = "pd_op.var"
+
+
+class StdOp(SpreadOp):
+    """The square root of `var`."""
+
+    name = "pd_op.std"
+
+
+class LogcumsumexpOp(PdOp):
+    """`log(cumsum(exp(x)))`, without overflow."""
+
+    name = "pd_op.logcumsumexp"
+    x = operand(FLOATS)
+    axis = attribute(I32, -1)
+    flatten = attribute(BOOL, False)
+    exclusive = attribute(BOOL, False)
+    reverse = attribute(BOOL, False)
+    out = result()
+
+    def infer(self, x: Tensor) -> Tensor:
+        return _scanned(x, self.axis, self.flatten)

@@ -123,3 +123,37 @@ def norm(x: Array, *, axis: int, epsilon: float) -> tuple[Array, Array]:
 @kernel(pd_op.SquaredL2NormOp, fresh=True)
 def squared_l2_norm(x: Array) -> Array:
     return np.square(x).sum().reshape(1)
+
+
+@kernel(pd_op.FrobeniusNormOp, fresh=True)
+def frobenius_norm(x: Array, axis: Ints, *, keep_dim: bool, reduce_all: bool) -> Array:
+    return np.sqrt(np.square(x).sum(reduced_axes(x, () if reduce_all else axis), keepdims=keep_dim))
+
+
+@kernel(pd_op.DistOp, fresh=True)
+def dist(x: Array, y: Array, *, p: float) -> Array:
+    return p_norm(np.asarray(x - y), porder=p, axis=0, keepdim=False, asvector=True)
+
+
+@kernel(pd_op.ClipByNormOp, fresh=True)
+def clip_by_norm(x: Array, *, max_norm: float) -> Array:
+    return x * (max_norm / np.maximum(np.sqrt(np.square(x).sum()), max_norm))
+
+
+@kernel(pd_op.VarOp, fresh=True)
+def variance(x: Array, *, axis: Ints, keepdim: bool, correction: float) -> Array:
+    axes = reduced_axes(x, axis)
+    squares = np.square(x - reduce_mean(x, axis, keepdim=True)).sum(axes, keepdims=keepdim)
+    return squares / max(math.prod(x.shape[axis] for axis in axes) - correction, 0)
+
+
+@kernel(pd_op.StdOp, fresh=True)
+def deviation(x: Array, *, axis: Ints, keepdim: bool, correction: float) -> Array:
+    return np.sqrt(variance(x, axis=axis, keepdim=keepdim, correction=correction))
+
+
+@kernel(pd_op.LogcumsumexpOp, fresh=True)
+def logcumsumexp(x: Array, *, axis: int, flatten: bool, exclusive: bool, reverse: bool) -> Array:
+    return scan(
+        np.logaddexp, x.ravel() if flatten else x, 0 if flatten else axis, exclusive, reverse
+    )

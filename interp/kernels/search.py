@@ -1,7 +1,7 @@
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array
+from xpir.dialects.types import Array, Ints
 from xpir.interp.registry import kernel
 
 _PARTITION_RATIO = 8
@@ -64,3 +64,80 @@ def topk(x: Array, k: int, *, axis: int, largest: bool) -> tuple[Array, Array]:
 @kernel(pd_op.NonzeroOp, fresh=True)
 def nonzero(condition: Array) -> Array:
     return np.argwhere(condition)
+
+
+def _picked(x: Array, indices: Array, axis: int, keepdim: bool) -> tuple[Array, Array]:
+    values = np.take_along_axis(x, indices, axis)
+    return (values, indices) if keepdim else (values.squeeze(axis), indices.squeeze(axis))
+
+
+@kernel(pd_op.KthvalueOp, exact=True, fresh=True)
+def kthvalue(x: Array, *, k: int, axis: int, keepdim: bool) -> tuple[Array, Array]:
+    if not x.ndim:
+        return _only_element(x)
+    return _picked(x, _order(x, axis, descending=False).take([k - 1], axis), axis, keepdim)
+
+
+def _last_true(flags: Array) -> Array:
+    """For each place along the last axis, the last one up to it whose flag is set, or 0."""
+    return np.maximum.accumulate(np.where(flags, np.arange(flags.shape[-1]), 0), -1)
+
+
+@kernel(pd_op.ModeOp, exact=True, fresh=True)
+def mode(x: Array, *, axis: int, keepdim: bool) -> tuple[Array, Array]:
+    if not x.ndim:
+        return _only_element(x)
+    rows, order = argsort(x.swapaxes(axis, -1), axis=-1, descending=False)
+    run_lengths = np.arange(rows.shape[-1]) - _last_true(rows != np.roll(rows, 1, -1))
+    indices = np.take_along_axis(order, run_lengths.argmax(-1, keepdims=True), -1)
+    return _picked(x, indices.swapaxes(axis, -1), axis, keepdim)
+
+
+def _running_extreme(function: np.ufunc, op: type[pd_op.RunningExtremeOp]) -> None:
+    @kernel(op, exact=True, fresh=True)
+    def apply(x: Array, *, axis: int) -> tuple[Array, Array]:
+        if not x.ndim:
+            return _only_element(x)
+        extremes = function.accumulate(x, axis)
+        records = (x == extremes) | np.isnan(x)
+        return extremes, _last_true(records.swapaxes(axis, -1)).swapaxes(axis, -1)
+
+
+_running_extreme(np.maximum, pd_op.CummaxOp)
+_running_extreme(np.minimum, pd_op.CumminOp)
+
+
+@kernel(pd_op.SearchsortedOp, fresh=True)
+def searchsorted(sorted_sequence: Array, values: Array, *, right: bool) -> Array:
+    side = "right" if right else "left"
+    if sorted_sequence.ndim == 1:
+        return np.asarray(sorted_sequence.searchsorted(values, side))
+    places = np.empty(values.shape, np.int64)
+    for row in np.ndindex(sorted_sequence.shape[:-1]):
+        places[row] = sorted_sequence[row].searchsorted(values[row], side)
+    return places
+
+
+@kernel(pd_op.UniqueOp, exact=True, fresh=True)
+def unique(x: Array, *, axis: Ints, is_sorted: bool) -> tuple[Array, Array, Array, Array]:
+    x, along = (x, axis[0]) if axis else (x.ravel(), None)
+    _, first, inverse, counts = np.unique(x, True, True, True, along, equal_nan=False)
+    if not is_sorted:
+        order = first.argsort()
+        first, inverse, counts = first[order], order.argsort()[inverse], counts[order]
+    return x.take(first, along), first, inverse.ravel(), counts
+
+
+@kernel(pd_op.UniqueConsecutiveOp, exact=True, fresh=True)
+def unique_consecutive(x: Array, *, axis: Ints) -> tuple[Array, Array, Array]:
+    x, along = (x, axis[0]) if axis else (x.ravel(), 0)
+    slices = np.moveaxis(x, along, 0)
+    starts = np.ones(len(slices), bool)
+    starts[1:] = (slices[1:] != slices[:-1]).any(tuple(range(1, x.ndim)))
+    counts = np.diff(np.flatnonzero(starts), append=len(slices))
+    return x.compress(starts, along), starts.cumsum() - 1, counts
+
+
+@kernel(pd_op.BincountOp, fresh=True)
+def bincount(x: Array, weights: Array | None, minlength: int) -> Array:
+    return np.bincount(x, weights, int(minlength))

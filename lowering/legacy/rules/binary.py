@@ -6,7 +6,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.types import known, tensor_of
 from xpir.errors import XpirError
-from xpir.lowering.legacy.mapping import maps
+from xpir.lowering.legacy.mapping import Mapping, Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
 
 
@@ -57,3 +57,20 @@ for op_class in (*pd_op.LogicalOp.__subclasses__(), *pd_op.BitwiseOp.__subclasse
 maps(pd_op.Atan2Op, x="X1", y="X2")
 maps(pd_op.LerpOp)
 maps(pd_op.EqualAllOp)
+maps(pd_op.SubtractOp, "minus")
+
+
+def closeness(mapping: Mapping, op: Translation) -> None:
+    """The tolerances are stored as text."""
+    rtol, atol = op.scalar_from("rtol", "Rtol", 1e-5), op.scalar_from("atol", "Atol", 1e-8)
+    rtol, atol = (
+        t if isinstance(t, SSAValue) else op.scalar(float(t), "float64") for t in (rtol, atol)
+    )
+    mapping.translate(op, rtol=rtol, atol=atol)
+
+
+for op_class in (pd_op.IscloseOp, pd_op.AllcloseOp):
+    declared = maps(
+        op_class, x="Input", y="Other", rtol=Scalar("", "Rtol"), atol=Scalar("", "Atol")
+    )
+    translates(declared.legacy_type)(partial(closeness, declared))

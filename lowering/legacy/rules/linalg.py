@@ -6,7 +6,13 @@ from xpir.lowering.legacy.mapping import maps
 from xpir.lowering.legacy.translation import Translation, translates
 
 maps(pd_op.MatmulOp, transpose_x="trans_x", transpose_y="trans_y")
-maps(pd_op.BmmOp)
+for op_class in (pd_op.BmmOp, pd_op.DotOp, pd_op.MvOp, pd_op.FcOp, pd_op.BilinearOp, pd_op.KronOp):
+    maps(op_class)
+maps(pd_op.AddmmOp, alpha="Alpha", beta="Beta")
+maps(pd_op.CrossOp, axis="dim")
+maps(pd_op.TraceOp, x="Input")
+maps(pd_op.InverseOp, x="Input", out="Output")
+maps(pd_op.DetOp, x="Input")
 maps(pd_op.EinsumOp, x="Operands", inner_cache=None, xshape=None)
 
 
@@ -41,3 +47,14 @@ def mul(op: Translation) -> None:
     if y_rank - y_rows > 1:
         product = op.reshape(product, [0] * x_rows + [op.size(y, n) for n in range(y_rows, y_rank)])
     op.bind(product)
+
+
+@translates("cos_sim")
+def cosine_similarity(op: Translation) -> None:
+    """Compares each row of `X` with that of `Y`, which may have just one."""
+    x, y = (_merge_axes(op, v, 1, tensor_of(v).rank) for v in (op.input("X"), op.input("Y")))
+    x_norm, y_norm = (op(pd_op.PNormOp, rows, keepdim=True) for rows in (x, y))
+    products = op(pd_op.SumOp, op(pd_op.MultiplyOp, x, y), [1], keepdim=True)
+    op.bind(op(pd_op.DivideOp, products, op(pd_op.MultiplyOp, x_norm, y_norm)))
+    op.bind(x_norm, "XNorm")
+    op.bind(y_norm, "YNorm")

@@ -12,7 +12,7 @@ def reduction(mapping: Mapping, op: Translation) -> None:
 
 for op_class in (
     *(pd_op.SumOp, pd_op.MeanOp, pd_op.MaxOp, pd_op.MinOp, pd_op.ProdOp),
-    *(pd_op.AllOp, pd_op.AnyOp, pd_op.AmaxOp, pd_op.AminOp),
+    *(pd_op.FrobeniusNormOp, pd_op.AllOp, pd_op.AnyOp, pd_op.AmaxOp, pd_op.AminOp),
 ):
     declared = maps(op_class, axis="dim", keepdim="keep_dim", dtype="out_dtype")
     translates(declared.legacy_type)(partial(reduction, declared))
@@ -21,5 +21,13 @@ maps(pd_op.CumsumOp, axis=Scalar("axis", default=-1))
 maps(pd_op.CumprodOp, exclusive=None, reverse=None)
 maps(pd_op.LogsumexpOp, axis=Named("axis", (0,)))
 maps(pd_op.AddNOp, inputs="X")
-for op_class in (pd_op.MeanAllOp, pd_op.PNormOp, pd_op.NormOp, pd_op.SquaredL2NormOp):
+for op_class in (
+    *(pd_op.MeanAllOp, pd_op.PNormOp, pd_op.NormOp, pd_op.SquaredL2NormOp),
+    *(pd_op.DistOp, pd_op.ClipByNormOp, pd_op.LogcumsumexpOp),
+):
     maps(op_class)
+
+
+@translates("l1_norm")
+def l1_norm(op: Translation) -> None:
+    op.bind(op(pd_op.SumOp, op(pd_op.AbsOp, op.input()), ()))

@@ -1,4 +1,7 @@
+from functools import partial
+
 from xpir.dialects import pd_op
+from xpir.dialects.base import PdOp
 from xpir.dialects.types import tensor_of
 from xpir.lowering.legacy.mapping import Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
@@ -25,3 +28,13 @@ def power(op: Translation) -> None:
     else:
         exponent = op.cast(op.reshape(factor, ()), tensor_of(op.input()).dtype)
         op.bind(op(pd_op.ElementwisePowOp, op.input(), exponent))
+
+
+def overall(test: type[PdOp], reduction: type[PdOp], op: Translation) -> None:
+    """The first generation of these tests gives one answer for the whole tensor."""
+    op.bind(op.reshape(op(reduction, op(test, op.input())), [1]))
+
+
+translates("isnan")(partial(overall, pd_op.IsnanOp, pd_op.AnyOp))
+translates("isinf")(partial(overall, pd_op.IsinfOp, pd_op.AnyOp))
+translates("isfinite")(partial(overall, pd_op.IsfiniteOp, pd_op.AllOp))
