@@ -1,7 +1,7 @@
 // RUN: xpir-opt %s -p 'append-backward,append-optimizer{kind=adam},amp{incr_every_n_steps=7 decr_ratio=0.25}' \
 // RUN:   | filecheck %s --check-prefixes CHECK,ADAM
 // RUN: xpir-opt %s -p 'append-backward,append-optimizer{kind=momentum},amp{dynamic=false}' \
-// RUN:   | filecheck %s --check-prefixes CHECK,FIXED --implicit-check-not update_loss_scaling
+// RUN:   | filecheck %s --check-prefixes CHECK,FIXED
 
 %x = pd_op.data(name = "x", shape = [2, 2])
 %w = pd_builtin.parameter(parameter_name = "w") : tensor<2x2xf32>
@@ -25,6 +25,7 @@ pd_op.fetch(%loss, name = "loss", col = 0)
 // ADAM:       set_parameter({{.*}}, parameter_name = "loss_scaling_0")
 
 // The others' results are set aside.
+// FIXED-NOT:  update_loss_scaling
 // FIXED:      pd_op.momentum_(%w,
 // FIXED:      %[[KEPT:[0-9]+]], {{.*}} = pd_op.if(%[[FOUND]])
 // FIXED-NEXT:   pd_op.yield(%w, %w_velocity
