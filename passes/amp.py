@@ -27,7 +27,7 @@ from xpir.passes.auto_cast import (
 )
 from xpir.passes.base import Parameters, Pattern, Rewriter, apply_patterns
 from xpir.passes.casting import Caster, dtypes_of
-from xpir.passes.loss_scaling import LossScaling, Slot, skip_step_if
+from xpir.passes.loss_scaling import LossScaling, Slot, any_overflow, skip_step_if
 from xpir.passes.phases import UPDATES, Phases, ancestors, data_operands
 from xpir.passes.state import State
 
@@ -195,8 +195,7 @@ class AmpPass(CastingPass):
                 raise XpirError(
                     "the program scales its loss already; leave out 'loss_scale' and 'dynamic'"
                 )
-            updates = [op for op in module.ops if isinstance(op, pd_op.UpdateLossScalingOp)]
-            return (updates or checks)[0].found_infinite, {}
+            return any_overflow(checks), {}
         by_default = self.dtype == "float16" and self.level != "O0"
         dynamic = by_default if self.dynamic is None else self.dynamic
         scale = self.loss_scale or (_DEFAULT_SCALE if by_default or dynamic else 1)

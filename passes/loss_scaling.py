@@ -7,10 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
+from xdsl.builder import Builder
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.emitter import Emitter
@@ -61,9 +64,7 @@ class LossScaling:
         for gradient, uses in _exits(module, phases, scaled).items():
             groups.setdefault(dtype_of(gradient, uses), {})[gradient] = uses
         checks = [emit.op(pd_op.CheckFiniteAndUnscaleOp, [*g], scale.out) for g in groups.values()]
-        overflowed: SSAValue = checks[0].found_infinite
-        for check in checks[1:]:
-            overflowed = emit(pd_op.LogicalOrOp, overflowed, check.found_infinite)
+        overflowed = any_overflow(checks)
         last: Sequence[Operation] = checks
         if self.schedule is not None:
             last = _update_scale(emit, state, scale, checks, overflowed, self.schedule)
@@ -72,6 +73,12 @@ class LossScaling:
                 for user, position in uses:
                     user.operands[position] = unscaled
         return overflowed, dict(zip([*checks, *last], [*groups, *groups], strict=True))
+
+
+def any_overflow(checks: list[pd_op.CheckFiniteAndUnscaleOp]) -> SSAValue:
+    emit = Emitter(Builder(InsertPoint.after(checks[-1])), checks[-1].location)
+    flags: list[SSAValue] = [check.found_infinite for check in checks]
+    return reduce(partial(emit, pd_op.LogicalOrOp), flags)
 
 
 def _update_scale(

@@ -5,6 +5,7 @@ from networks import KINDS, batch, mlp, trainer
 import xpir
 from xpir.dialects import marks, pd_op
 from xpir.dialects.emitter import Emitter
+from xpir.dialects.module import stop_gradient
 
 SCALING = {"loss_scaling_0", "num_good_steps_0", "num_bad_steps_0"}
 
@@ -114,6 +115,7 @@ def test_a_loss_made_of_gradients_is_scaled_once():
     b = xpir.Builder()
     b.output("y", b.sum(b.tanh(b.linear(b.input("x", [8, 4]), 3)), []))
     inner = b.program().apply('append-backward{wrt="x"}')
+    stop_gradient(next(op for op in inner.module.ops if isinstance(op, pd_op.SumGradOp)))
     first, second = (op for op in inner.module.ops if isinstance(op, pd_op.FetchOp))
     emit = Emitter.before(second)
     second.operands[0] = emit(pd_op.MeanOp, emit(pd_op.SquareOp, second.x), [])
