@@ -14,6 +14,7 @@ from xpir.dialects.types import FLOATS, tensor_of
 from xpir.errors import XpirError, listing, suggestion
 from xpir.passes.base import Parameters, Pass
 from xpir.passes.gradients import differentiate
+from xpir.passes.inline import inline_programs
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class AppendBackwardPass(Pass):
     """The name of the output to differentiate, if it is not the first."""
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        inline_programs(module)
         loss_name, loss = self._loss(module)
         variables = self._variables(module)
         ops = list(module.ops)

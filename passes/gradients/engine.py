@@ -19,7 +19,7 @@ from xpir.dialects.marks import AMP
 from xpir.dialects.module import STOP_GRADIENT
 from xpir.dialects.origin import describe
 from xpir.dialects.pd_op.gradients.base import GRADIENT_OPS, GradOp
-from xpir.dialects.types import FLOATS, VecType, tensors_in, type_of
+from xpir.dialects.types import FLOATS, Foreign, TensorArray, VecType, tensors_in, type_of
 from xpir.errors import XpirError
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -50,7 +50,10 @@ def not_differentiable(reason: str, *op_classes: type[PdOp]) -> None:
 
 
 def holds_floats(value: SSAValue) -> bool:
-    return any(tensor.dtype in FLOATS for tensor in tensors_in(type_of(value)))
+    """Whether it may, which is so for a type that xpir does not know."""
+    type = type_of(value)
+    held = [type] if isinstance(type, TensorArray) else tensors_in(type)
+    return isinstance(type, Foreign) or any(each.dtype in FLOATS for each in held)
 
 
 class Backward(Emitter):

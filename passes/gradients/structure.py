@@ -76,3 +76,8 @@ def set_value(back: Backward, op: pd_op.SetValueOp) -> Gradients:
 def diag_embed(back: Backward, op: pd_op.DiagEmbedOp) -> Gradients:
     axes = {"offset": op.offset, "axis1": op.dim1, "axis2": op.dim2}
     return {"input": back(pd_op.DiagonalOp, back.gradient(op.out), **axes)}
+
+
+@gradient_rule(pd_op.MovingAverageAbsMaxScaleOp)
+def observer(back: Backward, op: pd_op.MovingAverageAbsMaxScaleOp) -> Gradients:
+    return {"x": back.gradient(op.out)}

@@ -7,4 +7,6 @@ from xpir.dialects.pd_op.gradients.linalg import *
 from xpir.dialects.pd_op.gradients.loss import *
 from xpir.dialects.pd_op.gradients.movement import *
 from xpir.dialects.pd_op.gradients.pointwise import *
+from xpir.dialects.pd_op.gradients.quantize import *
+from xpir.dialects.pd_op.gradients.recurrent import *
 from xpir.dialects.pd_op.gradients.reduction import *

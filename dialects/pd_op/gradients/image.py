@@ -23,6 +23,11 @@ Conv2dTransposeGradOp = gradient(conv.Conv2dTransposeOp, *_CONV_TRANSPOSE)
 DepthwiseConv2dTransposeGradOp = gradient(conv.DepthwiseConv2dTransposeOp, *_CONV_TRANSPOSE)
 Conv3dGradOp = gradient(conv.Conv3dOp, *_CONV)
 Conv3dTransposeGradOp = gradient(conv.Conv3dTransposeOp, "x filter out_grad", "x_grad filter_grad")
+DeformableConvGradOp = gradient(
+    conv.DeformableConvOp,
+    "x offset filter mask out_grad",
+    "x_grad offset_grad filter_grad mask_grad",
+)
 UnfoldGradOp = gradient(conv.UnfoldOp, "x out_grad")
 FoldGradOp = gradient(conv.FoldOp, "x out_grad")
 Conv3dDoubleGradOp = gradient(Conv3dGradOp, *_CONV_AGAIN)

@@ -8,6 +8,9 @@ _BILINEAR = "x y grad_out grad_x_grad? grad_y_grad?", "x_grad y_grad grad_out_gr
 
 MatmulGradOp = gradient(linalg.MatmulOp, *_BOTH)
 BmmGradOp = gradient(linalg.BmmOp, *_BOTH)
+EinsumGradOp = gradient(
+    linalg.EinsumOp, "xshape[] inner_cache[] out_grad", like={"x_grad": "xshape"}
+)
 
 MatmulDoubleGradOp = gradient(MatmulGradOp, *_BILINEAR)
 BmmDoubleGradOp = gradient(BmmGradOp, *_BILINEAR)

@@ -69,6 +69,12 @@ MaskedFillGradOp = gradient(scatter.MaskedFillOp, "x mask value out_grad", "x_gr
 PutAlongAxisGradOp = gradient(
     scatter.PutAlongAxisOp, "arr indices values out out_grad", "arr_grad values_grad"
 )
+SetValueGradOp = gradient(
+    scatter.SetValueOp,
+    "out_grad",
+    without=["axes", "decrease_axes", "none_axes", "shape", "values"],
+)
+"""Paddle 3.3 gives it no bounds, so it cannot clear the part that was set; xpir never emits it."""
 SetValueWithTensorGradOp = gradient(
     scatter.SetValueWithTensorOp, "values out_grad starts ends steps", "x_grad values_grad"
 )

@@ -3,6 +3,7 @@ import math
 import numpy as np
 
 from xpir.dialects import pd_op
+from xpir.dialects.pd_op.linalg import einsum_labels
 from xpir.dialects.types import Array
 from xpir.interp.kernels.gradients.common import (
     Gradients,
@@ -67,3 +68,17 @@ def matmul_double_grad(
     gx, gy, flags = total([gx], x), total([gy], y), op.attribute_values()
     g_grad = np.add(matmul(gx, y, **flags), matmul(x, gy, **flags)) if wanted[2] else None
     return *matmul_grad(gx, gy, g, wanted=wanted[:2], **flags), g_grad
+
+
+@kernel(pd_op.EinsumGradOp, fresh=True)
+def einsum_grad(_: list[Array], x: list[Array], g: Array, *, equation: str) -> list[Array]:
+    terms, output = einsum_labels(equation, [operand.ndim for operand in x])
+    results = [np.zeros(operand.shape, g.dtype) for operand in x]
+    for index, (term, result) in enumerate(zip(terms, results, strict=True)):
+        labels = "".join(dict.fromkeys(term))
+        diagonal = np.einsum(f"{term}->{labels}", result) if term else result  # a view
+        others = ",".join([*terms[:index], *terms[index + 1 :], output, labels])
+        factors = *x[:index], *x[index + 1 :], g, np.ones_like(diagonal)
+        product = np.einsum(f"{others}->{labels}", *factors, optimize=True)
+        diagonal[...] = unbroadcast(np.asarray(product), diagonal.shape)
+    return results

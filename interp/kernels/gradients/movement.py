@@ -24,6 +24,17 @@ def reshape_grad(x: Array, g: Array, *_: Ints) -> Array:
     return g.reshape(x.shape)
 
 
+@kernel(
+    pd_op.SetValueGradOp,
+    pd_op.FakeQuantizeDequantizeAbsMaxGradOp,
+    pd_op.FakeChannelWiseQuantizeDequantizeAbsMaxGradOp,
+    pd_op.FakeQuantizeDequantizeMovingAverageAbsMaxGradOp,
+    exact=True,
+)
+def straight_through(g: Array) -> Array:
+    return g
+
+
 @kernel(pd_op.TransposeGradOp, exact=True)
 def transpose_grad(g: Array, *, perm: Ints) -> Array:
     return g.transpose([*map(axes_of(perm, g.ndim).index, range(g.ndim))])

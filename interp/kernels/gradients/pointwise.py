@@ -56,7 +56,7 @@ formula(pd_op.ErfinvGradOp, lambda out, g: g * (_ROOT_PI / 2) * np.exp(out * out
 formula(pd_op.LgammaGradOp, lambda x, g: g * _special("digamma", x))
 formula(pd_op.DigammaGradOp, lambda x, g: g * _special("polygamma", 1, x))
 formula(pd_op.AbsGradOp, lambda x, g: g * np.sign(x))
-formula(pd_op.ClipGradOp, lambda x, g, low, high: _where((x > low) & (x < high), g))
+formula(pd_op.ClipGradOp, lambda x, g, low, high: _where((x >= low) & (x <= high), g))
 formula(
     pd_op.LogitGradOp,
     lambda x, g, *, eps: np.where((x < eps) | (x > 1 - eps), 0 if eps else np.nan, g / (x - x * x)),
@@ -94,7 +94,7 @@ formula(
 
 @kernel(pd_op.LeakyReluGradOp, pd_op.LeakyReluDoubleGradOp, fresh=True)
 def leaky_relu_grad(x: Array, g: Array, *, negative_slope: float) -> Array:
-    positive = _where(x > 0, g)
+    positive = _where(x >= 0, g)
     return positive + (g - positive) * negative_slope
 
 

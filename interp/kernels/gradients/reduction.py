@@ -32,18 +32,17 @@ formula(pd_op.MeanAllGradOp, lambda x, g: mean_grad(x, g, (), reduce_all=True))
 formula(pd_op.SquaredL2NormGradOp, lambda x, g: x * (2 * g.reshape(())))
 
 
-@kernel(pd_op.MaxGradOp, pd_op.MinGradOp, exact=True, fresh=True)
+@kernel(pd_op.MaxGradOp, pd_op.MinGradOp, fresh=True)
 def extreme_grad(x: Array, out: Array, g: Array, axis: Ints, *, reduce_all: bool) -> Array:
-    """Each of several equal extremes gets the whole gradient."""
-    _, (out, g) = _kept(x, axis, reduce_all, out, g)
-    return g * (x == out)
+    """Equal extremes share the gradient."""
+    axes, (out, g) = _kept(x, axis, reduce_all, out, g)
+    hits = (x == out).astype(g.dtype)
+    return hits * (g / hits.sum(axes, keepdims=True))
 
 
 @kernel(pd_op.AmaxGradOp, pd_op.AminGradOp, fresh=True)
-def shared_extreme_grad(x: Array, out: Array, g: Array, *, axis: Ints, reduce_all: bool) -> Array:
-    axes, (out, g) = _kept(x, axis, reduce_all, out, g)
-    hits = (x == out).astype(g.dtype)
-    return g * hits / hits.sum(axes, keepdims=True)
+def amax_grad(x: Array, out: Array, g: Array, *, axis: Ints, reduce_all: bool) -> Array:
+    return extreme_grad(x, out, g, axis, reduce_all=reduce_all)
 
 
 @kernel(pd_op.ProdGradOp, fresh=True)
@@ -66,12 +65,11 @@ def logsumexp_grad(x: Array, out: Array, g: Array, *, axis: Ints, reduce_all: bo
 def p_norm_grad(
     x: Array, out: Array, g: Array, *, porder: float, axis: int, asvector: bool
 ) -> Array:
-    axes, (out, g) = _kept(x, (axis,), asvector, out, g)
+    _, (out, g) = _kept(x, (axis,), asvector, out, g)
     if porder == 0:
         return np.zeros_like(x)
     if math.isinf(porder):
-        hits = (np.abs(x) == out).astype(g.dtype)
-        return g * np.sign(x) * hits / hits.sum(axes, keepdims=True)
+        return g * np.sign(x) * (np.abs(x) == out)
     return np.where((x == 0) | (out == 0), 0, g * np.sign(x) * (np.abs(x) / out) ** (porder - 1))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.types import Array, Ints
+from xpir.interp.kernels.conv import geometry
 from xpir.interp.kernels.gradients.common import Gradients, moved_back, numbered, run_forward
 from xpir.interp.kernels.gradients.movement import add_rows
 from xpir.interp.kernels.gradients.pool import add_at_pixels
@@ -19,6 +20,7 @@ from xpir.interp.kernels.vision import (
 )
 from xpir.interp.layout import from_channels_last, to_channels_last
 from xpir.interp.registry import kernel
+from xpir.interp.sampling import sample_linear
 
 
 @kernel(pd_op.PixelShuffleGradOp, exact=True)
@@ -119,3 +121,41 @@ def roi_pool_grad(
 ) -> Array:
     counts = len(boxes) if boxes_num is None else boxes_num.ravel()
     return add_at_pixels(x, np.arange(len(x)).repeat(counts), arg_max, g)
+
+
+@kernel(pd_op.DeformableConvGradOp, fresh=True)
+def deformable_conv_grad(
+    x: Array, offset: Array, filter: Array, mask: Array | None, g: Array, *, op: Any
+) -> Gradients:
+    window, positions = geometry(
+        x.shape[2:], filter.shape[2:], op.strides, op.paddings, "EXPLICIT", op.dilations
+    )
+    batch, channels = x.shape[:2]
+    fields, taps = batch * op.deformable_groups, (*window.size, *positions)
+    places = np.indices(taps, x.dtype, sparse=True)
+    points = [
+        places[axis] * op.dilations[axis]
+        + places[2 + axis] * op.strides[axis]
+        - window.padding[axis][0]
+        + offset[:, axis::2].reshape(fields, *taps)
+        for axis in (0, 1)
+    ]
+    images = to_channels_last(
+        x.reshape(fields, channels // op.deformable_groups, *window.image), "NCHW"
+    )
+    samples = sample_linear(images, points)
+    gates = 1 if mask is None else mask.reshape(fields, *taps, 1)
+
+    matrices = filter.reshape(op.groups, len(filter) // op.groups, -1)
+    g = g.reshape(batch, *matrices.shape[:2], math.prod(positions))
+    columns = np.moveaxis(samples * gates, -1, 1).reshape(
+        batch, op.groups, matrices.shape[2], g.shape[3]
+    )
+    pull = np.moveaxis((matrices.mT @ g).reshape(fields, images.shape[-1], *taps), 1, -1)
+    images_grad, points_grad = linear_sample_grad(images, points, pull * gates)
+    return (
+        from_channels_last(images_grad, "NCHW").reshape(x.shape),
+        np.stack(points_grad, 3).reshape(offset.shape),
+        (g @ columns.mT).sum(0).reshape(filter.shape),
+        None if mask is None else (pull * samples).sum(-1).reshape(mask.shape),
+    )

@@ -1,0 +1,321 @@
+"""A small case or more for each differentiable op, and a way to differentiate it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+import xpir
+from xpir.dialects import pd_op
+from xpir.dialects.base import OPS
+from xpir.dialects.emitter import Emitter
+from xpir.dialects.types import VecType, tensor_of
+
+
+@dataclass(frozen=True)
+class F:
+    """A float64 input to differentiate by, drawn from a range."""
+
+    shape: tuple
+    low: float = -1.5
+    high: float = 1.5
+
+
+def f(*shape):
+    return F(shape)
+
+
+def positive(*shape):
+    return F(shape, 0.4, 2.0)
+
+
+def fraction(*shape):
+    return F(shape, 0.1, 0.9)
+
+
+def i(*values):
+    return np.array(values, np.int64)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    operands: tuple
+    attributes: dict
+    results: tuple
+
+    def build(self, rng, dynamic=False):
+        """The program `loss = sum(sin(result + noise))`, its feeds, and the names to vary."""
+        module, feeds, varied = ModuleOp([]), {}, []
+        emit = Emitter.at_end(module.body.block)
+
+        def fed(given):
+            if isinstance(given, list) and given and isinstance(given[0], F | np.ndarray):
+                return [fed(item) for item in given]
+            if not isinstance(given, F | np.ndarray):
+                return given
+            name = f"x{len(feeds)}"
+            if isinstance(given, F):
+                varied.append(name)
+                given = np.asarray(rng.uniform(given.low, given.high, given.shape))
+            feeds[name] = given
+            shape = [-1, *given.shape[1:]] if dynamic and given.ndim else given.shape
+            return emit(pd_op.DataOp, input_name=name, shape=shape, dtype=given.dtype.name)
+
+        op = emit.op(OPS[f"pd_op.{self.name}"], *map(fed, self.operands), **self.attributes)
+        values = []
+        for result in (op.results[index] for index in self.results):
+            values += emit.elements(result) if isinstance(result.type, VecType) else [result]
+        emit(pd_op.FetchOp, scramble(emit, values), output_name="loss", col=0)
+        return xpir.Program(module), feeds, varied
+
+
+def scramble(emit, values):
+    """A scalar in which each element has a weight of its own."""
+    terms = []
+    for value in values:
+        ones = emit(pd_op.FullLikeOp, value, 1.0)
+        places = emit(pd_op.CumsumOp, ones, 0, flatten=True)
+        flat = emit(pd_op.ReshapeOp, value, [-1])
+        terms.append(emit(pd_op.SumOp, emit(pd_op.SinOp, emit(pd_op.AddOp, flat, places)), []))
+        assert tensor_of(terms[-1]).dtype == "float64"
+    return emit(pd_op.AddNOp, terms)
+
+
+CASES = []
+
+
+def case(names, *operands, results=(0,), **attributes):
+    CASES.extend(Case(name, operands, attributes, results) for name in names.split())
+
+
+X, IMAGE, VOLUME = f(3, 4), f(2, 4, 5, 6), f(1, 2, 3, 4, 4)
+MASK = np.array([True, False, True, True])
+
+for shape in ((3, 4), ()):
+    case("exp expm1 square sin cos atan sinh cosh asinh erf abs assign increment", f(*shape))
+    case("floor ceil trunc round relu sigmoid tanh silu swish logsigmoid softsign", f(*shape))
+    case("tanh_shrink leaky_relu gelu elu celu selu softplus mish stanh hardtanh", f(*shape))
+    case("softshrink hardshrink thresholded_relu softmax log_softmax mean_all", f(*shape))
+    case("relu6 hardswish hardsigmoid", F(shape, -7, 7))
+    case("sqrt rsqrt reciprocal log log2 log10 log1p lgamma digamma", positive(*shape))
+    case("tan asin acos atanh erfinv logit", fraction(*shape))
+    case("sum mean max min prod", f(*shape), [])
+case("acosh", F((3,), 1.2, 3))
+case("gelu", X, approximate=True)
+case("elu celu", X, alpha=0.7)
+case("softplus", X, beta=2.0, threshold=1.5)
+case("soft_relu", X, threshold=1.0)
+case("softmax log_softmax", IMAGE, axis=1)
+case("softmax", f(40, 32))
+case("pow", positive(3), y=2.5)
+case("pow", X, y=0)
+case("pow", X, y=1)
+case("scale", X, 2.5, bias=1.0, bias_after_scale=False)
+case("clip", X, -0.5, 0.75)
+case("cast", X, dtype="float64")
+case("prelu", IMAGE, f(1), mode="all")
+case("prelu", IMAGE, f(4), mode="channel")
+case("prelu", IMAGE, f(6), mode="channel", data_format="NHWC")
+case("prelu", IMAGE, f(1, 4, 5, 6), mode="element")
+case("maxout", IMAGE, groups=2, axis=1)
+case("swiglu", X, X)
+case("swiglu", X)
+case("dropout", X, None, 0.25, fix_seed=True, seed=3, mode="upscale_in_train")
+case("dropout", X, None, 0.25, is_test=True, mode="downgrade_in_infer")
+
+for x, y in (((3, 4), (3, 4)), ((2, 1, 4), (3, 1)), ((), (3,)), ((8, 16, 9), (16, 1))):
+    case("add subtract multiply maximum minimum fmax fmin atan2 copysign heaviside", f(*x), f(*y))
+    case("divide elementwise_pow remainder", positive(*x), positive(*y))
+case("where", MASK, X, f(3, 1))
+case("lerp", X, f(4), np.array([0.2, 0.4, 0.7, 0.9]))
+
+case("matmul", f(4), f(4))
+case("matmul", f(4), f(2, 4, 3))
+case("matmul", f(2, 3, 4), f(3), transpose_x=True)
+case("matmul", f(2, 3, 4), f(4, 5))
+case("matmul", f(2, 4, 3), f(5, 4), transpose_x=True, transpose_y=True)
+case("matmul", f(2, 1, 3, 4), f(3, 5, 4), transpose_y=True)
+case("matmul", f(4, 3), f(2, 4, 5), transpose_x=True)
+case("bmm", f(2, 3, 4), f(2, 4, 2))
+case("einsum", [f(2, 3, 4), f(4, 5)], equation="...j,jk")
+case("einsum", [f(3, 3, 2), f(1, 4), f(4)], equation="iik,ij,j->j")
+
+for reduce_over in ({"axis": [1]}, {"axis": [0, -1], "keepdim": True}):
+    case("sum mean max min prod amax amin logsumexp", f(2, 3, 4), **reduce_over)
+case("p_norm", X, porder=2.0, axis=1)
+case("p_norm", X, porder=3.0, asvector=True)
+case("norm", X, axis=0, epsilon=1e-3)
+case("squared_l2_norm", X)
+case("add_n", [X, X, X])
+case("cumsum", X, 1, exclusive=True, reverse=True)
+case("cumsum", X, -1, flatten=True)
+case("cumprod", X, dim=1)
+case("cumprod", X, dim=0, exclusive=True, reverse=True)
+case("argsort", X, axis=0)
+case("topk", X, 2, axis=1)
+
+LABELS, SOFT = i([2], [0], [3]), np.full((3, 4), 0.3)
+case("cross_entropy_with_softmax", X, LABELS, ignore_index=0, results=(1,))
+case("cross_entropy_with_softmax", X, i([2, 0, 1, 1]), axis=0, results=(0, 1))
+case("cross_entropy_with_softmax", X, SOFT, soft_label=True, results=(1,))
+case("cross_entropy_with_softmax", fraction(3, 4), LABELS, use_softmax=False, results=(1,))
+case("sigmoid_cross_entropy_with_logits", X, SOFT, SOFT * 5, normalize=True)
+
+case("reshape", X, [2, -1])
+case("flatten", IMAGE, start_axis=1, stop_axis=2)
+case("squeeze", f(3, 1), [1])
+case("unsqueeze", X, [0, 2])
+case("transpose", f(2, 3, 4), perm=[1, -1, 0])
+case("concat", [X, f(3, 2)], -1)
+case("stack", [X, X], axis=1)
+case("split", X, [1, -1], 1)
+case("split_with_num", X, 1, num=2)
+case("unbind", X, axis=1)
+case("unstack", X, axis=1, num=4)
+case("slice", IMAGE, [1, -1], [3, 0], axes=[1, 2], decrease_axis=[2])
+case("slice", f(4), [1], [2], axes=[0], decrease_axis=[0])
+case("strided_slice", X, [3], [0], [-2], axes=[1])
+case("crop", X, [2, 2], [1, 1])
+case("diagonal tril triu", X)
+case("diag", f(3), offset=1)
+case("diag", X, offset=-1)
+case("diag_embed", X, offset=1, dim1=2, dim2=0)
+case("embedding", i([1, 2], [1, 0]), X, padding_idx=2)
+case("gather", X, i(3, 0, 3, -1), 1)
+case("gather", X, np.array(1), 0)
+case("index_select", X, i(2, 2, 0), axis=0)
+case("gather_nd", f(2, 3, 2), i([1, 2], [1, 2], [0, 0]))
+case("index_sample", X, i([0, 0], [3, 1], [2, 2]))
+case("take_along_axis", X, i([0, 0], [3, 1], [2, 2]), axis=1)
+case("masked_select", X, MASK)
+case("multiplex", [X, X], i([1], [0], [1]))
+case("meshgrid", [f(2), f(3)])
+case("pad", X, 0.5, paddings=[1, 0, 2, 1])
+for mode in ("constant", "reflect", "replicate", "circular"):
+    case("pad3d", VOLUME, [2, 1, 0, 1, 1, 0], mode=mode, pad_value=0.5)
+case("expand", f(3, 1), [2, -1, 4])
+case("expand_as", f(3, 1), np.zeros((2, 3, 4)))
+case("broadcast_tensors", [f(3, 1), f(4)])
+case("tile", X, [2, 1, 2])
+case("tile", X, [3])
+case("roll", X, [1, -2], axis=[0, 1])
+case("flip", X, axis=[1])
+case("reverse", X, [0])
+case("repeat_interleave", X, repeats=2, axis=1)
+case("repeat_interleave_with_tensor_index", X, i(2, 0, 1), axis=0)
+
+case("scatter", X, i(2, 0), f(2, 4))
+case("scatter", X, i(2, 2), f(2, 4), overwrite=False)
+case("scatter_nd_add", X, i([1, 2], [1, 2], [0, 0]), f(3))
+case("index_add", X, i(1, 1), f(3, 2), axis=1)
+for accumulate in (False, True):
+    case("index_put", X, [i(0, 2, 0), i(1, 1, 1)], f(3), accumulate=accumulate)
+case("masked_fill", X, MASK, f())
+for reduce in ("assign", "add", "mul", "mean", "amax", "amin"):
+    for own in (False, True):
+        case(
+            "put_along_axis", X, i([1, 1], [0, 3]), f(3, 2), axis=1, reduce=reduce, include_self=own
+        )
+case("set_value", X, [0], [4], [2], axes=[1], shape=[1], values=[2.0])
+case("set_value_with_tensor", X, f(3, 1), [0], [4], [2], axes=[1])
+case("set_value_with_tensor", X, f(4), [1], [2], [1], axes=[0], decrease_axes=[0])
+
+case("conv2d", IMAGE, f(3, 4, 3, 2), paddings=[1, 0, 2, 1])
+case("conv2d", IMAGE, f(12, 4, 1, 1), paddings=[1, 1])
+case("conv2d", IMAGE, f(6, 2, 2, 2), strides=[2, 3], dilations=[2, 1], groups=2)
+case("conv2d", IMAGE, f(4, 3, 3, 3), padding_algorithm="SAME", data_format="NHWC", groups=2)
+case("depthwise_conv2d", IMAGE, f(4, 1, 3, 3), groups=4, paddings=[1, 1])
+case("depthwise_conv2d", IMAGE, f(4, 1, 3, 3), groups=4, strides=[2, 2])
+case("depthwise_conv2d", IMAGE, f(8, 1, 2, 2), groups=4, dilations=[2, 2])
+VOLUMETRIC = {"strides": [1, 2, 1], "paddings": [1, 0, 1], "dilations": [1, 1, 1]}
+case("conv3d conv3d_transpose", VOLUME, f(2, 2, 2, 2, 3), **VOLUMETRIC)
+case("conv2d_transpose", IMAGE, f(4, 3, 3, 2), [], strides=[2, 2], paddings=[1, 0], groups=2)
+case("conv2d_transpose", IMAGE, f(4, 2, 2, 2), [], strides=[3, 2], output_padding=[2, 1])
+case("conv2d_transpose", IMAGE, f(6, 2, 3, 3), [], padding_algorithm="SAME", data_format="NHWC")
+case("depthwise_conv2d_transpose", IMAGE, f(4, 1, 2, 2), [11, 12], strides=[2, 2], groups=4)
+case(
+    "deformable_conv",
+    IMAGE,
+    f(2, 16, 4, 5),
+    f(4, 2, 2, 2),
+    f(2, 8, 4, 5),
+    deformable_groups=2,
+    groups=2,
+)
+COLUMNS = {"kernel_sizes": [2, 2], "strides": [1, 2], "paddings": [1, 0, 1, 0], "dilations": [1, 1]}
+case("unfold", IMAGE, **COLUMNS)
+case("fold", f(2, 8, 8), output_sizes=[3, 4], **COLUMNS)
+
+for kind in ("max", "avg"):
+    case("pool2d", IMAGE, [2, 2], strides=[2, 2], pooling_type=kind)
+    case(
+        "pool2d", IMAGE, [3, 3], strides=[2, 2], paddings=[1, 1], ceil_mode=True, pooling_type=kind
+    )
+    case("pool2d", IMAGE, [3, 4], adaptive=True, pooling_type=kind)
+    case("pool2d", IMAGE, [1, 1], global_pooling=True, data_format="NHWC", pooling_type=kind)
+    case(
+        "pool3d",
+        VOLUME,
+        kernel_size=[2, 2, 2],
+        strides=[1, 2, 1],
+        paddings=[0, 0, 1],
+        pooling_type=kind,
+    )
+case("pool2d", IMAGE, [3, 2], paddings=[1, 1], exclusive=False, pooling_type="avg")
+case("max_pool2d_with_index", IMAGE, kernel_size=[3, 2], strides=[1, 2], paddings=[1, 0])
+case(
+    "max_pool3d_with_index",
+    VOLUME,
+    kernel_size=[2, 2, 3],
+    adaptive=True,
+    strides=[1, 1, 1],
+    paddings=[0, 0, 0],
+)
+
+RUNNING = np.linspace(-1, 1, 4), np.linspace(0.5, 2, 4)
+case("batch_norm sync_batch_norm", IMAGE, *RUNNING, f(4), f(4))
+case("batch_norm", f(3, 2, 4), *RUNNING, data_format="NHWC")
+case("batch_norm", X, *RUNNING, f(4), f(4), is_test=True)
+case("layer_norm", IMAGE, f(30), f(30), begin_norm_axis=2)
+case("layer_norm", X)
+case("group_norm", IMAGE, f(4), f(4), groups=2)
+case("group_norm", IMAGE, None, f(6), groups=3, data_format="NHWC")
+case("instance_norm", IMAGE, f(4), f(4))
+case("affine_channel", IMAGE, f(4), f(4), data_layout="NCHW")
+case("lrn", IMAGE, n=3, alpha=0.1)
+
+case("nearest_interp bilinear_interp bicubic_interp", IMAGE, out_h=7, out_w=4)
+case("bilinear_interp", IMAGE, scale=[2.0, 1.5], align_corners=True, data_format="NHWC")
+case("linear_interp", f(2, 2, 4), out_w=7, data_format="NCW")
+case("trilinear_interp", VOLUME, out_d=2, out_h=5, out_w=4, data_format="NCDHW")
+case("pixel_shuffle", IMAGE, upscale_factor=2)
+case("pixel_unshuffle", f(1, 2, 4, 3), downscale_factor=2, data_format="NHWC")
+case("channel_shuffle", f(1, 6, 2, 2), groups=2)
+case("shuffle_channel", f(1, 6, 2, 2), group=2)
+case("temporal_shift", IMAGE, seg_num=2)
+for padding in ("zeros", "border", "reflection"):
+    case(
+        "grid_sample", IMAGE, f(2, 3, 3, 2), padding_mode=padding, align_corners=padding == "border"
+    )
+case("grid_sample", VOLUME, f(1, 2, 2, 2, 3), mode="nearest")
+case("affine_grid", f(2, 2, 3), [2, 1, 3, 4], align_corners=False)
+BOXES = np.array([[0.5, 1, 4, 3.5], [1, 0, 5, 4], [2, 2, 3, 4]]), np.array([2, 1], np.int32)
+case("roi_align roi_pool", IMAGE, *BOXES, pooled_height=2, pooled_width=3)
+
+
+def recurrent(mode, gates, layers, directions, *lengths, **attributes):
+    cells, states = layers * directions, 1 + (mode == "LSTM")
+    widths = [2] * directions + [3 * directions] * (cells - directions)
+    weights = [f(3 * gates, n) for width in widths for n in (width, 3)] + [f(3 * gates)] * 2 * cells
+    sizes = {"input_size": 2, "hidden_size": 3, "num_layers": layers, "is_bidirec": directions == 2}
+    operands = f(4, 2, 2), [f(cells, 2, 3)] * states, weights, *lengths
+    case("rnn", *operands, mode=mode, results=(0, 2), **sizes, **attributes)
+
+
+recurrent("LSTM", 4, 2, 2, i(4, 2))
+recurrent("GRU", 3, 2, 1)
+recurrent("RNN_TANH", 1, 1, 2)
+recurrent("RNN_RELU", 1, 1, 1, i(1, 3))
+for origin in (False, True):
+    case("gru_unit", f(2, 9), f(2, 3), f(3, 9), f(1, 9), origin_mode=origin, results=(2,))

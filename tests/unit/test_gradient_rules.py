@@ -1,0 +1,107 @@
+"""Holds every gradient rule against finite differences in float64."""
+
+import numpy as np
+import pytest
+from gradient_cases import CASES, scramble
+
+import xpir
+from xpir.dialects import pd_op
+from xpir.dialects.base import OPS
+from xpir.dialects.emitter import Emitter
+from xpir.dialects.module import outputs
+from xpir.dialects.pd_op.gradients.base import GRADIENT_OPS
+from xpir.passes.append_backward import AppendBackwardPass
+from xpir.passes.gradients.engine import RULES
+
+STEP = 1e-6
+
+
+def has_rule(op_class):
+    return op_class in RULES or op_class in GRADIENT_OPS
+
+
+def twice_differentiable(case):
+    op_class = OPS[f"pd_op.{case.name}"]
+    return op_class not in GRADIENT_OPS or has_rule(GRADIENT_OPS[op_class])
+
+
+def check(program, feeds, varied, rng, loss=""):
+    """Compares the slope along a random direction in each input. Returns the derived program."""
+    derived = program.apply(AppendBackwardPass(wrt=tuple(varied), loss=loss))
+    column = [name for name, _ in outputs(program.module)].index(loss or "loss")
+    gradients, forward = xpir.Executor(derived).run(feeds)[-len(varied) :], xpir.Executor(program)
+    for name, gradient in zip(varied, gradients, strict=True):
+        assert (gradient.shape, gradient.dtype) == (feeds[name].shape, feeds[name].dtype)
+        direction = rng.normal(size=gradient.shape)
+        ahead, behind = (
+            forward.run(feeds | {name: np.asarray(feeds[name] + step * direction)})[column]
+            for step in (STEP, -STEP)
+        )
+        slope = (ahead - behind).sum() / (2 * STEP)
+        assert (gradient * direction).sum() == pytest.approx(slope, rel=1e-5, abs=1e-6), name
+    return derived
+
+
+def with_second_loss(derived, count):
+    emit = Emitter.at_end(derived.module.body.block)
+    fetched = [value for _, value in outputs(derived.module)]
+    emit(pd_op.FetchOp, scramble(emit, fetched[-count:]), output_name="again", col=len(fetched))
+    return derived
+
+
+@pytest.mark.parametrize("seed", range(len(CASES)), ids=[case.name for case in CASES])
+def test_rule_matches_finite_differences(seed):
+    rng, case = np.random.default_rng(seed), CASES[seed]
+    program, feeds, varied = case.build(rng, dynamic=bool(seed % 2))
+    derived = check(program, feeds, varied, rng)
+    if twice_differentiable(case):
+        check(with_second_loss(derived, len(varied)), feeds, varied, rng, loss="again")
+
+
+BRANCH = """
+%x = pd_op.data(name = "x", shape = [-1], dtype = f64)
+%w = pd_op.data(name = "w", shape = [3], dtype = f64)
+%c = pd_op.data(name = "c", shape = [1], dtype = i1)
+%y = pd_op.if(%c) : tensor<?xf64> then {
+  %s = pd_op.sin(%x)
+  %p = pd_op.multiply(%s, %w)
+  pd_op.yield(%p)
+} otherwise {
+  pd_op.yield(%x)
+}
+%loss = pd_op.tanh(%y)
+pd_op.fetch(%loss, name = "loss", col = 0)
+"""
+
+LOOP = """
+%x = pd_op.data(name = "x", shape = [-1], dtype = f64)
+%w = pd_op.data(name = "w", shape = [3], dtype = f64)
+%n = pd_op.data(name = "n", shape = [1], dtype = i64)
+%zero = pd_op.full(shape = [1], value = 0, dtype = i64)
+%go = pd_op.less_than(%zero, %n)
+%end, %y, %z = pd_op.while(%go, %zero, %x, %w) body {
+^bb0(%i: tensor<1xi64>, %a: tensor<?xf64>, %b: tensor<3xf64>):
+  %next = pd_op.increment(%i)
+  %more = pd_op.less_than(%next, %n)
+  %s = pd_op.sin(%b)
+  %p = pd_op.multiply(%a, %w)
+  pd_op.yield(%more, %next, %s, %p)
+}
+%loss = pd_op.multiply(%y, %z)
+pd_op.fetch(%loss, name = "loss", col = 0)
+"""
+
+
+@pytest.mark.parametrize("taken", [True, False])
+def test_branch(taken):
+    rng = np.random.default_rng(0)
+    feeds = {"x": rng.normal(size=3), "w": rng.normal(size=3), "c": np.array([taken])}
+    derived = check(xpir.parse(BRANCH), feeds, ["x", "w"], rng)
+    check(with_second_loss(derived, 2), feeds, ["x", "w"], rng, loss="again")
+
+
+@pytest.mark.parametrize("trips", [0, 1, 4])
+def test_loop(trips):
+    rng = np.random.default_rng(0)
+    feeds = {"x": rng.normal(size=3), "w": rng.normal(size=3), "n": np.array([trips])}
+    check(xpir.parse(LOOP), feeds, ["x", "w"], rng)
