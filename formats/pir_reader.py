@@ -262,12 +262,14 @@ class _Reader:
                 for position, value in pir_opaque.aliased(op):
                     self.overwrite(keys[position], value)
             case _ if _is_in_place(source["#"]):
-                targets = dict(zip(op.operands, keys, strict=False))
-                for old, new in op.overwrites() if op.operands else [(None, op.results[0])]:
-                    key = targets[old] if old else keys[-1]
+                # By position: two buffers may hold one value.
+                names = [field.name for field in op.signature.operands]
+                for new in [new for _, new in op.overwrites()] if names else op.results:
+                    index = op.results.index(new)
+                    updated = op.signature.results[index].updates
+                    key = self.key(source["I"][names.index(updated) if updated else 0]["%"])
                     self.overwrite(key, new)
-                    if (index := op.results.index(new)) < len(ids):
-                        self.aliases[ids[index]] = key
+                    self.aliases.update(dict.fromkeys(ids[index : index + 1], key))
             case builtin.CombineOp():
                 self.members[ids[0]] = keys
             case builtin.SplitOp() if keys[0] in self.members:

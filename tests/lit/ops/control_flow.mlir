@@ -29,8 +29,8 @@ pd_op.assert(%start)
 %rows, %sizes = pd_op.array_to_tensor(%log)
 pd_op.fetch(%last, name = "last", col = 0)
 pd_op.fetch(%rows, name = "rows", col = 1)
-// CHECK:      last: float32[1, 2] = {{\[\[}}1.0, 3.0]]
-// CHECK-NEXT: rows: float32[2, 2] = {{\[\[}}1.0, 1.0], [1.0, 2.0]]
+// CHECK:      last: float32[1, 2] = {{\[\[}}1, 3]]
+// CHECK-NEXT: rows: float32[2, 2] = {{\[\[}}1, 1], [1, 2]]
 
 // PRINTED:      limit int64[] [3]
 // PRINTED-NEXT: limit int64[] [3]

@@ -15,21 +15,21 @@
     epsilon = 0.0, is_test = true)
 pd_op.fetch(%a#2, name = "normal", col = 0)
 pd_op.fetch(%a#19, name = "attended", col = 1)
-// CHECK:      normal: float16[1, 2, 2] = {{\[\[\[}}-2.0, 2.0], [2.0, -2.0]]]
-// CHECK-NEXT: attended: float16[1, 2, 2] = {{\[\[\[}}1.0, 3.0], [7.0, 5.0]]]
+// CHECK:      normal: float16[1, 2, 2] = {{\[\[\[}}-2, 2], [2, -2]]]
+// CHECK-NEXT: attended: float16[1, 2, 2] = {{\[\[\[}}1, 3], [7, 5]]]
 
 // In inference each dropout halves what passes through it.
 %f:11 = pd_op.fused_feedforward(%x, %identity, %identity, ln1_scale = %gain, pre_layer_norm = true,
     ln1_epsilon = 0.0, act_method = "relu", is_test = true)
 pd_op.fetch(%f#0, name = "fed", col = 2)
-// CHECK-NEXT: fed: float16[1, 2, 2] = {{\[\[\[}}1.0, 3.5], [7.5, 5.0]]]
+// CHECK-NEXT: fed: float16[1, 2, 2] = {{\[\[\[}}1, 3.5], [7.5, 5]]]
 
 // The channels hold [1, 7] and [3, 5]: their unbiased variances are 18 and 2.
 %n:6 = pd_op.fused_bn_add_activation(%x, %x, %gain, %gain, %gain, %gain, momentum = 0.5, epsilon = 0.0)
 pd_op.fetch(%n#0, name = "activated", col = 3)
 pd_op.fetch(%n#2, name = "variance", col = 4)
-// CHECK-NEXT: activated: float16[1, 2, 2] = {{\[\[\[}}1.0, 3.0], [11.0, 9.0]]]
-// CHECK-NEXT: variance: float32[2] = [10.0, 2.0]
+// CHECK-NEXT: activated: float16[1, 2, 2] = {{\[\[\[}}1, 3], [11, 9]]]
+// CHECK-NEXT: variance: float32[2] = [10, 2]
 
 // Float32 layer-norm operands promote nothing, but those of the batch norm do.
 // PROMOTE: pd_op.fused_attention(%x, %qkv, %identity, ln_scale = %gain,

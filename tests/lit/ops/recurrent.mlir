@@ -14,8 +14,8 @@
 %final = pd_builtin.slice(%finals, index = 0)
 pd_op.fetch(%out, name = "out", col = 0)
 pd_op.fetch(%final, name = "final", col = 1)
-// CHECK:      out: float32[3, 1, 2] = {{\[\[\[}}1.0, 3.0]], {{\[\[}}3.0, 2.0]], {{\[\[}}0.0, 0.0]]]
-// CHECK-NEXT: final: float32[2, 1, 1] = {{\[\[\[}}3.0]], {{\[\[}}3.0]]]
+// CHECK:      out: float32[3, 1, 2] = {{\[\[\[}}1, 3]], {{\[\[}}3, 2]], {{\[\[}}0, 0]]]
+// CHECK-NEXT: final: float32[2, 1, 1] = {{\[\[\[}}3]], {{\[\[}}3]]]
 
 // Update 0.25, reset 0.5 and candidate 4 + 0.5 * 2 * 2 = 6 move the state from 2 to 3.
 %projected = pd_builtin.constant(values = [0.25, 0.5, 4], shape = [1, 3])
@@ -23,4 +23,4 @@ pd_op.fetch(%final, name = "final", col = 1)
 %recurrent = pd_builtin.constant(values = [0, 0, 2], shape = [1, 3])
 %gates, %reset, %hidden = pd_op.gru_unit(%projected, %previous, %recurrent, activation = 0, gate_activation = 0)
 pd_op.fetch(%hidden, name = "hidden", col = 2)
-// CHECK-NEXT: hidden: float32[1, 1] = {{\[\[}}3.0]]
+// CHECK-NEXT: hidden: float32[1, 1] = {{\[\[}}3]]
