@@ -102,7 +102,7 @@ def _update_scale(
     return updates
 
 
-def _slots_that_agree(op: Operation) -> Iterator[tuple[list[Slot], list[SSAValue]]]:
+def _slots_that_agree(op: Operation) -> Iterator[tuple[list[Slot], Sequence[SSAValue]]]:
     """Operands that must all be scaled if one is, with the values that are then scaled too."""
     ends: list[Any] = [region.block.last_op for region in op.regions]
     match op:
@@ -111,14 +111,14 @@ def _slots_that_agree(op: Operation) -> Iterator[tuple[list[Slot], list[SSAValue
                 yield [(end, index) for end in ends], [result]
         case pd_op.WhileOp():
             for index, pair in enumerate(zip(op.body.block.args, op.results, strict=True), 1):
-                yield [(op, index), (ends[0], index)], [*pair]
+                yield [(op, index), (ends[0], index)], pair
         case pd_op.GradOp():
             fields = enumerate(op.operand_fields())
-            yield [(op, i) for i, f in fields if op.sources[f.name].is_gradient], [*op.results]
+            yield [(op, i) for i, f in fields if op.sources[f.name].is_gradient], op.results
         case _ if isinstance(op, _ADDITIVE):
-            yield [(op, position) for position in data_operands(op)], [*op.results]
+            yield [(op, position) for position in data_operands(op)], op.results
         case _:
-            yield from (([(op, position)], [*op.results]) for position in data_operands(op))
+            yield from (([(op, position)], op.results) for position in data_operands(op))
 
 
 def _scale_entries(module: ModuleOp, backward: set[Operation], scale: SSAValue) -> set[SSAValue]:

@@ -33,7 +33,8 @@ def test_a_step_that_overflows_changes_no_state(kind, options, name, poison):
 
 
 def test_the_scale_follows_runs_of_good_and_bad_steps():
-    amp = "amp{loss_scale=2 incr_every_n_steps=2 incr_ratio=4 decr_every_n_nan_or_inf=2 decr_ratio=0.25}"
+    up, down = "incr_every_n_steps=2 incr_ratio=4", "decr_every_n_nan_or_inf=2 decr_ratio=0.25"
+    amp = f"amp{{loss_scale=2 {up} {down}}}"
     executor, scales = xpir.Executor(trainer("sgd", then=amp)), []
     for good in (1, 0, 1, 1, 0, 1, 0, 0, 0, 0):
         executor.run(batch(0) | ({} if good else {"y": np.full((8, 1), np.inf, "float32")}))
