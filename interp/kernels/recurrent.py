@@ -79,6 +79,7 @@ def rnn(
     op: pd_op.RnnOp,
     rng: np.random.Generator,
 ) -> tuple[Array, Array, list[Array], Array]:
+    """`reserve` holds the dropout masks between the layers, for the gradient."""
     directions, cell = 1 + op.is_bidirec, CELLS[op.mode]
     if any(s.shape != (op.num_layers * directions, x.shape[1], op.hidden_size) for s in pre_state):
         raise ValueError("the states do not fit the input")
@@ -86,10 +87,12 @@ def rnn(
     if sequence_length is not None:
         valid = np.arange(len(x))[:, None, None] < sequence_length.reshape(x.shape[1], 1)
     finals: list[State] = []
+    masks = [np.empty(0, np.uint8)]
     biases = weight_list[2 * op.num_layers * directions :]
     for layer in range(op.num_layers):
         if layer and op.is_random:
             kept = rng.random(x.shape) >= op.dropout_prob
+            masks.append(kept.ravel())
             x = np.where(kept, x / (1 - op.dropout_prob), 0)
         outputs: list[Array] = []
         for direction in range(directions):
@@ -101,7 +104,7 @@ def rnn(
             finals.append(final)
         x = np.concatenate(outputs, 2)
     states = [np.stack(parts) for parts in zip(*finals, strict=True)]
-    return x, np.empty(0, np.uint8), states, np.empty(0, np.uint8)
+    return x, np.empty(0, np.uint8), states, np.concatenate(masks)
 
 
 _ACTIVATIONS = (np.positive, _sigmoid, np.tanh, _relu)

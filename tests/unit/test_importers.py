@@ -42,7 +42,7 @@ class Legacy:
 
     def holder(self, type, body, **inputs):
         self.op(type, None, {"sub_block": len(self.blocks), "is_scalar_condition": True}, **inputs)
-        self.ops[-1].attribute_types["sub_block"] = "BLOCK"
+        self.ops[-1].attribute_types = {"sub_block": "BLOCK", "is_scalar_condition": "BOOLEAN"}
         self.blocks.append(LegacyBlock({}, [], 0))
         outer, self.ops = self.ops, self.blocks[-1].ops
         body()
