@@ -47,6 +47,7 @@ class Phases:
             if op.regions and not backward.isdisjoint(op.walk()):
                 backward.update(ancestors([op]) - forward)
         after = _follow_gradients(module, backward)
+        backward -= forward  # a loop's or branch's gradient holds a copy of its forward ops
         serving = ancestors(op for op in ops if isinstance(op, UPDATES))
         return Phases(forward_of, backward, after, after | (serving - forward - backward))
 

@@ -5,7 +5,6 @@ from networks import KINDS, batch, mlp, trainer
 import xpir
 from xpir.dialects import marks, pd_op
 from xpir.dialects.emitter import Emitter
-from xpir.dialects.module import stop_gradient
 
 SCALING = {"loss_scaling_0", "num_good_steps_0", "num_bad_steps_0"}
 
@@ -116,7 +115,6 @@ def test_a_loss_made_of_gradients_is_scaled_once():
     b = xpir.Builder()
     b.output("y", b.sum(b.tanh(b.linear(b.input("x", [8, 4]), 3)), []))
     inner = b.program().apply('append-backward{wrt="x"}')
-    stop_gradient(next(op for op in inner.module.ops if isinstance(op, pd_op.SumGradOp)))
     first, second = (op for op in inner.module.ops if isinstance(op, pd_op.FetchOp))
     emit = Emitter.before(second)
     second.operands[0] = emit(pd_op.MeanOp, emit(pd_op.SquareOp, second.x), [])
@@ -126,6 +124,58 @@ def test_a_loss_made_of_gradients_is_scaled_once():
     low = xpir.Executor(program.apply("amp{level=O2 loss_scale=256}")).run(feeds)
     for ours, exact in zip(low, xpir.Executor(program).run(feeds), strict=True):
         np.testing.assert_allclose(ours, exact, atol=0.01 * np.abs(exact).max())
+
+
+BRANCH = """
+    %yes = pd_op.full(shape = [], value = 1, dtype = i1)
+    %y = pd_op.if(%yes) : tensor<2x2xf32> then {
+      %product = pd_op.matmul(%h, %w)
+      pd_op.yield(%product)
+    } otherwise {
+      pd_op.yield(%h)
+    }
+"""
+LOOP = """
+    %zero = pd_op.full(shape = [], value = 0, dtype = i64)
+    %three = pd_op.full(shape = [], value = 3, dtype = i64)
+    %start = pd_op.less_than(%zero, %three)
+    %count, %y = pd_op.while(%start, %zero, %h) : tensor<i64>, tensor<2x2xf32> body {
+    ^bb0(%i: tensor<i64>, %carried: tensor<2x2xf32>):
+      %product = pd_op.matmul(%carried, %w)
+      %next = pd_op.tanh(%product)
+      %j = pd_op.increment(%i)
+      %again = pd_op.less_than(%j, %three)
+      pd_op.yield(%again, %j, %next)
+    }
+"""
+USERS_CASTS = """
+    %half = pd_op.cast(%h, dtype = f16)
+    %half_w = pd_op.cast(%w, dtype = f16)
+    %product = pd_op.matmul(%half, %half_w)
+    %power = pd_op.exp(%product)
+    %y = pd_op.cast(%power, dtype = f32)
+"""
+
+
+@pytest.mark.parametrize("middle", [BRANCH, LOOP, USERS_CASTS], ids=["if", "while", "casts"])
+@pytest.mark.parametrize("level", ["O1", "O2"])
+@pytest.mark.parametrize("end", ["pd_op.square(%y)", "pd_op.assign(%y)"])
+def test_gradients_stay_right(middle, level, end):
+    text = f"""
+        %x = pd_op.data(name = "x", shape = [2, 2])
+        %w = pd_builtin.parameter(parameter_name = "w") : tensor<2x2xf32>
+        %h = pd_op.matmul(%x, %w)
+        {middle}
+        %loss = {end}
+        pd_op.fetch(%loss, name = "loss", col = 0)
+    """
+    x, w = np.random.default_rng(0).random((2, 2, 2), "float32")
+    program = xpir.parse(text, {"w": w}).apply("append-backward{wrt=x,w}")
+    executor = xpir.Executor(program.apply(f"amp{{level={level} loss_scale=64}}"))
+    np.testing.assert_allclose(
+        executor.run({"x": x}), xpir.Executor(program).run({"x": x}), rtol=0.01
+    )
+    assert executor.op_stats["pd_op.matmul_grad"].keys() == {"float16"}
 
 
 def test_a_program_that_scales_its_loss_keeps_that_scaling():
