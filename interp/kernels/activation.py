@@ -5,6 +5,7 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.pd_op.activation import slope_shape
 from xpir.dialects.types import Array
+from xpir.interp import gaussian
 from xpir.interp.kernels.unary import floating, floating_elementwise
 from xpir.interp.registry import kernel
 
@@ -59,9 +60,7 @@ def silu(x: Array) -> Array:
 def gelu(x: Array, *, approximate: bool) -> Array:
     if approximate:
         return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)))
-    from scipy.special import ndtr  # slow to import, and most programs never need it
-
-    return x * ndtr(x)
+    return gaussian.gelu(x)
 
 
 def _shifted(x: Array, axis: int) -> Array:

@@ -2,6 +2,7 @@ import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.types import Array, DType, widened
+from xpir.interp import gaussian
 from xpir.interp.registry import kernel
 
 
@@ -122,7 +123,11 @@ def _special(name: str, op: type[pd_op.UnaryOp]) -> None:
         return getattr(special, name)(floating(x))
 
 
-_special("erf", pd_op.ErfOp)
 _special("erfinv", pd_op.ErfinvOp)
 _special("gammaln", pd_op.LgammaOp)
 _special("digamma", pd_op.DigammaOp)
+
+
+@kernel(pd_op.ErfOp, fresh=True)
+def erf(x: Array) -> Array:
+    return gaussian.erf(floating(x))

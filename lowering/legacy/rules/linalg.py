@@ -16,13 +16,21 @@ maps(pd_op.DetOp, x="Input")
 maps(pd_op.EinsumOp, x="Operands", inner_cache=None, xshape=None)
 
 
+def _transposable(op: Translation, value: SSAValue, axis: int) -> SSAValue:
+    """The first `matmul` transposes a vector too: as a row on the left, a column on the right."""
+    shape = tensor_of(value).shape
+    return op(pd_op.UnsqueezeOp, value, [axis]) if len(shape) == 1 and shape != (1,) else value
+
+
 @translates("matmul")
 def matmul(op: Translation) -> None:
     flags = {
         "transpose_x": op.attribute("transpose_X", False),
         "transpose_y": op.attribute("transpose_Y", False),
     }
-    product = op(pd_op.MatmulOp, op.input("X"), op.input("Y"), **flags)
+    x = _transposable(op, op.input("X"), 0) if flags["transpose_x"] else op.input("X")
+    y = _transposable(op, op.input("Y"), 1) if flags["transpose_y"] else op.input("Y")
+    product = op(pd_op.MatmulOp, x, y, **flags)
     alpha = op.attribute("alpha", 1.0)
     op.bind(product if alpha == 1 else op(pd_op.ScaleOp, product, alpha))
 

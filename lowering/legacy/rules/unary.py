@@ -38,3 +38,12 @@ def overall(test: type[PdOp], reduction: type[PdOp], op: Translation) -> None:
 translates("isnan")(partial(overall, pd_op.IsnanOp, pd_op.AnyOp))
 translates("isinf")(partial(overall, pd_op.IsinfOp, pd_op.AnyOp))
 translates("isfinite")(partial(overall, pd_op.IsfiniteOp, pd_op.AllOp))
+
+
+@translates("round")
+def round_away_from_zero(op: Translation) -> None:
+    """`pd_op.round` takes a tie to even. Each step here is exact in any precision."""
+    x = op.input()
+    whole = op(pd_op.TruncOp, x)
+    carry = op(pd_op.TruncOp, op(pd_op.ScaleOp, op(pd_op.SubtractOp, x, whole), 2.0))
+    op.bind(op(pd_op.WhereOp, op(pd_op.IsinfOp, x), x, op(pd_op.AddOp, whole, carry)))
