@@ -1,18 +1,19 @@
-"""The dialects: `pd_builtin`, `pd_op` and `pd_kernel`."""
+"""The dialects: `pd_builtin`, `pd_op`, `pd_dist` and `pd_kernel`."""
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin
 from xdsl.ir import Dialect
 
-from xpir.dialects import builtin, pd_kernel, pd_op
+from xpir.dialects import builtin, mesh, pd_dist, pd_kernel, pd_op
 from xpir.dialects.base import OPS
 from xpir.dialects.types import ForeignType, TensorArrayType, VecType
 
-__all__ = ["builtin", "pd_kernel", "pd_op"]
+__all__ = ["builtin", "pd_dist", "pd_kernel", "pd_op"]
 
 _ATTRIBUTES = {
     "pd_builtin": [VecType],
     "pd_op": [TensorArrayType, ForeignType],
+    "pd_dist": [mesh.MeshAttr],
     "pd_kernel": [pd_kernel.KeyAttr],
 }
 

@@ -124,7 +124,7 @@ def main() -> None:
     for scale in (1.0, 32768.0):
         share = underflow(trained, training, scale)
         print(
-            f"loss scale {scale:>5.0f}: {share:.1%} of the gradients at the input underflow in float16"
+            f"loss scale {scale:>5.0f}: {share:.1%} of the input's gradients underflow in float16"
         )
     plot({name: losses for name, (_, losses) in runs.items()}, args.plot)
     if args.save:

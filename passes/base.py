@@ -16,6 +16,7 @@ from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, Rewrite
 from xdsl.utils.arg_spec import ArgSpec
 
 from xpir.dialects.emitter import Emitter
+from xpir.dialects.pd_dist import is_partitioned
 from xpir.dialects.types import Array
 from xpir.errors import XpirError, listing, suggestion
 from xpir.passes import options
@@ -27,6 +28,8 @@ Parameters: TypeAlias = dict[str, Array]
 
 PASSES: dict[str, type[ModulePass]] = {}
 """The passes that a pipeline can name."""
+
+_RUN_ON_SHARDS = ("canonicalize", "cse", "dce", "lower-to-kernel")
 
 
 @dataclass
@@ -59,6 +62,9 @@ class Pass(ModulePass):
         """Rewrites in place. `parameters` is empty for text that came without weights."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        built_in = type(self).__module__.startswith("xpir.")
+        if is_partitioned(op) and built_in and self.name not in _RUN_ON_SHARDS:
+            raise XpirError(f"{self.name}: the program is already sharded; put shard after it")
         self.run(op, ctx.parameters if isinstance(ctx, ProgramContext) else {})
 
     @classmethod

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
+from itertools import count, zip_longest
 from typing import Any, Literal
 
 import numpy as np
@@ -17,9 +17,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, Region, SSAValue
 
 from xpir.body import Body
-from xpir.dialects import builtin, marks, pd_op
+from xpir.dialects import builtin, marks, pd_dist, pd_op
 from xpir.dialects.base import OPS, PdOp
 from xpir.dialects.emitter import Emitter
+from xpir.dialects.mesh import placements_from_axes, set_mesh
 from xpir.dialects.module import stop_gradient, suggest_name, verify
 from xpir.dialects.origin import Origin
 from xpir.dialects.types import (
@@ -37,6 +38,7 @@ from xpir.passes.auto_cast import AutoCastPass, cast_as_built
 from xpir.passes.casting import Caster
 from xpir.program import Program, checked_weights
 
+Axes = Sequence[str | None]
 Initializer = Literal["xavier", "kaiming", "normal", "zeros", "ones"]
 
 
@@ -200,6 +202,36 @@ class Builder:
         op = self._build(pd_op.AssignOp, x)
         stop_gradient(op)
         return Value(self, op.results[0])
+
+    def shard_tensor(self, x: Value, mesh: Mapping[str, int], axes: Axes) -> Value:
+        """States the mesh axis, or `None`, that shards each dimension of `x`."""
+        with self._lock:
+            set_mesh(self._module, mesh)
+        placements = placements_from_axes(dict(mesh), axes, tensor_of(x.ir))
+        return Value(self, self._build(pd_dist.ShardTensorOp, x, placements=placements).results[0])
+
+    def shard_op(
+        self,
+        op: Callable[..., Any],
+        mesh: Mapping[str, int],
+        operands: Sequence[Axes | None] = (),
+        results: Sequence[Axes | None] = (),
+    ) -> Callable[..., Any]:
+        """Wraps `op`, such as `b.matmul`, so that its first operands and results are annotated."""
+
+        def annotated(values: Sequence[Any], stated: Sequence[Axes | None]) -> list[Any]:
+            if len(stated) > len(values):
+                raise XpirError(f"shard_op has {len(stated)} annotations for {len(values)} tensors")
+            pairs = zip_longest(values, stated)
+            return [v if axes is None else self.shard_tensor(v, mesh, axes) for v, axes in pairs]
+
+        def call(*arguments: Any, **fields: Any) -> Any:
+            returned = op(*annotated(arguments, operands), **fields)
+            if isinstance(returned, Value):
+                return annotated([returned], results)[0]
+            return annotated(returned, results)
+
+        return call
 
     def run_program(
         self, program: Program, feeds: Mapping[str, Value], is_test: bool = False

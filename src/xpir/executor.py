@@ -1,12 +1,13 @@
 from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from xpir.dialects import builtin
 from xpir.dialects.module import inputs, outputs, parameter_ops, require_supported
+from xpir.dialects.pd_dist import is_partitioned
 from xpir.dialects.types import Array, Tensor, agree, tensor_of
 from xpir.errors import XpirError, listing, suggestion
 from xpir.interp import stats
@@ -20,10 +21,19 @@ class Executor:
 
     `threads` limits BLAS during a run, and `seed` starts the random ops. Use an executor from one
     thread at a time; several can share a `Program`.
+
+    Given a sharded program it launches the mesh's ranks, and keeps them between runs.
     """
 
     _instrument: Instrument | None = None
     """xpir's own analyses set this in a subclass, to watch or change what each op computes."""
+
+    def __new__(cls, program: Program, *_: Any, **__: Any) -> Self:
+        if cls is Executor and is_partitioned(program.module):
+            from xpir.distributed.executor import ShardedExecutor
+
+            return object.__new__(ShardedExecutor)  # pyright: ignore[reportReturnType]
+        return object.__new__(cls)
 
     def __init__(self, program: Program, *, threads: int | None = None, seed: int = 0) -> None:
         if threads is not None and threads < 1:
@@ -32,7 +42,11 @@ class Executor:
         """The kernels that all runs so far have executed."""
         self.last_op_stats = stats.OpStats()
         """The kernels that the latest run executed."""
+        self._prepare(program, threads, seed)
 
+    def _prepare(self, program: Program, threads: int | None, seed: int) -> None:
+        if is_partitioned(program.module):
+            raise XpirError("a sharded program cannot be inspected op by op; leave out shard")
         module = program.apply("lower-to-kernel").module
         require_supported(module, "run the program")
         self._weights = checked_weights(program)
@@ -68,11 +82,10 @@ class Executor:
         state = [self._state[op.parameter_name] for op in self._state_ops]
         try:
             with self._blas.limit(limits=self._threads) if self._blas else nullcontext():
-                results, self.last_op_stats = self._plan.run([*arguments, *state])
+                results, executed = self._plan.run([*arguments, *state])
         except RunError as error:
             raise XpirError(f"{error}{self._describe_feeds(arguments)}") from error.__cause__
-        self.op_stats.add(self.last_op_stats)
-        stats.report(self.last_op_stats)
+        self._count(executed)
         for name, array in zip(self._updates, results[len(self._outputs) :], strict=True):
             # A read-only array may be a view of a feed, which its owner is free to change.
             self._state[name] = array if array.flags.writeable else array.copy()
@@ -87,6 +100,20 @@ class Executor:
             name: from_held(array, tensor_of(self._updates[name]).dtype)
             for name, array in self._state.items()
         }
+
+    def close(self) -> None:
+        """Ends the ranks of a sharded program now, and not when the executor is collected."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _count(self, executed: stats.OpStats) -> None:
+        self.last_op_stats = executed
+        self.op_stats.add(executed)
+        stats.report(executed)
 
     def _arguments(self, feeds: Mapping[str, ArrayLike]) -> list[Array]:
         if feeds.keys() != self._inputs.keys():

@@ -1,0 +1,1 @@
+"""Runs a partitioned program on its mesh, one process for each rank."""

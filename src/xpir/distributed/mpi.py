@@ -1,0 +1,79 @@
+"""Collectives on MPI, and the main function of a rank that xpir has launched."""
+
+import os
+import sys
+from collections.abc import Sequence
+from multiprocessing.connection import Client
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from xpir.dialects.types import Array
+from xpir.distributed.boundary import Boundary
+from xpir.distributed.rank import Rank
+from xpir.errors import XpirError
+from xpir.formats import mlir
+
+
+class MpiGroup:
+    def __init__(self, communicator: Any) -> None:
+        self._communicator = communicator
+        self.rank: int = communicator.rank
+        self.size: int = communicator.size
+
+    def all_reduce(self, flat: Array, reduction: str) -> Array:
+        result = np.empty_like(flat)
+        self._communicator.Allreduce(flat, result, MPI.SUM if reduction == "sum" else MPI.MAX)
+        return result
+
+    def reduce_scatter(self, flat: Array, counts: Sequence[int]) -> Array:
+        result = np.empty(counts[self.rank], flat.dtype)
+        self._communicator.Reduce_scatter(flat, result, counts)
+        return result
+
+    def all_gather(self, part: Array) -> list[Array]:
+        return self._communicator.allgather(part)
+
+    def all_to_all(self, parts: Sequence[Array]) -> list[Array]:
+        return self._communicator.alltoall(parts)
+
+
+def groups_for(boundary: Boundary) -> dict[str, MpiGroup]:
+    world = MPI.COMM_WORLD
+    if world.size != boundary.ranks:
+        raise XpirError(
+            f"the mesh has {boundary.ranks} ranks, but MPI has {world.size}; "
+            "use the mpiexec of the MPI library that mpi4py loads"
+        )
+    here, sizes = boundary.coordinates(world.rank), tuple(boundary.mesh.values())
+    groups: dict[str, MpiGroup] = {}
+    for index, axis in enumerate(boundary.mesh):
+        first = np.ravel_multi_index([*here[:index], 0, *here[index + 1 :]], sizes)
+        groups[axis] = MpiGroup(world.Split(int(first), here[index]))
+    return groups
+
+
+def serve(address: str) -> None:
+    """Answers the launcher's requests until it hangs up. Any failure is reported to it."""
+    with Client(address) as launcher:
+        number = MPI.COMM_WORLD.rank
+        launcher.send((number, os.getpid()))
+        try:
+            text, weights, settings = launcher.recv()
+            module = mlir.parse(text, "the sharded program", check=False)
+            rank = Rank(module, number, groups_for(Boundary(module)), weights, **settings)
+            launcher.send((None, None))
+            while True:
+                method, arguments = launcher.recv()
+                launcher.send((None, getattr(rank, method)(*arguments)))
+        except (EOFError, ConnectionError):
+            pass
+        except Exception as error:
+            launcher.send((str(error) if isinstance(error, XpirError) else repr(error), None))
+            launcher.poll(None)
+    os._exit(1)  # without waiting for the others; mpiexec then ends those that are in a collective
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1])
