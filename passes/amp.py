@@ -84,7 +84,7 @@ class NoteArrivals(Pattern[PdOp]):
 
 @dataclass
 class FollowForward(Pattern[pd_op.GradOp]):
-    """A gradient op gets the values that its forward op got, and so runs in the same type."""
+    """A gradient op gets the options and the values of its forward op, and so the same type."""
 
     caster: Caster
     forward_of: dict[pd_op.GradOp, PdOp]
@@ -92,6 +92,7 @@ class FollowForward(Pattern[pd_op.GradOp]):
 
     def rewrite(self, op: pd_op.GradOp, emit: Rewriter) -> None:
         forward = self.forward_of[op]
+        marks.set_amp_options(op, *marks.amp_options(forward))
         for position, operand in enumerate(op.operand_fields()):
             theirs = getattr(forward, op.sources[operand.name].name)
             if theirs and (dtypes := dtypes_of(theirs)) and not operand.stands_for_attribute:

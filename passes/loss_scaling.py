@@ -21,8 +21,9 @@ from xpir.dialects.module import parameter_ops
 from xpir.dialects.origin import Origin, describe
 from xpir.dialects.types import DType, Tensor, VecType
 from xpir.errors import XpirError
+from xpir.passes.gradients.engine import holds_floats
 from xpir.passes.master_weights import with_fields
-from xpir.passes.phases import OUTPUTS, Phases, data_operands, holds_floats
+from xpir.passes.phases import OUTPUTS, Phases, data_operands
 from xpir.passes.state import State
 
 Slot = tuple[Operation, int]

@@ -12,8 +12,8 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.backward import forward_ops
 from xpir.dialects.base import PdOp
 from xpir.dialects.pd_kernel import KernelOp
-from xpir.dialects.types import FLOATS, tensors_in, type_of
 from xpir.errors import XpirError
+from xpir.passes.gradients.engine import holds_floats
 
 UPDATES = pd_op.OptimizerOp | pd_op.CheckFiniteAndUnscaleOp | pd_op.UpdateLossScalingOp
 OUTPUTS = pd_op.FetchOp | builtin.ShadowOutputOp | builtin.SetParameterOp
@@ -50,10 +50,6 @@ class Phases:
         backward -= forward  # a loop's or branch's gradient holds a copy of its forward ops
         serving = ancestors(op for op in ops if isinstance(op, UPDATES))
         return Phases(forward_of, backward, after, after | (serving - forward - backward))
-
-
-def holds_floats(value: SSAValue) -> bool:
-    return any(tensor.dtype in FLOATS for tensor in tensors_in(type_of(value)))
 
 
 def data_operands(op: Operation) -> list[int]:
