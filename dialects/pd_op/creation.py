@@ -160,6 +160,38 @@ class ShareDataOp(AssignOp):
     name = "pd_op.share_data"
 
 
+class MemcpyOp(AssignOp):
+    """A copy of `x`, which Paddle puts on another device."""
+
+    name = "pd_op.memcpy"
+    dst_place_type = attribute(I32, 0)
+
+
+class MemcpyD2hOp(MemcpyOp):
+    """A copy of `x`, which Paddle moves from a device to the host."""
+
+    name = "pd_op.memcpy_d2h"
+
+
+class MemcpyH2dOp(MemcpyOp):
+    """A copy of `x`, which Paddle moves from the host to a device."""
+
+    name = "pd_op.memcpy_h2d"
+
+
+class FillOp(PdOp):
+    """A tensor of the type of `x`, filled with `value`."""
+
+    name = "pd_op.fill"
+    legacy_names = ("fill_any",)
+    x = operand()
+    value = scalar_operand()
+    out = result()
+
+    def infer(self, x: Tensor, value: float) -> Tensor:
+        return x
+
+
 class EmptyOp(CreationOp):
     """A tensor whose elements Paddle leaves unset; here they are zeros."""
 
@@ -270,7 +302,7 @@ class OneHotOp(PdOp):
 
 
 class SequenceMaskOp(PdOp):
-    """For each length in `x`, a row that starts with so many ones. A negative `max_len` fits all."""
+    """For each length in `x`, a row of `max_len` that starts with so many ones; -1 fits all."""
 
     name = "pd_op.sequence_mask"
     low_kernels = frozenset()
@@ -347,7 +379,6 @@ class DiagEmbedOp(PdOp):
     """Matrices on the axes `dim1` and `dim2`, with the last axis of `input` on a diagonal."""
 
     name = "pd_op.diag_embed"
-    low_kernels = frozenset()
     input = operand()
     offset = attribute(I32, 0)
     dim1 = attribute(I32, -2)
@@ -360,3 +391,36 @@ class DiagEmbedOp(PdOp):
         require(len(axes) == 2, "'dim1' and 'dim2' must differ")
         side, batch = input.shape[-1] + abs(self.offset), iter(input.shape)
         return input.with_shape(side if i in axes else next(batch) for i in range(input.rank + 1))
+
+
+def _lower_triangle_size(rows: int, columns: int, offset: int) -> int:
+    sizes((rows, columns))
+    return sum(min(max(row + offset + 1, 0), columns) for row in range(rows))
+
+
+class TrilIndicesOp(CreationOp):
+    """The rows and the columns of the elements that `tril` keeps."""
+
+    name = "pd_op.tril_indices"
+    rows = attribute(I32)
+    cols = attribute(I32)
+    offset = attribute(I32, 0)
+    dtype = attribute(DTYPE, "int64")
+    place = attribute(PLACE, "undefined")
+
+    def infer(self) -> Tensor:
+        return Tensor((2, _lower_triangle_size(self.rows, self.cols, self.offset)), self.dtype)
+
+
+class TriuIndicesOp(CreationOp):
+    """The rows and the columns of the elements that `triu` keeps."""
+
+    name = "pd_op.triu_indices"
+    row = attribute(I32)
+    col = attribute(I32)
+    offset = attribute(I32, 0)
+    dtype = attribute(DTYPE, "int64")
+    place = attribute(PLACE, "undefined")
+
+    def infer(self) -> Tensor:
+        return Tensor((2, _lower_triangle_size(self.col, self.row, -self.offset)), self.dtype)

@@ -131,7 +131,6 @@ class CropOp(PdOp):
 
     name = "pd_op.crop"
     legacy_names = ("crop_tensor",)
-    low_kernels = frozenset()
     x = operand()
     shape = ints_operand()
     offsets = ints_operand()
@@ -270,7 +269,6 @@ class MultiplexOp(PdOp):
     """Row `i` of the result is row `i` of `inputs[index[i]]`."""
 
     name = "pd_op.multiplex"
-    low_kernels = frozenset()
     inputs = vector_operand()
     index = operand(INDICES)
     out = result()

@@ -66,7 +66,6 @@ class IsEmptyOp(PdOp):
     """Whether `x` has no elements."""
 
     name = "pd_op.is_empty"
-    low_kernels = frozenset()
     x = operand()
     out = result()
 

@@ -1,10 +1,10 @@
-"""Ops that simulate integer arithmetic. A scale is the magnitude that the largest level stands for."""
+"""Ops that simulate integer arithmetic. A scale is what the largest level stands for."""
 
-from xpir.dialects.attributes import BOOL, F32, I32, I32S
+from xpir.dialects.attributes import BOOL, F32, I32, I32S, STR
 from xpir.dialects.base import PdOp, require
 from xpir.dialects.fields import attribute, operand, optional, result, vector_operand
-from xpir.dialects.rules import axis_of
-from xpir.dialects.types import FLOATS, NUMBERS, Tensor, Type
+from xpir.dialects.rules import axis_of, require_rank
+from xpir.dialects.types import FLOATS, NUMBERS, Tensor, Type, agree, known
 
 TIES_TO_EVEN, TIES_AWAY = 0, 1
 """The values of `round_type`."""
@@ -148,7 +148,7 @@ class FakeDequantizeMaxAbsOp(PdOp):
 
 
 class FakeChannelWiseDequantizeMaxAbsOp(PdOp):
-    """The values that the levels in `x` stand for, given channels' scales and perhaps one for all."""
+    """The values that the levels in `x` stand for, given a scale per channel and one for all."""
 
     name = "pd_op.fake_channel_wise_dequantize_max_abs"
     low_kernels = frozenset({"float16"})
@@ -211,3 +211,31 @@ class DequantizeLinearOp(LinearQuantizationOp):
         self, x: Tensor, scale: Tensor, _: Type, in_accum: Tensor | None, in_state: Tensor | None
     ) -> tuple[Type, ...]:
         return x.with_dtype(scale.dtype), in_state, in_accum, scale
+
+
+class WeightOnlyLinearOp(PdOp):
+    """`x @ w + bias`, where `weight` holds the levels of `w`, packed for the GPU `arch`."""
+
+    name = "pd_op.weight_only_linear"
+    x = operand(FLOATS)
+    weight = operand({"int8"})
+    bias = optional(operand(FLOATS, narrows=False))
+    weight_scale = operand(FLOATS, narrows=False)
+    weight_dtype = attribute(STR, choices=("int8", "int4"))
+    arch = attribute(I32, 80, choices=(70, 75, 80, 86, 89, 90))
+    group_size = attribute(I32, -1, choices=(-1, 64, 128))
+    out = result()
+
+    def infer(self, x: Tensor, weight: Tensor, bias: Tensor | None, weight_scale: Tensor) -> Tensor:
+        require_rank(weight, 2, name="weight")
+        columns, rows = weight.shape[0] * (2 if self.weight_dtype == "int4" else 1), weight.shape[1]
+        require(agree(x.shape[-1:], (rows,)), "'x' and 'weight' must have the same last size")
+        tiled = (
+            not known(rows, columns) or rows % (16 if self.arch == 70 else 64) == columns % 16 == 0
+        )
+        require(tiled, "the matrix must fill whole tiles of 64 by 16")
+        groups = () if self.group_size == -1 else (-(-rows // self.group_size),)
+        scaled = agree(weight_scale.shape, (*groups, columns))
+        require(scaled, "'weight_scale' must hold a scale for each column and group")
+        require(not bias or agree(bias.shape, (columns,)), "'bias' must match the columns")
+        return x.with_shape((*x.shape[:-1], columns))

@@ -52,7 +52,6 @@ class ExpandAsOp(PdOp):
 
     name = "pd_op.expand_as"
     legacy_names = ("expand_as_v2",)
-    low_kernels = frozenset({"bfloat16"})
     x = operand()
     y = optional(operand())
     target_shape = attribute(I64S, ())
@@ -90,7 +89,6 @@ class RepeatInterleaveOp(PdOp):
     """Each slice of `x` along `axis`, `repeats` times in a row."""
 
     name = "pd_op.repeat_interleave"
-    low_kernels = frozenset({"bfloat16"})
     x = operand()
     repeats = attribute(I32)
     axis = attribute(I32, 0)
@@ -109,7 +107,6 @@ class RepeatInterleaveWithTensorIndexOp(PdOp):
 
     name = "pd_op.repeat_interleave_with_tensor_index"
     legacy_names = ("repeat_interleave",)
-    low_kernels = frozenset({"bfloat16"})
     x = operand()
     repeats = operand(INDICES)
     axis = attribute(I32, 0)
@@ -139,7 +136,6 @@ class ReverseOp(PdOp):
     """A `flip` whose axes may be computed."""
 
     name = "pd_op.reverse"
-    low_kernels = frozenset()
     x = operand()
     axis = ints_operand()
     out = result()

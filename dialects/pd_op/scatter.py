@@ -11,7 +11,7 @@ from xpir.dialects.types import BOOLS, INDICES, Ints, Tensor, agree, known
 
 
 class ScatterOp(PdOp):
-    """`x` with the rows that `index` names replaced: by their last update, or by the sum of them."""
+    """`x` with the rows that `index` names replaced by their last update, or by their sum."""
 
     name = "pd_op.scatter"
     x = operand()

@@ -26,12 +26,18 @@ def full_like(x: Array, value: float, *, dtype: DType | None) -> Array:
     return full(shape=x.shape, value=value, dtype=dtype or x.dtype.name)
 
 
+@kernel(pd_op.FillOp, fresh=True)
+def fill(x: Array, value: float) -> Array:
+    return full_like(x, value, dtype=None)
+
+
 @kernel(pd_op.AssignValueOp, fresh=True)
 def assign_value(*, values: tuple[float, ...], shape: Ints) -> Array:
     return np.array(values).reshape(shape)
 
 
 @kernel(pd_op.AssignOp, pd_op.ShareDataOp, exact=True)
+@kernel(pd_op.MemcpyOp, pd_op.MemcpyD2hOp, pd_op.MemcpyH2dOp, exact=True)
 def assign(x: Array) -> Array:
     return x
 
@@ -126,3 +132,13 @@ def diag_embed(x: Array, *, offset: int, dim1: int, dim2: int) -> Array:
     matrices = np.zeros((*x.shape[:-1], side, side), x.dtype)
     matrices[..., index + max(-offset, 0), index + max(offset, 0)] = x
     return np.moveaxis(matrices, (-2, -1), (dim1, dim2))
+
+
+@kernel(pd_op.TrilIndicesOp, fresh=True)
+def tril_indices(*, rows: int, cols: int, offset: int) -> Array:
+    return np.stack(np.tril_indices(rows, offset, cols))
+
+
+@kernel(pd_op.TriuIndicesOp, fresh=True)
+def triu_indices(*, row: int, col: int, offset: int) -> Array:
+    return np.stack(np.triu_indices(row, offset, col))

@@ -1,8 +1,10 @@
 from itertools import accumulate
 
 import numpy as np
+from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
+from xpir.dialects.pd_kernel import KernelOp
 from xpir.dialects.pd_op.manipulation import (
     flattened,
     reshaped,
@@ -41,10 +43,21 @@ def flatten(x: Array, *, start_axis: int, stop_axis: int) -> Array:
     return x.reshape(flattened(x.shape, start_axis, stop_axis))
 
 
+def _only_fetched(value: SSAValue) -> bool:
+    """Whether nothing depends on its rank: it reaches outputs through elementwise ops alone."""
+    users = (use.operation for use in value.uses)
+    return all(
+        isinstance(op, pd_op.FetchOp)
+        or (isinstance(op, pd_op.ScaleOp | pd_op.CastOp | pd_op.AssignOp) and _only_fetched(op.out))
+        for op in (user.source if isinstance(user, KernelOp) else user for user in users)
+    )
+
+
 @kernel(pd_op.SqueezeOp, exact=True)
 def squeeze(x: Array, axis: Ints, *, op: pd_op.SqueezeOp) -> Array:
+    """With dynamic sizes the rank may not be the inferred one, which only an output can bear."""
     result = x.reshape(squeezed(x.shape, axis))
-    if result.ndim != tensor_of(op.out).rank:
+    if result.ndim != tensor_of(op.out).rank and not _only_fetched(op.out):
         raise ValueError(f"it was to return {op.out.type}; state the sizes of the inputs")
     return result
 

@@ -7,7 +7,7 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.pd_op.quantize import TIES_TO_EVEN, largest_level
 from xpir.dialects.types import Array, Ints
-from xpir.interp.registry import kernel
+from xpir.interp.registry import Remember, kernel
 
 Results = tuple[Array | None, ...]
 
@@ -113,7 +113,7 @@ def fake_dequantize_max_abs(x: Array, scale: Array, *, max_range: float) -> Arra
 def fake_channel_wise_dequantize_max_abs(
     x: Array, scales: list[Array], *, quant_bits: Ints, quant_axis: int, x_num_col_dims: int
 ) -> Array:
-    """With two scales `x` is a layer's output, and the second scale is that of the layer's input."""
+    """With two scales `x` is a layer's output, and the second scale is that of its input."""
     channels, *overall = scales
     scaled = x * spread(channels, x, x_num_col_dims if overall else quant_axis)
     for scale in overall:
@@ -155,3 +155,41 @@ def dequantize_linear(
     if not op.only_observer:
         y = y * spread(scale, x, op.quant_axis if op.quant_axis >= 0 else None) / op.qmax
     return y, state, accum, scale
+
+
+def unpacked_levels(weight: Array, bits: int, arch: int) -> Array:
+    """The matrix of levels, from the order in which a GPU's tensor cores read them."""
+    rows, per_word = weight.shape[1], 32 // bits
+    stream = np.ascontiguousarray(weight).view(np.uint8)
+    if bits == 4:
+        stream = np.stack([stream & 15, stream >> 4], -1)
+    # A word holds its even elements, then its odd ones; all are biased to be unsigned.
+    stream = stream.reshape(-1, 2, per_word // 2).swapaxes(1, 2).astype(np.int16) - 2 ** (bits - 1)
+    if arch == 70:
+        return stream.reshape(rows, -1)
+    # Neighbouring columns take turns, 64 rows at a time, and pairs of rows are dealt to 4 threads.
+    columns = stream.reshape(-1, rows // 64, 16 // bits, 64).swapaxes(1, 2)
+    return columns.reshape(-1, 4, per_word // 2, 2).swapaxes(1, 2).reshape(-1, rows).T
+
+
+def _dequantized(weight: Array, scale: Array, bits: int, arch: int, group_size: int) -> Array:
+    if group_size != -1:
+        scale = scale.repeat(group_size, 0)[: weight.shape[1]]
+    return unpacked_levels(weight, bits, arch) * scale
+
+
+@kernel(pd_op.WeightOnlyLinearOp, fresh=True)
+def weight_only_linear(
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    scale: Array,
+    *,
+    weight_dtype: str,
+    arch: int,
+    group_size: int,
+    memo: Remember,
+) -> Array:
+    bits = int(weight_dtype.removeprefix("int"))
+    product = x @ memo(_dequantized, weight, scale, bits, arch, group_size)
+    return product if bias is None else product + bias

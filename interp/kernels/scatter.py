@@ -1,8 +1,7 @@
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.pd_op.indexing import decreased, slice_bounds
-from xpir.dialects.pd_op.manipulation import unsqueezed
+from xpir.dialects.rules import axes_of
 from xpir.dialects.types import Array, Ints
 from xpir.interp.kernels.indexing import along_axis, flat_index, slices
 from xpir.interp.registry import kernel
@@ -93,10 +92,14 @@ def assigned_part(
     op: pd_op.SetValueOp | pd_op.SetValueWithTensorOp,
 ) -> Array:
     """A view of the elements that `op` sets, in the shape that its values are broadcast to."""
-    bounds = zip(op.axes, starts, ends, strict=True)
-    ends = tuple(slice_bounds(*bound, op.decrease_axes).stop for bound in bounds)
     part = x[slices(x.ndim, op.axes, starts, ends, steps)]
-    return part.reshape(unsqueezed(decreased(part.shape, op.decrease_axes), op.none_axes))
+    if not part.size:
+        return part
+    # Both kinds of axis are counted in `x`; a new one goes before the axis that it names.
+    dropped, shape = axes_of(op.decrease_axes, x.ndim), list[int]()
+    for axis, size in enumerate(part.shape):
+        shape += [1] * op.none_axes.count(axis) + ([] if axis in dropped else [size])
+    return part.reshape(shape + [1] * sum(axis >= x.ndim for axis in op.none_axes))
 
 
 @kernel(pd_op.SetValueWithTensorOp, exact=True, fresh=True)

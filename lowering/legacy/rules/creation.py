@@ -9,16 +9,23 @@ maps(pd_op.AssignOp)
 maps(pd_op.FullLikeOp, value=Scalar("value", default=0.0))
 maps(pd_op.FullLikeOp, "fill_zeros_like", value=Scalar("value", default=0.0))
 maps(pd_op.ShareDataOp)
+maps(pd_op.MemcpyOp)
+maps(pd_op.MemcpyD2hOp)
+maps(pd_op.MemcpyH2dOp)
 maps(pd_op.EmptyOp, shape=Ints("shape", "ShapeTensor", "ShapeTensorList", ()))
 maps(pd_op.EyeOp, num_columns=Scalar("num_columns", default=-1))
 maps(pd_op.SequenceMaskOp, max_len=Scalar("maxlen", "MaxLenTensor", -1))
 maps(pd_op.MeshgridOp, inputs="X")
 maps(pd_op.DiagOp)
 maps(pd_op.DiagEmbedOp)
-ASSIGN_VALUE = maps(pd_op.AssignValueOp)
-BATCH_SIZE_LIKE = maps(pd_op.FullBatchSizeLikeOp)
-ONE_HOT = maps(pd_op.OneHotOp, num_classes=Scalar("depth", "depth_tensor"))
+maps(pd_op.TrilIndicesOp, out="out")
+maps(pd_op.TriuIndicesOp, out="out")
+
 TRIL, TRIU = maps(pd_op.TrilOp), maps(pd_op.TriuOp)
+ASSIGN_VALUE = maps(pd_op.AssignValueOp)
+FILL = maps(pd_op.FillOp)
+BATCH_SIZE_LIKE = maps(pd_op.FullBatchSizeLikeOp)
+maps(pd_op.OneHotOp, num_classes=Scalar("depth", "depth_tensor"))
 
 
 def fill_value(op: Translation) -> float:
@@ -78,22 +85,12 @@ def fill_constant_batch_size_like(op: Translation) -> None:
 @translates("fill_any")
 def fill_any(op: Translation) -> None:
     old = op.attribute("value_float", 0.0) or op.attribute("value_int", 0)
-    op.bind(op(pd_op.FullLikeOp, op.input(), op.attribute("value", old)))
+    FILL.translate(op, value=op.attribute("value", old))
 
 
 @translates("fill")
 def fill(op: Translation) -> None:
     ASSIGN_VALUE.translate(op, values=op.attribute("value"))
-
-
-@translates("memcpy", "memcpy_d2h", "memcpy_h2d")
-def memcpy(op: Translation) -> None:
-    op.bind(op(pd_op.AssignOp, op.input()))
-
-
-@translates("tril_triu")
-def tril_triu(op: Translation) -> None:
-    (TRIL if op.attribute("lower", False) else TRIU).translate(op)
 
 
 @translates("one_hot", "one_hot_v2")
@@ -108,3 +105,8 @@ def one_hot(op: Translation) -> None:
     else:
         rows = op(pd_op.OneHotOp, x, depth)
     op.bind(op.cast(rows, op.dtype(default="float32")))
+
+
+@translates("tril_triu")
+def tril_triu(op: Translation) -> None:
+    (TRIL if op.attribute("lower", False) else TRIU).translate(op)

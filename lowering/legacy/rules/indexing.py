@@ -1,12 +1,13 @@
 from xpir.dialects import pd_op
 from xpir.dialects.types import tensor_of
+from xpir.lowering.legacy.bounds import Bound, legacy_bounds
 from xpir.lowering.legacy.mapping import Ints, Scalar, maps
+from xpir.lowering.legacy.rules.manipulation import at_least_1d
 from xpir.lowering.legacy.translation import Translation, translates
 
 _STARTS = Ints("starts", "StartsTensor", "StartsTensorList")
 _ENDS = Ints("ends", "EndsTensor", "EndsTensorList")
 
-maps(pd_op.SliceOp, starts=_STARTS, ends=_ENDS)
 maps(pd_op.DiagonalOp, x="Input")
 maps(pd_op.GatherOp, axis=Scalar("axis", "Axis", 0))
 maps(pd_op.GatherNdOp)
@@ -18,6 +19,7 @@ maps(pd_op.MultiplexOp, inputs="X", index="Ids")
 maps(pd_op.GatherTreeOp)
 maps(pd_op.ShardIndexOp, input="X")
 
+SLICE = maps(pd_op.SliceOp, starts=_STARTS, ends=_ENDS)
 EMBEDDING = maps(pd_op.EmbeddingOp, x="Ids", weight="W", sparse="is_sparse")
 CROP = maps(
     pd_op.CropOp,
@@ -47,8 +49,25 @@ def crop(op: Translation) -> None:
     op.bind(op(pd_op.CropOp, x, shape, fields["offsets"] or [0] * tensor_of(x).rank))
 
 
+@translates("slice")
+def take_slice(op: Translation) -> None:
+    SLICE.translate(op, input=at_least_1d(op, op.input("Input")))
+
+
 @translates("strided_slice")
 def strided_slice(op: Translation) -> None:
-    sliced = op(pd_op.StridedSliceOp, **STRIDED_SLICE.fields(op))
-    dropped = op.attribute("decrease_axis", ())
-    op.bind(op(pd_op.SqueezeOp, sliced, dropped) if dropped else sliced)
+    fields, dropped = STRIDED_SLICE.fields(op), op.attribute("decrease_axis", ())
+    x = fields.pop("x")
+    bounds = legacy_bounds(op, x, **fields, stops_at_first=True)
+    # A dropped axis may be given as the range from -1 to 0, which only `slice` reads as x[-1].
+    picks = [bound for bound in bounds if bound.axis in dropped and bound.stride == 1]
+    if ranges := [bound for bound in bounds if bound not in picks]:
+        axes, starts, ends, strides = zip(*ranges, strict=True)
+        x = op(pd_op.StridedSliceOp, x, starts, ends, strides, axes=axes)
+    if dropped:
+        picks += [Bound(axis, 0, 1, 1) for axis in {*dropped} - {pick.axis for pick in picks}]
+    if picks:
+        axes, starts, ends, _ = zip(*picks, strict=True)
+        flags = [1] * len(axes)
+        x = op(pd_op.SliceOp, x, starts, ends, axes=axes, infer_flags=flags, decrease_axis=dropped)
+    op.bind(x)

@@ -20,10 +20,28 @@ for _generation in ("2", ""):
         axis=Ints("axes", "AxesTensor", "AxesTensorList"),
     )
     maps(pd_op.TransposeOp, f"transpose{_generation}", perm="axis")
-maps(pd_op.ConcatOp, axis=Scalar("axis", "AxisTensor", 0))
-maps(pd_op.StackOp, out="Y")
+CONCAT = maps(pd_op.ConcatOp, axis=Scalar("axis", "AxisTensor", 0))
+STACK = maps(pd_op.StackOp, out="Y")
 
 RESHAPE = maps(pd_op.ReshapeOp, shape=Ints("shape", "Shape", "ShapeTensor"))
+
+
+def at_least_1d(op: Translation, value: SSAValue) -> SSAValue:
+    """Before Paddle 2.5 a single number had the shape [1], and programs of that time rely on it."""
+    return value if tensor_of(value).rank else op.reshape(value, [1])
+
+
+@translates("concat")
+def concat(op: Translation) -> None:
+    CONCAT.translate(op, x=[at_least_1d(op, part) for part in op.inputs("X")])
+
+
+@translates("stack")
+def stack(op: Translation) -> None:
+    parts = op.inputs("X")
+    if op.attribute("axis", 0) not in (0, -1) or any(tensor_of(part).rank for part in parts):
+        parts = [at_least_1d(op, part) for part in parts]
+    STACK.translate(op, x=parts)
 
 
 @translates("reshape2", "reshape")

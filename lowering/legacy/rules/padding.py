@@ -1,7 +1,6 @@
-from xdsl.ir import SSAValue
-
 from xpir.dialects import pd_op
 from xpir.dialects.types import tensor_of
+from xpir.lowering.legacy.bounds import items
 from xpir.lowering.legacy.mapping import Ints, Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
 
@@ -12,10 +11,7 @@ maps(pd_op.Pad3dOp, paddings=Ints("paddings", "Paddings"), pad_value="value")
 @translates("pad2d")
 def pad2d(op: Translation) -> None:
     """An image is a volume of depth 1. Its widths are given top, bottom, left and right."""
-    widths = op.ints_from("paddings", "Paddings")
-    if isinstance(widths, SSAValue):
-        widths = [op(pd_op.SliceOp, widths, [i], [i + 1], axes=[0]) for i in range(4)]
-    top, bottom, left, right = widths
+    top, bottom, left, right = items(op, op.ints_from("paddings", "Paddings"), 4)
     data_format = op.attribute("data_format", "NCHW").replace("H", "DH")
     depth, mode = [data_format.index("D")], op.attribute("mode", "constant")
     volume = op(

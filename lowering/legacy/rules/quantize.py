@@ -13,6 +13,14 @@ maps(pd_op.FakeChannelWiseQuantizeDequantizeAbsMaxOp)
 maps(pd_op.FakeDequantizeMaxAbsOp)
 maps(pd_op.FakeDequantizeMaxAbsOp, "dequantize_abs_max")
 maps(pd_op.FakeChannelWiseDequantizeMaxAbsOp)
+maps(
+    pd_op.WeightOnlyLinearOp,
+    x="x",
+    weight="weight",
+    bias="bias",
+    weight_scale="weight_scale",
+    out="out",
+)
 
 _STATEFUL = {
     mapping.legacy_type: mapping

@@ -3,7 +3,6 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import tensor_of
 from xpir.errors import XpirError
 from xpir.lowering.legacy.mapping import Ints, Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
@@ -67,4 +66,4 @@ def sampling_id(op: Translation) -> None:
     if (op.attribute("min", 0.0), op.attribute("max", 1.0)) != (0, 1):
         raise XpirError("xpir supports it only with min=0 and max=1")
     drawn = op(pd_op.MultinomialOp, op.input(), 1, replacement=True)
-    op.bind(op.cast(op.reshape(drawn, [-1]), tensor_of(op.input()).dtype))
+    op.bind(op.reshape(drawn, [-1]))

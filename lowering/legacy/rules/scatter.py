@@ -1,4 +1,5 @@
 from xpir.dialects import pd_op
+from xpir.lowering.legacy.bounds import legacy_bounds
 from xpir.lowering.legacy.mapping import Ints, Spec, maps
 from xpir.lowering.legacy.rules.creation import listed_values
 from xpir.lowering.legacy.translation import Translation, translates
@@ -30,9 +31,12 @@ SET_VALUE_WITH_TENSOR = maps(pd_op.SetValueWithTensorOp, values="ValueTensor", *
 
 @translates("set_value")
 def set_value(op: Translation) -> None:
-    steps = op.ints_from("steps", tensors="StepsTensorList", default=())
-    steps = steps or [1] * len(op.attribute("axes"))
+    part = SET_VALUE.fields(op, skip=["values"])
+    x, axes = part["x"], part["axes"]
+    steps = part["steps"] or [1] * len(axes)
+    bounds = legacy_bounds(op, x, axes, part["starts"], part["ends"], steps, stops_at_first=False)
+    ranges = {"starts": [b.start for b in bounds], "ends": [b.end for b in bounds], "steps": steps}
     if op.optional_input("ValueTensor"):
-        SET_VALUE_WITH_TENSOR.translate(op, steps=steps)
+        SET_VALUE_WITH_TENSOR.translate(op, **ranges)
     else:
-        SET_VALUE.translate(op, steps=steps, values=listed_values(op))
+        SET_VALUE.translate(op, **ranges, values=listed_values(op))
