@@ -9,7 +9,7 @@ from pathlib import Path
 from xpir.dialects.types import Array
 from xpir.errors import XpirError, XpirWarning, listing
 from xpir.precision.instrumented import InstrumentedExecutor
-from xpir.precision.watch import Watcher, named_values
+from xpir.precision.watch import Watcher, error_against_dump, named_values
 from xpir.program import Program
 from xpir.tools import arrays
 
@@ -32,10 +32,11 @@ class Digger(InstrumentedExecutor):
         )
         if self._dump:
             self._check_names(dumped, program)
+        self._dumped = dumped
         super().__init__(program, self._watcher, threads=args.threads, seed=args.seed)
 
     def _check_names(self, dumped: Mapping[str, Array], program: Program) -> None:
-        known = self._watcher.places.keys()
+        known = {*self._watcher.places, *program.output_names}
         if not known & dumped.keys():
             raise XpirError(
                 f"no array in {self._dump} is named after a value of the program; "
@@ -50,16 +51,21 @@ class Digger(InstrumentedExecutor):
             raise XpirError(f"this run never computes {listing(missing)}; try other inputs")
         return {name: self._watcher.fetched[name] for name in self._fetch}
 
-    def agreement(self) -> str:
+    def agreement(self, outputs: Mapping[str, Array]) -> str:
         """A line that says that the run agrees with the dump; if it does not, that is an error."""
-        errors = self._watcher.errors
+        errors = dict(self._watcher.errors)
+        for name, array in outputs.items():
+            if name in self._dumped:
+                errors.setdefault(
+                    name, error_against_dump(array, self._dumped[name], array.dtype.name)
+                )
         if not errors:
             raise XpirError(f"this run computes none of the values in {self._dump}")
         for count, (name, error) in enumerate(errors.items()):
             if not error <= self._tolerance:
                 how = f"by {error:.2g}" if math.isfinite(error) else "in its shape, inf or NaN"
-                place = self._watcher.places[name]
-                subject = place if place.name == name else f"'{name}' of {place}"
+                place = self._watcher.places.get(name, "the outputs")
+                subject = place if str(place).startswith(f"'{name}'") else f"'{name}' of {place}"
                 raise XpirError(
                     f"the first value that differs from {self._dump} is {subject}, {how}; "
                     f"{count} before it agree within {self._tolerance:g}"

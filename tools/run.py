@@ -131,7 +131,7 @@ def _run(argv: Sequence[str]) -> int:
     if args.op_stats:
         print(f"\n{executor.op_stats}")
     if digger and args.compare:
-        print(digger.agreement())
+        print(digger.agreement(results))
     return 0
 
 

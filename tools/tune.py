@@ -78,16 +78,17 @@ def _run(argv: Sequence[str]) -> int:
         result = diagnosis = precision.diagnose(program, samples, passes, dtype=args.dtype)
         lines, texts = [str(diagnosis)], dict[Path, str]()
     else:
-        with warnings.catch_warnings():  # the verdict says it, and other choices may overflow
-            warnings.simplefilter("ignore", XpirWarning)
+        program = program.apply(passes)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", XpirWarning)  # the verdict says the same
             result = precision.tune(
-                program.apply(passes),
+                program,
                 samples,
                 dtype=args.dtype,
                 budget=0.01 if args.budget is None else args.budget,
                 progress=sys.stderr.isatty(),
             )
-            diagnosis, lines = result.diagnosis, _summary(result)
+        diagnosis, lines = result.diagnosis, _summary(result)
         texts = {args.recipe: str(result.recipe)} if args.recipe else {}
     if args.report:
         texts[args.report] = precision.html_report(

@@ -1,6 +1,7 @@
 """Runs a program and its float32 widening in step, an op at a time, and records each op."""
 
 import math
+import warnings
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from xpir.dialects import builtin
 from xpir.dialects.base import PdOp
 from xpir.dialects.types import LOW_FLOATS, Array, DType, tensor_of, tensors_in, type_of
-from xpir.errors import XpirError
+from xpir.errors import XpirError, XpirWarning
 from xpir.interp.binding import Call, bind
 from xpir.interp.registry import KERNELS
 from xpir.interp.rounding import to_held
@@ -60,7 +61,14 @@ def diagnose(
 
 
 def uniformly_low(program: Program, dtype: DType) -> Program:
-    return program.apply(f"auto-cast{{level=O2 promote=false dtype={dtype}}}")
+    return quietly(program, f"auto-cast{{level=O2 promote=false dtype={dtype}}}")
+
+
+def quietly(program: Program, pipeline: str) -> Program:
+    """Applies a pipeline that is only measured, so that its warnings are not the user's concern."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", XpirWarning)
+        return program.apply(pipeline)
 
 
 def side_by_side(
@@ -219,7 +227,7 @@ def _blame(harmed: _Watched, symptom: Cause) -> None:
         ring = [s for s in sources if s not in nearby and not work.has_products(s.op)]
         nearby += ring
     # A few values underflow almost anywhere; that explains an inf, but no ordinary error.
-    explaining = ["index"] if symptom.kind == "cancellation" else ["index", "constant"]
+    explaining = ["index", "constant"]
     if not math.isfinite(harmed.record.error):
         explaining.append("underflow")
     for kind in explaining:

@@ -12,7 +12,7 @@ from xpir.precision.diagnosis import Diagnosis
 from xpir.precision.footprint import Footprint, footprint
 from xpir.precision.metrics import Metric
 from xpir.precision.samples import Feeds, without_updates
-from xpir.precision.side_by_side import side_by_side, uniformly_low
+from xpir.precision.side_by_side import quietly, side_by_side, uniformly_low
 from xpir.precision.watch import Place
 from xpir.program import Program
 
@@ -83,7 +83,7 @@ class Tuned:
             "Paddle Inference": f"convert-to-mixed-precision{{dtype={dtype}}}",
         }
         others = {
-            name: baseline.measure(baseline.program.apply(p)) for name, p in pipelines.items()
+            name: baseline.measure(quietly(baseline.program, p)) for name, p in pipelines.items()
         }
         return others | {"tuned": self.footprint}
 

@@ -1,5 +1,6 @@
 """Looks at a program's intermediate values while it runs."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -105,7 +106,7 @@ class Watcher:
         if name in self._fetch:
             self.fetched[name] = from_held(array, self._dtypes[name])
         if (theirs := self._compare.get(name)) is not None:
-            self.errors[name] = relative_error(array, as_dumped(theirs, array, self._dtypes[name]))
+            self.errors[name] = error_against_dump(array, theirs, self._dtypes[name])
         if self._stop and not all_finite(array):
             count = array.size - np.count_nonzero(np.isfinite(array))
             source = "" if all_finite(operands) else "; an input or a weight already holds some"
@@ -115,8 +116,11 @@ class Watcher:
             )
 
 
-def as_dumped(theirs: Array, ours: Array, dtype: DType) -> Array:
+def error_against_dump(ours: Array, theirs: Array, dtype: DType) -> float:
     """Paddle hands bfloat16 over as its bits, and its versions differ on a scalar's shape."""
     if dtype == "bfloat16" and theirs.dtype == np.uint16:
         theirs = (theirs.astype(np.uint32) << 16).view(np.float32)
-    return theirs.reshape(ours.shape) if theirs.size == ours.size == 1 else theirs
+    if theirs.size == ours.size == 1:
+        theirs = theirs.reshape(ours.shape)
+    comparable = theirs.shape == ours.shape and theirs.dtype.kind in "biuf"
+    return relative_error(ours, theirs) if comparable else math.inf
