@@ -21,6 +21,8 @@ def merge_branches(block: Block) -> None:
     last: pd_op.IfOp | None = None
     for op in list(block.ops):
         if isinstance(op, pd_op.IfOp):
+            if last and op.attributes not in ({}, last.attributes):
+                last = None
             if last and op.cond is last.cond:
                 op = _merged(last, op, op.regions)
             elif last and isinstance(op.cond.owner, pd_op.LogicalNotOp):

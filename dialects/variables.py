@@ -7,8 +7,9 @@ writes become the results of the `pd_op.if`, or the carried values of the `pd_op
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects.builtin import LocationAttr
@@ -20,6 +21,7 @@ from xpir.dialects.emitter import Emitter
 from xpir.dialects.pd_op.control_flow import join
 from xpir.dialects.types import (
     DYNAMIC,
+    INDICES,
     InvalidOp,
     Tensor,
     TensorArray,
@@ -27,6 +29,7 @@ from xpir.dialects.types import (
     agree,
     known,
     spell,
+    tensor_of,
     to_ir,
     type_of,
 )
@@ -39,6 +42,9 @@ Body: TypeAlias = Callable[[], object]
 MAX_NESTING = 60
 """xDSL walks, clones and prints regions by recursion."""
 _MAX_ROUNDS = 50
+
+CONSTANTS = (pd_op.AssignValueOp, pd_op.FullOp)
+_NO_VALUE = 1.77113e27
 
 
 class _Held(NamedTuple):
@@ -92,8 +98,18 @@ class Variables:
             self._scopes[-1].local.update(keys)
 
     def mark_placeholder(self, value: SSAValue, expected: Type) -> None:
-        """Paddle's exporter gives a variable with no value yet a constant of any type."""
+        """Says that a value only stands in for one of another type, probably `expected`."""
         self._placeholders[value] = expected
+
+    def note_constant(self, value: SSAValue, declared: Type) -> None:
+        """Paddle's exporters give a variable with no value yet a magic number, or a scalar."""
+        if (number := _constant(value)) is None:
+            return
+        is_too_small = isinstance(declared, Tensor) and declared.shape not in ((), (1,))
+        if math.isclose(number, _NO_VALUE, rel_tol=1e-6) or (
+            is_too_small and not tensor_of(value).rank
+        ):
+            self.mark_placeholder(value, declared)
 
     def region(self, types: Iterable[Type], body: Body) -> Region:
         """A region that changes no outer variable."""
@@ -112,7 +128,7 @@ class Variables:
         keys = list(writes[0] | writes[1])
         choices = [[written.get(key) or self.get(key) for key in keys] for written in writes]
         held = [
-            _either(key, *[self._held(value) for value in pair if value])
+            self._after_branch(key, [value for value in pair if value])
             for key, *pair in zip(keys, *choices, strict=True)
         ]
         for scope, values in zip(scopes, choices, strict=True):
@@ -121,6 +137,33 @@ class Variables:
         regions = [Region(scope.block) for scope in scopes]
         op = Emitter.at_end(self.block, location).op(pd_op.IfOp, cond, regions=regions)
         self._bind(keys, op.results, held)
+
+    def select_input(
+        self, mask: SSAValue, choices: Sequence[Key], out: Key, location: LocationAttr
+    ) -> None:
+        """`out = choices[mask]`. The choices that are not taken need have no value."""
+
+        def choose(index: int) -> None:
+            if value := self.get(choices[index]):
+                self.set(out, value)
+
+        choose(0)
+        for index in range(1, len(choices)):
+            self.branch(self._is(mask, index, location), partial(choose, index), list, location)
+
+    def select_output(
+        self, mask: SSAValue, value: SSAValue, outs: Sequence[Key], location: LocationAttr
+    ) -> None:
+        """`outs[mask] = value`."""
+        for index, out in enumerate(outs):
+            write = partial(self.set, out, value)
+            self.branch(self._is(mask, index, location), write, list, location)
+
+    def _is(self, mask: SSAValue, index: int, location: LocationAttr) -> SSAValue:
+        emit, cast = Emitter.at_end(self.block, location), mask.owner
+        if index < 2 and isinstance(cast, pd_op.CastOp) and tensor_of(cast.x).dtype == "bool":
+            return cast.x if index else emit(pd_op.LogicalNotOp, cast.x)
+        return emit(pd_op.EqualOp, mask, emit.scalar(index, tensor_of(mask).dtype))
 
     def loop(
         self, name: Hashable, cond: Key, writes: Iterable[Key], body: Body, location: LocationAttr
@@ -147,6 +190,13 @@ class Variables:
             scope.block.drop_all_references()
             carried = wider
         raise XpirError("the types of the variables that it carries never settle")
+
+    def _after_branch(self, key: Key, values: list[SSAValue]) -> _Held:
+        held = [self._held(value) for value in values]
+        if not _common(held[0], held[-1]) and all(_is_index(side.type) for side in held):
+            # Paddle 2 exports a Python integer as int64, even where the other side is an int32 size.
+            held = [self._held(v) for v in values if not _is_small_constant(v)] or held
+        return _either(key, *held)
 
     def _first_guess(self, name: Hashable, keys: list[Key]) -> dict[Key, _Held]:
         carried = {key: self._held(value) for key in keys if (value := self.get(key))}
@@ -226,6 +276,10 @@ def _is_scalar_of(scalar: Type, vector: Type) -> bool:
     return isinstance(scalar, Tensor) and not scalar.rank and scalar.with_shape([1]) == vector
 
 
+def _is_index(type: Type) -> bool:
+    return isinstance(type, Tensor) and type.dtype in INDICES and type.shape in ((), (1,))
+
+
 def _either(key: Key, first: _Held, *others: _Held) -> _Held:
     for other in others:
         if (common := _common(first, other)) is None:
@@ -249,6 +303,11 @@ def _constant(value: SSAValue) -> float | None:
     return numbers[0] if numbers and len(numbers) == 1 and known(*numbers) else None
 
 
+def _is_small_constant(value: SSAValue) -> bool:
+    number = _constant(value)
+    return number is not None and abs(number) < 2**31
+
+
 def _as_type(emit: Emitter, value: SSAValue | None, type: Type) -> SSAValue:
     """`value` where `type` covers it; else a scalar respelled, or a placeholder of that type."""
     is_vector = isinstance(type, Tensor) and agree(type.shape, (1,))
@@ -260,7 +319,8 @@ def _as_type(emit: Emitter, value: SSAValue | None, type: Type) -> SSAValue:
         return emit(pd_op.CreateArrayOp, dtype=type.dtype)
     if not isinstance(type, Tensor):
         raise XpirError(f"a value of the type {spell(type)} is written on only some paths")
-    number = (value and _constant(value)) or 0
+    number = _constant(value) if value else None
     shape = [size if known(size) else 1 for size in type.shape]
-    fits = "float" in type.dtype or math.fabs(number) < 2**31
-    return emit(pd_op.FullOp, shape=shape, value=number if fits else 0, dtype=type.dtype)
+    if number is None or (abs(number) >= 2**63 and type.dtype not in ("float32", "float64")):
+        number = 0
+    return emit(pd_op.FullOp, shape=shape, value=number, dtype=type.dtype)

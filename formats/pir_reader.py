@@ -15,8 +15,8 @@ from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import drop_implied_stop_gradients, stop_gradient, suggest_name
 from xpir.dialects.origin import Origin
 from xpir.dialects.regions import drop_unused_results
-from xpir.dialects.types import Foreign, InvalidOp, Tensor, compatible, to_paddle_shape, type_of
-from xpir.dialects.variables import Key, Variables
+from xpir.dialects.types import Foreign, InvalidOp, Tensor, to_paddle_shape, type_of
+from xpir.dialects.variables import CONSTANTS, Key, Variables
 from xpir.errors import XpirError
 from xpir.formats import pir_opaque
 from xpir.formats.pir_encoding import (
@@ -28,7 +28,7 @@ from xpir.formats.pir_encoding import (
 )
 from xpir.formats.pir_opaque import stated_type
 
-_YIELD, _PYLAYER = "2.yield", "1.pylayer"
+_YIELD, _PYLAYER, _SELECT = "2.yield", "1.pylayer", "1.select_input"
 _COPIES_INTO = ("1.assign_out_", "1.assign_array_")
 """They copy their first operand into their last."""
 
@@ -57,12 +57,12 @@ def parse(text: str, name: str) -> ModuleOp:
 
 
 def _op_class(tag: str) -> type[PdOp] | None:
-    name = decode_op_name(tag)
+    name = decode_op_name("1.data" if tag == "1.feed" else tag)
     return OPS.get(name) or OPS.get(name.removesuffix("_"))
 
 
 def _is_known(tag: str) -> bool:
-    return tag in ("p", _PYLAYER, *_COPIES_INTO) or _op_class(tag) is not None
+    return tag in ("p", _PYLAYER, _SELECT, *_COPIES_INTO) or _op_class(tag) is not None
 
 
 def _is_in_place(tag: str) -> bool:
@@ -200,12 +200,18 @@ class _Reader:
         if tag in _COPIES_INTO:
             target = self.aliases[source["O"][0]["%"]] = self.key(source["I"][-1]["%"])
             return self.overwrite(target, self.read(self.key(source["I"][0]["%"])))
+        if tag == _SELECT:
+            mask, *choices = map(self.key, _ids(source["I"]))
+            self.variables.declare(out := _ids(source["O"]))
+            return self.variables.select_input(self.read(mask), choices, out[0], location)
         if tag == _PYLAYER:
             return self.inline(source)
         if op_class in (pd_op.IfOp, pd_op.WhileOp):
             (self.branch if op_class is pd_op.IfOp else self.loop)(source, location)
             op = self.variables.block.last_op
             assert op is not None
+            # The file's flags say nothing of what the regions overwrite.
+            stops &= len(op.results) == len(source["O"]) + (op_class is pd_op.WhileOp)
         else:
             op = self.known_or_opaque(op_class, stated, source)
             op.location = location
@@ -257,6 +263,8 @@ class _Reader:
         """Names the op's results, and updates the buffers that it overwrites."""
         ids, keys = _ids(source["O"]), [self.key(id) for id in _ids(source["I"]) if id]
         self.define(ids, op.results)
+        if isinstance(op, CONSTANTS):
+            self.variables.note_constant(op.out, stated_type(source["O"][0]["TT"]))
         match op:
             case pd_op.OpaqueOp():
                 for position, value in pir_opaque.aliased(op):
@@ -278,10 +286,6 @@ class _Reader:
                 self.aliases[ids[0]] = self.members[keys[0]][op.index]
             case pd_op.DataOp():
                 suggest_name(op.out, op.input_name)
-            case pd_op.FullOp() if not op.shape:
-                expected = stated_type(source["O"][0]["TT"])
-                if not compatible(expected, type_of(op.out)):
-                    self.variables.mark_placeholder(op.out, expected)
             case _:
                 pass
 
@@ -296,10 +300,16 @@ class _Reader:
     def branch(self, source: Json, location: LocationAttr) -> None:
         ids = _ids(source["O"])
 
+        # Paddle's own translator makes up constants for the side that a legacy block lacks.
+        is_lone = any(e["N"] == "fake_false_branch" and e["AT"]["D"] for e in source["A"])
+
         def side(region: Json) -> None:
             for block in region["blocks"]:
                 for id, value in zip(ids, self.ops(block), strict=True):
                     self.variables.set(id, value)
+                    is_own = value.owner.parent is self.variables.block
+                    if is_lone and is_own and region is source["regions"][1]:
+                        self.variables.mark_placeholder(value, type_of(value))
 
         self.variables.declare(ids)
         then, otherwise = (partial(side, region) for region in source["regions"])

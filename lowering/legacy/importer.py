@@ -1,6 +1,5 @@
 """Turns a legacy program, whose variables are written many times, into immutable values."""
 
-import math
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -13,7 +12,6 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from xpir.dialects import builtin, marks, pd_op
 from xpir.dialects.attributes import I32, I64S
-from xpir.dialects.base import numbers_of
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import drop_implied_stop_gradients, stop_gradient, suggest_name
 from xpir.dialects.pd_op.io import DECLARED_SHAPE, LOD_LEVEL
@@ -26,9 +24,8 @@ from xpir.dialects.types import (
     TensorArray,
     TensorArrayType,
     Type,
-    tensor_of,
 )
-from xpir.dialects.variables import Variables
+from xpir.dialects.variables import CONSTANTS, Variables
 from xpir.errors import XpirError
 from xpir.formats.program_desc import LegacyOp, LegacyProgram, Variable
 from xpir.lowering.legacy import opaque, rules  # noqa: F401  (importing rules registers them)
@@ -42,9 +39,6 @@ _STRUCTURAL_SIZE = 4
 _FUSIONS = """fuse_activation fuse_brelu fuse_relu fuse_relu_before_depthwise_conv fuse_with_relu
     fuse_residual_connection fused_reshape_Out fused_reshape_X fused_reshape_Y fused_transpose_Out
     fused_transpose_X fused_transpose_Y""".split()  # noqa: SIM905
-
-_NO_VALUE = 1.77113e27
-"""What Paddle 2's exporter assigns to a Python variable that is not defined yet."""
 
 
 def translate(program: LegacyProgram, stored: Mapping[str, Tensor]) -> ModuleOp:
@@ -129,6 +123,9 @@ class _Importer:
             raise XpirError(f"the variable '{name}' is not declared")
         return self.variables[name]
 
+    def _is_tensor(self, name: str) -> bool:
+        return name in self.variables and isinstance(declared_type(self.variables[name]), Tensor)
+
     def _declared_tensor(self, variable: Variable) -> Tensor:
         if not isinstance(type := declared_type(variable), Tensor):
             kind = type.description if isinstance(type, Foreign) else variable.kind
@@ -175,8 +172,8 @@ class _Importer:
         self.history.append(op)
         for name, value in op.bound.items():
             self.write(name, value)
-            if name in self.variables and _is_placeholder(value, self.variables[name]):
-                self.values.mark_placeholder(value, declared_type(self.variables[name]))
+            if name in self.variables and isinstance(value.owner, CONSTANTS):
+                self.values.note_constant(value, declared_type(self.variables[name]))
         if text := source.attributes.get(marks.SAVED_MARKS):
             for new in op.emitted or filter(None, [self.values.block.last_op]):
                 marks.decode(new, text)
@@ -207,7 +204,7 @@ class _Importer:
             # Its operands may have the types that the file declares, wrongly, for an unknown op.
             if source.type == "fetch" or not (self.unknown or self._reads(source, ForeignType)):
                 raise
-            while op.emitted:
+            while op.emitted and source.type not in self.control_flow:
                 Rewriter.erase_op(op.emitted.pop())
             op.bound.clear()
             self._keep_opaque(op)
@@ -246,7 +243,9 @@ class _Importer:
         self.variables, self.history = self.variables.new_child(block.variables), []
         try:
             for source in block.ops:
-                self._translate(source)
+                # A branch may hand on a variable that only the other branch gives a value.
+                if source.type != "assign" or all(map(self.values.get, names_read(source))):
+                    self._translate(source)
         finally:
             self.variables, self.history = outer
 
@@ -261,14 +260,15 @@ class _Importer:
         op.input("Condition")
         blocks = nested_blocks(op.source, self.program.blocks).values()
         local = {n for block in blocks for n, v in block.variables.items() if not v.persistable}
-        written = [n for b in blocks for source in b.ops for n in names_written(source)]
-        self.values.loop(
-            op.attribute("sub_block"),
-            op.source.inputs["Condition"][0],
-            [name for name in dict.fromkeys(written) if name not in local],
-            partial(self._sub_block, op),
-            op.location,
-        )
+        written = dict.fromkeys(n for b in blocks for held in b.ops for n in names_written(held))
+        carried = [name for name in written if name not in local]
+        for name in carried:
+            # Early exporters leave a variable empty, if only later iterations read it.
+            if not self.values.get(name) and self._is_tensor(name):
+                self.write(name, placeholder := op(pd_op.FullOp, shape=[], value=0))
+                self.values.mark_placeholder(placeholder, declared_type(self.variables[name]))
+        index, condition = op.attribute("sub_block"), op.source.inputs["Condition"][0]
+        self.values.loop(index, condition, carried, partial(self._sub_block, op), op.location)
 
     def _pylayer(self, op: Translation) -> None:
         """A layer with a gradient of its own. Its forward block is all that inference needs."""
@@ -281,38 +281,10 @@ class _Importer:
         """`Out = X[Mask]`. The choices that are not taken need have no value."""
         op.unread.discard("X")
         (out,), names = op.source.outputs["Out"], op.source.inputs["X"]
-
-        def choose(index: int) -> None:
-            if value := self.values.get(names[index]):
-                self.write(out, value)
-
-        if len(names) != 2:
-            choose(0)
-        for index in range(1, len(names)):
-            otherwise = partial(choose, 0) if len(names) == 2 else list
-            self.values.branch(_selects(op, index), partial(choose, index), otherwise, op.location)
+        self.values.select_input(op.input("Mask"), names, out, op.location)
 
     def _select_output(self, op: Translation) -> None:
         """`Out[Mask] = X`."""
-        for index, name in enumerate(op.source.outputs["Out"]):
-            write = partial(self.write, name, op.input())
-            self.values.branch(_selects(op, index), write, list, op.location)
-
-
-def _selects(op: Translation, index: int) -> SSAValue:
-    """Whether the op's mask is `index`."""
-    mask = op.input("Mask")
-    cast = mask.owner
-    if index < 2 and isinstance(cast, pd_op.CastOp) and tensor_of(cast.x).dtype == "bool":
-        return cast.x if index else op(pd_op.LogicalNotOp, cast.x)
-    return op(pd_op.EqualOp, mask, op.scalar(index, tensor_of(mask).dtype))
-
-
-def _is_placeholder(value: SSAValue, variable: Variable) -> bool:
-    """Paddle 2 writes a magic number, or a scalar into a variable that is declared larger."""
-    if not isinstance(value.owner, pd_op.AssignValueOp | pd_op.FullOp):
-        return False
-    if not value.owner.shape and variable.shape not in ((), (1,)):
-        return True
-    numbers = numbers_of(value) or ()
-    return len(numbers) == 1 and math.isclose(numbers[0], _NO_VALUE, rel_tol=1e-6)
+        self.values.select_output(
+            op.input("Mask"), op.input(), op.source.outputs["Out"], op.location
+        )

@@ -9,7 +9,7 @@ import pytest
 
 import xpir
 from xpir.dialects import pd_op
-from xpir.dialects.module import unsupported_ops, verify
+from xpir.dialects.module import differentiable_values, unsupported_ops, verify
 from xpir.dialects.types import Tensor
 from xpir.errors import XpirError
 from xpir.formats.pir_encoding import encode_type
@@ -348,3 +348,44 @@ def test_lstm_unit():
     p.ops[-1].outputs = {"C": ["c"], "H": ["h"]}
     c = 3 * 0.5 + np.tanh(0.25) / (1 + np.exp(-0.5))
     np.testing.assert_allclose(p.run("c", "h"), [[[c]], [[np.tanh(c) / (1 + np.exp(-2))]]], 1e-6)
+
+
+def test_only_later_iterations_may_read_a_variable_with_no_first_value():
+    p = Legacy(x=X)
+    p.variables["last"] = Variable("last", shape=(-1,))
+    p.fill("started", 0, dtype=0)
+
+    def body():
+        p.when("started", lambda: p.op("elementwise_mul", "x", X="x", Y="last"))
+        p.op("assign", "last", X="x")
+        p.fill("started", 1, dtype=0)
+
+    p.repeat(3, body)
+    assert p.run("x") == [[1, 16]]
+
+
+def test_a_branch_may_hand_on_a_variable_with_no_value():
+    p = Legacy(x=X)
+    p.variables["empty"] = Variable("empty")
+    p.when(p.fill("yes", 1, dtype=0), lambda: p.op("assign", "y", X="x"))
+    p.when(p.op("logical_not", "no", X="yes"), lambda: p.op("assign", "y", X="empty"))
+    assert p.run("y") == [[1, 2]]
+
+
+@pytest.mark.parametrize(("mask", "expected"), [(0, [2]), (1, [32])])
+def test_a_python_integer_may_stand_for_a_size(mask, expected):
+    p = Legacy(size=np.array([2], np.int32), mask=np.array([mask], np.int32))
+    p.op("select_input", "y", X=["size", p.fill("constant", 32, dtype=3)], Mask="mask")
+    assert p.run("y") == [expected]
+
+
+def test_a_loop_whose_own_results_are_integers_still_passes_gradients():
+    p = Pir()
+    shape = encode_type(Tensor((1,), "float32"))
+    x, i = p.op("1.data", name="x", type=shape), p.op("1.full", shape=[1], value=0, dtype="int64")
+    no = p.op("1.less_than", i, i)
+    p.op("1.while", no, i, regions=[p.region(lambda n: (p.op("1.exp_", x), [no, n])[1], 1)])
+    flag = {"#": "0.a_array", "D": [{"#": "0.a_bool", "D": True}]}
+    p.ops[-1]["OA"] = [{"N": "stop_gradient", "AT": flag}]
+    module = p.program(x).module
+    assert module.body.block.last_op.x in differentiable_values(module)
