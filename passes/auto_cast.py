@@ -1,16 +1,16 @@
 import warnings
-from collections.abc import Container, Generator, Iterable
+from collections.abc import Container, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Literal, Self, TypeGuard
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue, Use
 from xdsl.rewriter import Rewriter as IrRewriter
 from xdsl.utils.arg_spec import ArgSpec
 
-from xpir.dialects import builtin, marks, pd_op
+from xpir.dialects import builtin, marks, pd_dist, pd_op
 from xpir.dialects.base import PdOp
 from xpir.dialects.emitter import Emitter, PdOpT
 from xpir.dialects.module import parameter_ops
@@ -23,7 +23,10 @@ from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.casting import Caster, dtypes_of
 from xpir.passes.regions import ops_touching
 
-_FOLLOWS_OPERANDS = pd_op.CastOp | builtin.CombineOp | builtin.SplitOp | builtin.SliceOp
+_ANNOTATIONS = pd_dist.ShardTensorOp | pd_dist.ReshardOp
+_FOLLOWS_OPERANDS = (
+    pd_op.CastOp | builtin.CombineOp | builtin.SplitOp | builtin.SliceOp | _ANNOTATIONS
+)
 
 
 def is_auto_cast(op: Operation) -> TypeGuard[PdOp]:
@@ -61,7 +64,7 @@ def cast_as_built(draft: PdOpT, policy: Policy | None, caster: Caster) -> PdOpT:
 
 @dataclass
 class FollowOperands(Pattern[_FOLLOWS_OPERANDS]):
-    """Users' casts and the vector ops take whatever now arrives."""
+    """Users' casts, vector ops and placements take whatever now arrives."""
 
     caster: Caster
 
@@ -198,11 +201,19 @@ def low_parameters(
         if isinstance(op, builtin.SetParameterOp) and op not in ignoring
     }
     for op in ops:
-        uses = [use for use in op.out.uses if use.operation not in ignoring]
+        uses = [use for use in _real_uses(op.out) if use.operation not in ignoring]
         only_ignored = op.out.uses and not uses
         if only_ignored or any(needs_float32(use.operation, use.index) for use in uses):
             wide.add(op.parameter_name)
     return {op.parameter_name for op in ops if tensor_of(op.out).dtype == "float32"} - wide
+
+
+def _real_uses(value: SSAValue) -> Iterator[Use]:
+    for use in value.uses:
+        if isinstance(use.operation, _ANNOTATIONS):
+            yield from _real_uses(use.operation.out)
+        else:
+            yield use
 
 
 def store_low(module: ModuleOp, parameters: Parameters, names: set[str], dtype: DType) -> None:
