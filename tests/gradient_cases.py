@@ -138,11 +138,23 @@ case("matmul", f(2, 4, 3), f(5, 4), transpose_x=True, transpose_y=True)
 case("matmul", f(2, 1, 3, 4), f(3, 5, 4), transpose_y=True)
 case("matmul", f(4, 3), f(2, 4, 5), transpose_x=True)
 case("bmm", f(2, 3, 4), f(2, 4, 2))
+case("einsum", [X, f(4, 2)], equation="ij,jk->ki")
 case("einsum", [f(2, 3, 4), f(4, 5)], equation="...j,jk")
 case("einsum", [f(3, 3, 2), f(1, 4), f(4)], equation="iik,ij,j->j")
+case("dot", X, X)
+case("cross", X, X)
+case("mv", X, f(4))
+case("addmm", f(1, 2), X, f(4, 2), alpha=0.5, beta=2.0)
+case("baddbmm", f(2, 3, 1), f(2, 3, 4), f(2, 4, 2), alpha=0.5, beta=2.0)
+case("linear_v2", f(2, 3, 4), f(5, 4), f(5), transpose_weight=True)
+case("fc", f(2, 3, 2), f(6, 4), f(1, 4), activation_type="relu")
+case("bilinear", X, f(3, 2), f(5, 4, 2), f(1, 5))
+case("kron", X, f(2, 1, 2))
+case("trace", f(3, 2, 4), offset=1, axis1=2, axis2=0)
+case("inverse det", f(2, 2, 2))
 
 for reduce_over in ({"axis": [1]}, {"axis": [0, -1], "keepdim": True}):
-    case("sum mean max min prod amax amin logsumexp", f(2, 3, 4), **reduce_over)
+    case("sum mean max min prod amax amin logsumexp var std", f(2, 3, 4), **reduce_over)
 case("p_norm", X, porder=2.0, axis=1)
 case("p_norm", X, porder=3.0, asvector=True)
 case("norm", X, axis=0, epsilon=1e-3)
@@ -152,6 +164,12 @@ case("cumsum", X, 1, exclusive=True, reverse=True)
 case("cumsum", X, -1, flatten=True)
 case("cumprod", X, dim=1)
 case("cumprod", X, dim=0, exclusive=True, reverse=True)
+case("frobenius_norm", f(2, 3, 4), [0, 2], keep_dim=False, reduce_all=False)
+case("dist", X, f(4), p=3.0)
+case("clip_by_norm", X, max_norm=1.0)
+case("logcumsumexp", X, axis=1, reverse=True)
+case("kthvalue", X, k=2, axis=0)
+case("mode cummax cummin", X, axis=1)
 case("argsort", X, axis=0)
 case("topk", X, 2, axis=1)
 
@@ -161,6 +179,14 @@ case("cross_entropy_with_softmax", X, i([2, 0, 1, 1]), axis=0, results=(0, 1))
 case("cross_entropy_with_softmax", X, SOFT, soft_label=True, results=(1,))
 case("cross_entropy_with_softmax", fraction(3, 4), LABELS, use_softmax=False, results=(1,))
 case("sigmoid_cross_entropy_with_logits", X, SOFT, SOFT * 5, normalize=True)
+case("bce_loss", fraction(3, 4), SOFT)
+case("log_loss", fraction(3, 1), SOFT[:, :1], epsilon=1e-3)
+case("huber_loss", X, X, delta=0.8)
+case("kldiv_loss", X, SOFT, reduction="batchmean")
+case("kldiv_loss", X, SOFT, reduction="none", log_target=True)
+case("nll_loss", X, i(2, 0, 3), np.linspace(1, 2, 4), ignore_index=0)
+case("nll_loss", f(2, 3, 1, 2), i([[2, 0]], [[1, 1]]), reduction="none")
+case("label_smooth", X, epsilon=0.1)
 
 case("reshape", X, [2, -1])
 case("flatten", IMAGE, start_axis=1, stop_axis=2)
@@ -243,6 +269,7 @@ case(
     deformable_groups=2,
     groups=2,
 )
+case("deformable_conv", f(1, 2, 4, 4), f(1, 8, 3, 3), f(3, 2, 2, 2), im2col_step=1)
 COLUMNS = {"kernel_sizes": [2, 2], "strides": [1, 2], "paddings": [1, 0, 1, 0], "dilations": [1, 1]}
 case("unfold", IMAGE, **COLUMNS)
 case("fold", f(2, 8, 8), output_sizes=[3, 4], **COLUMNS)
@@ -319,3 +346,19 @@ recurrent("RNN_TANH", 1, 1, 2)
 recurrent("RNN_RELU", 1, 1, 1, i(1, 3))
 for origin in (False, True):
     case("gru_unit", f(2, 9), f(2, 3), f(3, 9), f(1, 9), origin_mode=origin, results=(2,))
+
+TOKENS, NORM = f(2, 3, 4), (f(4), f(4))
+for first in (False, True):
+    case(
+        "fused_feedforward",
+        *(TOKENS, None, None, f(4, 5), f(5), f(5, 4), f(4), *NORM, *NORM),
+        **{"pre_layer_norm": first, "act_method": "gelu"},
+        **{"dropout1_fix_seed": True, "dropout2_fix_seed": True},
+    )
+    case(
+        "fused_attention",
+        *(TOKENS, *NORM, f(3, 2, 2, 4), f(3, 2, 2), None, f(2, 1, 3, 3), f(4, 4), f(4), *NORM),
+        **{"pre_layer_norm": first, "attn_dropout_fix_seed": True, "dropout_fix_seed": True},
+        results=(-1,),
+    )
+case("fused_bn_add_activation", f(2, 2, 3, 4), f(2, 2, 3, 4), *NORM, *RUNNING)

@@ -93,7 +93,7 @@ def of_pooling(back: Backward, op: Any) -> Gradients:
     window = numbers_of(op.kernel_size)
     require(
         window and known(*window) and op.padding_algorithm == "EXPLICIT" and len(op.paddings) == 2,
-        f"{describe(op)} has a gradient only with a constant window and symmetric, explicit padding",
+        f"{describe(op)} has a gradient only with a fixed window and symmetric padding",
     )
     last = channels_last(op.data_format)
 
@@ -156,6 +156,7 @@ def _mish_slope(x: Term, threshold: float) -> Term:
     return gate + x * (1 - gate**2) * _sigmoid(x)
 
 
+slope(pd_op.ExpGradOp, lambda out: out)
 slope(pd_op.Expm1GradOp, lambda out: out + 1)
 slope(pd_op.ReciprocalGradOp, lambda out: -(out**2))
 slope(pd_op.Log2GradOp, lambda x: x**-1 / math.log(2))
@@ -183,6 +184,19 @@ slope(
     pd_op.SeluGradOp,
     lambda out, scale, alpha: scale + (1 - (out > 0)) * (out + scale * (alpha - 1)),
 )
+
+
+@expands(pd_op.BmmGradOp)
+def bmm_grad(x: Term, y: Term, g: Term, *, op: GradOp) -> tuple[Term, Term]:
+    return g.to(pd_op.MatmulOp, y, transpose_y=True), x.to(pd_op.MatmulOp, g, transpose_x=True)
+
+
+@expands(pd_op.LinearV2GradOp)
+def linear_grad(input: Term, weight: Term, bias: Term, g: Term, *, op: Any) -> tuple[Term, ...]:
+    product = g.emit.op(
+        pd_op.MatmulGradOp, input.value, weight.value, g.value, transpose_y=op.transpose_weight
+    )
+    return *(Term(g.emit, value) for value in product.results), g.summed_like(bias)
 
 
 def _sum_along(x: Term, axis: int) -> Term:

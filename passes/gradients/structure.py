@@ -21,7 +21,7 @@ def slice_vector(back: Backward, op: builtin.SliceOp) -> Gradients:
     return {"input": [back.gradient(op.out) if place == op.index else None for place in places]}
 
 
-@gradient_rule(pd_op.AssignOp, pd_op.FetchOp, pd_op.IncrementOp)
+@gradient_rule(pd_op.AssignOp, pd_op.FetchOp, pd_op.IncrementOp, pd_op.PrintOp)
 def identity(back: Backward, op: pd_op.AssignOp) -> Gradients:
     return {"x": back.gradient(op.out)}
 
@@ -81,3 +81,10 @@ def diag_embed(back: Backward, op: pd_op.DiagEmbedOp) -> Gradients:
 @gradient_rule(pd_op.MovingAverageAbsMaxScaleOp)
 def observer(back: Backward, op: pd_op.MovingAverageAbsMaxScaleOp) -> Gradients:
     return {"x": back.gradient(op.out)}
+
+
+@gradient_rule(pd_op.EinsumOp)
+def einsum(back: Backward, op: pd_op.EinsumOp) -> Gradients:
+    """Paddle crashes unless the two vectors are taken apart and gathered again."""
+    kept = {name: back.elements(getattr(op, name)) for name in ("xshape", "inner_cache")}
+    return back.gradient_op(op, **kept)

@@ -65,6 +65,9 @@ class Term:
     def __truediv__(self, other: Term | float) -> Term:
         return self._combine(pd_op.DivideOp, other)
 
+    def __matmul__(self, other: Term) -> Term:
+        return self._combine(pd_op.MatmulOp, other)
+
     def __pow__(self, exponent: float) -> Term:
         return self.to(pd_op.PowOp, y=exponent)
 

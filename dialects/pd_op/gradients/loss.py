@@ -1,4 +1,4 @@
-"""The gradients of losses. As in Paddle, labels get none."""
+"""The gradients of losses. As in Paddle, most give their labels none."""
 
 from xpir.dialects.pd_op import loss
 from xpir.dialects.pd_op.gradients.base import gradient
@@ -12,3 +12,9 @@ CrossEntropyWithSoftmaxGradOp = gradient(
 SigmoidCrossEntropyWithLogitsGradOp = gradient(
     loss.SigmoidCrossEntropyWithLogitsOp, "x label pos_weight out_grad"
 )
+BceLossGradOp = gradient(loss.BceLossOp, "input label out_grad", "input_grad")
+LogLossGradOp = gradient(loss.LogLossOp, "input label out_grad", "input_grad")
+HuberLossGradOp = gradient(loss.HuberLossOp, "residual out_grad", "input_grad label_grad")
+KldivLossGradOp = gradient(loss.KldivLossOp, "x label out_grad")
+NllLossGradOp = gradient(loss.NllLossOp, "input label weight total_weight out_grad", "input_grad")
+LabelSmoothGradOp = gradient(loss.LabelSmoothOp, "out_grad", "label_grad")

@@ -13,7 +13,7 @@ from xpir.interp.kernels.gradients.common import (
     total,
     unbroadcast,
 )
-from xpir.interp.kernels.linalg import matmul
+from xpir.interp.kernels.linalg import cross, matmul
 from xpir.interp.registry import kernel
 
 
@@ -54,7 +54,10 @@ def matmul_grad(
 formula(pd_op.BmmGradOp, lambda x, y, g, *, wanted: matmul_grad(x, y, g, wanted=wanted))
 
 
-@kernel(pd_op.MatmulDoubleGradOp, pd_op.BmmDoubleGradOp, fresh=True)
+formula(pd_op.MvGradOp, lambda x, vec, g, *, wanted: matmul_grad(x, vec, g, wanted=wanted))
+
+
+@kernel(pd_op.MatmulDoubleGradOp, fresh=True)
 def matmul_double_grad(
     x: Array,
     y: Array,
@@ -82,3 +85,59 @@ def einsum_grad(_: list[Array], x: list[Array], g: Array, *, equation: str) -> l
         product = np.einsum(f"{others}->{labels}", *factors, optimize=True)
         diagonal[...] = unbroadcast(np.asarray(product), diagonal.shape)
     return results
+
+
+formula(pd_op.DotGradOp, lambda x, y, g: (g[..., None] * y, g[..., None] * x))
+formula(pd_op.InverseGradOp, lambda out, g: -out.mT @ g @ out.mT)
+formula(
+    pd_op.CrossGradOp, lambda x, y, g, *, axis: (cross(y, g, axis=axis), cross(g, x, axis=axis))
+)
+
+
+@kernel(pd_op.AddmmGradOp, pd_op.BaddbmmGradOp, fresh=True)
+def add_product_grad(
+    input: Array, x: Array, y: Array, g: Array, *, alpha: float, beta: float
+) -> Gradients:
+    return unbroadcast(beta * g, input.shape), *matmul_grad(x, y, alpha * g)
+
+
+@kernel(pd_op.LinearV2GradOp, fresh=True)
+def linear_grad(
+    input: Array, weight: Array, bias: Array, g: Array, *, transpose_weight: bool, wanted: Wanted
+) -> Gradients:
+    product = matmul_grad(input, weight, g, wanted=wanted[:2], transpose_y=transpose_weight)
+    return *product, unbroadcast(g, bias.shape).copy()
+
+
+@kernel(pd_op.BilinearGradOp, fresh=True)
+def bilinear_grad(x: Array, y: Array, weight: Array, g: Array) -> Gradients:
+    shares = g.T[..., None]
+    left, right = shares * x, shares * y
+    return (right @ weight.mT).sum(0), (left @ weight).sum(0), left.mT @ y, g.sum(0, keepdims=True)
+
+
+@kernel(pd_op.KronGradOp, fresh=True)
+def kron_grad(x: Array, y: Array, g: Array) -> Gradients:
+    left, right = ((1,) * (g.ndim - each.ndim) + each.shape for each in (x, y))
+    blocks = g.reshape([size for pair in zip(left, right, strict=True) for size in pair])
+    matrix = blocks.transpose([*range(0, blocks.ndim, 2), *range(1, blocks.ndim, 2)]).reshape(
+        x.size, y.size
+    )
+    return (matrix @ y.ravel()).reshape(x.shape), (x.ravel() @ matrix).reshape(y.shape)
+
+
+@kernel(pd_op.TraceGradOp, exact=True, fresh=True)
+def trace_grad(x: Array, g: Array, *, offset: int, axis1: int, axis2: int) -> Array:
+    result = np.zeros_like(x)
+    matrices = np.moveaxis(result, (axis1, axis2), (-2, -1))
+    matrices[..., np.eye(*matrices.shape[-2:], k=offset, dtype=bool)] = g[..., None]
+    return result
+
+
+@kernel(pd_op.DetGradOp, fresh=True)
+def determinant_grad(x: Array, out: Array, g: Array) -> Array:
+    """The cofactors come from the singular values, so a singular matrix has them too."""
+    left, values, right = np.linalg.svd(x)
+    others = np.where(np.eye(x.shape[-1], dtype=bool), 1, values[..., None, :]).prod(-1)
+    scale = g * np.sign(np.linalg.det(left @ right))
+    return (left * (scale[..., None] * others)[..., None, :]) @ right

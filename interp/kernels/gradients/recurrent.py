@@ -14,7 +14,7 @@ from xpir.interp.registry import kernel
 
 State: TypeAlias = Sequence[Array]
 CellGrad: TypeAlias = Callable[[Array, Array, State, State, State], tuple[Array, Array, list[Any]]]
-"""From a cell's three operands, its new state and that state's gradient: the operands' gradients."""
+"""From a cell's operands, its new state and that state's gradient: the operands' gradients."""
 
 
 def _lstm(from_input: Array, from_hidden: Array, old: State, new: State, g: State) -> Any:

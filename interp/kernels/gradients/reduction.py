@@ -4,7 +4,8 @@ import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.types import Array, Ints
-from xpir.interp.kernels.gradients.common import formula
+from xpir.interp.kernels.gradients.common import formula, moved_back, numbered, unbroadcast
+from xpir.interp.kernels.indexing import take_along_axis
 from xpir.interp.kernels.reduction import reduced_axes, scan
 from xpir.interp.registry import kernel
 
@@ -79,6 +80,48 @@ def norm_grad(x: Array, norm: Array, g: Array, *, axis: int) -> Array:
     return (g - out * (g * out).sum(reduced_axes(x, (axis,)), keepdims=True)) / norm
 
 
+@kernel(pd_op.FrobeniusNormGradOp, fresh=True)
+def frobenius_norm_grad(x: Array, out: Array, g: Array, axis: Ints, *, reduce_all: bool) -> Array:
+    _, (out, g) = _kept(x, axis, reduce_all, out, g)
+    return x * np.where(out == 0, 0, g / out)
+
+
+@kernel(pd_op.DistGradOp, fresh=True)
+def dist_grad(x: Array, y: Array, out: Array, g: Array, *, p: float) -> tuple[Array, Array]:
+    pull = p_norm_grad(np.asarray(x - y), out, g, porder=p, axis=0, asvector=True)
+    return unbroadcast(pull, x.shape), unbroadcast(-pull, y.shape)
+
+
+@kernel(pd_op.VarGradOp, fresh=True)
+def variance_grad(x: Array, g: Array, *, axis: Ints, correction: float) -> Array:
+    axes, (g,) = _kept(x, axis, False, g)
+    freedom = max(math.prod(x.shape[axis] for axis in axes) - correction, 0)
+    return (x - x.mean(axes, keepdims=True)) * (2 * g / freedom)
+
+
+@kernel(pd_op.StdGradOp, fresh=True)
+def deviation_grad(x: Array, out: Array, g: Array, *, axis: Ints, correction: float) -> Array:
+    return variance_grad(x, np.where(out == 0, 0, g / (2 * out)), axis=axis, correction=correction)
+
+
+@kernel(pd_op.LogcumsumexpGradOp, fresh=True)
+def logcumsumexp_grad(
+    x: Array, out: Array, g: Array, *, axis: int, flatten: bool, exclusive: bool, reverse: bool
+) -> Array:
+    """The sums stay logarithms, so the gradient's two signs go separately."""
+
+    def part(size: Array) -> Array:
+        logs = np.where((size > 0) & (out > -np.inf), np.log(size) - out, -np.inf)
+        return np.exp(
+            x
+            + scan(np.logaddexp, logs, 0 if flatten else axis, exclusive, not reverse).reshape(
+                x.shape
+            )
+        )
+
+    return part(g) - part(-g)
+
+
 @kernel(pd_op.CumsumGradOp, fresh=True)
 def cumsum_grad(
     x: Array, g: Array, axis: int, *, flatten: bool, exclusive: bool, reverse: bool
@@ -108,3 +151,14 @@ def put_back(x: Array, indices: Array, g: Array, axis: int) -> Array:
 
 formula(pd_op.ArgsortGradOp, lambda indices, x, g, *, axis: put_back(x, indices, g, axis))
 formula(pd_op.TopkGradOp, lambda x, indices, g, k, *, axis: put_back(x, indices, g, axis))
+
+
+@kernel(pd_op.KthvalueGradOp, pd_op.ModeGradOp, exact=True, fresh=True)
+def chosen_grad(x: Array, indices: Array, g: Array, *, axis: int) -> Array:
+    _, kept = _kept(x, (axis,), False, indices, g)
+    return put_back(x, kept[0], kept[1], axis)
+
+
+@kernel(pd_op.CummaxGradOp, pd_op.CumminGradOp, fresh=True)
+def running_extreme_grad(x: Array, indices: Array, g: Array, *, axis: int) -> Array:
+    return moved_back(take_along_axis(numbered(x.shape), indices, axis=axis), g, x.shape)
