@@ -207,7 +207,7 @@ def _tensor(type: Attribute) -> Tensor:
         if not isinstance(type, TensorType) or type.element_type not in DTYPE_OF:
             raise InvalidOp(f"{type} is not a tensor of {', '.join(SPELLING.values())}")
         view = Tensor(from_paddle_shape(type.get_shape()), DTYPE_OF[type.element_type])
-        type.__dict__["_xpir_view"] = view
+        object.__setattr__(type, "_xpir_view", view)
     return view
 
 

@@ -194,7 +194,7 @@ class Variables:
     def _after_branch(self, key: Key, values: list[SSAValue]) -> _Held:
         held = [self._held(value) for value in values]
         if not _common(held[0], held[-1]) and all(_is_index(side.type) for side in held):
-            # Paddle 2 exports a Python integer as int64, even where the other side is an int32 size.
+            # Paddle 2 exports a Python integer as int64, even beside an int32 size.
             held = [self._held(v) for v in values if not _is_small_constant(v)] or held
         return _either(key, *held)
 
@@ -310,8 +310,8 @@ def _is_small_constant(value: SSAValue) -> bool:
 
 def _as_type(emit: Emitter, value: SSAValue | None, type: Type) -> SSAValue:
     """`value` where `type` covers it; else a scalar respelled, or a placeholder of that type."""
-    is_vector = isinstance(type, Tensor) and agree(type.shape, (1,))
-    if value and is_vector and type_of(value) == type.with_shape([]):
+    vector = type if isinstance(type, Tensor) and agree(type.shape, (1,)) else None
+    if value and vector and type_of(value) == vector.with_shape([]):
         return emit(pd_op.ReshapeOp, value, [1])
     if value and _common(_Held(type), _Held(type_of(value))) == _Held(type):
         return value

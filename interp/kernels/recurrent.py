@@ -87,7 +87,7 @@ def rnn(
     if sequence_length is not None:
         valid = np.arange(len(x))[:, None, None] < sequence_length.reshape(x.shape[1], 1)
     finals: list[State] = []
-    masks = [np.empty(0, np.uint8)]
+    masks: list[Array] = [np.empty(0, np.uint8)]
     biases = weight_list[2 * op.num_layers * directions :]
     for layer in range(op.num_layers):
         if layer and op.is_random:

@@ -199,8 +199,8 @@ class _Restorer:
             )
 
     def variable(self, name: str, packed: dict[str, Any]) -> Variable:
-        shape = tuple(packed.get("shape", ()))
-        return Variable(self.names.get(name, name), **packed | {"shape": shape})
+        variable = Variable(self.names.get(name, name), **packed)
+        return replace(variable, shape=tuple(variable.shape))
 
     def renamed(self, names: Sequence[str]) -> list[str]:
         return [self.names.get(name, name) for name in names]

@@ -13,7 +13,7 @@ from xpir.dialects.module import differentiable_values, unsupported_ops, verify
 from xpir.dialects.types import Tensor
 from xpir.errors import XpirError
 from xpir.formats.pir_encoding import encode_type
-from xpir.formats.program_desc import LegacyBlock, LegacyOp, LegacyProgram, Variable
+from xpir.formats.program_desc import LegacyBlock, LegacyOp, LegacyProgram, Variable, parse_binary
 from xpir.lowering.legacy.importer import translate
 
 X = np.array([1, 2], np.float32)
@@ -389,3 +389,21 @@ def test_a_loop_whose_own_results_are_integers_still_passes_gradients():
     p.ops[-1]["OA"] = [{"N": "stop_gradient", "AT": flag}]
     module = p.program(x).module
     assert module.body.block.last_op.x in differentiable_values(module)
+
+
+def test_an_unknown_op_comes_back_with_its_block(tmp_path):
+    p = Legacy(x=X)
+    p.variables["x"].lod_level = 1
+    p.holder("recurrent", lambda: p.op("tanh", "x", X="x"), In="x")
+    p.ops[-1].attributes["states"], p.ops[-1].attribute_types["states"] = ("x",), "STRINGS"
+    p.program("x").save(tmp_path / "model.mlir")
+    xpir.load(tmp_path / "model.mlir").save(tmp_path / "model.pdmodel")
+    top, inner = parse_binary((tmp_path / "model.pdmodel").read_bytes(), "model").blocks
+    (op,) = (op for op in top.ops if op.type == "recurrent")
+    (name,) = op.inputs["In"]
+    assert op.attributes["sub_block"] == 1
+    assert op.attributes["states"] == (name,)
+    assert [(op.type, op.inputs, op.outputs) for op in inner.ops] == [
+        ("tanh", {"X": [name]}, {"Out": [name]})
+    ]
+    assert top.variables[name].lod_level == 1
