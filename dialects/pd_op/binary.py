@@ -163,11 +163,12 @@ class CopysignOp(BinaryOp):
 
 
 class Atan2Op(BinaryOp):
-    """The angle whose tangent is `x / y`. Integers give float64."""
+    """The angle whose tangent is `x / y`. It does not broadcast, and integers give float64."""
 
     name = "pd_op.atan2"
 
     def infer(self, x: Tensor, y: Tensor) -> Tensor:
+        same_shape(x.shape, y.shape)
         return super().infer(x, y).with_dtype(x.dtype if x.dtype in FLOATS else "float64")
 
 

@@ -30,7 +30,6 @@ broadcasting(np.minimum, pd_op.MinimumOp, exact=True)
 broadcasting(np.fmax, pd_op.FmaxOp, exact=True)
 broadcasting(np.fmin, pd_op.FminOp, exact=True)
 broadcasting(np.copysign, pd_op.CopysignOp, exact=True)
-broadcasting(np.arctan2, pd_op.Atan2Op)
 broadcasting(np.logical_and, pd_op.LogicalAndOp)
 broadcasting(np.logical_or, pd_op.LogicalOrOp)
 broadcasting(np.logical_xor, pd_op.LogicalXorOp)
@@ -110,3 +109,8 @@ def allclose(x: Array, y: Array, rtol: float, atol: float, *, equal_nan: bool) -
 @kernel(pd_op.EqualAllOp, fresh=True)
 def equal_all(x: Array, y: Array) -> bool:
     return np.array_equal(x, y)
+
+
+@kernel(pd_op.Atan2Op, fresh=True)
+def atan2(x: Array, y: Array) -> Array:
+    return np.arctan2(x, y, dtype=x.dtype if x.dtype.kind == "f" else np.float64)

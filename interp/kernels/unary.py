@@ -26,6 +26,12 @@ def floating_elementwise(function: np.ufunc, *ops: type[pd_op.UnaryOp]) -> None:
         return function(floating(x), out=out)
 
 
+def _to_whole(function: np.ufunc, op: type[pd_op.UnaryOp]) -> None:
+    @kernel(op, exact=True, fresh=True)
+    def apply(x: Array, *, out: Array | None = None) -> Array:
+        return function(x, out=out) if x.dtype.kind == "f" else x.copy()
+
+
 floating_elementwise(np.exp, pd_op.ExpOp)
 floating_elementwise(np.sqrt, pd_op.SqrtOp)
 floating_elementwise(np.expm1, pd_op.Expm1Op)
@@ -48,9 +54,9 @@ floating_elementwise(np.arctanh, pd_op.AtanhOp)
 elementwise(np.square, pd_op.SquareOp)
 elementwise(np.abs, pd_op.AbsOp, exact=True)
 elementwise(np.sign, pd_op.SignOp, exact=True)
-elementwise(np.floor, pd_op.FloorOp, exact=True)
-elementwise(np.ceil, pd_op.CeilOp, exact=True)
-elementwise(np.trunc, pd_op.TruncOp, exact=True)
+_to_whole(np.floor, pd_op.FloorOp)
+_to_whole(np.ceil, pd_op.CeilOp)
+_to_whole(np.trunc, pd_op.TruncOp)
 elementwise(np.isnan, pd_op.IsnanOp)
 elementwise(np.isinf, pd_op.IsinfOp)
 elementwise(np.isfinite, pd_op.IsfiniteOp)

@@ -2,6 +2,7 @@ from functools import partial
 
 from xpir.dialects import pd_op
 from xpir.dialects.base import PdOp
+from xpir.dialects.ties import round_away_from_zero
 from xpir.dialects.types import tensor_of
 from xpir.lowering.legacy.mapping import Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
@@ -41,9 +42,5 @@ translates("isfinite")(partial(overall, pd_op.IsfiniteOp, pd_op.AllOp))
 
 
 @translates("round")
-def round_away_from_zero(op: Translation) -> None:
-    """`pd_op.round` takes a tie to even. Each step here is exact in any precision."""
-    x = op.input()
-    whole = op(pd_op.TruncOp, x)
-    carry = op(pd_op.TruncOp, op(pd_op.ScaleOp, op(pd_op.SubtractOp, x, whole), 2.0))
-    op.bind(op(pd_op.WhereOp, op(pd_op.IsinfOp, x), x, op(pd_op.AddOp, whole, carry)))
+def rounded(op: Translation) -> None:
+    op.bind(round_away_from_zero(op, op.input()))
