@@ -1,4 +1,4 @@
-"""The distributions are Paddle's; the numbers that a seed gives are numpy's."""
+"""An op with a seed draws the numbers that it does in Paddle on a CPU."""
 
 import math
 from statistics import NormalDist
@@ -7,12 +7,17 @@ import numpy as np
 from numpy.random import Generator
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array, DType, Ints, widened
+from xpir.dialects.types import Array, DType, Ints
 from xpir.interp.registry import kernel
+from xpir.interp.twister import Twister
 
 
-def seeded(seed: int) -> Generator:
-    return np.random.default_rng(seed % 2**32)
+def source(seed: int, rng: Generator) -> Twister | Generator:
+    return Twister(seed) if seed else rng
+
+
+def _held(dtype: DType) -> type[np.float32] | type[np.float64]:
+    return np.float64 if dtype == "float64" else np.float32
 
 
 @kernel(pd_op.DropoutOp)
@@ -31,9 +36,8 @@ def dropout(
     upscales = mode == "upscale_in_train"
     if is_test:
         return x if upscales else x * (1 - p), np.ones(x.shape, np.uint8) if wanted[1] else None
-    if seed_tensor is not None or fix_seed:
-        rng = seeded(seed if seed_tensor is None else seed_tensor.item())
-    mask = rng.random(x.shape, np.float32) >= p
+    seed = seed_tensor.item() if seed_tensor is not None else seed if fix_seed else 0
+    mask = source(seed, rng).random(x.shape, np.float32) >= p
     return np.where(mask, x / (1 - p) if upscales and p < 1 else x, 0), mask
 
 
@@ -41,13 +45,14 @@ def dropout(
 def uniform(
     shape: Ints, low: float, high: float, *, dtype: DType, seed: int, rng: Generator
 ) -> Array:
-    held = np.float64 if widened(dtype) == "float64" else np.float32
-    return low + (high - low) * (seeded(seed) if seed else rng).random(shape, held)
+    return low + (high - low) * source(seed, rng).random(shape, _held(dtype))
 
 
 @kernel(pd_op.GaussianOp, fresh=True)
-def gaussian(shape: Ints, *, mean: float, std: float, seed: int, rng: Generator) -> Array:
-    return mean + std * (seeded(seed) if seed else rng).standard_normal(shape)
+def gaussian(
+    shape: Ints, *, mean: float, std: float, seed: int, dtype: DType, rng: Generator
+) -> Array:
+    return mean + std * source(seed, rng).standard_normal(shape, _held(dtype))
 
 
 @kernel(pd_op.TruncatedGaussianRandomOp, fresh=True)
@@ -57,7 +62,8 @@ def truncated_gaussian_random(
     if std == 0:
         return np.full(shape, mean).clip(a, b)
     normal = NormalDist(mean, abs(std))
-    levels = (seeded(seed) if seed else rng).uniform(normal.cdf(a), normal.cdf(b), math.prod(shape))
+    low, high = normal.cdf(a), normal.cdf(b)
+    levels = low + (high - low) * source(seed, rng).random((math.prod(shape),), np.float64)
     inside = levels.clip(math.nextafter(0, 1), math.nextafter(1, 0)).tolist()
     return np.fromiter(map(normal.inv_cdf, inside), float).clip(a, b).reshape(shape)
 
