@@ -10,12 +10,12 @@ _PARTITION_RATIO = 8
 
 @kernel(pd_op.ArgmaxOp, fresh=True)
 def argmax(x: Array, axis: int, *, keepdims: bool, flatten: bool) -> Array:
-    return x.argmax(None if flatten or not x.ndim else axis, keepdims=keepdims)
+    return np.asarray(np.argmax(x, None if flatten or not x.ndim else axis, keepdims=keepdims))
 
 
 @kernel(pd_op.ArgminOp, fresh=True)
 def argmin(x: Array, axis: int, *, keepdims: bool, flatten: bool) -> Array:
-    return x.argmin(None if flatten or not x.ndim else axis, keepdims=keepdims)
+    return np.asarray(np.argmin(x, None if flatten or not x.ndim else axis, keepdims=keepdims))
 
 
 def _order(x: Array, axis: int, descending: bool) -> Array:

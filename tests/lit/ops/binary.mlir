@@ -10,6 +10,7 @@
 %gap = pd_builtin.constant(values = [nan, 0], shape = [2])
 %near = pd_builtin.constant(values = [2.05, -5], shape = [2])
 %tenth = pd_builtin.constant(values = [0.1], shape = [])
+%tolerance = pd_builtin.constant(values = [0.1], shape = [], dtype = f64)
 
 %add = pd_op.add(%x, %y)
 pd_op.fetch(%add, name = "add", col = 0)
@@ -112,10 +113,10 @@ pd_op.fetch(%logical_or, name = "logical_or", col = 31)
 %logical_xor = pd_op.logical_xor(%a, %b)
 pd_op.fetch(%logical_xor, name = "logical_xor", col = 32)
 // CHECK-NEXT: logical_xor: bool[4] = [false, true, true, false]
-%isclose = pd_op.isclose(%y, %near, %tenth, %tenth)
+%isclose = pd_op.isclose(%y, %near, %tolerance, %tolerance)
 pd_op.fetch(%isclose, name = "isclose", col = 33)
 // CHECK-NEXT: isclose: bool[2] = [true, false]
-%allclose = pd_op.allclose(%y, %near, %tenth, %tenth)
+%allclose = pd_op.allclose(%y, %near, %tolerance, %tolerance)
 pd_op.fetch(%allclose, name = "allclose", col = 34)
 // CHECK-NEXT: allclose: bool[] = false
 %equal_all = pd_op.equal_all(%y, %y)
