@@ -1,14 +1,19 @@
 """`xpir-run`: read a program, apply passes, and run it."""
 
 import argparse
+import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from xpir.dialects.mesh import mesh_of, spell_mesh
+from xpir.dialects.pd_dist import is_partitioned
+from xpir.distributed import given_rank
 from xpir.errors import XpirError, listing
 from xpir.executor import Executor
 from xpir.loading import load, read
 from xpir.pipeline import passes_of
+from xpir.program import Program
 from xpir.tools import arrays
 from xpir.tools.common import command_parser, run_command
 
@@ -38,6 +43,12 @@ def _parser() -> argparse.ArgumentParser:
         help="save the outputs by fetch name, in fetch order",
     )
     add("--op-stats", action="store_true", help="print the calls of each op by kernel type")
+    add(
+        "--ranks",
+        type=_natural,
+        metavar="N",
+        help="the number of ranks that a sharded program must have",
+    )
     add("--threads", type=_natural, metavar="N", help="use at most this many threads")
     add(
         "--shape",
@@ -90,6 +101,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _check_ranks(program: Program, asked: int | None) -> None:
+    mesh = mesh_of(program.module) if is_partitioned(program.module) else {}
+    if asked is None or asked == (count := math.prod(mesh.values())):
+        return
+    if not mesh:
+        raise XpirError(
+            f"--ranks {asked} needs a sharded program; add -p 'shard{{plan=PLAN.json}}'"
+        )
+    raise XpirError(f"the mesh <{spell_mesh(mesh)}> has {count} ranks, not {asked}; change either")
+
+
 def _run(argv: Sequence[str]) -> int:
     args = _parser().parse_args(argv)
     passes = passes_of(args.passes)
@@ -103,6 +125,7 @@ def _run(argv: Sequence[str]) -> int:
         read(sys.stdin.buffer.read(), "<stdin>", None) if args.input == "-" else load(args.input)
     )
     program = program.apply(passes) if passes else program
+    _check_ranks(program, args.ranks)
     digger = None
     if args.list_values or args.fetch or args.stop_at_non_finite or args.compare:
         from xpir.tools import digging  # a plain run need not load the analyses
@@ -124,7 +147,7 @@ def _run(argv: Sequence[str]) -> int:
             )
     results = dict(zip(arrays.unique_names(program.output_names), executor.run(feeds), strict=True))
     results |= digger.fetched() if digger else {}
-    if args.outputs:
+    if args.outputs and not given_rank():
         arrays.write_npz(args.outputs, results)
     for name, array in results.items():
         print(arrays.describe_array(name, array))
@@ -136,4 +159,8 @@ def _run(argv: Sequence[str]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command("xpir-run", _run, argv)
+    if given_rank() is None:
+        return run_command("xpir-run", _run, argv)
+    from xpir.distributed.launch import as_given_rank
+
+    return as_given_rank(lambda: run_command("xpir-run", _run, argv))

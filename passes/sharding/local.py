@@ -128,7 +128,8 @@ def _batch_norm(op: PdOp, shards: Shards, axes: list[str], emit: Emitter) -> Non
     is_gradient = isinstance(op, pd_op.GradOp)
     synced = pd_dist.SyncedBatchNormGradOp if is_gradient else pd_dist.SyncedBatchNormOp
     types = [type_of(result) for result in op.results]
-    new = emit.op(synced, *op.arguments(), axes=axes, result_types=types, **op.attribute_values())
+    fields = {field.name: field.read(op) for field in op.signature.operands} | op.attribute_values()
+    new = emit.op(synced, axes=axes, result_types=types, **fields)
     shards.replace(op, new.results)
 
 

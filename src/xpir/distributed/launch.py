@@ -1,5 +1,6 @@
 """The ranks of one executor: processes that it launches, or those that a cluster has started."""
 
+import io
 import os
 import shutil
 import signal
@@ -11,29 +12,24 @@ import tempfile
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from importlib.util import find_spec
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from xdsl.dialects.builtin import ModuleOp
 
+from xpir.distributed import given_rank
 from xpir.distributed.boundary import Boundary
 from xpir.distributed.rank import Rank
 from xpir.errors import XpirError
 from xpir.formats import mlir
 
-_RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _STARTUP_SECONDS, _SHUTDOWN_SECONDS = 300, 5
 
 PerRank = Callable[[int], Any]
-
-
-def given_rank() -> int | None:
-    """This process's rank, if an mpiexec has started it."""
-    return next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), None)
 
 
 def start(
@@ -42,6 +38,35 @@ def start(
     if find_spec("mpi4py") is None:
         raise XpirError("running a sharded program needs MPI; install xpir with its extra [mpi]")
     return (LaunchedRanks if given_rank() is None else GivenRanks)(module, weights, settings)
+
+
+def as_given_rank(command: Callable[[], int]) -> int:
+    """Runs a command that every rank runs, so that one speaks and a failure ends them all."""
+    if given_rank():
+        with redirect_stdout(io.StringIO()), redirect_stderr(held := io.StringIO()):
+            status = command()
+        if status:  # unless the fault is this rank's alone, the first rank aborts meanwhile
+            time.sleep(_SHUTDOWN_SECONDS)
+            sys.stderr.write(held.getvalue())
+    else:
+        status = command()
+    if status:
+        _abort()
+    return status
+
+
+def _abort() -> NoReturn:
+    """Others may be waiting in a collective. An abort ends them too."""
+    for stream in (sys.__stdout__, sys.__stderr__):
+        if stream:
+            stream.flush()
+    if find_spec("mpi4py"):
+        from mpi4py import MPI
+
+        time.sleep(0.1)  # for mpiexec to pass the message on
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI would add a message of its own
+        MPI.COMM_WORLD.Abort(1)
+    sys.exit(1)
 
 
 class GivenRanks:
@@ -66,7 +91,7 @@ class GivenRanks:
             # Ranks that fail alike wait their turn, and the first one's abort ends them.
             time.sleep(min(0.2 * self._world.rank, _SHUTDOWN_SECONDS))
             print(f"xpir: error: rank {self._world.rank}: {error}", file=sys.__stderr__, flush=True)
-            self._world.Abort(1)
+            _abort()
         return self._world.allgather(answer)
 
     def close(self) -> None:
@@ -156,7 +181,6 @@ class LaunchedRanks:
     def _exchange(self, message: PerRank) -> list[Any]:
         waiting = {connection: rank for rank, connection in self._connections.items()}
         answers: dict[int, Any] = {}
-        rank = 0
         try:
             for rank, connection in self._connections.items():
                 connection.send(message(rank))
@@ -167,7 +191,9 @@ class LaunchedRanks:
                 if error:
                     raise XpirError(f"rank {rank}: {error}")
         except (EOFError, OSError):
-            raise XpirError(f"rank {rank} died, and the other ranks were stopped") from None
+            raise XpirError(
+                "a rank died, and the others were stopped; check for lack of memory"
+            ) from None
         return [answers[rank] for rank in sorted(answers)]
 
 
