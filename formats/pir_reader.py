@@ -15,6 +15,7 @@ from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import drop_implied_stop_gradients, stop_gradient, suggest_name
 from xpir.dialects.origin import Origin
 from xpir.dialects.regions import drop_unused_results
+from xpir.dialects.ties import round_away_from_zero
 from xpir.dialects.types import Foreign, InvalidOp, Tensor, to_paddle_shape, type_of
 from xpir.dialects.variables import CONSTANTS, Key, Variables
 from xpir.errors import XpirError
@@ -45,7 +46,7 @@ def parse(text: str, name: str) -> ModuleOp:
             raise KeyError("magic")
         if header["version"] > LATEST_VERSION:
             raise XpirError(f"it has PIR version {header['version']}; upgrade xpir to read it")
-        return _Reader().program(document["program"]["regions"][0]["blocks"][0])
+        return _Reader(header["version"]).program(document["program"]["regions"][0]["blocks"][0])
     except XpirError as error:
         raise XpirError(f"{name}: {error}") from None
     except NotImplementedError as error:
@@ -105,7 +106,8 @@ def _upgrade(op: Json) -> None:
 class _Reader:
     """Each of Paddle's buffers is a variable, known by the id of the value that first names it."""
 
-    def __init__(self) -> None:
+    def __init__(self, version: int) -> None:
+        self.version = version
         self.variables = Variables(lambda key: self.parameters.get(key))
         self.parameters: dict[Key, SSAValue] = {}
         self.aliases: dict[int, Key] = {}
@@ -204,6 +206,13 @@ class _Reader:
             mask, *choices = map(self.key, _ids(source["I"]))
             self.variables.declare(out := _ids(source["O"]))
             return self.variables.select_input(self.read(mask), choices, out[0], location)
+        if op_class is pd_op.RoundOp and self.version == 1:  # Paddle 3.0 has another rule for ties
+            emit = Emitter.at_end(self.variables.block, location)
+            value = round_away_from_zero(emit, *self.operands(source), stated.get("decimals", 0))
+            if _is_in_place(tag):
+                self.aliases[source["O"][0]["%"]] = key = self.key(source["I"][0]["%"])
+                return self.overwrite(key, value)
+            return self.define(_ids(source["O"]), [value])
         if tag == _PYLAYER:
             return self.inline(source)
         if op_class in (pd_op.IfOp, pd_op.WhileOp):

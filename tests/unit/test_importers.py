@@ -77,7 +77,8 @@ class Pir:
 
     TYPE = encode_type(Tensor((7, 7), "float32"))
 
-    def __init__(self):
+    def __init__(self, version=4):
+        self.header = {"magic": "pir", "version": version}
         self.ops, self.ids, self.columns = [], count(1), count()
 
     def op(self, tag, *operands, results=1, regions=(), type=TYPE, **attributes):
@@ -108,7 +109,7 @@ class Pir:
         for col, id in enumerate(outputs):
             self.op("1.fetch", id, name=f"y{col}", col=col)
         top = {"regions": [{"blocks": [{"args": [], "ops": self.ops}]}]}
-        return xpir.parse(json.dumps({"base_code": {"magic": "pir", "version": 4}, "program": top}))
+        return xpir.parse(json.dumps({"base_code": self.header, "program": top}))
 
     def run(self, *outputs):
         return [y.tolist() for y in xpir.Executor(self.program(*outputs)).run()]
@@ -407,3 +408,12 @@ def test_an_unknown_op_comes_back_with_its_block(tmp_path):
         ("tanh", {"X": [name]}, {"Out": [name]})
     ]
     assert top.variables[name].lod_level == 1
+
+
+@pytest.mark.parametrize(("version", "expected"), [(1, [3]), (4, [2])])
+def test_round_breaks_ties_as_the_files_paddle_does(version, expected):
+    p = Pir(version)
+    x = p.fill(2.5)
+    rounded = p.op("1.round", x)
+    p.op("1.round_", x)
+    assert p.run(rounded, x) == [expected, expected]
