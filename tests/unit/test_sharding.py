@@ -197,7 +197,7 @@ CASES = [
 
 
 def elementwise_cases():
-    """Every other op with one of the two elementwise rules. A new op with another rule fails here."""
+    """The remaining elementwise ops. A new op with another rule fails here."""
     for name, op in OPS.items():
         short = name.removeprefix("pd_op.")
         if (rule := notation.rule_for(op)) and short != name and short not in dict(CASES):
@@ -240,7 +240,8 @@ def test_every_pair_of_placements(mesh):
     ]
     for source in placements:
         moves = [
-            f'%y{n} = pd_dist.reshard(%c{n}, placements = [{target}])\npd_op.fetch(%y{n}, name = "{n}", col = {n})'
+            f"%y{n} = pd_dist.reshard(%c{n}, placements = [{target}])\n"
+            f'pd_op.fetch(%y{n}, name = "{n}", col = {n})'
             for n, target in enumerate(placements)
         ]
         copies = [
@@ -314,7 +315,8 @@ def test_data_parallel_gradients_travel_together(tmp_path):
         "auto-cast{level=O2}",
         "append-backward,append-optimizer{kind=momentum lr=0.01},recompute",
         "append-backward,append-optimizer{kind=sgd lr=0.01},amp{level=O1 loss_scale=8}",
-        "append-backward,append-optimizer{kind=momentum lr=0.01},amp{level=O2 master_grad=true loss_scale=8}",
+        "append-backward,append-optimizer{kind=momentum lr=0.01},"
+        "amp{level=O2 master_grad=true loss_scale=8}",
     ],
 )
 def test_it_composes_with_the_other_passes(tmp_path, passes):
