@@ -24,6 +24,9 @@ _NEW_OPS = {
 }
 """The first version that has the op as it is now. Its gradient ops came with it."""
 
+_LEGACY_ONLY = ("box_clip", "legacy_generate_proposals")
+"""No Paddle 3 can run these from JSON."""
+
 _NEW_FIELDS = {
     ("repeat_interleave", "output_size"): 3,
     ("repeat_interleave_with_tensor_index", "output_size"): 3,
@@ -68,7 +71,9 @@ def _names(op_name: str) -> tuple[str, str]:
 
 
 def has_op(version: int, op_name: str) -> bool:
-    return all(_NEW_OPS.get(name, 1) <= version for name in _names(op_name))
+    return all(
+        _NEW_OPS.get(name, 1) <= version and name not in _LEGACY_ONLY for name in _names(op_name)
+    )
 
 
 def has_field(version: int, op_name: str, field: str) -> bool:

@@ -1,20 +1,23 @@
-"""Newer ops, spelled with ones that older Paddles have."""
+"""Ops that older Paddles lack or compute differently, spelled with ones that they have."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import partial, reduce
+from typing import Any, TypeAlias
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
+from xdsl.traits import Pure
 
-from xpir.dialects import pd_op
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.attributes import F32
 from xpir.dialects.base import PdOp
 from xpir.dialects.emitter import Emitter
-from xpir.dialects.types import FLOATS, DType, TensorArray, tensor_of, type_of
-from xpir.formats.pir_encoding import LATEST_VERSION
-from xpir.formats.pir_versions import has_op
+from xpir.dialects.pd_op.interpolate import scaled_size, scales_of
+from xpir.dialects.rules import channels_last, split_image
+from xpir.dialects.types import FLOATS, Tensor, known, tensor_of, type_of
 from xpir.formats.refusal import Inexpressible
-from xpir.passes.base import Pattern, Replacement, Rewriter, apply_patterns
+
+Expansion: TypeAlias = Callable[[Any, Emitter], SSAValue | None]
+"""Returns what stands for the op's result, or `None` if the op may stay as it is."""
 
 
 def number_like(emit: Emitter, value: SSAValue, number: float) -> SSAValue:
@@ -22,27 +25,64 @@ def number_like(emit: Emitter, value: SSAValue, number: float) -> SSAValue:
     return emit(pd_op.FullOp, shape=[], value=number, dtype=tensor_of(value).dtype)
 
 
+def nothing(op: PdOp, emit: Emitter) -> SSAValue | None:
+    """Few kernels could make an empty tensor."""
+    if len(op.results) != 1 or not (op.operands and op.has_kernel and op.has_trait(Pure)):
+        return None
+    type = type_of(op.results[0])
+    if isinstance(type, Tensor) and 0 in type.shape and known(*type.shape):
+        return emit(pd_op.FullOp, shape=type.shape, value=0, dtype=type.dtype)
+    return None
+
+
+def concat(op: pd_op.ConcatOp, emit: Emitter) -> SSAValue | None:
+    """They crash on an empty part."""
+    parts = builtin.combined_values(op.x) or ()
+    filled = [part for part in parts if 0 not in tensor_of(part).shape]
+    if 0 < len(filled) < len(parts) and 0 not in tensor_of(op.out).shape:
+        return emit(pd_op.ConcatOp, filled, op.axis)
+    return None
+
+
 def masked_fill(op: pd_op.MaskedFillOp, emit: Emitter) -> SSAValue:
-    return emit(pd_op.WhereOp, *broadcast(emit, op.mask, op.value, op.x))
-
-
-def broadcast(emit: Emitter, *values: SSAValue) -> list[SSAValue]:
-    """The values in their common shape."""
-    ones = [emit(pd_op.FullLikeOp, value, 1, dtype="bool") for value in values]
-    common = ones[0]
-    for other in ones[1:]:
-        common = emit(pd_op.LogicalAndOp, common, other)
-    if not tensor_of(common).rank:
-        return list(values)
+    """Their `where` does not broadcast."""
+    ones = [emit(pd_op.FullLikeOp, value, 1, dtype="bool") for value in op.operands]
+    common = reduce(partial(emit, pd_op.LogicalAndOp), ones)
     shape = [emit.size(common, axis) for axis in range(tensor_of(common).rank)]
-    return [emit(pd_op.ExpandOp, value, shape) for value in values]
+    parts = (op.mask, op.value, op.x)
+    return emit(pd_op.WhereOp, *(emit(pd_op.ExpandOp, part, shape) for part in parts))
+
+
+def linear(op: pd_op.LinearV2Op, emit: Emitter) -> SSAValue:
+    product = emit(pd_op.MatmulOp, op.input, op.weight, transpose_y=op.transpose_weight)
+    return emit(pd_op.AddOp, product, op.bias)
+
+
+def variance(op: pd_op.SpreadOp, emit: Emitter) -> SSAValue:
+    deviation = emit(pd_op.SubtractOp, op.x, emit(pd_op.MeanOp, op.x, op.axis, keepdim=True))
+    total = partial(emit, pd_op.SumOp, axis=op.axis, keepdim=op.keepdim)
+    count = emit.cast(total(emit(pd_op.FullLikeOp, op.x, 1, dtype="int64")), tensor_of(op.x).dtype)
+    freedom = emit(pd_op.ReluOp, emit(pd_op.ScaleOp, count, 1.0, bias=-op.correction))
+    return emit(pd_op.DivideOp, total(emit(pd_op.SquareOp, deviation)), freedom)
+
+
+NEWER_OPS: dict[type[PdOp], Expansion] = {
+    pd_op.MaskedFillOp: masked_fill,
+    pd_op.LinearV2Op: linear,
+    pd_op.VarOp: variance,
+    pd_op.StdOp: lambda op, emit: emit(pd_op.SqrtOp, variance(op, emit)),
+}
 
 
 def on_floats(op: pd_op.FloatResultOp, emit: Emitter) -> SSAValue | None:
-    """Before Paddle 3.3, few of these take integers."""
+    """Few of these took integers."""
     if tensor_of(op.x).dtype in FLOATS:
         return None
     return emit(type(op), emit.cast(op.x, tensor_of(op.out).dtype), **op.attribute_values())
+
+
+def already_whole(op: pd_op.UnaryOp, emit: Emitter) -> SSAValue | None:
+    return None if tensor_of(op.x).dtype in FLOATS else op.x
 
 
 def round_to_even(
@@ -64,45 +104,47 @@ def round_to_even(
     return emit(back, whole, power) if op.decimals else whole
 
 
-def _written_dtype(array: SSAValue) -> DType | None:
-    """Paddle wants to know from the start what an array will hold."""
-    if isinstance(type := type_of(array), TensorArray) and type.element:
-        return type.dtype
-    for use in array.uses:
-        user = use.operation
-        maker = user.parent_op() if isinstance(user, pd_op.YieldOp) else user
-        index = use.index - isinstance(maker, pd_op.WhileOp)  # the condition comes first
-        if maker and index < len(maker.results):
-            result = maker.results[index]
-            if isinstance(type_of(result), TensorArray) and (dtype := _written_dtype(result)):
-                return dtype
-    return None
+def interpolate(op: pd_op.InterpolateOp, emit: Emitter) -> SSAValue | None:
+    """They hold a scale as a float32, so they are given the sizes that the exact one yields."""
+    image, resized = (split_image(tensor_of(v).shape, op.data_format)[2] for v in (op.x, op.output))
+    centred = isinstance(op, pd_op.LinearInterpOp | pd_op.TrilinearInterpOp) and not (
+        op.align_mode or op.align_corners
+    )
+    if centred and any(new == 1 != old for old, new in zip(image, resized, strict=True)):
+        raise Inexpressible("it resizes to one pixel by taking the first, not the middle one")
+    scales = scales_of(None, op.scale, len(image))
+    if (
+        op.out_size
+        or op.size_tensor
+        or op.scale_tensor
+        or all(
+            F32.coerce(scale) == scale
+            or (known(size) and scaled_size(size, scale) == scaled_size(size, F32.coerce(scale)))
+            for size, scale in zip(image, scales, strict=False)
+        )
+    ):
+        return None
+    sizes: list[SSAValue] = []
+    for axis, scale in enumerate(scales[: len(image)], 1 if channels_last(op.data_format) else 2):
+        dtype = "float32" if F32.coerce(scale) == scale else "float64"
+        size = emit(pd_op.SliceOp, emit(pd_op.ShapeOp, op.x), [axis], [axis + 1], axes=[0])
+        sizes.append(emit(pd_op.MultiplyOp, emit.cast(size, dtype), emit.scalar(scale, dtype)))
+    out_size = emit(pd_op.ConcatOp, [emit.cast(size, "int32") for size in sizes], 0)
+    return emit(type(op), op.x, out_size, **op.attribute_values())
 
 
-EXPANSIONS: dict[type[PdOp], Callable[[Any, Emitter], SSAValue]] = {
-    pd_op.MaskedFillOp: masked_fill,
+CHANGED_OPS: dict[type[PdOp], Expansion] = {
+    **dict.fromkeys(pd_op.FloatResultOp.__subclasses__(), on_floats),
+    **dict.fromkeys(pd_op.InterpolateOp.__subclasses__(), interpolate),
+    **dict.fromkeys((pd_op.FloorOp, pd_op.CeilOp), already_whole),
+    pd_op.ConcatOp: concat,
+    pd_op.RoundOp: round_to_even,
 }
+"""For every Paddle before 3.3."""
 
 
-class _ForVersion(Pattern[PdOp]):
-    def __init__(self, version: int) -> None:
-        self.version = version
-
-    def rewrite(self, op: PdOp, emit: Rewriter) -> Replacement:
-        if isinstance(op, pd_op.RnnOp) and op.dropout_state_in is None:
-            # It is optional, but Paddle returns a view of it.
-            state = emit(pd_op.FullOp, shape=[], value=0, dtype="uint8")
-            return pd_op.RnnOp(*op.arguments()[:-1], state, **op.attribute_values())
-        if isinstance(op, pd_op.CreateArrayOp):
-            dtype = _written_dtype(op.out) or op.dtype
-            return None if dtype == op.dtype else pd_op.CreateArrayOp(dtype=dtype)
-        if isinstance(op, pd_op.RoundOp) and self.version < LATEST_VERSION:
-            return round_to_even(op, emit)
-        if isinstance(op, pd_op.FloatResultOp) and self.version < LATEST_VERSION:
-            return on_floats(op, emit)
-        expand = EXPANSIONS.get(type(op))
-        return expand(op, emit) if expand and not has_op(self.version, op.name) else None
-
-
-def expand_for_json(module: ModuleOp, version: int) -> None:
-    apply_patterns(module, _ForVersion(version), once=True)
+def unsynchronized(op: pd_op.SyncBatchNormOp, emit: Emitter) -> PdOp | None:
+    """In inference it is a plain batch norm, which also runs on a CPU."""
+    if op.uses_batch_statistics:
+        return None
+    return emit.op(pd_op.BatchNormOp, *op.arguments(), **op.attribute_values())

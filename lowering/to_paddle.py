@@ -4,6 +4,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xpir.dialects.module import require_supported
 from xpir.dialects.origin import describe
+from xpir.dialects.pd_dist import is_partitioned
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.dialects.pd_op import OpaqueOp
 from xpir.errors import XpirError
@@ -11,7 +12,7 @@ from xpir.formats import pir_versions, pir_writer
 from xpir.formats.pir_encoding import LATEST_VERSION
 from xpir.formats.program_desc import LegacyProgram
 from xpir.formats.refusal import Refusals
-from xpir.lowering.expansions import expand_for_json
+from xpir.lowering import json_ops
 from xpir.lowering.in_place import protect_values
 from xpir.passes.inline import inline_programs
 
@@ -19,7 +20,7 @@ from xpir.passes.inline import inline_programs
 def to_json(module: ModuleOp, release: str | None) -> str:
     version, refusals = pir_versions.version_for(release), Refusals()
     module = _working_copy(module, "json", ".json")
-    expand_for_json(module, version)
+    json_ops.adapt(module, version, refusals)
     protect_values(module)
     text = pir_writer.to_text(module, version, refusals)
     newest = version == LATEST_VERSION
@@ -41,6 +42,8 @@ def to_legacy(module: ModuleOp) -> LegacyProgram:
 
 
 def _working_copy(module: ModuleOp, format: str, suffix: str) -> ModuleOp:
+    if is_partitioned(module) or any(op.name.startswith("pd_dist.") for op in module.walk()):
+        raise XpirError(f"a {suffix} holds no sharding; save it as .mlir, or before sharding it")
     if any(isinstance(op, OpaqueOp) and op.format != format for op in module.walk()):
         require_supported(module, f"save it as {suffix}")
     if lowered := next((op for op in module.walk() if isinstance(op, KernelOp)), None):

@@ -21,6 +21,7 @@ _WIDE = {
     **dict.fromkeys(("adam", "adamw"), ("min_row_size_to_use_multithread",)),
     **dict.fromkeys(("empty", "fill_constant", "gaussian_random", "randint"), ("shape",)),
     **dict.fromkeys(("reduce_all", "reduce_any", "reduce_amax", "reduce_amin"), ("dim",)),
+    "assert": ("summarize",),
     "assign_value": ("fp64_values", "int64_values"),
     "eye": ("num_rows", "num_columns"),
     "histogram": ("bins",),

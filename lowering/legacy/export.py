@@ -23,6 +23,7 @@ from xpir.formats import proto
 from xpir.formats.pir_encoding import is_stateful
 from xpir.formats.program_desc import LegacyOp, VariableNames
 from xpir.formats.refusal import Inexpressible, fits_float32, narrowed
+from xpir.lowering.expansions import Expansion
 from xpir.lowering.legacy import attribute_types
 from xpir.lowering.legacy.mapping import MAPPINGS, Ints, Mapping, Scalar, Spec
 
@@ -67,8 +68,10 @@ class Export(Emitter):
     def legacy(self, legacy_type: str, /, **inputs: Values) -> Draft:
         return Draft(self, legacy_type).reads(**inputs)
 
-    def draft(self, op: PdOp, skip: Collection[str] = (), by: Mapping | None = None) -> Draft:
-        """The op's operands and attributes as its mapping places them, except those in `skip`."""
+    def draft(
+        self, op: PdOp, skip: Collection[str] = (), by: Mapping | None = None, **instead: SSAValue
+    ) -> Draft:
+        """The op's fields as its mapping places them: not those in `skip`, and some `instead`."""
         mapping = by or MAPPINGS[op.name]
         draft = Draft(self, mapping.legacy_type, mapping)
         for field in op.signature.attributes:
@@ -76,7 +79,9 @@ class Export(Emitter):
                 _write_attribute(draft, op, field, mapping)
         for field, argument in zip(op.signature.operands, op.arguments(), strict=True):
             if field.name not in skip and argument is not None:
-                _write_operand(draft, field, mapping.operand_spec(field), argument)
+                _write_operand(
+                    draft, field, mapping.operand_spec(field), instead.get(field.name, argument)
+                )
         return draft
 
     def mapped(self, op: PdOp, /, *skip: str, **attributes: Any) -> None:
@@ -262,7 +267,7 @@ def _saturated(emit: Emitter, bounds: SSAValue) -> SSAValue:
     return emit(pd_op.MinimumOp, emit(pd_op.MaximumOp, bounds, low), high)
 
 
-Replacement: TypeAlias = SSAValue | Sequence[SSAValue | None] | None
+Replacement: TypeAlias = SSAValue | Sequence[SSAValue] | None
 Rule: TypeAlias = Callable[[Any, Export], Replacement]
 """Writes the op's results itself, or returns the values that stand for them."""
 RuleT = TypeVar("RuleT", bound=Rule)
@@ -276,6 +281,11 @@ def exports(*op_classes: type[Operation]) -> Callable[[RuleT], RuleT]:
         return rule
 
     return register
+
+
+def exports_expanded(op_class: type[PdOp], expand: Expansion) -> None:
+    """The op's expansion, or its mapping where it needs none."""
+    EXPORTS[op_class] = lambda op, out: expand(op, out) or out.mapped(op)
 
 
 def exports_with(op_class: type[PdOp], /, **attributes: Any) -> None:

@@ -18,6 +18,7 @@ from xpir.dialects.types import Tensor, TensorArray, Type, to_paddle_shape, type
 from xpir.errors import XpirError, listing
 from xpir.formats.program_desc import LegacyBlock, LegacyOp, LegacyProgram, Variable
 from xpir.formats.refusal import Inexpressible, Refusals
+from xpir.lowering.expansions import nothing
 from xpir.lowering.legacy import exports, opaque, rules  # noqa: F401  (they register themselves)
 from xpir.lowering.legacy.export import EXPORTS, Draft, Export
 from xpir.lowering.legacy.mapping import MAPPINGS
@@ -186,6 +187,8 @@ class _Exporter:
             operands = [name for value in op.operands for name in self.names(value)]
             results = [name for value in op.results for name in self.define(value)]
             opaque.restore(op, operands, results, self.blocks, self.index)
+        elif isinstance(op, PdOp) and (empty := nothing(op, emit)):
+            self._replace(op, empty)
         elif rule := EXPORTS.get(type(op)):
             self._replace(op, rule(op, emit))
         elif isinstance(op, PdOp) and op.name in MAPPINGS:
@@ -193,10 +196,10 @@ class _Exporter:
         else:
             raise Inexpressible("xpir has no form of it there")
 
-    def _replace(self, op: Operation, new: SSAValue | Sequence[SSAValue | None] | None) -> None:
+    def _replace(self, op: Operation, new: SSAValue | Sequence[SSAValue] | None) -> None:
         values = [new] if isinstance(new, SSAValue) else new or ()
         for result, value in zip(op.results, values, strict=False):
-            if value is not None:
+            if value in self.known:
                 self.alias(result, self.names(value))
         if any(result.uses and result not in self.known for result in op.results):
             raise Inexpressible("it has no form of one of the results that are used")

@@ -74,6 +74,18 @@ def full_like(op: pd_op.FullLikeOp, out: Export) -> SSAValue | None:
     return out(pd_op.FullWithTensorOp, op.value, shape, dtype=like.dtype)
 
 
+@exports(pd_op.MeshgridOp)
+def meshgrid(op: pd_op.MeshgridOp, out: Export) -> SSAValue | None:
+    """The legacy op needs two vectors."""
+    first, *others = out.elements(op.inputs)
+    return out.mapped(op) if others else out(builtin.CombineOp, [with_rank_one(out, first)])
+
+
+@exports(pd_op.FillOp)
+def fill(op: pd_op.FillOp, out: Export) -> SSAValue:
+    return out(pd_op.FullLikeOp, op.x, op.value)
+
+
 @exports(pd_op.EmptyLikeOp)
 def empty_like(op: pd_op.EmptyLikeOp, out: Export) -> SSAValue:
     return out(pd_op.FullLikeOp, op.x, 0, dtype=tensor_of(op.out).dtype)

@@ -3,7 +3,6 @@
 Paddle gives a gradient op no defaults, so each of its attributes must be written.
 """
 
-from dataclasses import replace
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -14,10 +13,16 @@ from xpir.dialects.rules import axes_of, channels_last
 from xpir.dialects.types import known, tensor_of
 from xpir.formats.proto import DTYPE_CODES
 from xpir.formats.refusal import Inexpressible
+from xpir.lowering.legacy.bounds import legacy_ends
 from xpir.lowering.legacy.export import Draft, Export, constants, exports
 from xpir.lowering.legacy.mapping import MAPPINGS, Mapping, Spec
 
 _GRAD = "@GRAD"
+_BATCH_NORM_SLOTS = {
+    "mean_out": "Mean",
+    "variance_out": "Variance",
+    "reserve_space": "ReserveSpace",
+}
 
 
 def _mapping(op: GradOp) -> Mapping:
@@ -33,12 +38,11 @@ def _mapping(op: GradOp) -> Mapping:
         )
         stated[name] = f"{spec}{_GRAD}" if is_gradient else spec
     stated |= {name: f"{forward.slot(target)}{_GRAD}" for name, target in op.targets.items()}
-    return Mapping(type(op), f"{forward.legacy_type}_grad", stated)
+    return Mapping(type(op), f"{forward.legacy_type}_grad", stated | _BATCH_NORM_SLOTS)
 
 
-def _draft(out: Export, op: GradOp, *skip: str, **renamed: Spec) -> Draft:
-    mapping = _mapping(op)
-    draft = out.draft(op, skip, replace(mapping, stated=mapping.stated | renamed))
+def _draft(out: Export, op: GradOp, *skip: str, **instead: SSAValue) -> Draft:
+    draft = out.draft(op, skip, mapping := _mapping(op), **instead)
     if mapping.legacy_type.startswith("elementwise_"):
         draft.set(axis=getattr(op, "axis", -1))
     return draft
@@ -83,7 +87,7 @@ def reduction(op: Any, out: Export) -> None:
 @exports(*_gradients_of(pd_op.BatchNormOp, pd_op.SyncBatchNormOp, pd_op.GroupNormOp))
 @exports(*_gradients_of(*pd_op.InterpolateOp.__subclasses__()))
 def with_image_layout(op: Any, out: Export) -> None:
-    draft = _draft(out, op, mean_out="Mean", variance_out="Variance", reserve_space="ReserveSpace")
+    draft = _draft(out, op)
     draft.set(data_layout="NHWC" if channels_last(op.data_format) else "NCHW").writes_results(op)
 
 
@@ -92,11 +96,24 @@ def triangle(op: Any, out: Export) -> SSAValue:
     return out(op.forward, op.out_grad, diagonal=op.diagonal)
 
 
+@exports(*_gradients_of(pd_op.SigmoidCrossEntropyWithLogitsOp))
+def cross_entropy(op: Any, out: Export) -> None:
+    if op.pos_weight:
+        raise Inexpressible("its 'pos_weight' weighs another term")
+    gradient(op, out)
+
+
 @exports(*_gradients_of(pd_op.StridedSliceOp))
 def strided_slice(op: Any, out: Export) -> None:
-    _draft(out, op).set(infer_flags=[1] * len(op.axes), decrease_axis=()).writes_results(op)
+    ends = legacy_ends(out, op.x, op.axes, op.starts, op.ends, op.strides)
+    _draft(out, op, ends=ends).set(infer_flags=[1] * len(op.axes), decrease_axis=()).writes_results(
+        op
+    )
 
 
 @exports(*_gradients_of(pd_op.SetValueWithTensorOp))
 def set_value(op: Any, out: Export) -> None:
-    _draft(out, op).set(dtype=DTYPE_CODES[tensor_of(op.out_grad).dtype]).writes_results(op)
+    ends = legacy_ends(out, op.out_grad, op.axes, op.starts, op.ends, op.steps)
+    _draft(out, op, ends=ends).set(dtype=DTYPE_CODES[tensor_of(op.out_grad).dtype]).writes_results(
+        op
+    )

@@ -2,8 +2,10 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.types import tensor_of
-from xpir.lowering.legacy.export import Export, exports, exports_with
+from xpir.lowering.expansions import concat
+from xpir.lowering.legacy.export import Export, exports, exports_expanded, exports_with
 
+exports_expanded(pd_op.ConcatOp, concat)
 exports_with(pd_op.SplitOp, num=0)
 exports_with(pd_op.SplitWithNumOp, sections=())
 

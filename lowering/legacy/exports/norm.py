@@ -1,12 +1,37 @@
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
 from xpir.dialects import pd_op
 from xpir.dialects.rules import channels_last
-from xpir.lowering.legacy.export import Export, exports
+from xpir.lowering.expansions import interpolate, unsynchronized
+from xpir.lowering.legacy.export import Draft, Export, exports
 
 
-@exports(pd_op.BatchNormOp, pd_op.SyncBatchNormOp, pd_op.GroupNormOp)
-@exports(*pd_op.InterpolateOp.__subclasses__())
-def with_image_layout(op: pd_op.BatchNormOp | pd_op.InterpolateOp, out: Export) -> None:
+def _with_image_layout(
+    op: pd_op.BatchNormOp | pd_op.GroupNormOp | pd_op.InterpolateOp, out: Export
+) -> Draft:
     """They name their layout as for an image, whatever the rank."""
-    draft = out.draft(op).set(data_layout="NHWC" if channels_last(op.data_format) else "NCHW")
-    reserve = getattr(op, "reserve_space", None)
-    draft.writes_results(op, ReserveSpace=reserve if reserve and reserve.uses else None)
+    return out.draft(op).set(data_layout="NHWC" if channels_last(op.data_format) else "NCHW")
+
+
+@exports(pd_op.BatchNormOp, pd_op.SyncBatchNormOp)
+def batch_norm(op: pd_op.BatchNormOp, out: Export) -> Sequence[SSAValue] | None:
+    if isinstance(op, pd_op.SyncBatchNormOp) and (plain := unsynchronized(op, out)):
+        return plain.results
+    reserve = (
+        None
+        if op.is_test and not (op.uses_batch_statistics or op.reserve_space.uses)
+        else op.reserve_space
+    )
+    return _with_image_layout(op, out).writes_results(op, ReserveSpace=reserve)
+
+
+@exports(pd_op.GroupNormOp)
+def group_norm(op: pd_op.GroupNormOp, out: Export) -> None:
+    _with_image_layout(op, out).writes_results(op)
+
+
+@exports(*pd_op.InterpolateOp.__subclasses__())
+def resize(op: pd_op.InterpolateOp, out: Export) -> SSAValue | None:
+    return interpolate(op, out) or _with_image_layout(op, out).writes_results(op)

@@ -10,3 +10,10 @@ def linear(op: pd_op.QuantizeLinearOp, out: Export) -> None:
     if (op.qmin, op.qmax) != (-top - 1, top):
         raise Inexpressible("it has no 'qmin' and 'qmax' but those that 'bit_length' implies")
     out.mapped(op, "qmin", "qmax")
+
+
+@exports(pd_op.WeightOnlyLinearOp)
+def weight_only_linear(op: pd_op.WeightOnlyLinearOp, out: Export) -> None:
+    if op.group_size != -1:
+        raise Inexpressible("it has no 'group_size'")
+    out.mapped(op, "group_size")

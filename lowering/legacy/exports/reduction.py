@@ -1,7 +1,11 @@
 from xpir.dialects import pd_op
 from xpir.dialects.types import tensor_of
 from xpir.formats.proto import DTYPE_CODES
+from xpir.lowering.expansions import NEWER_OPS
 from xpir.lowering.legacy.export import Export, constants, exports
+
+for op_class in (pd_op.VarOp, pd_op.StdOp):
+    exports(op_class)(NEWER_OPS[op_class])
 
 
 @exports(pd_op.SumOp, pd_op.MeanOp, pd_op.MaxOp, pd_op.MinOp, pd_op.ProdOp)

@@ -4,6 +4,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.types import tensor_of
 from xpir.formats.proto import DTYPE_CODES
 from xpir.lowering.expansions import masked_fill
+from xpir.lowering.legacy.bounds import legacy_ends
 from xpir.lowering.legacy.export import Export, exports
 
 exports(pd_op.MaskedFillOp)(masked_fill)
@@ -19,4 +20,6 @@ def set_constants(op: pd_op.SetValueOp, out: Export) -> SSAValue:
 
 @exports(pd_op.SetValueWithTensorOp)
 def set_value(op: pd_op.SetValueWithTensorOp, out: Export) -> None:
-    out.mapped(op, dtype=DTYPE_CODES[tensor_of(op.x).dtype])
+    ends = legacy_ends(out, op.x, op.axes, op.starts, op.ends, op.steps)
+    draft = out.draft(op, ends=ends).set(dtype=DTYPE_CODES[tensor_of(op.x).dtype])
+    draft.writes_results(op)

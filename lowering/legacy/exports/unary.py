@@ -4,13 +4,11 @@ from xpir.dialects import pd_op
 from xpir.dialects.types import tensor_of
 from xpir.formats.proto import DTYPE_CODES
 from xpir.formats.refusal import fits_float32
-from xpir.lowering.expansions import number_like, on_floats, round_to_even
-from xpir.lowering.legacy.export import Export, exports
+from xpir.lowering.expansions import CHANGED_OPS, number_like, round_to_even
+from xpir.lowering.legacy.export import Export, exports, exports_expanded
 
-
-@exports(*pd_op.FloatResultOp.__subclasses__())
-def float_result(op: pd_op.FloatResultOp, out: Export) -> SSAValue | None:
-    return on_floats(op, out) or out.mapped(op)
+for op_class in (*pd_op.FloatResultOp.__subclasses__(), pd_op.FloorOp, pd_op.CeilOp):
+    exports_expanded(op_class, CHANGED_OPS[op_class])
 
 
 @exports(pd_op.CastOp)
