@@ -1,10 +1,8 @@
-"""The gradients of gradient ops for which Paddle has no `_double_grad` op, or none that runs.
+"""The gradients of gradient ops that are written with other gradient ops and forward ops.
 
 `g` is the gradient that the first-order op is given, and `gg` the gradient of what it returns.
 """
 
-import math
-from collections.abc import Callable, Iterable
 from typing import Any
 
 from xdsl.dialects.builtin import NoneType
@@ -14,11 +12,9 @@ from xpir.dialects import pd_op
 from xpir.dialects.base import numbers_of, require
 from xpir.dialects.origin import describe
 from xpir.dialects.pd_op import GradOp
-from xpir.dialects.pd_op.activation import slope_shape
-from xpir.dialects.rules import axis_of, channels_last
-from xpir.dialects.types import known, tensors_in, to_paddle_shape, type_of
+from xpir.dialects.rules import channels_last
+from xpir.dialects.types import known, tensors_in, type_of
 from xpir.passes.gradients.engine import Backward, Gradients, gradient_rule
-from xpir.passes.gradients.terms import Term, expands
 
 
 def _incoming(op: GradOp) -> SSAValue:
@@ -50,7 +46,7 @@ def _forward_fields(back: Backward, op: GradOp) -> dict[str, Any]:
     *(pd_op.TrilGradOp, pd_op.TriuGradOp, pd_op.RollGradOp, pd_op.TileGradOp, pd_op.ExpandGradOp),
     *(pd_op.MeshgridGradOp, pd_op.BroadcastTensorsGradOp, pd_op.RepeatInterleaveGradOp),
     *(pd_op.WhereGradOp, pd_op.MaskedFillGradOp, pd_op.ScatterNdAddGradOp, pd_op.IndexAddGradOp),
-    *(pd_op.IndexPutGradOp, pd_op.SetValueWithTensorGradOp, pd_op.PadGradOp, pd_op.Pad3dGradOp),
+    *(pd_op.IndexPutGradOp, pd_op.SetValueWithTensorGradOp),
     *(pd_op.SumGradOp, pd_op.MeanGradOp, pd_op.MeanAllGradOp, pd_op.CumsumGradOp),
     *(pd_op.NearestInterpGradOp, pd_op.LinearInterpGradOp, pd_op.BilinearInterpGradOp),
     *(pd_op.TrilinearInterpGradOp, pd_op.BicubicInterpGradOp, pd_op.UnfoldGradOp, pd_op.FoldGradOp),
@@ -59,8 +55,6 @@ def _forward_fields(back: Backward, op: GradOp) -> dict[str, Any]:
 def of_linear_op(back: Backward, op: GradOp) -> Gradients:
     """The gradient op is the transpose of the forward op, whose own transpose is that op again."""
     fields = _forward_fields(back, op)
-    if "pad_value" in fields:
-        fields["pad_value"] = 0.0
     if getattr(op, "reduce_all", False):
         fields["axis"] = ()
     if isinstance(op, pd_op.UnstackGradOp):
@@ -70,13 +64,13 @@ def of_linear_op(back: Backward, op: GradOp) -> Gradients:
     return [(_incoming(op), back(op.forward, **fields))]
 
 
-@gradient_rule(pd_op.ReshapeGradOp, pd_op.FlattenGradOp, pd_op.SqueezeGradOp, pd_op.UnsqueezeGradOp)
+@gradient_rule(pd_op.FlattenGradOp, pd_op.SqueezeGradOp, pd_op.UnsqueezeGradOp)
 def of_reshaping(back: Backward, op: Any) -> Gradients:
     return {"out_grad": back(pd_op.ReshapeGradOp, op.out_grad, back.gradient(op.x_grad))}
 
 
 @gradient_rule(
-    *(pd_op.ClipGradOp, pd_op.Relu6GradOp, pd_op.HardsigmoidGradOp, pd_op.HardtanhGradOp),
+    *(pd_op.Relu6GradOp, pd_op.HardsigmoidGradOp, pd_op.HardtanhGradOp),
     *(pd_op.SoftshrinkGradOp, pd_op.HardshrinkGradOp, pd_op.ThresholdedReluGradOp),
     *(pd_op.FloorGradOp, pd_op.CeilGradOp, pd_op.TruncGradOp, pd_op.RoundGradOp),
     pd_op.DropoutGradOp,
@@ -86,10 +80,15 @@ def of_piecewise_linear_op(back: Backward, op: Any) -> Gradients:
     return {"out_grad": back(type(op), **fields | {"out_grad": back.gradient(op.x_grad)})}
 
 
+@gradient_rule(pd_op.PadGradOp, pd_op.Pad3dGradOp)
+def of_padding(back: Backward, op: GradOp) -> Gradients:
+    return back.gradient_op(op, pad_value=0.0)
+
+
 @gradient_rule(pd_op.Pool2dGradOp)
 def of_pooling(back: Backward, op: Any) -> Gradients:
     if op.pooling_type == "avg":
-        return of_linear_op(back, op)
+        return back.gradient_op(op)
     window = numbers_of(op.kernel_size)
     require(
         window and known(*window) and op.padding_algorithm == "EXPLICIT" and len(op.paddings) == 2,
@@ -113,7 +112,9 @@ def of_pooling(back: Backward, op: Any) -> Gradients:
     return {"out_grad": back(pd_op.ReshapeGradOp, op.out_grad, picked)}
 
 
-@gradient_rule(pd_op.Conv2dTransposeGradOp, pd_op.DepthwiseConv2dTransposeGradOp)
+@gradient_rule(
+    pd_op.Conv2dTransposeGradOp, pd_op.DepthwiseConv2dTransposeGradOp, pd_op.Conv3dTransposeGradOp
+)
 def of_transposed_convolution(back: Backward, op: Any) -> Gradients:
     """The forward op is linear in each operand."""
     swapped = _forward_fields(back, op)
@@ -123,245 +124,3 @@ def of_transposed_convolution(back: Backward, op: Any) -> Gradients:
     yield from zip(
         op.operands, back.op(type(op), out_grad=op.out_grad, **swapped).results, strict=False
     )
-
-
-def slope(op_class: type[GradOp], derivative: Callable[..., Term]) -> None:
-    """For an op that returns `g` times a function of its first operand and its attributes."""
-
-    @expands(op_class)
-    def product(first: Term, *others: Term, op: GradOp) -> Term:
-        return others[-1] * derivative(first, **op.attribute_values())
-
-
-def _sigmoid(x: Term) -> Term:
-    return x.to(pd_op.SigmoidOp)
-
-
-def _silu_slope(x: Term) -> Term:
-    gate = _sigmoid(x)
-    return gate * (1 + x * (1 - gate))
-
-
-def _gelu_slope(x: Term, approximate: bool) -> Term:
-    if approximate:
-        scaled = x * math.sqrt(2 / math.pi)
-        gate = (scaled * (1 + 0.044715 * x**2)).to(pd_op.TanhOp)
-        return 0.5 * (1 + gate + (1 - gate**2) * scaled * (1 + 0.134145 * x**2))
-    density = (-0.5 * x**2).to(pd_op.ExpOp) / math.sqrt(2 * math.pi)
-    return 0.5 + 0.5 * (x / math.sqrt(2)).to(pd_op.ErfOp) + x * density
-
-
-def _mish_slope(x: Term, threshold: float) -> Term:
-    gate = x.to(pd_op.SoftplusOp, threshold=threshold).to(pd_op.TanhOp)
-    return gate + x * (1 - gate**2) * _sigmoid(x)
-
-
-slope(pd_op.ExpGradOp, lambda out: out)
-slope(pd_op.Expm1GradOp, lambda out: out + 1)
-slope(pd_op.ReciprocalGradOp, lambda out: -(out**2))
-slope(pd_op.Log2GradOp, lambda x: x**-1 / math.log(2))
-slope(pd_op.Log10GradOp, lambda x: x**-1 / math.log(10))
-slope(pd_op.Log1pGradOp, lambda x: (x + 1) ** -1)
-slope(pd_op.TanGradOp, lambda x: x.to(pd_op.CosOp) ** -2)
-slope(pd_op.AsinGradOp, lambda x: (1 - x**2) ** -0.5)
-slope(pd_op.AcosGradOp, lambda x: -((1 - x**2) ** -0.5))
-slope(pd_op.AtanGradOp, lambda x: (1 + x**2) ** -1)
-slope(pd_op.SinhGradOp, lambda x: x.to(pd_op.CoshOp))
-slope(pd_op.CoshGradOp, lambda x: x.to(pd_op.SinhOp))
-slope(pd_op.AsinhGradOp, lambda x: (x**2 + 1) ** -0.5)
-slope(pd_op.AcoshGradOp, lambda x: (x**2 - 1) ** -0.5)
-slope(pd_op.AtanhGradOp, lambda x: (1 - x**2) ** -1)
-slope(pd_op.ErfGradOp, lambda x: (-(x**2)).to(pd_op.ExpOp) * (2 / math.sqrt(math.pi)))
-slope(pd_op.SiluGradOp, _silu_slope)
-slope(pd_op.SwishGradOp, _silu_slope)
-slope(pd_op.GeluGradOp, _gelu_slope)
-slope(pd_op.MishGradOp, _mish_slope)
-slope(pd_op.LogsigmoidGradOp, lambda x: _sigmoid(-x))
-slope(pd_op.SoftsignGradOp, lambda x: (1 + x.to(pd_op.AbsOp)) ** -2)
-slope(pd_op.TanhShrinkGradOp, lambda x: x.to(pd_op.TanhOp) ** 2)
-slope(pd_op.HardswishGradOp, lambda x: (x > -3) * (-x > -3) * (x / 3 - 0.5) + (x > -3))
-slope(
-    pd_op.SeluGradOp,
-    lambda out, scale, alpha: scale + (1 - (out > 0)) * (out + scale * (alpha - 1)),
-)
-
-
-@expands(pd_op.BmmGradOp)
-def bmm_grad(x: Term, y: Term, g: Term, *, op: GradOp) -> tuple[Term, Term]:
-    return g.to(pd_op.MatmulOp, y, transpose_y=True), x.to(pd_op.MatmulOp, g, transpose_x=True)
-
-
-@expands(pd_op.LinearV2GradOp)
-def linear_grad(input: Term, weight: Term, bias: Term, g: Term, *, op: Any) -> tuple[Term, ...]:
-    product = g.emit.op(
-        pd_op.MatmulGradOp, input.value, weight.value, g.value, transpose_y=op.transpose_weight
-    )
-    return *(Term(g.emit, value) for value in product.results), g.summed_like(bias)
-
-
-def _sum_along(x: Term, axis: int) -> Term:
-    return x.to(pd_op.SumOp, [axis], keepdim=True)
-
-
-@expands(pd_op.SoftmaxGradOp)
-def softmax_grad(out: Term, g: Term, *, op: Any) -> Term:
-    return out * (g - _sum_along(g * out, op.axis))
-
-
-@expands(pd_op.LogSoftmaxGradOp)
-def log_softmax_grad(out: Term, g: Term, *, op: Any) -> Term:
-    return g - out.to(pd_op.ExpOp) * _sum_along(g, op.axis)
-
-
-@expands(pd_op.CrossEntropyWithSoftmaxGradOp)
-def cross_entropy_grad(label: Term, softmax: Term, g: Term, *, op: Any) -> Term:
-    """Without the softmax and on ones, the op gives minus the labels as a distribution."""
-    ones = softmax.to(pd_op.FullLikeOp, 1.0), g.to(pd_op.FullLikeOp, 1.0)
-    target = -label.to(pd_op.ShareDataOp).to(
-        type(op), *ones, **op.attribute_values() | {"use_softmax": False}
-    )
-    return g * (
-        softmax * _sum_along(target, op.axis) - target if op.use_softmax else -target / softmax
-    )
-
-
-@expands(pd_op.MaximumGradOp, pd_op.MinimumGradOp)
-def extreme_grad(x: Term, y: Term, g: Term, *, op: GradOp) -> tuple[Term, Term]:
-    lead = ((x > y) - (y > x)) * (0.5 if isinstance(op, pd_op.MaximumGradOp) else -0.5)
-    return (g * (0.5 + lead)).summed_like(x), (g * (0.5 - lead)).summed_like(y)
-
-
-@expands(pd_op.ElementwisePowGradOp)
-def power_grad(x: Term, y: Term, g: Term, *, op: GradOp) -> tuple[Term, Term]:
-    by_base = g * y * x.to(pd_op.ElementwisePowOp, y - 1)
-    by_exponent = g * x.to(pd_op.LogOp) * x.to(pd_op.ElementwisePowOp, y)
-    return by_base.summed_like(x), by_exponent.summed_like(y)
-
-
-@expands(pd_op.PreluGradOp)
-def prelu_grad(x: Term, alpha: Term, g: Term, *, op: Any) -> tuple[Term, Term]:
-    slopes = alpha.to(
-        pd_op.ReshapeOp, to_paddle_shape(slope_shape(x.type.shape, op.mode, op.data_format))
-    )
-    negative = g * (1 - (x > 0))
-    return g + negative * (slopes - 1), (negative * x).summed_like(slopes).reshaped_like(alpha)
-
-
-def _spread(x: Term, reduced: Term, op: Any, axis: Any) -> Term:
-    """A reduced tensor, repeated to the shape of `x`."""
-    return x.to(
-        pd_op.SumGradOp,
-        reduced,
-        () if getattr(op, "reduce_all", False) else axis,
-        keepdim=op.keepdim,
-    )
-
-
-@expands(pd_op.MaxGradOp, pd_op.MinGradOp, pd_op.AmaxGradOp, pd_op.AminGradOp)
-def reduced_extreme_grad(x: Term, out: Term, g: Term, *_: SSAValue, op: Any) -> Term:
-    hits = x.to(pd_op.EqualOp, _spread(x, out, op, op.axis)).cast_like(x)
-    counts = hits.to(pd_op.SumOp, () if op.reduce_all else op.axis, keepdim=op.keepdim)
-    return hits * _spread(x, g / counts, op, op.axis)
-
-
-@expands(pd_op.LogsumexpGradOp)
-def logsumexp_grad(x: Term, out: Term, g: Term, *, op: Any) -> Term:
-    return _spread(x, g, op, op.axis) * (x - _spread(x, out, op, op.axis)).to(pd_op.ExpOp)
-
-
-@expands(pd_op.PNormGradOp)
-def p_norm_grad(x: Term, out: Term, g: Term, *, op: Any) -> Term:
-    require(
-        0 < op.porder < math.inf,
-        f"{describe(op)} has a gradient only for a positive, finite 'porder'",
-    )
-    axis = () if op.asvector else [op.axis]
-    ratio = x / _spread(x, out, op, axis)
-    pull = (
-        ratio
-        if op.porder == 2
-        else ratio.to(pd_op.SignOp) * ratio.to(pd_op.AbsOp) ** (op.porder - 1)
-    )
-    return _spread(x, g, op, axis) * pull
-
-
-def _norm_grads(
-    x: Term,
-    affine: tuple[Term | None, ...],
-    g: Term,
-    shape: list[Any],
-    mean: Callable[[Term], Term],
-    epsilon: float,
-) -> tuple[Term | None, ...]:
-    """`shape` lines the parameters up with `x`. The statistics are computed again, from `x`."""
-    scale = affine[0] and affine[0].to(pd_op.ReshapeOp, shape)
-    centred = x - mean(x)
-    inverse = (mean(centred**2) + epsilon) ** -0.5
-    normalised, pull = centred * inverse, g * scale if scale else g
-    x_grad = (pull - mean(pull) - normalised * mean(pull * normalised)) * inverse
-    return x_grad, *_affine_grads(affine, (g * normalised, g), shape)
-
-
-def _affine_grads(
-    affine: tuple[Term | None, ...], terms: tuple[Term, Term], shape: list[Any]
-) -> list[Term | None]:
-    return [
-        p and term.summed_like(p.to(pd_op.ReshapeOp, shape).cast_like(term)).reshaped_like(p)
-        for p, term in zip(affine, terms, strict=True)
-    ]
-
-
-def _mean_over(axes: Iterable[int]) -> Callable[[Term], Term]:
-    listed = list(axes)
-    return lambda x: x.to(pd_op.MeanOp, listed, keepdim=True)
-
-
-def _channel_shape(x: Term, data_format: str) -> list[int]:
-    return [-1] if channels_last(data_format) else [-1] + [1] * (x.type.rank - 2)
-
-
-@expands(pd_op.LayerNormGradOp)
-def layer_norm_grad(x: Term, scale: Term | None, bias: Term | None, *others: Term, op: Any) -> Any:
-    axes = range(axis_of(op.begin_norm_axis, x.type.rank), x.type.rank)
-    shape = [x.emit.size(x.value, axis) for axis in axes]
-    return _norm_grads(x, (scale, bias), others[-1], shape, _mean_over(axes), op.epsilon)
-
-
-@expands(pd_op.InstanceNormGradOp)
-def instance_norm_grad(
-    x: Term, scale: Term | None, bias: Term | None, *others: Term, op: Any
-) -> Any:
-    shape, mean = _channel_shape(x, "NCHW"), _mean_over(range(2, x.type.rank))
-    return _norm_grads(x, (scale, bias), others[-1], shape, mean, op.epsilon)
-
-
-@expands(pd_op.GroupNormGradOp)
-def group_norm_grad(x: Term, scale: Term | None, bias: Term | None, *others: Term, op: Any) -> Any:
-    if channels_last(op.data_format):
-        rank = x.type.rank
-        grouping, axes = [0] * (rank - 1) + [op.groups, -1], [*range(1, rank - 1), rank]
-    else:
-        grouping, axes = [0, op.groups, -1], [2]
-
-    def mean(term: Term) -> Term:
-        groups = term.to(pd_op.ReshapeOp, grouping)
-        means = _mean_over(axes)(groups)
-        return groups.to(pd_op.SumGradOp, means, axes, keepdim=True).reshaped_like(term)
-
-    return _norm_grads(
-        x, (scale, bias), others[-1], _channel_shape(x, op.data_format), mean, op.epsilon
-    )
-
-
-@expands(pd_op.BatchNormGradOp)
-def batch_norm_grad(x: Term, scale: Term | None, bias: Term | None, *others: Any, op: Any) -> Any:
-    running_mean, running_variance, *_, g = others
-    shape, rank = _channel_shape(x, op.data_format), x.type.rank
-    if op.as_forward().uses_batch_statistics:
-        mean = _mean_over(axis for axis in range(rank) if axis != rank - len(shape))
-        return _norm_grads(x, (scale, bias), g, shape, mean, op.epsilon)
-    require(running_mean and running_variance, f"{describe(op)} needs its running statistics")
-    scaled = g * (running_variance.to(pd_op.ReshapeOp, shape) + op.epsilon) ** -0.5
-    centred = x - running_mean.to(pd_op.ReshapeOp, shape)
-    x_grad = scaled * scale.to(pd_op.ReshapeOp, shape) if scale else scaled
-    return x_grad, *_affine_grads((scale, bias), (scaled * centred, g), shape)

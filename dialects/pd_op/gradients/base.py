@@ -148,5 +148,10 @@ def gradient(
     return GRADIENT_OPS[forward]
 
 
+def as_forward_result(op: GradOp, *operands: Any) -> Type:
+    """An `infer` for second-order ops that apply a linear forward op again."""
+    return op.as_forward().as_forward().infer(*operands)
+
+
 def _forward_name(name: str) -> str:
     return f"{name.removeprefix('grad_')}_grad" if name.startswith("grad_") else name

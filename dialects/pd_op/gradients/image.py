@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+from xpir.dialects.attributes import STR
 from xpir.dialects.base import PdOp
+from xpir.dialects.fields import attribute
 from xpir.dialects.pd_op import conv, interpolate, norm, pool, vision
-from xpir.dialects.pd_op.gradients.base import GradOp, gradient
+from xpir.dialects.pd_op.gradients.base import GradOp, as_forward_result, gradient
 from xpir.dialects.types import Tensor
 
 _CONV = "input filter out_grad", "input_grad filter_grad"
@@ -15,6 +17,7 @@ _CONV_AGAIN = (
     "input_grad filter_grad grad_out_grad",
 )
 _AFFINE = "x_grad scale_grad bias_grad"
+_AFFINE_AGAIN = "grad_x_grad? grad_scale_grad? grad_bias_grad?"
 _RESIZE = "x out_size size_tensor scale_tensor output_grad"
 
 Conv2dGradOp = gradient(conv.Conv2dOp, *_CONV)
@@ -35,6 +38,13 @@ Conv2dGradGradOp = gradient(Conv2dGradOp, *_CONV_AGAIN, name="conv2d_grad_grad")
 DepthwiseConv2dDoubleGradOp = gradient(DepthwiseConv2dGradOp, *_CONV_AGAIN)
 
 Pool2dGradOp = gradient(pool.Pool2dOp, "x out out_grad kernel_size")
+Pool2dDoubleGradOp = gradient(
+    Pool2dGradOp,
+    "x grad_x_grad kernel_size",
+    "grad_out_grad",
+    infer=lambda op, x, *others: as_forward_result(op, *others),
+    pooling_type=attribute(STR, choices=("avg",)),
+)
 Pool3dGradOp = gradient(pool.Pool3dOp, "x out out_grad")
 MaxPool2dWithIndexGradOp = gradient(pool.MaxPool2dWithIndexOp, "x mask out_grad")
 MaxPool3dWithIndexGradOp = gradient(pool.MaxPool3dWithIndexOp, "x mask out_grad")
@@ -51,6 +61,16 @@ InstanceNormGradOp = gradient(
 )
 SyncBatchNormGradOp = gradient(
     norm.SyncBatchNormOp, "x scale bias saved_mean saved_variance reserve_space? out_grad", _AFFINE
+)
+BatchNormDoubleGradOp = gradient(
+    BatchNormGradOp,
+    f"x scale mean_out variance_out saved_mean saved_variance grad_out {_AFFINE_AGAIN}",
+    "x_grad scale_grad grad_out_grad",
+)
+InstanceNormDoubleGradOp = gradient(
+    InstanceNormGradOp,
+    f"x scale saved_mean saved_variance grad_y {_AFFINE_AGAIN}",
+    "x_grad scale_grad grad_y_grad",
 )
 AffineChannelGradOp = gradient(norm.AffineChannelOp, "x scale bias out_grad", _AFFINE)
 LrnGradOp = gradient(norm.LrnOp, "x out mid_out out_grad")

@@ -1,7 +1,7 @@
 """The gradients of ops that move, pick and repeat elements."""
 
 from xpir.dialects.pd_op import creation, indexing, manipulation, padding, repetition, scatter
-from xpir.dialects.pd_op.gradients.base import GradOp, gradient
+from xpir.dialects.pd_op.gradients.base import GradOp, as_forward_result, gradient
 from xpir.dialects.rules import axes_of
 from xpir.dialects.types import Tensor
 
@@ -77,4 +77,12 @@ SetValueGradOp = gradient(
 """Paddle 3.3 gives it no bounds, so it cannot clear the part that was set; xpir never emits it."""
 SetValueWithTensorGradOp = gradient(
     scatter.SetValueWithTensorOp, "values out_grad starts ends steps", "x_grad values_grad"
+)
+
+ReshapeDoubleGradOp = gradient(ReshapeGradOp, "grad_out grad_x_grad", "grad_out_grad")
+PadDoubleGradOp = gradient(
+    PadGradOp, "grad_x_grad pad_value", "grad_out_grad", infer=as_forward_result
+)
+Pad3dDoubleGradOp = gradient(
+    Pad3dGradOp, "grad_x_grad paddings", "grad_out_grad", infer=as_forward_result
 )

@@ -11,7 +11,13 @@ from xpir.dialects import pd_op
 from xpir.dialects.pd_op.window import Window
 from xpir.dialects.types import Array, Ints
 from xpir.interp.kernels.conv import conv, geometry, patches
-from xpir.interp.kernels.gradients.common import Gradients, Wanted, only, run_kernel, total
+from xpir.interp.kernels.gradients.common import (
+    Gradients,
+    Wanted,
+    only,
+    run_kernel,
+    total,
+)
 from xpir.interp.layout import from_channels_last, padded, to_channels_last
 from xpir.interp.registry import kernel
 

@@ -18,7 +18,12 @@ from xpir.interp.registry import kernel
 
 
 @kernel(
-    pd_op.ReshapeGradOp, pd_op.FlattenGradOp, pd_op.SqueezeGradOp, pd_op.UnsqueezeGradOp, exact=True
+    pd_op.ReshapeGradOp,
+    pd_op.ReshapeDoubleGradOp,
+    pd_op.FlattenGradOp,
+    pd_op.SqueezeGradOp,
+    pd_op.UnsqueezeGradOp,
+    exact=True,
 )
 def reshape_grad(x: Array, g: Array, *_: Ints) -> Array:
     return g.reshape(x.shape)
@@ -140,6 +145,14 @@ def pad_grad(x: Array, g: Array, pad_value: float, *, paddings: Ints) -> Array:
 def pad3d_grad(x: Array, g: Array, paddings: Ints, *, mode: str, data_format: str) -> Array:
     positions = pad3d(numbered(x.shape), paddings, mode=mode, pad_value=0, data_format=data_format)
     return moved_back(positions, g, x.shape)
+
+
+formula(pd_op.PadDoubleGradOp, lambda gg, _, *, paddings: pad(gg, 0, paddings=paddings))
+
+
+@kernel(pd_op.Pad3dDoubleGradOp, exact=True)
+def pad3d_double_grad(gg: Array, paddings: Ints, *, mode: str, data_format: str) -> Array:
+    return pad3d(gg, paddings, mode=mode, pad_value=0, data_format=data_format)
 
 
 @kernel(pd_op.ExpandGradOp, pd_op.ExpandAsGradOp)

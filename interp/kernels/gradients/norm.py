@@ -1,4 +1,5 @@
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -6,7 +7,7 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.rules import axis_of
 from xpir.dialects.types import Array, Ints
-from xpir.interp.kernels.gradients.common import Gradients, Wanted, summed
+from xpir.interp.kernels.gradients.common import Gradients, Wanted, summed, total
 from xpir.interp.kernels.norm import neighbour_sums
 from xpir.interp.layout import from_channels_last, per_channel, to_channels_last
 from xpir.interp.registry import kernel
@@ -18,6 +19,18 @@ def _shaped_as(parameter: Array | None, gradient: Array) -> Array | None:
 
 def _channel_sums(x: Array, data_format: str) -> Array:
     return summed(to_channels_last(x, data_format), tuple(range(x.ndim - 1))).ravel()
+
+
+def _used_statistics(
+    forward: Any,
+    running_mean: Array | None,
+    running_variance: Array | None,
+    mean: Array,
+    inverse: Array,
+) -> tuple[Array, Array]:
+    if forward.uses_batch_statistics or running_mean is None or running_variance is None:
+        return mean, inverse
+    return running_mean.ravel(), 1 / np.sqrt(running_variance.ravel() + forward.epsilon)
 
 
 @kernel(pd_op.BatchNormGradOp, fresh=True)
@@ -36,8 +49,7 @@ def batch_norm_grad(
     wanted: Wanted,
 ) -> Gradients:
     from_batch, data_format = op.as_forward().uses_batch_statistics, op.data_format
-    if not from_batch and running_mean is not None and running_variance is not None:
-        mean, inverse = running_mean.ravel(), 1 / np.sqrt(running_variance.ravel() + op.epsilon)
+    mean, inverse = _used_statistics(op.as_forward(), running_mean, running_variance, mean, inverse)
 
     def spread(vector: Array) -> Array:
         return per_channel(vector, x, data_format)
@@ -173,3 +185,53 @@ def lrn_grad(
     data_format: str,
 ) -> Array:
     return g * mid**-beta - 2 * alpha * beta * x * neighbour_sums(g * out / mid, n, data_format)
+
+
+def _normalised_double_grad(
+    x: Array,
+    scale: Array | None,
+    mean: Array,
+    inverse: Array,
+    g: Array,
+    gg: Sequence[Array | None],
+    axes: Ints | None,
+    data_format: str,
+) -> Gradients:
+    """The statistics were taken over `axes` of the channels-last image; if `None`, they are fixed."""
+    x, g, gx = (to_channels_last(each, data_format) for each in (x, g, total(gg[:1], x)))
+    factor = 1 if scale is None else scale.ravel()
+    by_scale, by_bias = (0 if each is None else each.ravel() for each in gg[1:])
+    normalised = (x - mean) * inverse
+
+    def average(v: Array) -> Any:
+        return 0 if axes is None else v.mean(axes, keepdims=True)
+
+    g_along, gx_along = average(g * normalised), average(gx * normalised)
+    g_across = g - average(g) - normalised * g_along
+    gx_across = gx - average(gx) - normalised * gx_along
+    bend = normalised * average(gx * g_across) + gx_across * g_along + g_across * gx_along
+    x_grad = inverse * (by_scale * g_across - factor * inverse * bend)
+    scale_grad = _shaped_as(scale, _channel_sums(gx * inverse * g_across, "NHWC"))
+    g_grad = factor * inverse * gx_across + by_scale * normalised + by_bias
+    return (
+        from_channels_last(x_grad, data_format),
+        scale_grad,
+        from_channels_last(g_grad, data_format),
+    )
+
+
+@kernel(pd_op.BatchNormDoubleGradOp, fresh=True)
+def batch_norm_double_grad(x: Array, scale: Array | None, *operands: Any, op: Any) -> Gradients:
+    forward, (g, *gg) = op.as_forward().as_forward(), operands[4:]
+    axes = tuple(range(x.ndim - 1)) if forward.uses_batch_statistics else None
+    mean, inverse = _used_statistics(forward, *operands[:4])
+    return _normalised_double_grad(x, scale, mean, inverse, g, gg, axes, op.data_format)
+
+
+@kernel(pd_op.InstanceNormDoubleGradOp, fresh=True)
+def instance_norm_double_grad(
+    x: Array, scale: Array | None, mean: Array, inverse: Array, g: Array, *gg: Array | None
+) -> Gradients:
+    axes = tuple(range(1, x.ndim - 1))
+    mean, inverse = (np.expand_dims(each.reshape(x.shape[:2]), axes) for each in (mean, inverse))
+    return _normalised_double_grad(x, scale, mean, inverse, g, gg, axes, "NCHW")

@@ -7,6 +7,7 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.pd_op.activation import slope_shape
 from xpir.dialects.types import Array
+from xpir.interp import gaussian
 from xpir.interp.kernels.activation import sigmoid, silu, softplus
 from xpir.interp.kernels.gradients.common import Gradients, formula, summed, unbroadcast
 from xpir.interp.registry import kernel
@@ -56,7 +57,6 @@ formula(pd_op.ErfinvGradOp, lambda out, g: g * (_ROOT_PI / 2) * np.exp(out * out
 formula(pd_op.LgammaGradOp, lambda x, g: g * _special("digamma", x))
 formula(pd_op.DigammaGradOp, lambda x, g: g * _special("polygamma", 1, x))
 formula(pd_op.AbsGradOp, lambda x, g: g * np.sign(x))
-formula(pd_op.ClipGradOp, lambda x, g, low, high: _where((x >= low) & (x <= high), g))
 formula(
     pd_op.LogitGradOp,
     lambda x, g, *, eps: np.where((x < eps) | (x > 1 - eps), 0 if eps else np.nan, g / (x - x * x)),
@@ -92,6 +92,11 @@ formula(
 )
 
 
+@kernel(pd_op.ClipGradOp, pd_op.ClipDoubleGradOp, fresh=True)
+def clip_grad(x: Array, g: Array, low: float, high: float) -> Array:
+    return _where((x >= low) & (x <= high), g)
+
+
 @kernel(pd_op.LeakyReluGradOp, pd_op.LeakyReluDoubleGradOp, fresh=True)
 def leaky_relu_grad(x: Array, g: Array, *, negative_slope: float) -> Array:
     positive = _where(x >= 0, g)
@@ -125,7 +130,7 @@ def gelu_grad(x: Array, g: Array, *, approximate: bool) -> Array:
         return _times(0.5 * (1 + gate + (1 - gate * gate) * scaled * (1 + 0.134145 * square)), g)
     slope = _times(np.exp(-0.5 * square), x)
     slope *= 1 / math.sqrt(2 * math.pi)
-    slope += _special("ndtr", x)
+    slope += 0.5 * gaussian.erf(np.asarray(x * math.sqrt(0.5))) + 0.5
     return _times(slope, g)
 
 

@@ -10,7 +10,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.pd_op.window import Window
 from xpir.dialects.types import Array, Ints
 from xpir.interp.kernels.conv import patches
-from xpir.interp.kernels.gradients.common import formula, moved_back
+from xpir.interp.kernels.gradients.common import formula, moved_back, run_forward
 from xpir.interp.kernels.gradients.conv import inside
 from xpir.interp.kernels.interpolate import axis_taps
 from xpir.interp.kernels.pool import adaptive_bounds, covering_padding, window_areas
@@ -32,6 +32,7 @@ def pool_grad(x: Array, out: Array, g: Array, kernel_size: Ints, *, op: Any) -> 
     return from_channels_last(result, op.data_format)
 
 
+formula(pd_op.Pool2dDoubleGradOp, lambda x, gg, size, *, op: run_forward(op.as_forward(), gg, size))
 formula(pd_op.Pool3dGradOp, lambda x, out, g, *, op: pool_grad(x, out, g, op.kernel_size, op=op))
 
 

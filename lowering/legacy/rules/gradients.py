@@ -7,6 +7,7 @@ for the gradient without a rule of its own, and `X_grad_grad` follows from `X_gr
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -51,22 +52,36 @@ class _Roles:
                 roles.outgoing[spell(slot).removesuffix(GRAD)] = names
         return roles
 
+    def spelled_as(self, forward: LegacyOp) -> "_Roles":
+        """Some gradient ops write `x` for `X`, `fwd_scale` for `Scale` or `Out` for `Output`."""
+        spellings = {_plain(slot): slot for slot in forward.outputs | forward.inputs}
+        respelled = (
+            {spellings.get(_plain(slot), slot): names for slot, names in slots.items()}
+            for slots in (self.shared, self.incoming, self.outgoing)
+        )
+        return _Roles(self.forward_type, *respelled)
+
+
+@cache
+def _plain(slot: str) -> str:
+    return re.sub("fwd_|_|(?<=^out)puts?", "", slot.lower())
+
 
 def _in_full(slot: str) -> str:
     """Second-order ops spell `X@GRAD` as `DX` or `grad_x`, and `X@GRAD@GRAD` as `DDX`."""
     if short := re.fullmatch(r"(D+)([A-Z]\w*?)(New)?", slot):
         return short[2] + GRAD * len(short[1])
-    return re.sub(r"^grad_(\w+)", lambda long: long[1].capitalize() + GRAD, slot)
+    return re.sub(r"^(?:fwd_)?grad_(\w+)", lambda long: long[1].capitalize() + GRAD, slot)
 
 
-def _earlier_forward(op: Translation, roles: _Roles) -> Translation | None:
+def _earlier_forward(op: Translation) -> Translation | None:
     """The latest op with the same variables and attributes; by name, if one fits that way too."""
-    fitting: Translation | None = None
+    stated, fitting = _Roles.of(op.source), None
     for earlier in reversed(op.names.history):
         source = earlier.source
-        if source.type != roles.forward_type:
+        if source.type != stated.forward_type:
             continue
-        slots = source.outputs | source.inputs
+        roles, slots = stated.spelled_as(source), source.outputs | source.inputs
         if any(slots.get(slot, names) != names for slot, names in roles.shared.items()) or any(
             source.attributes.get(name, value) != value and not _BOOKKEEPING.fullmatch(name)
             for name, value in op.source.attributes.items()
@@ -139,11 +154,11 @@ class _Replay:
                 )
 
 
-def _path(op: Translation, forward: Translation, roles: _Roles) -> list[Operation]:
+def _path(forward: Translation, roles: _Roles) -> list[Operation]:
     """The ops to differentiate. A first-order op may use what its own forward op emitted."""
     ops = forward.emitted
     if roles.forward_type.endswith("_grad"):
-        original = _earlier_forward(forward, _Roles.of(forward.source))
+        original = _earlier_forward(forward)
         ops = [*(original.emitted if original else ()), *ops]
     leaves = {value for values in forward.given.values() for value in values}
     return [each for each in ops if each.parent and leaves.isdisjoint(each.results)]
@@ -156,11 +171,14 @@ def gradient(op: Translation) -> None:
     incoming = _incoming_values(op, roles)
     op.unread.clear()
     replay = None
-    if (forward := _earlier_forward(op, roles)) is None:
+    if (forward := _earlier_forward(op)) is None:
         if not incoming:
             raise XpirError("it is given no gradient, and its forward op is not in the program")
         replay = _Replay(op, roles, incoming)
         forward = replay.forward
+    roles = roles.spelled_as(forward.source)
+    for slot in roles.outgoing.keys() - forward.given.keys():
+        raise XpirError(f"xpir has no gradient for the input '{slot}' of {roles.forward_type}")
 
     back = Backward(op.builder, stops=False, location=op.location)
     seeds = [
@@ -175,7 +193,7 @@ def gradient(op: Translation) -> None:
         for name, value in zip(names, forward.given[slot], strict=True)
         if name != _EMPTY
     ]
-    back.run(_path(op, forward, roles), seeds, wanted)
+    back.run(_path(forward, roles), seeds, wanted)
     _bind(op, back, forward, roles)
     if replay:
         replay.finish(back, list(op.bound.values()))
