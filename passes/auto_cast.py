@@ -24,6 +24,7 @@ from xpir.passes.casting import Caster, dtypes_of
 from xpir.passes.regions import ops_touching
 
 _ANNOTATIONS = pd_dist.ShardTensorOp | pd_dist.ReshardOp
+_TAKES_EXACT_WEIGHTS = pd_op.FetchOp | pd_op.OpaqueOp | pd_op.RunProgramOp
 _FOLLOWS_OPERANDS = (
     pd_op.CastOp | builtin.CombineOp | builtin.SplitOp | builtin.SliceOp | _ANNOTATIONS
 )
@@ -185,9 +186,10 @@ def low_parameters(
 
     def needs_float32(user: Operation, position: int) -> bool:
         if isinstance(user, builtin.CombineOp):
-            return not all(marks.amp_enabled(use.operation) for use in user.out.uses)
+            takers = [use.operation for use in user.out.uses]
+            return any(isinstance(op, pd_op.OpaqueOp) or not marks.amp_enabled(op) for op in takers)
         if not isinstance(user, PdOp) or isinstance(user, builtin.StructuralOp):
-            return isinstance(user, pd_op.FetchOp) or not isinstance(user, PdOp)
+            return isinstance(user, _TAKES_EXACT_WEIGHTS) or not isinstance(user, PdOp)
         field = user.operand_fields()[position]
         is_input = position == 0
         if not marks.amp_enabled(user) or (policy.keeps_parameters_wide(user) and not is_input):

@@ -12,6 +12,8 @@
 pd_op.opaque(op_name = "pd_op.holder", format = "json") body {
   pd_op.yield(%size)
 }
+%w = pd_builtin.parameter(parameter_name = "w") : tensor<2xf32>
+pd_op.opaque(%w, op_name = "pd_op.holder", format = "json")
 pd_op.fetch(%once, name = "y", col = 0)
 
 // They get float32 operands, and are neither merged nor removed.
@@ -20,6 +22,8 @@ pd_op.fetch(%once, name = "y", col = 0)
 // CHECK-NEXT: %twice = pd_op.opaque([[H]],
 // CHECK-NEXT: %spectrum = {{.*}} details = {attributes = {axes = {LONGS = [1]}, "größe" = {FLOAT = -inf}}})
 // CHECK:      op_name = "pd_op.holder", format = "json") body {
+// Their weights are not rounded either.
+// CHECK:      %w = {{.*}} : tensor<2xf32>
 
 // `abs` is not to blame.
 // REFUSED:      cannot run the program: xpir does not support these ops
