@@ -63,7 +63,7 @@ def gather_nd(x: Array, index: Array) -> Array:
 
 def along_axis(indices: Array, axis: int) -> tuple[Array, ...]:
     """The coordinates of each position of `indices`, with that index on `axis`."""
-    coordinates = list(np.indices(indices.shape, sparse=True))
+    coordinates: list[Array] = [*np.indices(indices.shape, sparse=True)]
     coordinates[axis] = indices
     return tuple(coordinates)
 
@@ -94,7 +94,7 @@ def multiplex(inputs: list[Array], index: Array) -> Array:
 @kernel(pd_op.GatherTreeOp, fresh=True)
 def gather_tree(ids: Array, parents: Array) -> Array:
     sequences = np.empty_like(ids)
-    batch, beams = np.indices(ids.shape[1:])
+    batch, beams = np.arange(ids.shape[1])[:, None], np.arange(ids.shape[2])
     for step in reversed(range(len(ids))):
         sequences[step] = ids[step, batch, non_negative(beams)]
         beams = parents[step, batch, beams]

@@ -68,6 +68,6 @@ def strided_slice(op: Translation) -> None:
         picks += [Bound(axis, 0, 1, 1) for axis in {*dropped} - {pick.axis for pick in picks}]
     if picks:
         axes, starts, ends, _ = zip(*picks, strict=True)
-        flags = [1] * len(axes)
+        flags = [1 if isinstance(start, int) and start != -1 else -1 for start in starts]
         x = op(pd_op.SliceOp, x, starts, ends, axes=axes, infer_flags=flags, decrease_axis=dropped)
     op.bind(x)
