@@ -1,7 +1,8 @@
-"""Simplifications that never change a result, not even by a rounding."""
+"""Simplifications that change no result, not even by a rounding, unless an option asks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -9,7 +10,7 @@ from xdsl.ir import SSAValue
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import PdOp, numbers_of
 from xpir.dialects.rules import axes_of
-from xpir.dialects.types import DType, known, tensor_of
+from xpir.dialects.types import DYNAMIC, FLOATS, DType, known, tensor_of
 from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.dce import remove_dead_ops
 
@@ -60,6 +61,65 @@ class SkipExactCast(Pattern[pd_op.CastOp]):
         return None
 
 
+class NarrowBeforeMoving(Pattern[pd_op.CastOp]):
+    """Widening, moving the elements and narrowing again is only moving them."""
+
+    def rewrite(self, op: pd_op.CastOp, emit: Rewriter) -> SSAValue | None:
+        move = op.x.owner
+        if not isinstance(move, pd_op.ReshapingOp | pd_op.TransposeOp) or not op.x.has_one_use():
+            return None
+        first = move.x.owner
+        if not isinstance(first, pd_op.CastOp) or first.attributes or move.attributes:
+            return None
+        if tensor_of(first.x).dtype != op.dtype or first.dtype not in _HOLDS_EXACTLY.get(
+            op.dtype, ()
+        ):
+            return None
+        arguments = (first.x, *move.arguments()[1:])
+        return emit(
+            type(move), *arguments, result_types=[tensor_of(op.out)], **move.attribute_values()
+        )
+
+
+class SkipRoundTrip(Pattern[pd_op.CastOp]):
+    """Keeps the digits that a cast to a narrower float and back would lose."""
+
+    def rewrite(self, op: pd_op.CastOp, emit: Rewriter) -> SSAValue | None:
+        first = op.x.owner
+        if not isinstance(first, pd_op.CastOp) or first.attributes:
+            return None
+        returns = tensor_of(first.x).dtype == op.dtype and {op.dtype, first.dtype} <= FLOATS
+        return _unmarked(op, first.x) if returns else None
+
+
+class DropIdleDropout(Pattern[pd_op.DropoutOp]):
+    def rewrite(self, op: pd_op.DropoutOp, emit: Rewriter) -> SSAValue | None:
+        (p,) = numbers_of(op.p) or (DYNAMIC,)
+        if not op.is_test or op.mask.uses:
+            return None
+        if op.mode == "upscale_in_train" or p == 0:
+            return _unmarked(op, op.x)
+        return emit(pd_op.ScaleOp, op.x, 1 - p) if known(p) else None
+
+
+class DropLoneConcat(Pattern[pd_op.ConcatOp]):
+    def rewrite(self, op: pd_op.ConcatOp, emit: Rewriter) -> SSAValue | None:
+        parts = builtin.combined_values(op.x) or ()
+        return _unmarked(op, parts[0]) if len(parts) == 1 else None
+
+
+class MergeReshapes(Pattern[pd_op.ReshapeOp]):
+    def rewrite(self, op: pd_op.ReshapeOp, emit: Rewriter) -> SSAValue | None:
+        first, sizes = op.x.owner, numbers_of(op.shape)
+        if not isinstance(first, pd_op.ReshapingOp) or first.attributes:
+            return None
+        if (
+            sizes is None or not known(*sizes) or 0 in sizes
+        ):  # a 0 copies a size of the first result
+            return None
+        return emit(pd_op.ReshapeOp, first.x, op.shape)
+
+
 class DropCopy(Pattern[pd_op.AssignOp]):
     def rewrite(self, op: pd_op.AssignOp, emit: Rewriter) -> SSAValue | None:
         return _unmarked(op, op.x)
@@ -93,6 +153,46 @@ class UnpackCombined(Pattern[builtin.SplitOp | builtin.SliceOp]):
         return [values[op.index]] if isinstance(op, builtin.SliceOp) else values
 
 
+_CASTS = (DropIdentityCast(), SkipExactCast(), NarrowBeforeMoving())
+_IDENTITIES = (
+    DropIdleDropout(),
+    DropCopy(),
+    DropUnitScale(),
+    DropLoneConcat(),
+    DropIdentityReshape(),
+    MergeReshapes(),
+    MergeTransposes(),
+    UnpackCombined(),
+)
+
+
+def _simplify(module: ModuleOp, *patterns: Pattern[Any]) -> None:
+    apply_patterns(module, *patterns)
+    remove_dead_ops(module, keep=builtin.ParameterOp)
+
+
+@dataclass(frozen=True)
+class RemoveIdentitiesPass(Pass):
+    """Removes test-mode dropout, copies, unit scales and needless moves. No result changes."""
+
+    name = "remove-identities"
+
+    def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        _simplify(module, *_IDENTITIES)
+
+
+@dataclass(frozen=True)
+class CleanCastsPass(Pass):
+    """Removes the casts that change nothing, and with `round_trips` those that only round."""
+
+    name = "clean-casts"
+
+    round_trips: bool = False
+
+    def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        _simplify(module, *_CASTS, *[SkipRoundTrip()] * self.round_trips)
+
+
 @dataclass(frozen=True)
 class CanonicalizePass(Pass):
     """Removes identities, exact cast pairs and dead ops. No result changes."""
@@ -100,14 +200,4 @@ class CanonicalizePass(Pass):
     name = "canonicalize"
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        apply_patterns(
-            module,
-            DropIdentityCast(),
-            SkipExactCast(),
-            DropCopy(),
-            DropUnitScale(),
-            DropIdentityReshape(),
-            MergeTransposes(),
-            UnpackCombined(),
-        )
-        remove_dead_ops(module, keep=builtin.ParameterOp)
+        _simplify(module, *_CASTS, *_IDENTITIES)
