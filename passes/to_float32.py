@@ -25,9 +25,9 @@ class ToFloat32Pass(Pass):
     """Whether inputs and outputs keep their types."""
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        ends = pd_op.FetchOp | builtin.ShadowOutputOp
         fed = {op: op.dtype for op in inputs(module).values() if op.dtype in LOW_FLOATS}
-        fetched = {op: tensor_of(op.operands[0]).dtype for op in module.ops if isinstance(op, ends)}
+        ends = [op for op in module.ops if isinstance(op, pd_op.FetchOp | builtin.ShadowOutputOp)]
+        fetched = {op: tensor_of(op.operands[0]).dtype for op in ends}
         casts = [op for op in module.walk() if isinstance(op, pd_op.CastOp) and _changes_width(op)]
         widen(module, parameters)
         for op in casts:

@@ -6,10 +6,12 @@ from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
+from numpy.typing import ArrayLike
+
 from xpir.dialects.types import Array
 from xpir.errors import XpirError, XpirWarning, listing
 from xpir.precision.instrumented import InstrumentedExecutor
-from xpir.precision.watch import Watcher, error_against_dump, named_values
+from xpir.precision.watch import NonFinite, Watcher, error_against_dump, named_values
 from xpir.program import Program
 from xpir.tools import arrays
 
@@ -45,6 +47,12 @@ class Digger(InstrumentedExecutor):
         if unknown := sorted(dumped.keys() - known - {*program.input_names, *program.parameters}):
             message = f"the program has no value for {listing(unknown)} in {self._dump}"
             warnings.warn(message, XpirWarning, stacklevel=1)
+
+    def run(self, feeds: Mapping[str, ArrayLike] | None = None) -> list[Array]:
+        try:
+            return super().run(feeds)
+        except NonFinite as found:
+            raise XpirError(found) from None
 
     def fetched(self) -> dict[str, Array]:
         if missing := [name for name in self._fetch if name not in self._watcher.fetched]:

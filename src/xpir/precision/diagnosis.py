@@ -78,7 +78,7 @@ class Diagnosis:
             )
         return f"{head}\nNo op adds any error."
 
-    def rows(self) -> list[Sequence[str]]:
+    def rows(self) -> Sequence[Sequence[str]]:
         """A row for each op, under a head."""
         head = (
             "op",

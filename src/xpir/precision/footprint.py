@@ -33,6 +33,11 @@ class Footprint:
     weight_bytes: int
 
 
+def percent(share: float) -> str:
+    """Only the whole is 100%."""
+    return f"{share if share == 1 else min(share, 0.999):.1%}"
+
+
 def footprint(
     program: Program,
     samples: Sequence[Feeds],

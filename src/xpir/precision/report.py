@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, tostring
 from xpir.precision import charts
 from xpir.precision.charts import add
 from xpir.precision.diagnosis import Diagnosis
+from xpir.precision.footprint import percent
 from xpir.precision.limits import limits_of
 from xpir.precision.tuned import Tuned
 from xpir.precision.watch import printable
@@ -98,14 +99,14 @@ def tuned_summary(tuned: Tuned) -> str:
     return f"{tuned.verdict()}\n{before}"
 
 
-def comparison(tuned: Tuned) -> list[Sequence[str]]:
+def comparison(tuned: Tuned) -> Sequence[Sequence[str]]:
     """The tuned result beside the usual choices, as rows under a head."""
     dtype = tuned.recipe.dtype
     return [("", "error", f"compute in {dtype}", f"ops in {dtype}", "casts", "weights")] + [
         (
             name,
             f"{each.error:.2g}" if math.isfinite(each.error) else "inf or NaN",
-            f"{each.low_compute:.1%}",
+            percent(each.low_compute),
             f"{each.low_ops} of {each.float_ops}",
             str(each.casts),
             _size(each.weight_bytes),

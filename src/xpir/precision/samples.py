@@ -13,7 +13,7 @@ from xpir.errors import XpirError
 from xpir.executor import Executor
 from xpir.precision.instrumented import InstrumentedExecutor
 from xpir.precision.metrics import Metric, all_finite
-from xpir.precision.watch import Watcher
+from xpir.precision.watch import NonFinite, Watcher
 from xpir.program import Program
 
 Feeds: TypeAlias = Mapping[str, ArrayLike]
@@ -77,6 +77,6 @@ def _first_non_finite(program: Program, samples: Sequence[Feeds]) -> str:
     try:
         for feeds in samples:
             executor.run(feeds)
-    except XpirError as found:
+    except NonFinite as found:
         return f": {found}"
     return ""

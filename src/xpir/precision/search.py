@@ -213,7 +213,7 @@ def _affordable_trials(survey: Survey) -> int:
         + 8 * survey.elements.total()
         + survey.multiply_adds.total() / 8
     )
-    return int(np.clip(4e9 / max(nanoseconds, 1), 32, 200))
+    return int(np.clip(4e9 / max(nanoseconds, 1), 28, 200))
 
 
 def _discrete_arithmetic(ops: Sequence[PdOp]) -> dict[Operation, str]:

@@ -227,7 +227,7 @@ def _blame(harmed: _Watched, symptom: Cause) -> None:
         ring = [s for s in sources if s not in nearby and not work.has_products(s.op)]
         nearby += ring
     # A few values underflow almost anywhere; that explains an inf, but no ordinary error.
-    explaining = ["index", "constant"]
+    explaining: list[causes.Kind] = ["index", "constant"]
     if not math.isfinite(harmed.record.error):
         explaining.append("underflow")
     for kind in explaining:

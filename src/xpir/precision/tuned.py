@@ -9,7 +9,7 @@ from xpir.dialects.types import Array, DType
 from xpir.passes.recipe import Recipe
 from xpir.precision.block_lists import BlockLists
 from xpir.precision.diagnosis import Diagnosis
-from xpir.precision.footprint import Footprint, footprint
+from xpir.precision.footprint import Footprint, footprint, percent
 from xpir.precision.metrics import Metric
 from xpir.precision.samples import Feeds, without_updates
 from xpir.precision.side_by_side import quietly, side_by_side, uniformly_low
@@ -101,5 +101,5 @@ class Tuned:
             head += f" ({self.held_out_error:.2g} on held-out samples)"
         return (
             f"{head}, with {ours.low_ops} of {ours.float_ops} ops "
-            f"and {ours.low_compute:.1%} of the compute in {dtype}."
+            f"and {percent(ours.low_compute)} of the compute in {dtype}."
         )

@@ -13,12 +13,15 @@ from xpir.dialects.origin import Origin
 from xpir.dialects.types import Array, DType, Type, VecType, tensors_in, type_of
 from xpir.errors import XpirError, suggestion
 from xpir.interp.binding import Call
-from xpir.interp.plan import RunError
 from xpir.interp.rounding import from_held
 from xpir.passes.value_names import computing_ops, op_names, result_names
 from xpir.precision.instrumented import results_of
 from xpir.precision.metrics import all_finite, relative_error
 from xpir.program import Program
+
+
+class NonFinite(Exception):
+    """Names the first op to give inf or NaN. An `XpirError` would be taken for a kernel's fault."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,7 @@ class Watcher:
         if self._stop and not all_finite(array):
             count = array.size - np.count_nonzero(np.isfinite(array))
             source = "" if all_finite(operands) else "; an input or a weight already holds some"
-            raise RunError(
+            raise NonFinite(
                 f"{self.places[name]} is the first op to give inf or NaN, "
                 f"in {count} of {array.size} {self._dtypes[name]} values{source}"
             )
