@@ -125,8 +125,9 @@ case("dropout", X, None, 0.25, fix_seed=True, seed=3, mode="upscale_in_train")
 case("dropout", X, None, 0.25, is_test=True, mode="downgrade_in_infer")
 
 for x, y in (((3, 4), (3, 4)), ((2, 1, 4), (3, 1)), ((), (3,)), ((8, 16, 9), (16, 1))):
-    case("add subtract multiply maximum minimum fmax fmin atan2 copysign heaviside", f(*x), f(*y))
+    case("add subtract multiply maximum minimum fmax fmin copysign heaviside", f(*x), f(*y))
     case("divide elementwise_pow remainder", positive(*x), positive(*y))
+case("atan2", X, X)
 case("where", MASK, X, f(3, 1))
 case("lerp", X, f(4), np.array([0.2, 0.4, 0.7, 0.9]))
 

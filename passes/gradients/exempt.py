@@ -6,7 +6,7 @@ from xpir.passes.gradients.engine import not_differentiable
 not_differentiable(
     "it reads only the shape of its operands",
     *(pd_op.FullLikeOp, pd_op.EmptyLikeOp, pd_op.FullBatchSizeLikeOp, pd_op.CreateArrayLikeOp),
-    *(pd_op.PriorBoxOp, pd_op.AnchorGeneratorOp),
+    *(pd_op.FillOp, pd_op.PriorBoxOp, pd_op.AnchorGeneratorOp),
 )
 not_differentiable("it is Paddle's `detach`", pd_op.ShareDataOp)
 not_differentiable("it draws a random sample", pd_op.BernoulliOp, pd_op.PoissonOp)

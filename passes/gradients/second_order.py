@@ -64,9 +64,13 @@ def of_linear_op(back: Backward, op: GradOp) -> Gradients:
     return [(_incoming(op), back(op.forward, **fields))]
 
 
-@gradient_rule(pd_op.FlattenGradOp, pd_op.SqueezeGradOp, pd_op.UnsqueezeGradOp)
+@gradient_rule(pd_op.ReshapeGradOp, pd_op.FlattenGradOp, pd_op.SqueezeGradOp, pd_op.UnsqueezeGradOp)
 def of_reshaping(back: Backward, op: Any) -> Gradients:
-    return {"out_grad": back(pd_op.ReshapeGradOp, op.out_grad, back.gradient(op.x_grad))}
+    """Only the shape of `g` matters, so it need not be computed where an operand has that shape."""
+    like, owner = op.out_grad, op.out_grad.owner
+    if isinstance(owner, GradOp) and (name := owner.typed_like.get([*owner.targets][like.index])):
+        like = getattr(owner, name)
+    return {"out_grad": back(pd_op.ReshapeGradOp, like, back.gradient(op.x_grad))}
 
 
 @gradient_rule(

@@ -21,7 +21,15 @@ def slice_vector(back: Backward, op: builtin.SliceOp) -> Gradients:
     return {"input": [back.gradient(op.out) if place == op.index else None for place in places]}
 
 
-@gradient_rule(pd_op.AssignOp, pd_op.FetchOp, pd_op.IncrementOp, pd_op.PrintOp)
+@gradient_rule(
+    pd_op.AssignOp,
+    pd_op.FetchOp,
+    pd_op.IncrementOp,
+    pd_op.PrintOp,
+    pd_op.MemcpyOp,
+    pd_op.MemcpyD2hOp,
+    pd_op.MemcpyH2dOp,
+)
 def identity(back: Backward, op: pd_op.AssignOp) -> Gradients:
     return {"x": back.gradient(op.out)}
 

@@ -197,7 +197,7 @@ def _normalised_double_grad(
     axes: Ints | None,
     data_format: str,
 ) -> Gradients:
-    """The statistics were taken over `axes` of the channels-last image; if `None`, they are fixed."""
+    """The statistics were taken over `axes` of the channels-last image, or are fixed."""
     x, g, gx = (to_channels_last(each, data_format) for each in (x, g, total(gg[:1], x)))
     factor = 1 if scale is None else scale.ravel()
     by_scale, by_bias = (0 if each is None else each.ravel() for each in gg[1:])
