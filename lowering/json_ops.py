@@ -1,23 +1,36 @@
 """Rewrites the ops that a given Paddle 3 would not run as xpir does."""
 
+import math
+from collections.abc import Iterable, Sequence
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from xpir.dialects import pd_op
+from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import PdOp
-from xpir.dialects.types import DType, TensorArray, type_of
+from xpir.dialects.emitter import Emitter
+from xpir.dialects.types import DType, Shape, TensorArray, tensor_of, type_of
 from xpir.formats.pir_encoding import LATEST_VERSION
 from xpir.formats.pir_versions import has_op
 from xpir.formats.refusal import Refusals
-from xpir.lowering.expansions import CHANGED_OPS, NEWER_OPS, nothing, unsynchronized
+from xpir.lowering.expansions import (
+    CHANGED_OPS,
+    NEWER_OPS,
+    dequantized,
+    nothing,
+    number_like,
+    unsynchronized,
+)
 from xpir.passes.base import Pattern, Replacement, Rewriter, apply_patterns
+
+_HALF = 2**32
 
 
 def adapt(module: ModuleOp, version: int, refusals: Refusals) -> None:
     apply_patterns(module, _ForEveryVersion(), _ForOlderVersion(version, refusals), once=True)
 
 
-class _ForEveryVersion(Pattern[pd_op.RnnOp | pd_op.CreateArrayOp | pd_op.SyncBatchNormOp]):
+class _ForEveryVersion(Pattern[PdOp]):
     def rewrite(self, op: PdOp, emit: Rewriter) -> Replacement:
         match op:
             case pd_op.RnnOp(dropout_state_in=None):  # optional, but Paddle returns a view of it
@@ -27,8 +40,21 @@ class _ForEveryVersion(Pattern[pd_op.RnnOp | pd_op.CreateArrayOp | pd_op.SyncBat
                 return pd_op.CreateArrayOp(dtype=dtype)
             case pd_op.SyncBatchNormOp():
                 return unsynchronized(op, emit)
+            case pd_op.DequantizeLinearOp():  # Paddle 3 runs it with the kernel that quantizes
+                return [dequantized(op, emit), op.in_state, op.in_accum, op.scale]
+            case pd_op.ClosenessOp():
+                rtol, atol = (emit.cast(value, "float64") for value in (op.rtol, op.atol))
+                if (rtol, atol) != (op.rtol, op.atol):
+                    return type(op)(op.x, op.y, rtol, atol, equal_nan=op.equal_nan)
+            case builtin.ConstantOp() | pd_op.AssignValueOp() if not _is_plain(op.values):
+                return _listed(emit, op.values, op.shape, op.dtype)
+            case pd_op.SetValueOp() if not _is_plain(op.values):
+                values = _listed(emit, op.values, op.shape, tensor_of(op.x).dtype)
+                axes = {n: getattr(op, n) for n in ("axes", "decrease_axes", "none_axes")}
+                return pd_op.SetValueWithTensorOp(op.x, values, *op.operands[1:], **axes)
             case _:
-                return None
+                pass
+        return None
 
 
 class _ForOlderVersion(Pattern[PdOp]):
@@ -60,3 +86,27 @@ def _written_dtype(array: SSAValue) -> DType | None:
             if isinstance(type_of(result), TensorArray) and (dtype := _written_dtype(result)):
                 return dtype
     return None
+
+
+def _is_plain(values: Sequence[float]) -> bool:
+    """Paddle reads a list of scalars as finite doubles."""
+    return all(math.isfinite(value) and float(value) == value for value in values)
+
+
+def _listed(emit: Emitter, values: Sequence[float], shape: Shape, dtype: DType) -> SSAValue:
+    """Any constant, computed from plain ones."""
+
+    def constant(items: Iterable[float], dtype: DType) -> SSAValue:
+        return emit(pd_op.AssignValueOp, shape=shape, values=list(items), dtype=dtype)
+
+    if dtype == "int64":
+        high, low = zip(*(divmod(int(value), _HALF) for value in values), strict=True)
+        upper = constant(high, dtype)
+        shifted = emit(pd_op.MultiplyOp, upper, number_like(emit, upper, _HALF))
+        return emit(pd_op.AddOp, shifted, constant(low, dtype))
+    wide = "float64" if dtype == "float64" else "float32"
+    numerators = (float(v) if math.isfinite(v) else (v > 0) - (v < 0) for v in values)
+    quotient = emit(
+        pd_op.DivideOp, constant(numerators, wide), constant(map(math.isfinite, values), wide)
+    )
+    return emit.cast(quotient, dtype)
