@@ -9,12 +9,14 @@ from collections.abc import Sequence
 from functools import cache
 
 from xdsl.dialects.builtin import DictionaryAttr, StringAttr
-from xdsl.ir import Attribute, ParametrizedAttribute
+from xdsl.ir import Attribute, Block, Operation, ParametrizedAttribute, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
     irdl_op_definition,
     prop_def,
+    region_def,
+    result_def,
     traits_def,
     var_operand_def,
     var_result_def,
@@ -26,6 +28,7 @@ from xdsl.traits import Pure
 from xpir.dialects import syntax
 from xpir.dialects.base import OPS, Numbers, PdOp
 from xpir.dialects.origin import describe
+from xpir.dialects.pd_op import YieldOp
 from xpir.dialects.types import DTYPE_OF, ELEMENT_TYPES, DType, InvalidOp
 from xpir.errors import suggestion
 
@@ -133,3 +136,52 @@ class KernelOp(IRDLOperation):
         self.key.print_parameters(printer)
         printer.print_string(f" {source.name}")
         syntax.print_op(source, printer)
+
+
+@irdl_op_definition
+class FusedOp(IRDLOperation):
+    """Runs the kernels in its region as one. Each still rounds its result, and counts as a call."""
+
+    name = "pd_kernel.fused"
+    out = result_def()
+    body = region_def("single_block")
+    traits = traits_def(Pure())
+    assembly_format = "$body attr-dict `:` type($out)"
+
+    @classmethod
+    def around(cls, kernels: Sequence[Operation]) -> FusedOp:
+        """Takes the place of the last of `kernels`, and moves them all inside."""
+        last, body = kernels[-1], Block()
+        result = last.results[0]
+        fused = cls.create(
+            result_types=[result.type], regions=[Region(body)], location=kernels[0].location
+        )
+        assert last.parent is not None
+        last.parent.insert_op_after(fused, last)
+        result.replace_all_uses_with(fused.out)
+        for kernel in kernels:
+            kernel.detach()
+        body.add_ops([*kernels, YieldOp.create(operands=[result])])
+        return fused
+
+    def kernels(self) -> list[KernelOp]:
+        return [op for op in self.body.block.ops if isinstance(op, KernelOp)]
+
+    def captured(self) -> list[SSAValue]:
+        """The values from outside that its kernels read."""
+        read = dict.fromkeys(value for op in self.body.block.ops for value in op.operands)
+        return [value for value in read if value.owner.parent is not self.body.block]
+
+    def verify_(self) -> None:
+        ops, kernels = list(self.body.block.ops), self.kernels()
+        if not (
+            kernels
+            and ops[:-1] == kernels
+            and not self.body.block.args
+            and isinstance(ops[-1], YieldOp)
+            and tuple(ops[-1].operands) == tuple(kernels[-1].results[:1])
+            and ops[-1].operand_types == self.result_types
+        ):
+            raise InvalidOp(
+                f"{describe(self)}: it must hold only kernels, and return the last one's result"
+            )

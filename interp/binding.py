@@ -29,10 +29,12 @@ Call = Callable[..., Any]
 """Takes an op's operands. Returns its result, or a sequence unless it has exactly one."""
 
 
-def bind(op: PdOp, kernel: Kernel, rng: np.random.Generator, spare: int | None) -> Call:
+def bind(
+    op: PdOp, kernel: Kernel, rng: np.random.Generator, spare: int | None, memo: Memo | None = None
+) -> Call:
     """`spare` is the position of an operand that the kernel may overwrite."""
     wanted = tuple(bool(result.uses) for result in op.results)
-    offered = {"memo": Memo(), "wanted": wanted, "rng": rng, "op": op, "out": None}
+    offered = {"memo": memo or Memo(), "wanted": wanted, "rng": rng, "op": op, "out": None}
     offered |= op.attribute_values()
     function = partial(kernel.function, **{name: offered[name] for name in kernel.keywords})
     arrange = _arranger(op)

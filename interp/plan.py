@@ -19,12 +19,14 @@ from xdsl.traits import Pure
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.module import require_supported
 from xpir.dialects.origin import describe
-from xpir.dialects.pd_kernel import KernelOp
+from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.dialects.types import Array, known, tensor_of, tensors_in, type_of
 from xpir.errors import XpirError
 from xpir.interp import kernels  # noqa: F401  (importing them registers them)
 from xpir.interp.binding import Call, bind, explain
-from xpir.interp.registry import KERNELS
+from xpir.interp.buffers import Buffer, is_fresh, plan_buffers
+from xpir.interp.native.policy import HotKernel, Jit
+from xpir.interp.registry import KERNELS, Memo
 from xpir.interp.rounding import rounded
 from xpir.interp.stats import OpStats
 
@@ -98,10 +100,13 @@ class Plan:
         constants: Mapping[SSAValue, Array],
         rng: np.random.Generator,
         instrument: Instrument | None = None,
+        jit: Jit | None = None,
     ) -> None:
+        """Without `jit`, or with `instrument`, a fused kernel runs op by op on numpy."""
         require_supported(block, "run the program")
         self._rng = rng
         self._instrument = instrument
+        self._jit = None if instrument else jit
         self._slots: list[Any] = []
         self._slot_of: dict[SSAValue, int] = {}
         self._routines: list[Routine] = []
@@ -116,6 +121,8 @@ class Plan:
         self._initial = list(self._slots)
 
     def run(self, arguments: Sequence[Array]) -> tuple[list[Array], OpStats]:
+        if self._jit:
+            self._jit.runs += 1
         try:
             with np.errstate(all="ignore"):
                 results = self._main.run(self._slots, arguments)
@@ -142,22 +149,56 @@ class Plan:
         self._routines.append(routine)
         self._read_at_run_time.update(results)
         dying = _last_uses(block, results)
+        buffers = plan_buffers(block, results) if self._jit else {}
         for op in block.ops:
             dead = [value for value in dying.get(op, ()) if value not in self._constants]
-            if (call := self._call(op, dead)) is None:
+            fused = isinstance(op, FusedOp)
+            call = self._fused(op, buffers.get(op)) if fused else self._call(op, dead)
+            if call is None:
                 continue
-            if isinstance(op, KernelOp):
-                routine.kernels.setdefault(op.op_name.data, Counter())[op.key.dtype] += 1
-            inputs = [self._slot(value) for value in op.operands]
-            outputs = [self._slot(value) for value in op.results]
-            single = len(outputs) == 1 and not isinstance(op, _RETURN_LISTS)
-            step = Step(call, inputs, outputs[0] if single else outputs, [], op)
+            for kernel in op.kernels() if fused else [op] if isinstance(op, KernelOp) else []:
+                routine.kernels.setdefault(kernel.op_name.data, Counter())[kernel.key.dtype] += 1
+            step = self._step(op, call)
             if not self._evaluate_now(step):
                 self._read_at_run_time.update(op.operands)
                 step.dead.extend(map(self._slot, dead))
                 routine.steps.append(step)
         routine.results = [self._slot(value) for value in results]
         return routine
+
+    def _step(self, op: Operation, call: Call) -> Step:
+        operands = op.captured() if isinstance(op, FusedOp) else op.operands
+        outputs = [self._slot(value) for value in op.results]
+        single = len(outputs) == 1 and not isinstance(op, _RETURN_LISTS)
+        return Step(call, list(map(self._slot, operands)), outputs[0] if single else outputs, [], op)
+
+    def _fused(self, op: FusedOp, buffer: Buffer | None) -> Call:
+        slots, kernels, steps = self._slots, op.kernels(), list[Step]()
+        result = kernels[-1].results[0]
+        dying, memos = _last_uses(op.body.block, [result]), [Memo() for _ in kernels]
+        for kernel, memo in zip(kernels, memos, strict=True):
+            dead = dying.get(kernel, [])
+            steps.append(self._step(kernel, self._bind(kernel, dead, memo)))
+            steps[-1].dead.extend(map(self._slot, dead))
+        self._read_at_run_time.update(op.captured())
+        slot = self._slot(result)
+
+        def reference(*_: Any) -> Array:
+            for step in steps:
+                execute(step, slots)
+            array, slots[slot] = slots[slot], None
+            return array
+
+        if not self._jit:
+            return reference
+        return HotKernel(op, reference, memos, self._constants, buffer, self._jit)
+
+    def _bind(self, op: KernelOp, dead: Collection[SSAValue], memo: Memo) -> Call:
+        kernel = KERNELS[op.op_name.data]
+        if self._instrument:  # it may keep operands, so none is overwritten
+            return self._instrument(op, bind(op.source, kernel, self._rng, None, memo))
+        spare = _spare_operand(op, dead) if "out" in kernel.keywords else None
+        return bind(op.source, kernel, self._rng, spare, memo)
 
     def _evaluate_now(self, step: Step) -> bool:
         """Runs an op on constants, unless keeping its results would cost memory."""
@@ -186,11 +227,7 @@ class Plan:
         slots = self._slots
         match op:
             case KernelOp():
-                kernel = KERNELS[op.op_name.data]
-                if self._instrument:  # it may keep operands, so none is overwritten
-                    return self._instrument(op, bind(op.source, kernel, self._rng, None))
-                spare = _spare_operand(op, dead) if "out" in kernel.keywords else None
-                return bind(op.source, kernel, self._rng, spare)
+                return self._bind(op, dead, Memo())
             case builtin.ConstantOp():
                 values, shape, dtype = op.values, op.shape, op.dtype
                 return lambda: rounded(np.array(values).reshape(shape), dtype)
@@ -257,10 +294,6 @@ def _last_uses(block: Block, kept: Collection[SSAValue]) -> dict[Operation, list
     return dying
 
 
-def _is_fresh(op: Operation) -> bool:
-    return isinstance(op, KernelOp) and KERNELS[op.op_name.data].fresh
-
-
 def _spare_operand(op: KernelOp, dead: Collection[SSAValue]) -> int | None:
     """An operand that dies here, and of which no kernel can have made a view."""
     result = tensor_of(op.results[0])
@@ -270,8 +303,8 @@ def _spare_operand(op: KernelOp, dead: Collection[SSAValue]) -> int | None:
             value in dead
             and not fields[position].stands_for_attribute
             and isinstance(value, OpResult)
-            and _is_fresh(value.op)
-            and all(_is_fresh(use.operation) for use in value.uses)
+            and is_fresh(value.op)
+            and all(is_fresh(use.operation) for use in value.uses)
             and type_of(value) == result
         ):
             return position

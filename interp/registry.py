@@ -74,6 +74,9 @@ class Memo:
             self._entries[function] = (arguments, result)
         return result
 
+    def clear(self) -> None:
+        self._entries.clear()
+
 
 def _unchanged(old: Any, new: Any) -> bool:
     if isinstance(old, np.ndarray) or isinstance(new, np.ndarray):

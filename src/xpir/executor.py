@@ -11,16 +11,20 @@ from xpir.dialects.pd_dist import is_partitioned
 from xpir.dialects.types import Array, Tensor, agree, tensor_of
 from xpir.errors import XpirError, listing, suggestion
 from xpir.interp import stats
+from xpir.interp.native.policy import Jit, mode_of
 from xpir.interp.plan import Instrument, Plan, RunError
 from xpir.interp.rounding import from_held, to_held
+from xpir.lowering.fusion import FuseKernelsPass
 from xpir.program import Program, checked_weights
 
 
 class Executor:
     """Runs a program. It is prepared once, and keeps updated weights from one run to the next.
 
-    `threads` limits BLAS during a run, and `seed` starts the random ops. Use an executor from one
-    thread at a time; several can share a `Program`.
+    `threads` limits the threads of a run, and `seed` starts the random ops. `kernels` is "auto",
+    which compiles kernels once their shapes have proved steady, "compiled" to do so at once, or
+    "numpy"; it defaults to $XPIR_KERNELS, or else "auto". Use an executor from one thread at a
+    time; several can share a `Program`.
 
     Given a sharded program it launches the mesh's ranks, and keeps them between runs.
     """
@@ -35,9 +39,10 @@ class Executor:
             return object.__new__(ShardedExecutor)  # pyright: ignore[reportReturnType]
         return object.__new__(cls)
 
-    def __init__(self, program: Program, *, threads: int | None = None, seed: int = 0) -> None:
+    def __init__(self, program: Program, *, threads: int | None = None, seed: int = 0, kernels: str | None = None) -> None:
         if threads is not None and threads < 1:
             raise XpirError(f"the number of threads must be 1 or more, not {threads}")
+        self._kernels = mode_of(kernels)
         self.op_stats = stats.OpStats()
         """The kernels that all runs so far have executed."""
         self.last_op_stats = stats.OpStats()
@@ -49,6 +54,10 @@ class Executor:
             raise XpirError("a sharded program cannot be inspected op by op; leave out shard")
         module = program.apply("lower-to-kernel").module
         require_supported(module, "run the program")
+        jit = None
+        if self._kernels != "numpy" and not self._instrument:
+            FuseKernelsPass().run(module, {})
+            jit = Jit(self._kernels == "compiled", threads)
         self._weights = checked_weights(program)
         self._threads = threads
         self._blas = _blas_controller() if threads else None
@@ -74,6 +83,7 @@ class Executor:
             },
             rng=np.random.default_rng(seed),
             instrument=self._instrument,
+            jit=jit,
         )
 
     def run(self, feeds: Mapping[str, ArrayLike] | None = None) -> list[Array]:

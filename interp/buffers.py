@@ -1,0 +1,67 @@
+"""Memory for the results of compiled kernels, shared by values whose lives do not overlap."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+from xdsl.ir import Block, Operation, SSAValue
+
+from xpir.dialects.pd_kernel import FusedOp, KernelOp
+from xpir.dialects.types import Array, Ints, Shape
+from xpir.interp.registry import KERNELS
+
+_LINE = 64
+
+
+def aligned_empty(shape: Shape) -> Array:
+    """A float32 array that starts on a cache line, so that no vector straddles two."""
+    block = np.empty(4 * math.prod(shape) + _LINE, np.uint8)
+    return np.ndarray(shape, np.float32, block, -block.ctypes.data % _LINE)
+
+
+class Buffer:
+    """Grows to the largest result that it has held."""
+
+    def __init__(self) -> None:
+        self._memory = np.empty(0, np.float32)
+        self._views: dict[tuple[Shape, Ints], tuple[Array, int]] = {}
+
+    def view(self, sizes: Shape, axes: Ints) -> tuple[Array, int]:
+        """A contiguous array of `sizes`, transposed by `axes`, and its address."""
+        if (found := self._views.get((sizes, axes))) is None:
+            if (count := math.prod(sizes)) > self._memory.size:
+                self._views.clear()
+                self._memory = aligned_empty((count,))
+            array = self._memory[:count].reshape(sizes).transpose(axes)
+            found = self._views[sizes, axes] = (array, array.ctypes.data)
+        return found
+
+
+def is_fresh(op: Operation) -> bool:
+    """Whether no result can be a view of an operand."""
+    return isinstance(op, KernelOp) and KERNELS[op.op_name.data].fresh
+
+
+def plan_buffers(block: Block, kept: Collection[SSAValue]) -> dict[Operation, Buffer]:
+    """A buffer for each fused kernel whose result, and every view of that, dies in the block."""
+    holders: dict[SSAValue, set[Operation]] = {}
+    last_reader: dict[Operation, Operation] = {}
+    for op in block.ops:
+        inner = op.walk() if op.regions else (op,)
+        read = {holder for each in inner for v in each.operands for holder in holders.get(v, ())}
+        last_reader.update(dict.fromkeys(read, op))
+        if isinstance(op, FusedOp):
+            holders[op.out], last_reader[op] = {op}, op
+        elif read and not is_fresh(op):
+            holders.update(dict.fromkeys(op.results, read))
+    escaping = {holder for value in kept for holder in holders.get(value, ())}
+
+    buffers: dict[Operation, Buffer] = {}
+    released: dict[Operation, list[Buffer]] = {}
+    free: list[Buffer] = []
+    for op in block.ops:
+        if op in last_reader and op not in escaping:
+            buffers[op] = free.pop() if free else Buffer()  # the latest is still in the cache
+            released.setdefault(last_reader[op], []).append(buffers[op])
+        free += released.pop(op, ())
+    return buffers

@@ -1,0 +1,100 @@
+"""From a loop nest to a function in memory, by way of the cache."""
+
+import ctypes
+import hashlib
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+from llvmlite import binding, ir
+
+from xpir.interp import gaussian
+from xpir.interp.native import cache as disk
+from xpir.interp.native.builder import Function, Target
+from xpir.interp.native.loops import Nest
+
+_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+_lock = threading.Lock()
+
+
+@cache
+def host() -> Target:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    try:
+        features = frozenset(name for name, on in binding.get_host_cpu_features().items() if on)
+    except RuntimeError:  # LLVM cannot list them on every system
+        features = frozenset[str]()
+    return Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+
+
+def _new_machine(target: Target) -> Any:
+    # A virtual machine may hide features that its processor's name implies.
+    hidden = (set(binding.get_host_cpu_features()) - target.features) if target.features else ()
+    flags = [*(f"+{name}" for name in sorted(target.features)), *(f"-{n}" for n in sorted(hidden))]
+    return binding.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=",".join(flags), opt=2, jit=True
+    )
+
+
+_machine = cache(_new_machine)
+
+
+@cache
+def _engine(target: Target) -> Any:
+    binding.check_jit_execution()
+    return binding.create_mcjit_compiler(binding.parse_assembly(""), _new_machine(target))
+
+
+@cache
+def _version(target: Target) -> bytes:
+    """Changes with anything that changes the code for a given nest."""
+    files = [*sorted(Path(__file__).parent.glob("*.py*")), Path(gaussian.__file__)]
+    facts = (llvmlite.__version__, target.triple, target.cpu, sorted(target.features))
+    return hashlib.sha256(b"".join([repr(facts).encode(), *map(Path.read_bytes, files)])).digest()
+
+
+def _object_code(name: str, emit: Callable[[Function], None], target: Target) -> bytes:
+    machine, source = _machine(target), ir.Module()
+    source.triple, source.data_layout = target.triple, str(machine.target_data)
+    emit(function := Function(source, name, target))
+    function.builder.ret_void()
+    with binding.parse_assembly(str(source)) as module:
+        module.verify()
+        # The loops are written as they should run, so only their variables need work.
+        passes = binding.create_new_function_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        options = binding.create_pipeline_tuning_options()
+        passes.run(module.get_function(name), binding.create_pass_builder(machine, options))
+        return machine.emit_object(module)
+
+
+def load(description: str, emit: Callable[[Function], None], target: Target) -> Any:
+    """The function that `emit` writes. `description` must tell it from every other."""
+    name = "k" + hashlib.sha256(_version(target) + description.encode()).hexdigest()[:40]
+    with _lock:
+        engine = _engine(target)
+        if not engine.get_function_address(name):
+            if (code := disk.read(name)) is None:
+                disk.write(name, code := _object_code(name, emit, target))
+            engine.add_object_file(binding.ObjectFileRef.from_data(code))
+            engine.finalize_object()
+        return _SIGNATURE(engine.get_function_address(name))
+
+
+def compiled(nest: Nest, target: Target) -> Any:
+    def emit(f: Function) -> None:
+        for task in f.range(f.first, f.end):
+            nest.emit(f, task)
+
+    return load(repr(nest), emit, target)
+
+
+def check_host() -> None:
+    """Raises `OSError` if the system forbids running new code."""
+    with _lock:
+        _engine(host())

@@ -1,0 +1,123 @@
+"""Elementwise ops and rounding on vectors. Each follows its numpy kernel, step for step."""
+
+import math
+from collections.abc import Callable, Iterable
+
+from llvmlite import ir
+
+from xpir.dialects import pd_op
+from xpir.dialects.base import PdOp
+from xpir.interp import gaussian
+from xpir.interp.native.builder import FLOAT, Target, Value
+
+_TO_INTEGER = 1.5 * 2**23
+"""Adding this rounds a small number to an integer, and leaves that in the low bits."""
+_LN2_HIGH = 0.693359375
+_EXPONENT = 0x7F800000
+
+
+def round_to_float16(x: Value, target: Target) -> Value:
+    if target.converts_float16:
+        return x.convert("fptrunc", ir.HalfType()).convert("fpext", FLOAT)
+    size = abs(x)
+    # In a sum with 2**13 times its binade, a value keeps just float16's bits.
+    magic = (size.bits() & _EXPONENT).as_float().clip(2.0**-14, 2.0**15) * 2.0**13
+    size = size + magic - magic
+    return size.where(size > 65504, math.inf).intrinsic("copysign", x)
+
+
+def round_to_bfloat16(x: Value, any_nan: bool) -> Value:
+    """Without `any_nan`, a NaN must have empty low bits, as those made from bfloat16 values do."""
+    bits = x.bits()
+    result = ((bits + 0x7FFF + (bits >> 16 & 1)) & -0x10000).as_float()
+    return result.where(x.is_nan(), math.nan) if any_nan else result
+
+
+def maximum(x: Value, y: Value) -> Value:
+    return x.at_least(y).where(y.is_nan(), y)
+
+
+def _polynomial(x: Value, coefficients: Iterable[float]) -> Value:
+    result, *others = map(x.like, coefficients)
+    for coefficient in others:
+        result = result.multiply_add(x, coefficient)
+    return result
+
+
+def _exp_parts(x: Value) -> tuple[Value, Value]:
+    """An integer `n` and a small `m`, such that `exp(x)` is `2**n * (1 + m)`."""
+    shifted = x.multiply_add(1 / math.log(2), _TO_INTEGER)
+    n = shifted - _TO_INTEGER
+    rest = n.multiply_add(_LN2_HIGH - math.log(2), n.multiply_add(-_LN2_HIGH, x))
+    series = _polynomial(rest, (1 / math.factorial(k) for k in range(7, 1, -1)))
+    return shifted.bits() - x.like(_TO_INTEGER).bits(), series.multiply_add(rest * rest, rest)
+
+
+def _power_of_two(n: Value) -> Value:
+    return (n + 127 << 23).as_float()
+
+
+def exp(x: Value) -> Value:
+    n, m = _exp_parts(x.clip(-104, 89))
+    half = n >> 1  # two factors reach the subnormals and infinity
+    return (m + 1) * _power_of_two(half) * _power_of_two(n - half)
+
+
+def _tanh(x: Value) -> Value:
+    n, m = _exp_parts(abs(x).at_most(10) * 2)
+    power = _power_of_two(n)
+    expm1 = m.multiply_add(power, power - 1)
+    return (expm1 / (expm1 + 2)).intrinsic("copysign", x)
+
+
+def _sigmoid(x: Value) -> Value:
+    return 1 / (exp(-x) + 1)
+
+
+def _gelu(x: Value, *, approximate: bool) -> Value:
+    if approximate:
+        return 0.5 * x * (1 + _tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)))
+    log_odds = _polynomial((x * x).at_most(gaussian._FITTED_SQUARE), gaussian._COEFFICIENTS) * x
+    return x / (exp(-log_odds) + 1)
+
+
+def _hardswish(x: Value, *, is_rounded: bool) -> Value:
+    product = (x + 3).clip(0, 6) * x
+    return product / 6 if is_rounded else product * (1 / 6)  # the last bit may decide a tie
+
+
+def _scale(x: Value, factor: Value, *, bias: float, bias_after_scale: bool) -> Value:
+    if not bias:
+        return x * factor
+    return x * factor + bias if bias_after_scale else (x + bias) * factor
+
+
+FORMULAS: dict[type[PdOp], Callable[..., Value]] = {
+    pd_op.AddOp: lambda x, y: x + y,
+    pd_op.SubtractOp: lambda x, y: x - y,
+    pd_op.MultiplyOp: lambda x, y: x * y,
+    pd_op.DivideOp: lambda x, y: x / y,
+    pd_op.MaximumOp: maximum,
+    pd_op.MinimumOp: lambda x, y: x.at_most(y).where(y.is_nan(), y),
+    pd_op.CastOp: lambda x: x,
+    pd_op.ScaleOp: _scale,
+    pd_op.ClipOp: Value.clip,
+    pd_op.AbsOp: lambda x: abs(x),
+    pd_op.SquareOp: lambda x: x * x,
+    pd_op.SqrtOp: lambda x: x.intrinsic("sqrt"),
+    pd_op.RsqrtOp: lambda x: 1 / x.intrinsic("sqrt"),
+    pd_op.ExpOp: exp,
+    pd_op.TanhOp: _tanh,
+    pd_op.SigmoidOp: _sigmoid,
+    pd_op.SiluOp: lambda x: _sigmoid(x) * x,
+    pd_op.SwishOp: lambda x: _sigmoid(x) * x,
+    pd_op.GeluOp: _gelu,
+    pd_op.ReluOp: lambda x: x.at_least(0),
+    pd_op.Relu6Op: lambda x: x.clip(0, 6),
+    pd_op.LeakyReluOp: lambda x, *, negative_slope: x.at_least(0) + x.at_most(0) * negative_slope,
+    pd_op.PreluOp: lambda x, alpha: x.at_most(0) * alpha + x.at_least(0),
+    pd_op.HardsigmoidOp: lambda x, *, slope, offset: (x * slope + offset).clip(0, 1),
+    pd_op.HardswishOp: _hardswish,
+    pd_op.BatchNormOp: lambda x, factor, shift: x * factor + shift,
+}
+"""By keyword, a formula takes the op's attributes that it names, or `is_rounded`."""
