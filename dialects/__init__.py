@@ -20,7 +20,7 @@ _ATTRIBUTES = {
 
 def all_dialects() -> list[Dialect]:
     """A dialect for each prefix among the ops defined so far, users' own included."""
-    ops = [*OPS.values(), pd_kernel.KernelOp]
+    ops = [*OPS.values(), pd_kernel.KernelOp, pd_kernel.FusedOp]
     return [
         Dialect(name, [op for op in ops if op.dialect_name() == name], _ATTRIBUTES.get(name, []))
         for name in dict.fromkeys(op.dialect_name() for op in ops)

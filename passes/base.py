@@ -29,7 +29,7 @@ Parameters: TypeAlias = dict[str, Array]
 PASSES: dict[str, type[ModulePass]] = {}
 """The passes that a pipeline can name."""
 
-_RUN_ON_SHARDS = ("canonicalize", "cse", "dce", "lower-to-kernel")
+_RUN_ON_SHARDS = ("canonicalize", "cse", "dce", "fuse-kernels", "lower-to-kernel")
 
 
 @dataclass

@@ -17,8 +17,9 @@ config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = tempfile.mkdtemp(prefix="xpir-lit-")
 atexit.register(shutil.rmtree, config.test_exec_root, ignore_errors=True)
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-for name in os.environ.keys() & {"PYTHONPATH", "OMP_NUM_THREADS"}:
+for name in os.environ.keys() & {"PYTHONPATH", "OMP_NUM_THREADS", "XPIR_KERNELS"}:
     config.environment[name] = os.environ[name]
+config.environment["XPIR_CACHE_DIR"] = os.path.join(config.test_exec_root, "kernels")
 config.substitutions += [
     ("%root", os.path.dirname(os.path.dirname(config.test_source_root))),
     # Prints the program, parses that and prints it again, in both syntaxes.

@@ -24,7 +24,7 @@ class ShardedExecutor(Executor):
         self._ranks = launch.start(
             module,
             lambda rank: boundary.cut(weights, boundary.parameters, rank),
-            {"threads": threads, "seed": seed},
+            {"threads": threads, "seed": seed, "kernels": self._kernels},
         )
 
     def run(self, feeds: Mapping[str, ArrayLike] | None = None) -> list[Array]:

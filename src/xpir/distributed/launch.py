@@ -144,7 +144,7 @@ class LaunchedRanks:
             self._or_close(self._accept, listener, count)
         text = mlir.to_text(module, locations=True)
         self._or_close(
-            self._exchange, lambda rank: (text, weights(rank), {"seed": settings["seed"]})
+            self._exchange, lambda rank: (text, weights(rank), settings | {"threads": int(threads)})
         )
 
     def call(self, method: str, arguments: PerRank) -> list[Any]:

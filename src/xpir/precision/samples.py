@@ -52,7 +52,7 @@ def reference_outputs(program: Program, samples: Sequence[Feeds]) -> list[list[A
     """The float32 program's outputs, which must be finite."""
     if not program.output_names:
         raise XpirError("the program has no outputs to compare; add a fetch")
-    references = list(run_each(Executor(program), samples))
+    references = list(run_each(Executor(program, kernels="numpy"), samples))
     for index, outputs in enumerate(references):
         for name, array in zip(program.output_names, outputs, strict=True):
             if not all_finite(array):
