@@ -1,6 +1,7 @@
 """Ops that older Paddles lack or compute differently, spelled with ones that they have."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, reduce
 from typing import Any, TypeAlias
 
@@ -9,11 +10,11 @@ from xdsl.traits import Pure
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.attributes import F32
-from xpir.dialects.base import PdOp
+from xpir.dialects.base import PdOp, UnknownRank, numbers_of
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.pd_op.interpolate import scaled_size, scales_of
 from xpir.dialects.rules import channels_last, split_image
-from xpir.dialects.types import FLOATS, Tensor, known, tensor_of, type_of
+from xpir.dialects.types import DYNAMIC, FLOATS, Tensor, known, tensor_of, type_of
 from xpir.formats.refusal import Inexpressible
 
 Expansion: TypeAlias = Callable[[Any, Emitter], SSAValue | None]
@@ -31,7 +32,9 @@ def nothing(op: PdOp, emit: Emitter) -> SSAValue | None:
         return None
     type = type_of(op.results[0])
     if isinstance(type, Tensor) and 0 in type.shape and known(*type.shape):
-        return emit(pd_op.FullOp, shape=type.shape, value=0, dtype=type.dtype)
+        with suppress(UnknownRank):  # the type is then only what some file stated
+            op.infer_types()
+            return emit(pd_op.FullOp, shape=type.shape, value=0, dtype=type.dtype)
     return None
 
 
@@ -42,6 +45,28 @@ def concat(op: pd_op.ConcatOp, emit: Emitter) -> SSAValue | None:
     if 0 < len(filled) < len(parts) and 0 not in tensor_of(op.out).shape:
         return emit(pd_op.ConcatOp, filled, op.axis)
     return None
+
+
+def gather(op: pd_op.GatherOp, emit: Emitter) -> SSAValue | None:
+    """They misread a negative axis."""
+    (axis,), rank = numbers_of(op.axis) or (DYNAMIC,), tensor_of(op.x).rank
+    if known(axis):
+        return emit(pd_op.GatherOp, op.x, op.index, int(axis) + rank) if axis < 0 else None
+    wrapped = emit(pd_op.RemainderOp, op.axis, number_like(emit, op.axis, rank))
+    return emit(pd_op.GatherOp, op.x, op.index, wrapped)
+
+
+def put_along_axis(op: pd_op.PutAlongAxisOp, emit: Emitter) -> SSAValue | None:
+    """They read `values` as if it had the shape of `indices`, and misread a negative axis."""
+    shape, values = tensor_of(op.indices).shape, op.values
+    axes = range(len(shape))
+    if not known(*shape) or shape != tensor_of(values).shape:
+        ends = emit(pd_op.ShapeOp, op.indices)
+        values = emit(pd_op.SliceOp, values, [0] * len(axes), ends, axes=axes)
+    elif op.axis >= 0 or not shape:
+        return None
+    attributes = op.attribute_values() | {"axis": op.axis % len(shape)}
+    return emit(pd_op.PutAlongAxisOp, op.arr, op.indices, values, **attributes)
 
 
 def masked_fill(op: pd_op.MaskedFillOp, emit: Emitter) -> SSAValue:
@@ -138,6 +163,8 @@ CHANGED_OPS: dict[type[PdOp], Expansion] = {
     **dict.fromkeys(pd_op.InterpolateOp.__subclasses__(), interpolate),
     **dict.fromkeys((pd_op.FloorOp, pd_op.CeilOp), already_whole),
     pd_op.ConcatOp: concat,
+    pd_op.GatherOp: gather,
+    pd_op.PutAlongAxisOp: put_along_axis,
     pd_op.RoundOp: round_to_even,
 }
 """For every Paddle before 3.3."""

@@ -24,6 +24,8 @@ from xpir.lowering.expansions import (
 from xpir.passes.base import Pattern, Replacement, Rewriter, apply_patterns
 
 _HALF = 2**32
+_WIDER = {"uint8": "int32", "int16": "int32", "float16": "float32", "bfloat16": "float32"}
+"""The types that Paddle cannot list constants of, each with one that holds them."""
 
 
 def adapt(module: ModuleOp, version: int, refusals: Refusals) -> None:
@@ -46,7 +48,9 @@ class _ForEveryVersion(Pattern[PdOp]):
                 rtol, atol = (emit.cast(value, "float64") for value in (op.rtol, op.atol))
                 if (rtol, atol) != (op.rtol, op.atol):
                     return type(op)(op.x, op.y, rtol, atol, equal_nan=op.equal_nan)
-            case builtin.ConstantOp() | pd_op.AssignValueOp() if not _is_plain(op.values):
+            case builtin.ConstantOp() | pd_op.AssignValueOp() if (
+                op.dtype in _WIDER or not _is_plain(op.values)
+            ):
                 return _listed(emit, op.values, op.shape, op.dtype)
             case pd_op.SetValueOp() if not _is_plain(op.values):
                 values = _listed(emit, op.values, op.shape, tensor_of(op.x).dtype)
@@ -99,6 +103,8 @@ def _listed(emit: Emitter, values: Sequence[float], shape: Shape, dtype: DType) 
     def constant(items: Iterable[float], dtype: DType) -> SSAValue:
         return emit(pd_op.AssignValueOp, shape=shape, values=list(items), dtype=dtype)
 
+    if dtype in _WIDER and _is_plain(values):
+        return emit.cast(constant(values, _WIDER[dtype]), dtype)
     if dtype == "int64":
         high, low = zip(*(divmod(int(value), _HALF) for value in values), strict=True)
         upper = constant(high, dtype)

@@ -50,10 +50,14 @@ class Variables(Protocol):
 class Export(Emitter):
     """Writes one op. Each `pd_op` op that a rule emits is exported in turn."""
 
-    def __init__(self, source: Operation, variables: Variables, scratch: Block) -> None:
+    def __init__(
+        self, source: Operation, variables: Variables, scratch: Block, is_expanded: bool
+    ) -> None:
         super().__init__(Builder(InsertPoint.at_end(scratch)), source.location)
         self.source = source
         self.variables = variables
+        self.is_expanded = is_expanded
+        """Whether the rule for another op of the same kind emitted this one."""
         self._scratch = scratch
 
     def insert(self, op: OpT) -> OpT:
@@ -285,7 +289,11 @@ def exports(*op_classes: type[Operation]) -> Callable[[RuleT], RuleT]:
 
 def exports_expanded(op_class: type[PdOp], expand: Expansion) -> None:
     """The op's expansion, or its mapping where it needs none."""
-    EXPORTS[op_class] = lambda op, out: expand(op, out) or out.mapped(op)
+
+    def rule(op: PdOp, out: Export) -> Replacement:
+        return (None if out.is_expanded else expand(op, out)) or out.mapped(op)
+
+    EXPORTS[op_class] = rule
 
 
 def exports_with(op_class: type[PdOp], /, **attributes: Any) -> None:

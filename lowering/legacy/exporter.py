@@ -140,7 +140,7 @@ class _Exporter:
     def export(self, op: Operation) -> None:
         outer, self.source = self.source, op
         with self.refusals.watching(op):
-            self._export(op)
+            self._export(op, Export(op, self, self.scratch, type(op) is type(outer)))
         for result in op.results:  # after a refusal, the ops that follow still need names
             if result.uses:
                 self.define(result)
@@ -176,8 +176,7 @@ class _Exporter:
 
     # The program's structure.
 
-    def _export(self, op: Operation) -> None:
-        emit = Export(op, self, self.scratch)
+    def _export(self, op: Operation, emit: Export) -> None:
         if isinstance(op, builtin.ParameterOp):
             self.alias(op.out, [op.parameter_name])
             variable = self._declare(op.parameter_name, type_of(op.out))

@@ -1,8 +1,11 @@
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
+from xpir.lowering.expansions import gather
 from xpir.lowering.legacy.bounds import legacy_ends
-from xpir.lowering.legacy.export import Export, constants, exports
+from xpir.lowering.legacy.export import Export, constants, exports, exports_expanded
+
+exports_expanded(pd_op.GatherOp, gather)
 
 
 def _infer_flags(*bounds: SSAValue, count: int) -> list[int]:

@@ -1,4 +1,4 @@
-// Ops that Paddle 3.0 and 2.6 lack, or whose attributes are narrower there.
+// Ops that Paddle 3.0 and 2.6 lack, or whose attributes are narrower or read differently there.
 %x = pd_op.data(name = "x", shape = [-1, 3])
 %image = pd_op.data(name = "image", shape = [1, 1, 2, 50])
 %w = pd_builtin.parameter(parameter_name = "w") : tensor<2x3xf32>
@@ -9,6 +9,11 @@
 %nine = pd_op.full(shape = [], value = 9.0)
 %masked = pd_op.masked_fill(%x, %mask, %nine)
 %leaky = pd_op.leaky_relu(%x, negative_slope = 0.1)
+%rows = pd_builtin.constant(values = [2, 0], shape = [2], dtype = i64)
+%last = pd_op.full(shape = [1], value = -1, dtype = i32)
+%columns = pd_op.gather(%x, %rows, %last)
+%places = pd_builtin.constant(values = [2, 0], shape = [2, 1], dtype = i64)
+%put = pd_op.put_along_axis(%x, %places, %leaky, axis = -1)
 // 50 * 2.3 is 114 in float64, and 115 in float32.
 %wide = pd_op.bilinear_interp(%image, scale = [1.0, 2.3], align_corners = true)
 pd_op.fetch(%linear, name = "linear", col = 0)
@@ -16,3 +21,5 @@ pd_op.fetch(%spread, name = "spread", col = 1)
 pd_op.fetch(%masked, name = "masked", col = 2)
 pd_op.fetch(%leaky, name = "leaky", col = 3)
 pd_op.fetch(%wide, name = "wide", col = 4)
+pd_op.fetch(%columns, name = "columns", col = 5)
+pd_op.fetch(%put, name = "put", col = 6)
