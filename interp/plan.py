@@ -31,7 +31,7 @@ from xpir.interp.rounding import rounded
 from xpir.interp.stats import OpStats
 
 _SMALL_CONSTANT = 1 << 12
-_KERNEL_FAULTS = (ArithmeticError, IndexError, MemoryError, ValueError, XpirError)
+_KERNEL_FAULTS = (ArithmeticError, LookupError, MemoryError, TypeError, ValueError, XpirError)
 
 Instrument = Callable[[KernelOp, Call], Call]
 """Given an op and its bound kernel, returns what to call instead."""
@@ -101,10 +101,12 @@ class Plan:
         rng: np.random.Generator,
         instrument: Instrument | None = None,
         jit: Jit | None = None,
+        max_iterations: int | None = None,
     ) -> None:
         """Without `jit`, or with `instrument`, a fused kernel runs op by op on numpy."""
         require_supported(block, "run the program")
         self._rng = rng
+        self._max_iterations, self._iterations = max_iterations, 0
         self._instrument = instrument
         self._jit = None if instrument else jit
         self._slots: list[Any] = []
@@ -121,6 +123,7 @@ class Plan:
         self._initial = list(self._slots)
 
     def run(self, arguments: Sequence[Array]) -> tuple[list[Array], OpStats]:
+        self._iterations = 0
         if self._jit:
             self._jit.runs += 1
         try:
@@ -170,7 +173,9 @@ class Plan:
         operands = op.captured() if isinstance(op, FusedOp) else op.operands
         outputs = [self._slot(value) for value in op.results]
         single = len(outputs) == 1 and not isinstance(op, _RETURN_LISTS)
-        return Step(call, list(map(self._slot, operands)), outputs[0] if single else outputs, [], op)
+        return Step(
+            call, list(map(self._slot, operands)), outputs[0] if single else outputs, [], op
+        )
 
     def _fused(self, op: FusedOp, buffer: Buffer | None) -> Call:
         slots, kernels, steps = self._slots, op.kernels(), list[Step]()
@@ -249,6 +254,7 @@ class Plan:
                 def loop(cond: Array, *carried: Any) -> Sequence[Any]:
                     state: Sequence[Any] = (cond, *carried)
                     while state[0].item():
+                        self._count_iteration(op)
                         state = body.run(slots, state[1:])
                     return state[1:]
 
@@ -257,6 +263,14 @@ class Plan:
                 return None
             case _:
                 raise XpirError(f"{describe(op)} cannot be run; lower it with lower-to-kernel")
+
+    def _count_iteration(self, loop: Operation) -> None:
+        self._iterations += 1
+        if self._max_iterations is not None and self._iterations > self._max_iterations:
+            raise RunError(
+                f"{describe(loop)}: it has not ended after {self._max_iterations} iterations; "
+                "check its condition, or raise max_iterations (--max-iterations)"
+            )
 
     def _body(self, block: Block) -> Routine:
         assert block.last_op is not None

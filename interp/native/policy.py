@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from xpir.dialects.pd_kernel import FusedOp
@@ -29,6 +30,8 @@ _PATIENCE = 4
 """The run that compiles a kernel, if its shapes never change. Each new shape adds as many."""
 _BREAK_EVEN = 128
 """About the number of runs that repay compiling."""
+_SMALL = 1 << 12
+"""Kernels with fewer elements of operands are no reason to load LLVM."""
 _MOST_SHAPES = 256
 _MOST_THREADS = 8
 
@@ -55,6 +58,7 @@ class Jit:
     eager: bool
     threads: int | None
     runs: int = 0
+    started: bool = False
 
     @cached_property
     def works(self) -> bool:
@@ -101,25 +105,28 @@ class HotKernel:
     def __call__(self, *operands: Any) -> Array:
         signature = tuple([(operands[n].shape, operands[n].strides) for n in self._varying])
         if (call := self._calls.get(signature)) is None:
-            if not self._is_hot(signature):
+            if not self._is_hot(signature, operands):
                 return self._reference()
             call = self._calls[signature] = self._compile(operands)
         return call(*operands)
 
-    def _is_hot(self, signature: Hashable) -> bool:
+    def _is_hot(self, signature: Hashable, operands: tuple[Array, ...]) -> bool:
         if self._jit.eager:
             return True
         count, latest = self._sightings.get(signature, (0, -1))
         if latest == self._jit.runs or (not count and len(self._sightings) >= _MOST_SHAPES):
             return False
         self._sightings[signature] = (count + 1, self._jit.runs)
-        return count + 1 >= min(_PATIENCE * len(self._sightings), _BREAK_EVEN)
+        if count + 1 < _PATIENCE * len(self._sightings):
+            return count + 1 >= _BREAK_EVEN
+        return self._jit.started or sum(map(np.size, operands)) >= _SMALL
 
     def _compile(self, operands: tuple[Array, ...]) -> Callable[..., Array]:
         if not self._jit.works:
             return self._reference
         from xpir.interp.native.launch import Launch
 
+        self._jit.started = True
         try:
             launch = Launch(self._op, operands, self._constants, self._buffer, self._jit.team)
         except (ValueError, InvalidOp):

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from xdsl.dialects.builtin import ModuleOp
 
 from xpir.dialects import builtin
 from xpir.dialects.module import inputs, outputs, parameter_ops, require_supported
@@ -23,8 +24,9 @@ class Executor:
 
     `threads` limits the threads of a run, and `seed` starts the random ops. `kernels` is "auto",
     which compiles kernels once their shapes have proved steady, "compiled" to do so at once, or
-    "numpy"; it defaults to $XPIR_KERNELS, or else "auto". Use an executor from one thread at a
-    time; several can share a `Program`.
+    "numpy"; it defaults to $XPIR_KERNELS, or else "auto". `max_iterations` bounds the loop
+    iterations of one run, all loops together. Use an executor from one thread at a time;
+    several can share a `Program`.
 
     Given a sharded program it launches the mesh's ranks, and keeps them between runs.
     """
@@ -39,10 +41,18 @@ class Executor:
             return object.__new__(ShardedExecutor)  # pyright: ignore[reportReturnType]
         return object.__new__(cls)
 
-    def __init__(self, program: Program, *, threads: int | None = None, seed: int = 0, kernels: str | None = None) -> None:
+    def __init__(
+        self,
+        program: Program,
+        *,
+        threads: int | None = None,
+        seed: int = 0,
+        kernels: str | None = None,
+        max_iterations: int | None = None,
+    ) -> None:
         if threads is not None and threads < 1:
             raise XpirError(f"the number of threads must be 1 or more, not {threads}")
-        self._kernels = mode_of(kernels)
+        self._kernels, self._max_iterations = mode_of(kernels), max_iterations
         self.op_stats = stats.OpStats()
         """The kernels that all runs so far have executed."""
         self.last_op_stats = stats.OpStats()
@@ -55,7 +65,7 @@ class Executor:
         module = program.apply("lower-to-kernel").module
         require_supported(module, "run the program")
         jit = None
-        if self._kernels != "numpy" and not self._instrument:
+        if self._may_compile(module):
             FuseKernelsPass().run(module, {})
             jit = Jit(self._kernels == "compiled", threads)
         self._weights = checked_weights(program)
@@ -84,7 +94,15 @@ class Executor:
             rng=np.random.default_rng(seed),
             instrument=self._instrument,
             jit=jit,
+            max_iterations=self._max_iterations,
         )
+
+    def _may_compile(self, module: ModuleOp) -> bool:
+        if self._instrument or self._kernels == "numpy":
+            return False
+        # Training keeps to one path, so that a run resumed from saved weights has the same bits.
+        trains = any(isinstance(op, builtin.SetParameterOp) for op in module.ops)
+        return self._kernels == "compiled" or not trains
 
     def run(self, feeds: Mapping[str, ArrayLike] | None = None) -> list[Array]:
         """Returns the outputs in fetch order."""
@@ -150,6 +168,7 @@ class Executor:
 
 def _argument(name: str, given: ArrayLike, type: Tensor) -> Array:
     array = np.asarray(given)
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
     if isinstance(given, bool | int | float | list | tuple):  # Python numbers have no width
         fits = array.dtype.kind in (
             "fiu" if "float" in type.dtype else "b" if type.dtype == "bool" else "iu"
