@@ -18,6 +18,7 @@ from xdsl.traits import Pure
 from xpir.dialects import syntax
 from xpir.dialects.attributes import I32S
 from xpir.dialects.fields import REQUIRED, Form, Operand, Signature
+from xpir.dialects.limits import MAX_VECTOR, past
 from xpir.dialects.origin import describe
 from xpir.dialects.types import (
     DYNAMIC,
@@ -373,6 +374,7 @@ def _view(field: Operand[Any], argument: Any) -> Any:
         count = len(sizes) if isinstance(type, list) else sizes[0]
         if not known(count):
             raise UnknownRank(f"the length of '{field.name}' is dynamic; state the result type")
+        require(count <= MAX_VECTOR, f"'{field.name}' holds {past(MAX_VECTOR, 'numbers')}")
         return (DYNAMIC,) * count
     return numbers
 

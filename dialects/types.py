@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -17,6 +18,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from xpir.dialects.limits import MAX_ELEMENTS, MAX_RANK, MAX_VECTOR, past
 from xpir.errors import XpirError
 
 Array: TypeAlias = NDArray[Any]
@@ -186,8 +188,23 @@ class ForeignType(ParametrizedAttribute, TypeAttribute):
     description: StringAttr
 
 
+def repeated(tensor: Tensor, count: int) -> list[Tensor]:
+    """The type of a vector whose length a file states."""
+    if count > MAX_VECTOR:
+        raise InvalidOp(f"it gives {past(MAX_VECTOR, 'tensors')}")
+    return [tensor] * count
+
+
+def check_size(shape: Shape) -> None:
+    if len(shape) > MAX_RANK:
+        raise InvalidOp(f"a tensor has {past(MAX_RANK, 'axes')}")
+    if math.prod(size for size in shape if size > 0) > MAX_ELEMENTS:
+        raise InvalidOp(f"the shape {list(shape)} has {past(MAX_ELEMENTS, 'elements')}")
+
+
 @lru_cache(maxsize=8192)
 def _tensor_type(shape: Shape, dtype: DType) -> Attribute:
+    check_size(shape)
     return TensorType(ELEMENT_TYPES[dtype], [int(size) for size in shape])
 
 
@@ -207,6 +224,7 @@ def _tensor(type: Attribute) -> Tensor:
         if not isinstance(type, TensorType) or type.element_type not in DTYPE_OF:
             raise InvalidOp(f"{type} is not a tensor of {', '.join(SPELLING.values())}")
         view = Tensor(from_paddle_shape(type.get_shape()), DTYPE_OF[type.element_type])
+        check_size(view.shape)
         object.__setattr__(type, "_xpir_view", view)
     return view
 

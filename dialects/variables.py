@@ -18,6 +18,7 @@ from xdsl.ir import Block, Region, SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.base import numbers_of
 from xpir.dialects.emitter import Emitter
+from xpir.dialects.limits import MAX_NESTING, past
 from xpir.dialects.pd_op.control_flow import join
 from xpir.dialects.types import (
     DYNAMIC,
@@ -39,7 +40,6 @@ Key: TypeAlias = Hashable
 Body: TypeAlias = Callable[[], object]
 """Emits a region's ops. That of a loop is called again until the carried types settle."""
 
-MAX_NESTING = 60
 """xDSL walks, clones and prints regions by recursion."""
 _MAX_ROUNDS = 50
 
@@ -233,7 +233,7 @@ class Variables:
 
     def _enter(self, scope: _Scope, body: Body) -> _Scope:
         if len(self._scopes) > MAX_NESTING:
-            raise XpirError(f"branches and loops are nested more than {MAX_NESTING} deep")
+            raise XpirError(f"it is nested {past(MAX_NESTING, 'deep')}")
         self._scopes.append(scope)
         try:
             body()

@@ -1,8 +1,11 @@
 """Writes files whole or not at all."""
 
+import glob
 import os
 import secrets
+import shutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,9 +13,15 @@ from xpir.errors import XpirError
 
 Writer = Callable[[BinaryIO], object]
 
+_PREVIOUS = ".before-save-"
+
 
 def write_files(writers: Mapping[Path, Writer]) -> None:
-    """Writes every file beside its place, and only then moves them in, in order."""
+    """Writes every file beside its place, and only then moves them in.
+
+    The last file is the one that readers open, and which leads them to the others. It is never in
+    its place beside files of another save, even if the process is killed.
+    """
     staged: dict[Path, Path] = {}
     path = None
     try:
@@ -28,11 +37,53 @@ def write_files(writers: Mapping[Path, Writer]) -> None:
                 write(file)
                 file.flush()
                 os.fsync(file.fileno())
-        for path, temporary in staged.items():
-            temporary.replace(path)
+            with suppress(OSError):  # a private model stays private
+                shutil.copymode(path, temporary)
+        if len(staged) > 1 and list(staged)[-1].exists():
+            _replace_together(staged)
+        else:
+            for path, temporary in staged.items():
+                temporary.replace(path)
     except OSError as error:
         raise XpirError(f"cannot write {path}: {error.strerror or error}") from None
     finally:
         for temporary in staged.values():
-            if temporary.exists():
+            with suppress(OSError):
                 temporary.unlink()
+
+
+def interrupted_save(path: Path) -> Path | None:
+    """The folder that holds what a killed save was replacing: `path`, or a file that it may mean."""
+    folder, prefix = (path, "") if path.is_dir() else (path.parent, glob.escape(path.name))
+    return next(iter(sorted(folder.glob(f"{prefix}*{_PREVIOUS}*"))), None)
+
+
+def _replace_together(staged: Mapping[Path, Path]) -> None:
+    """No system renames two files at once, so the old ones wait in a folder until all are in."""
+    *others, main = staged
+    previous = main.with_name(f"{main.name}{_PREVIOUS}{secrets.token_hex(4)}")
+    previous.mkdir()
+    try:
+        for path in filter(Path.exists, others):
+            _link_or_copy(path, previous / path.name)
+        main.replace(previous / main.name)
+        for path, temporary in staged.items():
+            temporary.replace(path)
+    except BaseException:
+        if not main.exists():
+            for path in staged:
+                if os.path.lexists(previous / path.name):
+                    (previous / path.name).replace(path)
+                else:
+                    path.unlink(missing_ok=True)
+        raise
+    finally:
+        if main.exists():
+            shutil.rmtree(previous, ignore_errors=True)
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    try:
+        os.link(source.resolve(), target)
+    except OSError:  # some file systems have no hard links
+        shutil.copy2(source, target)

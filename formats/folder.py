@@ -1,15 +1,16 @@
 """Finds a program in a folder and its weights beside it, as people really save them."""
 
+import codecs
+import os
 import re
 from enum import Enum
 from pathlib import Path
 
+from xpir.dialects.limits import MAX_FILE_BYTES, past
 from xpir.errors import XpirError, listing, suggestion
-from xpir.formats import proto, weights
+from xpir.formats import atomic, proto, sniffing, weights
 
 _COMBINED_NAMES = ("params", "__params__")
-_HEAD = 4096
-_LARGEST_PROGRAM = 1 << 31
 
 
 class Format(Enum):
@@ -24,11 +25,15 @@ _BY_SUFFIX = {format.value: format for format in Format}
 
 def format_of(data: bytes, path: Path) -> Format:
     """Tells the format by content where it can, as files get renamed."""
-    head = data[:_HEAD].removeprefix(b"\xef\xbb\xbf")
-    if not data.strip():
+    head = data[: sniffing.HEAD]
+    if (encoding := sniffing.encoding_of(head)) != "utf-8-sig":
+        head = head.decode(encoding, "replace").encode()
+    head = head.removeprefix(codecs.BOM_UTF8)
+    if not head.strip() and not data[sniffing.HEAD :].strip():
         raise XpirError(f"{path} is empty; give a Paddle program")
-    if head.startswith(b"version https://git-lfs"):
-        raise XpirError(f"{path} is a Git LFS pointer, not the file; run 'git lfs pull'")
+    sniffing.refuse_impostor(head, path)
+    if path.suffix == ".onnx":
+        raise XpirError(f"{path} is an ONNX model; give the Paddle model that it was made from")
     if head.startswith(bytes(12)):
         raise XpirError(f"{path} holds weights; give the program that is beside it, or the folder")
     if re.search(rb"[\x00-\x08]", head):
@@ -46,11 +51,13 @@ def is_program(path: Path) -> bool:
     if not path.is_file() or path.name.startswith("."):
         return False
     if path.suffix == ".json":
-        return b'"base_code"' in path.read_bytes()
+        data = path.read_bytes() if path.stat().st_size <= MAX_FILE_BYTES else b""
+        text = data.decode(sniffing.encoding_of(data), "replace")
+        return '"base_code"' in text or text.startswith("version https://git-lfs")
     if path.suffix in _BY_SUFFIX or path.name == "__model__":
         return True
     with path.open("rb") as file:
-        if file.read(1) != b"\n" or path.stat().st_size > _LARGEST_PROGRAM:  # the tag of a block
+        if file.read(1) != b"\n" or path.stat().st_size > MAX_FILE_BYTES:  # the tag of a block
             return False
     try:
         return any(block.ops for block in proto.decode("ProgramDesc", path.read_bytes()).blocks)
@@ -65,19 +72,52 @@ def programs_in(folder: Path) -> list[Path]:
 def find_program(path: Path) -> Path:
     """The program that `path` means: a file, a folder, or the prefix that Paddle's API takes."""
     if path.exists() and not path.is_dir():
-        return path
+        return _small_enough(path)
     if path.is_dir():
         found = programs_in(path)
     else:
         found = [p for suffix in _BY_SUFFIX if (p := Path(f"{path}{suffix}")).is_file()]
-        if not found:
-            near = [p.name for p in path.parent.iterdir()] if path.parent.is_dir() else []
-            raise XpirError(f"{path} does not exist{suggestion(path.name, near)}")
     if not found:
-        raise XpirError(f"{path} holds no Paddle program (.pdmodel, __model__, .json or .mlir)")
+        raise XpirError(_why_no_program(path))
     if len(found) > 1:
         raise XpirError(f"{path} may mean {listing(p.name for p in found)}; name one of them")
-    return found[0]
+    return _small_enough(found[0])
+
+
+def _small_enough(path: Path) -> Path:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        with path.open("rb") as file:
+            format_of(file.read(sniffing.HEAD), path)  # it is more likely the weights
+        raise XpirError(f"{path} has {past(MAX_FILE_BYTES, 'bytes')}")
+    return path
+
+
+def _why_no_program(path: Path) -> str:
+    if previous := atomic.interrupted_save(path):
+        return f"saving {path} was interrupted; the model as it was before is in {previous}"
+    for checkpoint in sorted(path.glob("*.pdparams")) or [Path(f"{path}.pdparams")]:
+        if checkpoint.is_file():
+            return (
+                f"{checkpoint} is a checkpoint, with no program beside it; "
+                "export the model with paddle.jit.save"
+            )
+    if not path.is_dir():
+        near = [p.name for p in path.parent.iterdir()] if path.parent.is_dir() else []
+        return f"{path} does not exist{suggestion(path.name, near)}"
+    inner = sorted({file.parent for file in path.glob("*/*.pdiparams")})
+    advice = f"; try {listing(inner, 3)}" if inner else ""
+    return f"{path} holds no Paddle program (.pdmodel, __model__, .json or .mlir){advice}"
+
+
+def is_inside(name: str, program: Path) -> bool:
+    """Whether a file that a program names lies in its folder, once links are followed.
+
+    Download caches link all of a model's files into one other folder, which counts as its own.
+    """
+    if "\0" in name or Path(name).anchor or ".." in Path(name).parts:
+        return False
+    file = Path(os.path.realpath(program.parent / name))
+    return file.is_relative_to(program.parent.resolve()) or file.parent == program.resolve().parent
 
 
 def own_weights(program: Path) -> Path:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from io import StringIO
+from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import UNKNOWN_LOC, DictionaryAttr, ModuleOp
+from xdsl.dialects.builtin import UNKNOWN_LOC, DictionaryAttr, IntegerType, ModuleOp
 from xdsl.ir import Operation, TypeAttribute
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -18,6 +20,7 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 from xpir.dialects import load_dialects
 from xpir.dialects.attributes import I64, STR, STRS
 from xpir.dialects.base import OPS
+from xpir.dialects.limits import MAX_LITERAL, MAX_NESTING, check_op_count, past
 from xpir.dialects.module import InvalidProgram, suggest_name, verify
 from xpir.dialects.origin import Origin
 from xpir.dialects.types import Array
@@ -76,6 +79,9 @@ class _Parser(Parser):
         self._text, self._name = text, name
         self._position, self._line = 0, 1
         self._types: dict[str, TypeAttribute] = {}
+        self._depth = 0
+        self._alias_lengths: dict[str, int] = {}
+        self._dense_elements = 0
 
     def parse_optional_type(self) -> TypeAttribute | None:
         if not (match := self._TENSOR.match(self._text, self.pos)):
@@ -95,7 +101,11 @@ class _Parser(Parser):
     def parse_operation(self) -> Operation:
         self._line += self._text.count("\n", self._position, self.pos)
         self._position, line = self.pos, self._line
+        if self._depth > MAX_NESTING + 1:  # the module is a level too
+            self.raise_error(f"this op is nested {past(MAX_NESTING, 'deep')}")
+        self._depth += 1
         op = super().parse_operation()
+        self._depth -= 1
         self.lines[op] = line
         if op.location is UNKNOWN_LOC and not isinstance(op, ModuleOp):  # not even loc(unknown)
             op.location = Origin(file=self._name, line=line).location()
@@ -103,6 +113,30 @@ class _Parser(Parser):
         for value in (*op.results, *arguments):
             suggest_name(value, value.name_hint or "")
         return op
+
+    # A few characters can ask xDSL for gigabytes in the next three places.
+
+    def _parse_alias_def(self) -> None:
+        start = self.pos
+        super()._parse_alias_def()
+        name, *used = re.findall(r"[#!][\w$.-]+", self._text[start : self.pos])
+        length = self.pos - start + sum(self._alias_lengths.get(alias, 0) for alias in used)
+        if length > MAX_LITERAL:
+            self.raise_error(f"{name} expands to {past(MAX_LITERAL, 'characters')}", start)
+        self._alias_lengths[name] = length
+
+    def _parse_dense_literal_type(self) -> Any:
+        type = super()._parse_dense_literal_type()
+        self._dense_elements += math.prod(type.get_shape())
+        if self._dense_elements > MAX_LITERAL:
+            self.raise_error(f"the dense attributes have {past(MAX_LITERAL, 'elements')}")
+        return type
+
+    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
+        type = super()._parse_optional_integer_or_float_type()
+        if isinstance(type, IntegerType) and type.bitwidth > 64:
+            self.raise_error(f"{type} has {past(64, 'bits')}")
+        return type
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         if not self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack):
@@ -113,6 +147,9 @@ class _Parser(Parser):
 def parse(
     text: str, name: str, *, check: bool = True, allow_unregistered: bool = False
 ) -> ModuleOp:
+    check_op_count(
+        sum(text.count(d) - text.count(f"!{d}") for d in ("pd_op.", "pd_builtin.")), name
+    )
     context = Context(allow_unregistered)
     load_dialects(context)
     try:

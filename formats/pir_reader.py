@@ -12,6 +12,7 @@ from xdsl.ir import Region, SSAValue
 from xpir.dialects import builtin, marks, pd_op
 from xpir.dialects.base import OPS, PdOp, UnknownRank
 from xpir.dialects.emitter import Emitter
+from xpir.dialects.limits import check_op_count
 from xpir.dialects.module import drop_implied_stop_gradients, stop_gradient, suggest_name
 from xpir.dialects.origin import Origin
 from xpir.dialects.regions import drop_unused_results
@@ -35,9 +36,10 @@ _COPIES_INTO = ("1.assign_out_", "1.assign_array_")
 
 
 def parse(text: str, name: str) -> ModuleOp:
+    check_op_count(text.count('"O"'), name)  # each op has one list of results
     try:
         document = json.loads(text)
-    except (json.JSONDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise XpirError(
             f"{name} is cut short or not valid JSON ({error}); get a fresh copy"
         ) from None

@@ -10,9 +10,12 @@ from typing import BinaryIO
 
 import numpy as np
 
+from xpir.dialects.limits import MAX_RANK
 from xpir.dialects.types import Array, numpy_dtype
 from xpir.errors import XpirError
-from xpir.formats import proto
+from xpir.formats import proto, sniffing
+
+_INSPECTED = 1 << 20
 
 
 def read_tensors(path: Path) -> Iterator[Array]:
@@ -22,11 +25,14 @@ def read_tensors(path: Path) -> Iterator[Array]:
         while (start := file.tell()) < size:
             try:
                 yield _read_tensor(file, size)
-            except EOFError:
-                raise XpirError(
-                    f"{path} is cut short in the tensor at byte {start}; get a fresh copy of it"
-                ) from None
-            except ValueError as error:
+            except (EOFError, ValueError) as error:
+                file.seek(0)
+                sniffing.refuse_impostor(head := file.read(_INSPECTED), path)
+                sniffing.refuse_if_converted(head, path)
+                if isinstance(error, EOFError):
+                    raise XpirError(
+                        f"{path} is cut short in the tensor at byte {start}; get a fresh copy of it"
+                    ) from None
                 raise XpirError(
                     f"{path} is damaged or not a Paddle weights file: at byte {start}, {error}"
                 ) from None
@@ -43,15 +49,17 @@ def _read_tensor(file: BinaryIO, size: int) -> Array:
 
     if number("<I") != 0:
         raise ValueError("no tensor begins")
-    for _ in range(available(number("<Q"))):  # sequence offsets, which weights do not use
+    if (levels := number("<Q")) > MAX_RANK:
+        raise ValueError("no tensor begins")
+    for _ in range(levels):  # sequence offsets, which weights do not use
         file.seek(available(number("<Q")), os.SEEK_CUR)
     if number("<I") != 0:
         raise ValueError("no tensor begins")
     header = proto.decode("TensorDesc", file.read(available(number("<I"))))
     if not header.HasField("data_type") or header.data_type not in proto.DTYPES:
         raise ValueError("a tensor has an element type that xpir does not know")
-    if any(dim < 0 for dim in header.dims):
-        raise ValueError("a tensor has a negative size")
+    if len(header.dims) > MAX_RANK or any(dim < 0 for dim in header.dims):
+        raise ValueError("a tensor has an impossible shape")
     dtype = numpy_dtype(proto.DTYPES[header.data_type])
     data = file.read(available(math.prod(header.dims) * dtype.itemsize))
     return np.frombuffer(data, dtype).reshape(header.dims)

@@ -1,39 +1,70 @@
 """The arrays that the commands read, make up, print and write."""
 
+import math
 import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
+from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 import numpy as np
 
 from xpir.dialects.module import inputs
-from xpir.dialects.types import FLOATS, Array, Shape, known, numpy_dtype, tensor_of
+from xpir.dialects.types import FLOATS, Array, Shape, check_size, known, numpy_dtype, tensor_of
 from xpir.errors import XpirError, listing, suggestion
-from xpir.formats import atomic
+from xpir.formats import atomic, sniffing
 from xpir.program import Program
 
 _PRINTED_IN_FULL = 32
+_BEST_COMPRESSION = 1032
+"""What deflate can reach."""
 
 
 def read_feeds(path: Path, program: Program) -> dict[str, Array]:
     """An `.npz` of arrays by input name, or an `.npy` for a program with one input."""
-    try:
-        with path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            if not isinstance(loaded, np.ndarray):
-                return dict(loaded)
-    except OSError as error:
-        raise XpirError(f"cannot read {path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise XpirError(
-            f"{path} is cut short or not an .npz of plain arrays; "
-            "save it with numpy.savez(path, name=array)"
-        ) from None
+    loaded = read_arrays(path)
+    if isinstance(loaded, dict):
+        return loaded
     if len(program.input_names) != 1:
         raise XpirError(f"{path} holds one array; give an .npz with {listing(program.input_names)}")
     return {program.input_names[0]: loaded}
+
+
+def read_arrays(path: Path) -> Array | dict[str, Array]:
+    """An `.npy` or an `.npz`, whatever its name. Unlike `numpy.load` it trusts no stated size."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise XpirError(f"cannot read {path}: {error.strerror or error}") from None
+    try:
+        if data.startswith(np.lib.format.MAGIC_PREFIX):
+            return _read_array(BytesIO(data), len(data))
+        with zipfile.ZipFile(BytesIO(data)) as archive:
+            return {
+                member.filename.removesuffix(".npy"): _read_array(
+                    archive.open(member), min(member.file_size, len(data) * _BEST_COMPRESSION)
+                )
+                for member in archive.infolist()
+            }
+    except Exception as error:  # zipfile, its codecs and numpy raise a dozen kinds
+        if data.startswith(b"version https://git-lfs"):
+            sniffing.refuse_impostor(data, path)
+        raise XpirError(
+            f"{path} is cut short or not an .npz of plain arrays ({error}); "
+            "save it with numpy.savez(path, name=array)"
+        ) from None
+
+
+def _read_array(file: IO[bytes], size: int) -> Array:
+    npy = np.lib.format
+    is_short = npy.read_magic(file) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0)(file)
+    if dtype.kind not in "biuf":
+        raise ValueError(f"an array holds {dtype.name}, not real numbers")
+    if math.prod(shape) * dtype.itemsize > size:
+        raise ValueError(f"it is too small for an array of the shape {list(shape)}")
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False).astype(dtype.newbyteorder("="), copy=False)
 
 
 def parse_shapes(options: Sequence[str], program: Program) -> dict[str, Shape]:
@@ -65,6 +96,7 @@ def random_feeds(
             n if known(n) else dynamic_size if axis else 1 for axis, n in enumerate(op.usual_shape)
         )
         shape, dtype = shapes.get(name, tuple(usual)), tensor_of(op.out).dtype
+        check_size(shape)
         values = rng.random(shape, np.float32) if dtype in FLOATS else rng.integers(0, 2, shape)
         feeds[name] = np.asarray(values).astype(numpy_dtype(dtype))
     return feeds

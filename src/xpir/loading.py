@@ -7,10 +7,11 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
+from xpir.dialects.limits import check_op_count
 from xpir.dialects.module import parameter_types, verify
 from xpir.dialects.types import Array, Shape, Tensor, agree, from_paddle_shape
 from xpir.errors import XpirError, XpirWarning, listing, suggestion
-from xpir.formats import folder, mlir, pir_reader, program_desc, weights
+from xpir.formats import folder, mlir, pir_reader, program_desc, sniffing, weights
 from xpir.formats.folder import Format
 from xpir.lowering.legacy import importer
 from xpir.program import Program, checked_weights
@@ -39,12 +40,15 @@ def read(data: bytes, name: str, path: Path | None, **parsing: bool) -> Program:
     """`path` is where to look for weights, if anywhere. `parsing` holds options for MLIR text."""
     format = folder.format_of(data, Path(name))
     if format is Format.LEGACY:
-        return _from_legacy(program_desc.parse_binary(data, name), name, path)
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise XpirError(f"{name} is neither UTF-8 text nor a Paddle program") from None
+        try:
+            legacy = program_desc.parse_binary(data, name)
+        except XpirError:
+            sniffing.refuse_if_converted(data, name)
+            raise
+        return _from_legacy(legacy, name, path)
+    text = sniffing.decode_text(data, name)
     if format is Format.LEGACY_TEXT:
+        check_op_count(text.count("ops {"), name)
         return _from_legacy(program_desc.parse_text(text, name), name, path)
     module = (
         pir_reader.parse(text, name) if format is Format.JSON else mlir.parse(text, name, **parsing)
@@ -126,15 +130,24 @@ def _stored_weights(shapes: Mapping[str, Shape], path: Path | None) -> dict[str,
 
 
 def _separate_weights(names: list[str], program: Path) -> list[Array]:
-    if outside := [name for name in names if Path(name).anchor or ".." in Path(name).parts]:
-        raise _NoWeights(f"'{outside[0]}' would be a file outside the model's folder")
+    if outside := [name for name in names if not folder.is_inside(name, program)]:
+        raise _NoWeights(f"'{outside[0]}' would be a file outside the model's folder; copy it in")
     files = [program.parent / name for name in names]
     missing = [name for name, file in zip(names, files, strict=True) if not os.path.isfile(file)]
     if len(missing) == len(names):
+        if (checkpoint := program.with_suffix(".pdparams")).exists():
+            raise _NoWeights(
+                f"{checkpoint} is a pickled checkpoint, which is not safe to open; "
+                "export the model with paddle.jit.save or paddle.static.save_inference_model"
+            )
         raise _NoWeights(f"put {folder.own_weights(program).name} beside {program}")
     if missing:
         raise XpirError(f"{program.parent} lacks the weight files {listing(missing)}; restore them")
-    return [array for file in files for array in weights.read_tensors(file)]
+    arrays = {file: list(weights.read_tensors(file)) for file in files}
+    for file in files:
+        if len(arrays[file]) != 1:
+            raise XpirError(f"{file} holds {len(arrays[file])} tensors, not 1; get a fresh copy")
+    return [arrays[file][0] for file in files]
 
 
 def _manifest_weights(module: ModuleOp, path: Path | None) -> dict[str, Array]:
