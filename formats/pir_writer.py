@@ -121,7 +121,7 @@ class _Writer:
     def opaque(self, op: pd_op.OpaqueOp) -> Json:
         operands = [self.ids[value] for value in op.operands]
         aliases = {value: operands[index] for index, value in pir_opaque.aliased(op)}
-        self.ids.update(aliases)
+        self.ids.update(aliases.items())
         results = [self.result(value)["%"] for value in op.results if value not in aliases]
         return pir_opaque.encode(op, operands, results)
 

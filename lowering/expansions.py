@@ -100,7 +100,7 @@ NEWER_OPS: dict[type[PdOp], Expansion] = {
 
 
 def on_floats(op: pd_op.FloatResultOp, emit: Emitter) -> SSAValue | None:
-    """Few of these took integers."""
+    """Paddle has an integer kernel for few of these."""
     if tensor_of(op.x).dtype in FLOATS:
         return None
     return emit(type(op), emit.cast(op.x, tensor_of(op.out).dtype), **op.attribute_values())
@@ -159,7 +159,6 @@ def interpolate(op: pd_op.InterpolateOp, emit: Emitter) -> SSAValue | None:
 
 
 CHANGED_OPS: dict[type[PdOp], Expansion] = {
-    **dict.fromkeys(pd_op.FloatResultOp.__subclasses__(), on_floats),
     **dict.fromkeys(pd_op.InterpolateOp.__subclasses__(), interpolate),
     **dict.fromkeys((pd_op.FloorOp, pd_op.CeilOp), already_whole),
     pd_op.ConcatOp: concat,

@@ -19,6 +19,8 @@ from xpir.lowering.expansions import (
     dequantized,
     nothing,
     number_like,
+    on_floats,
+    put_along_axis,
     unsynchronized,
 )
 from xpir.passes.base import Pattern, Replacement, Rewriter, apply_patterns
@@ -44,6 +46,10 @@ class _ForEveryVersion(Pattern[PdOp]):
                 return unsynchronized(op, emit)
             case pd_op.DequantizeLinearOp():  # Paddle 3 runs it with the kernel that quantizes
                 return [dequantized(op, emit), op.in_state, op.in_accum, op.scale]
+            case pd_op.FloatResultOp():
+                return on_floats(op, emit)
+            case pd_op.PutAlongAxisOp() if op.axis < 0:
+                return put_along_axis(op, emit)
             case pd_op.ClosenessOp():
                 rtol, atol = (emit.cast(value, "float64") for value in (op.rtol, op.atol))
                 if (rtol, atol) != (op.rtol, op.atol):

@@ -4,11 +4,13 @@ from xpir.dialects import pd_op
 from xpir.dialects.types import tensor_of
 from xpir.formats.proto import DTYPE_CODES
 from xpir.formats.refusal import fits_float32
-from xpir.lowering.expansions import CHANGED_OPS, number_like, round_to_even
+from xpir.lowering.expansions import already_whole, number_like, on_floats, round_to_even
 from xpir.lowering.legacy.export import Export, exports, exports_expanded
 
-for op_class in (*pd_op.FloatResultOp.__subclasses__(), pd_op.FloorOp, pd_op.CeilOp):
-    exports_expanded(op_class, CHANGED_OPS[op_class])
+for op_class in pd_op.FloatResultOp.__subclasses__():
+    exports_expanded(op_class, on_floats)
+for op_class in (pd_op.FloorOp, pd_op.CeilOp):
+    exports_expanded(op_class, already_whole)
 
 
 @exports(pd_op.CastOp)
