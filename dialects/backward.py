@@ -1,6 +1,7 @@
 """Questions about a program's backward pass, whether xpir derived it or Paddle did."""
 
 from collections import defaultdict
+from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
@@ -43,7 +44,7 @@ def forward_ops(module: ModuleOp) -> dict[GradOp, PdOp]:
         if isinstance(op, GradOp):
             nearby = _neighbours(op) or reversed(earlier[op.forward])
             if fitting := [forward for forward in nearby if _fits(op, forward)]:
-                found[op] = forward = max(fitting, key=lambda each: likelihood(op, each))
+                found[op] = forward = max(fitting, key=partial(likelihood, op))
                 taken.add(forward)
                 for name, target in op.targets.items():
                     primal[getattr(op, name)] = getattr(forward, target)
@@ -76,7 +77,7 @@ def _neighbours(op: GradOp) -> list[PdOp]:
     if value is None or parts is not None:
         return []
     near = (value.owner, *(use.operation for use in value.uses))
-    return [each for each in near if type(each) is op.forward]
+    return [each for each in near if isinstance(each, PdOp) and type(each) is op.forward]
 
 
 def _fits(op: GradOp, forward: PdOp) -> bool:

@@ -2,7 +2,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import OpResult, SSAValue
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin, pd_op
@@ -64,9 +64,10 @@ class AppendBackwardPass(Pass):
             names = listing(f"'{name}'" for name, _ in fetched)
             raise XpirError(f"{self.name}: there is no output '{self.loss}'; there are {names}")
         name, loss = matching[0]
+        assert isinstance(loss, OpResult)
         if tensor_of(loss).dtype not in FLOATS:
             raise XpirError(
-                f"{self.name}: the loss must be a float, but '{name}' from {describe(loss.owner)} "
+                f"{self.name}: the loss must be a float, but '{name}' from {describe(loss.op)} "
                 f"is a {loss.type}; fetch the loss first, or name it with loss=..."
             )
         return name, loss
@@ -84,7 +85,8 @@ class AppendBackwardPass(Pass):
                     reads[op.parameter_name].append(op.out)
         if not self.wrt:
             return reads
-        reads |= {name: [op.out] for name, op in inputs(module).items()}
+        for name, op in inputs(module).items():
+            reads[name] = [op.out]
         for name in self.wrt:
             if name not in reads:
                 raise XpirError(

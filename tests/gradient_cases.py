@@ -330,6 +330,7 @@ case("grid_sample", VOLUME, f(1, 2, 2, 2, 3), mode="nearest")
 case("affine_grid", f(2, 2, 3), [2, 1, 3, 4], align_corners=False)
 BOXES = np.array([[0.5, 1, 4, 3.5], [1, 0, 5, 4], [2, 2, 3, 4]]), np.array([2, 1], np.int32)
 case("roi_align roi_pool", IMAGE, *BOXES, pooled_height=2, pooled_width=3)
+case("psroi_pool", IMAGE, *BOXES, pooled_height=2, pooled_width=1, output_channels=2)
 
 
 def recurrent(mode, gates, layers, directions, *lengths, **attributes):
@@ -343,6 +344,7 @@ def recurrent(mode, gates, layers, directions, *lengths, **attributes):
 
 recurrent("LSTM", 4, 2, 2, i(4, 2))
 recurrent("GRU", 3, 2, 1)
+recurrent("GRU", 3, 3, 2, dropout_prob=0.25)
 recurrent("RNN_TANH", 1, 1, 2)
 recurrent("RNN_RELU", 1, 1, 1, i(1, 3))
 for origin in (False, True):

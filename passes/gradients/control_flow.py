@@ -31,7 +31,7 @@ def _inside(back: Backward, block: Block) -> Backward:
 
 def _replay(back: Backward, body: Region, arguments: Sequence[SSAValue]) -> list[SSAValue]:
     """Emits a copy of a region, and returns what it yields."""
-    copies = dict(zip(body.block.args, arguments, strict=True))
+    copies = dict[SSAValue, SSAValue](zip(body.block.args, arguments, strict=True))
     *ops, last = body.block.ops
     for op in ops:
         back.insert(op.clone(copies))

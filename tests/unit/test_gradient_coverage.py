@@ -26,7 +26,7 @@ EXEMPT = {
         fake_quantize_moving_average_abs_max fake_dequantize_max_abs
         fake_channel_wise_dequantize_max_abs quantize_linear dequantize_linear""",
     "no rule yet": """
-        psroi_pool weight_only_linear assign_array array_read array_write_ array_pop
+        weight_only_linear assign_array array_read array_write_ array_pop
         slice_array slice_array_dense array_to_tensor""",
 }
 TESTED_ELSEWHERE = {

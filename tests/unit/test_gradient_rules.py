@@ -29,13 +29,22 @@ def check(program, feeds, varied, rng, loss=""):
     """Compares the slope along a random direction in each input. Returns the derived program."""
     derived = program.apply(AppendBackwardPass(wrt=tuple(varied), loss=loss))
     column = [name for name, _ in outputs(program.module)].index(loss or "loss")
-    gradients, forward = xpir.Executor(derived).run(feeds)[-len(varied) :], xpir.Executor(program)
+    gradients = xpir.Executor(derived).run(feeds)[-len(varied) :]
+    reused = (
+        None
+        if any(getattr(op, "is_random", False) for op in program.module.walk())
+        else xpir.Executor(program)
+    )
+
+    def value(moved):
+        """A new executor draws the same random numbers again."""
+        return (reused or xpir.Executor(program)).run(feeds | moved)[column]
+
     for name, gradient in zip(varied, gradients, strict=True):
         assert (gradient.shape, gradient.dtype) == (feeds[name].shape, feeds[name].dtype)
         direction = rng.normal(size=gradient.shape)
         ahead, behind = (
-            forward.run(feeds | {name: np.asarray(feeds[name] + step * direction)})[column]
-            for step in (STEP, -STEP)
+            value({name: np.asarray(feeds[name] + step * direction)}) for step in (STEP, -STEP)
         )
         slope = (ahead - behind).sum() / (2 * STEP)
         assert (gradient * direction).sum() == pytest.approx(slope, rel=1e-5, abs=1e-6), name

@@ -106,3 +106,4 @@ GridSampleGradOp = gradient(vision.GridSampleOp, "x grid out_grad", "x_grad grid
 AffineGridGradOp = gradient(vision.AffineGridOp, "input output_grad output_shape", "input_grad")
 RoiAlignGradOp = gradient(vision.RoiAlignOp, "x boxes boxes_num out_grad")
 RoiPoolGradOp = gradient(vision.RoiPoolOp, "x boxes boxes_num arg_max out_grad")
+PsroiPoolGradOp = gradient(vision.PsroiPoolOp, "x boxes boxes_num out_grad")

@@ -78,7 +78,7 @@ def image_gradient(g: Array, filter: Array, window: Window, groups: int) -> Arra
         for extent, (before, after) in zip(window.extent, window.padding, strict=True)
     )
     if set(window.strides) == {1} and min(map(min, margins)) >= 0 and outputs <= 2 * inputs:
-        mirrored = np.flip(grouped.swapaxes(1, 2), range(3, grouped.ndim))
+        mirrored = np.flip(grouped.swapaxes(1, 2), tuple(range(3, grouped.ndim)))
         mirrored = mirrored.reshape(groups * inputs, outputs, *window.size)
         return _correlate(g, mirrored, replace(window, padding=margins), groups)
 

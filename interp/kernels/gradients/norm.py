@@ -162,7 +162,8 @@ def instance_norm_grad(
 
 @kernel(pd_op.SyncBatchNormGradOp, fresh=True)
 def sync_batch_norm_grad(*operands: Any, op: Any, wanted: Wanted) -> Gradients:
-    return batch_norm_grad(*operands[:3], None, None, *operands[3:], op=op, wanted=wanted)
+    without_running: Any = (*operands[:3], None, None, *operands[3:])
+    return batch_norm_grad(*without_running, op=op, wanted=wanted)
 
 
 @kernel(pd_op.AffineChannelGradOp, fresh=True)

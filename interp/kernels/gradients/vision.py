@@ -16,6 +16,7 @@ from xpir.interp.kernels.vision import (
     bin_weights,
     pixel_shuffle,
     pixel_unshuffle,
+    psroi_pool,
     regions,
 )
 from xpir.interp.layout import from_channels_last, to_channels_last
@@ -121,6 +122,27 @@ def roi_pool_grad(
 ) -> Array:
     counts = len(boxes) if boxes_num is None else boxes_num.ravel()
     return add_at_pixels(x, np.arange(len(x)).repeat(counts), arg_max, g)
+
+
+@kernel(pd_op.PsroiPoolGradOp, fresh=True)
+def psroi_pool_grad(x: Array, boxes: Array, boxes_num: Array | None, g: Array, *, op: Any) -> Array:
+    """A bin is a rectangle, so pooling images of one row or one column shows its weights."""
+    batch, _, height, width = x.shape
+
+    def weights(lines: Array) -> Array:
+        shape = batch, len(lines), math.prod(g.shape[2:]), height, width
+        probes = np.broadcast_to(lines[:, None], shape).reshape(batch, -1, height, width)
+        attributes = op.attribute_values() | {"output_channels": len(lines)}
+        return psroi_pool(probes, boxes, boxes_num, **attributes)
+
+    rows = weights(np.eye(height, dtype=x.dtype)[:, :, None])
+    columns = weights(np.eye(width, dtype=x.dtype)[:, None])
+    result = np.zeros((batch, *g.shape[1:], height, width), g.dtype)
+    for (image, _), *factors in zip(
+        regions(result, boxes, boxes_num), g, rows, columns, strict=True
+    ):
+        image += np.einsum("cij,hij,wij->cijhw", *factors)
+    return result.reshape(x.shape)
 
 
 @kernel(pd_op.DeformableConvGradOp, fresh=True)

@@ -8,19 +8,21 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.backward import GRADIENT_SUFFIX as GRAD
 from xpir.dialects.families import import_families
-from xpir.dialects.types import tensor_of
+from xpir.dialects.types import Type, tensor_of
 from xpir.errors import XpirError
 from xpir.formats.program_desc import LegacyOp
 from xpir.lowering.legacy.translation import RULES, Names, Translation, translates
 from xpir.passes.gradients import Backward
 
 _EMPTY = "@EMPTY@"
+_IRREGULAR = {"cross_entropy_grad2": "cross_entropy2_grad"}
 _BOOKKEEPING = re.compile(r"op_.*|use_\w*dnn|is_test")
 
 Slots = dict[str, list[str]]
@@ -39,7 +41,8 @@ class _Roles:
 
     @staticmethod
     def of(source: LegacyOp) -> "_Roles":
-        roles = _Roles(source.type.replace("_double_", "_grad_").removesuffix("_grad"))
+        type = _IRREGULAR.get(source.type, source.type).replace("_double_", "_grad_")
+        roles = _Roles(type.removesuffix("_grad"))
         spell = _in_full if roles.forward_type.endswith("_grad") else lambda slot: slot
         order = 2 if roles.forward_type.endswith("_grad") else 1
         for slot, names in source.inputs.items():
@@ -75,29 +78,38 @@ def _in_full(slot: str) -> str:
 
 
 def _earlier_forward(op: Translation) -> Translation | None:
-    """The latest op with the same variables and attributes; by name, if one fits that way too."""
+    """The latest op that fits, and at best the one after whose outputs the gradients are named."""
     stated, fitting = _Roles.of(op.source), None
+    shared = set(chain(*stated.shared.values()))
+    named = {_unprefixed(name).rpartition(GRAD)[0] for name in chain(*stated.incoming.values())}
     for earlier in reversed(op.names.history):
-        source = earlier.source
-        if source.type != stated.forward_type:
+        if (source := earlier.source).type != stated.forward_type:
             continue
-        roles, slots = stated.spelled_as(source), source.outputs | source.inputs
-        if any(slots.get(slot, names) != names for slot, names in roles.shared.items()) or any(
-            source.attributes.get(name, value) != value and not _BOOKKEEPING.fullmatch(name)
-            for name, value in op.source.attributes.items()
-        ):
-            continue
-        if not all(source.outputs.get(slot) for slot in roles.incoming):
-            continue
-        if any(
-            gradient.removeprefix("grad/" * gradient.count("grad/")).startswith(name + GRAD)
-            for slot, gradients in roles.incoming.items()
-            for name, gradient in zip(source.outputs[slot], gradients, strict=False)
-        ):
-            return earlier
-        if roles.shared.keys() & slots.keys():
+        outputs = list(chain(*source.outputs.values()))
+        is_named = not named.isdisjoint(map(_unprefixed, outputs))
+        is_near = is_named or not shared.isdisjoint(chain(outputs, *source.inputs.values()))
+        if is_near and _fits(op.source, stated.spelled_as(source), source):
+            if is_named:
+                return earlier
             fitting = fitting or earlier
     return fitting
+
+
+def _unprefixed(name: str) -> str:
+    """A later backward pass puts `grad/` before the names that are taken."""
+    return name.rpartition("grad/")[2]
+
+
+def _fits(gradient: LegacyOp, roles: _Roles, forward: LegacyOp) -> bool:
+    slots = forward.outputs | forward.inputs
+    return (
+        all(slots.get(slot, names) == names for slot, names in roles.shared.items())
+        and all(forward.outputs.get(slot) for slot in roles.incoming)
+        and all(
+            forward.attributes.get(name, value) == value or _BOOKKEEPING.fullmatch(name)
+            for name, value in gradient.attributes.items()
+        )
+    )
 
 
 class _Replay:
@@ -139,6 +151,9 @@ class _Replay:
 
     def write(self, name: str, value: SSAValue) -> None:
         raise XpirError("its forward op is not in the program")
+
+    def declared(self, name: str) -> Type:
+        return self.outer.declared(name)
 
     def finish(self, back: Backward, kept: list[SSAValue]) -> None:
         """Puts the real results of the forward op in place of the replayed ones."""
@@ -249,3 +264,4 @@ import_families(str(__package__))  # every forward rule must be known by now
 _FORWARD_TYPES = [type for type in RULES if not type.endswith("_grad")]
 for suffix in ("_grad", "_grad_grad", "_double_grad"):
     translates(*(type + suffix for type in _FORWARD_TYPES if type + suffix not in RULES))(gradient)
+translates(*(type for type, regular in _IRREGULAR.items() if regular in RULES))(gradient)

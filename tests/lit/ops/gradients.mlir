@@ -87,6 +87,7 @@
 %f30 = pd_op.data(name = "f30", shape = [30])
 %f3x1 = pd_op.data(name = "f3x1", shape = [3, 1])
 %f3x2 = pd_op.data(name = "f3x2", shape = [3, 2])
+%f3x2x2x1 = pd_op.data(name = "f3x2x2x1", shape = [3, 2, 2, 1])
 %f3x2x4 = pd_op.data(name = "f3x2x4", shape = [3, 2, 4])
 %f3x3 = pd_op.data(name = "f3x3", shape = [3, 3])
 %f3x4 = pd_op.data(name = "f3x4", shape = [3, 4])
@@ -336,7 +337,7 @@ pd_op.masked_fill_grad(%f3x4, %b4, %f, %f3x4) : tensor<3x4xf32>, tensor<f32>
 pd_op.put_along_axis_grad(%f3x4, %i2x2, %f3x2, %f3x4, %f3x4, axis = 1, include_self = false) : tensor<3x4xf32>, tensor<3x2xf32>
 pd_op.set_value_grad(%f3x4) : tensor<3x4xf32>
 pd_op.set_value_with_tensor_grad(%f3x1, %f3x4, %c0, %c4, %c2, axes = [1]) : tensor<3x4xf32>, tensor<3x1xf32>
-pd_op.reshape_double_grad(%f2x6, %f3x4) : tensor<2x6xf32>
+pd_op.reshape_double_grad(%f3x4, %f3x4) : tensor<3x4xf32>
 pd_op.pad_double_grad(%f3x4, %c0p0, paddings = [1, 0, 2, 1]) : tensor<4x7xf32>
 pd_op.pad3d_double_grad(%f1x2x3x4x4, %c2_1_0_1_1_0) : tensor<1x2x4x5x7xf32>
 
@@ -381,6 +382,7 @@ pd_op.grid_sample_grad(%f2x4x5x6, %f2x3x3x2, %f2x4x3x3, align_corners = false) :
 pd_op.affine_grid_grad(%f2x2x3, %f2x3x4x2, %c2_1_3_4, align_corners = false) : tensor<2x2x3xf32>
 pd_op.roi_align_grad(%f2x4x5x6, %f3x4, %f3x4x2x3, boxes_num = %j2, pooled_height = 2, pooled_width = 3) : tensor<2x4x5x6xf32>
 pd_op.roi_pool_grad(%f2x4x5x6, %f3x4, %i3x4x2x3, %f3x4x2x3, boxes_num = %j2, pooled_height = 2, pooled_width = 3) : tensor<2x4x5x6xf32>
+pd_op.psroi_pool_grad(%f2x4x5x6, %f3x4, %f3x2x2x1, boxes_num = %j2, pooled_height = 2, output_channels = 2) : tensor<2x4x5x6xf32>
 
 // Recurrent.
 pd_op.rnn_grad(%f4x2x2, %v_f1x2x3, %v_f3x2_f3x3_f3_f3, %f4x2x3, %un, %un, %f4x2x3, %v_f1x2x3, sequence_length = %i2, input_size = 2, hidden_size = 3, mode = "RNN_RELU") : tensor<4x2x2xf32>, !pd_builtin.vec<tensor<1x2x3xf32>>, !pd_builtin.vec<tensor<3x2xf32>, tensor<3x3xf32>, tensor<3xf32>, tensor<3xf32>>
