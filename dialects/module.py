@@ -145,6 +145,8 @@ def drop_implied_stop_gradients(module: ModuleOp) -> None:
 
 def verify(module: ModuleOp) -> None:
     """Checks each op, and what xDSL does not: that values are defined before they are used."""
+    if len(module.body.blocks) != 1 or module.body.block.args:
+        raise InvalidProgram("a module must have one block, with no arguments", module)
     _verify_block(module.body.block, set())
     _verify_names(module)
 

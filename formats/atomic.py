@@ -53,7 +53,7 @@ def write_files(writers: Mapping[Path, Writer]) -> None:
 
 
 def interrupted_save(path: Path) -> Path | None:
-    """The folder that holds what a killed save was replacing: `path`, or a file that it may mean."""
+    """The folder that holds what a killed save was replacing. `path` may be a prefix."""
     folder, prefix = (path, "") if path.is_dir() else (path.parent, glob.escape(path.name))
     return next(iter(sorted(folder.glob(f"{prefix}*{_PREVIOUS}*"))), None)
 

@@ -163,13 +163,15 @@ def parse(
     except (VerifyException, ValueError, OverflowError) as error:
         raise XpirError(f"{name}: {error}") from None
     version = module.attributes.pop(_FORMAT, None)
-    if version is not None and not (I64.holds(version) and I64.read(version) <= FORMAT_VERSION):
+    if version is not None and not I64.holds(version):
+        raise XpirError(f"{name}: '{_FORMAT}' must be an integer, not {version}")
+    if version is not None and I64.read(version) > FORMAT_VERSION:
         raise XpirError(f"{name} has format {version}, which is newer than this xpir; upgrade it")
     try:
         if check:
             verify(module)
     except InvalidProgram as error:
-        place = f"{name}:{parser.lines[error.op]}"
+        place = f"{name}:{parser.lines.get(error.op, 1)}"
         raise XpirError(f"{place}: {str(error).replace(f' (at {place})', '')}") from None
     return module
 

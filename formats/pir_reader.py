@@ -46,6 +46,8 @@ def parse(text: str, name: str) -> ModuleOp:
     try:
         if (header := document["base_code"])["magic"] != "pir":
             raise KeyError("magic")
+        if not isinstance(header["version"], int | float):
+            raise XpirError(f"its version must be a number, not {json.dumps(header['version'])}")
         if header["version"] > LATEST_VERSION:
             raise XpirError(f"it has PIR version {header['version']}; upgrade xpir to read it")
         return _Reader(header["version"]).program(document["program"]["regions"][0]["blocks"][0])

@@ -1,9 +1,11 @@
 """Legacy programs (`.pdmodel`, `__model__`, `.pbtxt`) as plain Python data."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from xpir.dialects.limits import check_op_count
 from xpir.dialects.origin import Origin
 from xpir.errors import XpirError
 from xpir.formats import proto
@@ -66,7 +68,7 @@ class LegacyProgram:
 
 def parse_binary(data: bytes, name: str) -> LegacyProgram:
     try:
-        return _program(proto.decode("ProgramDesc", data))
+        return _program(proto.decode("ProgramDesc", data), name)
     except ValueError:
         raise XpirError(
             f"{name} is cut short, damaged or not a Paddle program; get a fresh copy of the "
@@ -78,14 +80,15 @@ def parse_text(text: str, name: str) -> LegacyProgram:
     from google.protobuf import text_format
 
     try:
-        return _program(text_format.Parse(text, proto.message_class("ProgramDesc")()))
-    except (text_format.ParseError, ValueError) as error:
+        return _program(text_format.Parse(text, proto.message_class("ProgramDesc")()), name)
+    except (text_format.ParseError, RecursionError, ValueError) as error:
         raise XpirError(f"{name} is not a ProgramDesc in protobuf text: {error}") from None
 
 
-def _program(message: Any) -> LegacyProgram:
+def _program(message: Any, name: str) -> LegacyProgram:
     if not message.blocks:
         raise ValueError("it has no blocks")
+    check_op_count(sum(len(block.ops) for block in message.blocks), name)
     blocks = [
         LegacyBlock(
             {variable.name: _variable(variable) for variable in block.vars},
@@ -94,7 +97,18 @@ def _program(message: Any) -> LegacyProgram:
         )
         for block in message.blocks
     ]
+    if not all(isinstance(name, str) for block in blocks for name in _names(block)):
+        raise ValueError("a name is not UTF-8")  # protobuf hands such a string over as bytes
     return LegacyProgram(blocks, message.version.version)
+
+
+def _names(block: LegacyBlock) -> Iterator[object]:
+    yield from block.variables
+    for op in block.ops:
+        yield from (op.type, *op.inputs, *op.outputs, *op.attributes)
+        computed = [v.names for v in op.attributes.values() if isinstance(v, VariableNames)]
+        for names in (*op.inputs.values(), *op.outputs.values(), *computed):
+            yield from names
 
 
 def _variable(message: Any) -> Variable:

@@ -44,7 +44,7 @@ MEMORY, CPU_SECONDS = 1 << 29, 10
 INTEGERS = [0, 0, 1, 1, 2, 3, 4, 5, -1, -1, -2, -7, 65, 2**31 - 1, -(2**31), 2**40, 2**63 - 1]
 VALUES = [*INTEGERS, 2**70, 0.5, 1e300, float("nan"), None, True, "", "x", [], {}, [[]], [0]]
 TOKEN = re.compile(rb'"[^"\n]*"|-?\d+(?:\.\d+)?|[%A-Za-z_][\w.]*|\s+|.', re.DOTALL)
-WORDS = b'[] {} () "" ? none true nan inf 0.5 1.0e300 f16 i1 i64 f64 [ { ( , = \\ \xe4\xb8\xad \0'.split()
+WORDS = '[] {} () "" ? none true nan inf 0.5 1.0e300 f16 i1 i64 f64 [ { ( , = \\ 中 \0'.encode()
 PIPELINES = [
     "auto-cast{level=O2 dtype=bfloat16 promote=false allow=tanh block=matmul,add},cse",
     'append-backward{wrt="x","w"},canonicalize,dce',
@@ -79,7 +79,7 @@ def mutate_tokens(data, rng):
         case 0 | 1 | 2 if numbers:
             tokens[rng.choice(numbers)] = b"%d" % rng.choice(INTEGERS)
         case 3:
-            tokens[at] = rng.choice(WORDS)
+            tokens[at] = rng.choice(WORDS.split())
         case 4:
             del tokens[at : at + rng.randint(1, 4)]
         case 5:
