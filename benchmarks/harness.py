@@ -3,10 +3,11 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,11 +26,31 @@ class Cost(NamedTuple):
     """Peak resident bytes."""
 
 
-def parser(description: str | None) -> argparse.ArgumentParser:
+class Report(NamedTuple):
+    """A `Cost`, and what else a worker prints."""
+
+    start: float
+    run: float
+    memory: int
+    later: list[float]
+    """Seconds for a run in each setting of `--then`."""
+    magnitude: float
+    """The sum of the outputs' absolute values, to show that two engines did the same work."""
+
+
+class Failure(Exception):
+    def __init__(self, done: subprocess.CompletedProcess[str]) -> None:
+        super().__init__(f"{' '.join(done.args)} failed:\n{done.stderr[-2000:]}")
+        errors = re.findall(r"(?:\w+Error: |\[ERROR\]).*", done.stderr + done.stdout)
+        self.reason = errors[-1][:200] if errors else f"exit status {done.returncode}"
+
+
+def parser(description: str | None, rounds: bool = True) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--paddle2", help="a Python with Paddle 2.6, for legacy files")
     parser.add_argument("--paddle3", help="a Python with Paddle 3, for JSON files")
-    parser.add_argument("--rounds", type=int, default=3, help="processes for each figure")
+    if rounds:
+        parser.add_argument("--rounds", type=int, default=3, help="processes for each figure")
     return parser
 
 
@@ -44,19 +65,30 @@ def in_paddle(args: argparse.Namespace, model: Path, *arguments: object) -> Job:
 
 def measure(jobs: Sequence[Job], rounds: int) -> list[Cost]:
     """The best of each figure over the rounds."""
-    samples = [[_run(job) for job in jobs] for _ in range(rounds)]
+    samples = [[_cost(job) for job in jobs] for _ in range(rounds)]
     return [Cost(*map(min, zip(*costs, strict=True))) for costs in zip(*samples, strict=True)]
 
 
-def _run(job: Job) -> Cost:
+def _cost(job: Job) -> Cost:
+    try:
+        return Cost(*run(job)[:3])
+    except Failure as failure:
+        sys.exit(str(failure))
+
+
+def run(job: Job, environment: Mapping[str, str] | None = None) -> Report:
     python, *arguments = map(str, job)
     command = [python, str(Path(__file__).with_name("worker.py")), *arguments]
+    environment = {**os.environ, **ONE_THREAD, **(environment or {})}
     start = time.time()
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | ONE_THREAD)
+    done = subprocess.run(
+        command, capture_output=True, text=True, errors="replace", env=environment
+    )
     if done.returncode:
-        sys.exit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
-    report = json.loads(done.stdout.splitlines()[-1])
-    return Cost(report["ready"] - start, report["run"], report["memory"])
+        raise Failure(done)
+    # Native code may flush its own output after ours.
+    report = json.loads(re.findall(r'\{"ready".*\}', done.stdout)[-1])
+    return Report(report.pop("ready") - start, **report)
 
 
 def print_header(*titles: str) -> None:
