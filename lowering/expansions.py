@@ -13,8 +13,8 @@ from xpir.dialects.attributes import F32
 from xpir.dialects.base import PdOp, UnknownRank, numbers_of
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.pd_op.interpolate import scaled_size, scales_of
-from xpir.dialects.rules import channels_last, split_image
-from xpir.dialects.types import DYNAMIC, FLOATS, Tensor, known, tensor_of, type_of
+from xpir.dialects.rules import channels_last, split_image, with_size
+from xpir.dialects.types import DYNAMIC, FLOATS, Tensor, agree, known, tensor_of, type_of
 from xpir.formats.refusal import Inexpressible
 
 Expansion: TypeAlias = Callable[[Any, Emitter], SSAValue | None]
@@ -56,10 +56,29 @@ def gather(op: pd_op.GatherOp, emit: Emitter) -> SSAValue | None:
     return emit(pd_op.GatherOp, op.x, op.index, wrapped)
 
 
+def _fits_across_axis(op: pd_op.PutAlongAxisOp | pd_op.TakeAlongAxisOp) -> bool:
+    """They step through `arr` by the sizes of `indices`."""
+    shapes = [tensor_of(value).shape for value in (op.arr, op.indices)]
+    return not shapes[0] or agree(*(with_size(s, op.axis % len(s), 0) for s in shapes))
+
+
+def take_along_axis(op: pd_op.TakeAlongAxisOp, emit: Emitter) -> SSAValue | None:
+    rank = tensor_of(op.arr).rank
+    if _fits_across_axis(op):
+        wraps = op.axis < 0 < rank
+        return emit(type(op), op.arr, op.indices, axis=op.axis % rank) if wraps else None
+    axes = [axis for axis in range(rank) if axis != op.axis % rank]
+    ends = [emit.size(op.indices, axis) for axis in axes]
+    part = emit(pd_op.SliceOp, op.arr, [0] * len(axes), ends, axes=axes)
+    return emit(type(op), part, op.indices, axis=op.axis % rank)
+
+
 def put_along_axis(op: pd_op.PutAlongAxisOp, emit: Emitter) -> SSAValue | None:
     """They read `values` as if it had the shape of `indices`, and misread a negative axis."""
     shape, values = tensor_of(op.indices).shape, op.values
     axes = range(len(shape))
+    if not _fits_across_axis(op):
+        raise Inexpressible("its 'indices' must have the sizes of 'arr', except along 'axis'")
     if not known(*shape) or shape != tensor_of(values).shape:
         ends = emit(pd_op.ShapeOp, op.indices)
         values = emit(pd_op.SliceOp, values, [0] * len(axes), ends, axes=axes)
@@ -164,6 +183,7 @@ CHANGED_OPS: dict[type[PdOp], Expansion] = {
     pd_op.ConcatOp: concat,
     pd_op.GatherOp: gather,
     pd_op.PutAlongAxisOp: put_along_axis,
+    pd_op.TakeAlongAxisOp: take_along_axis,
     pd_op.RoundOp: round_to_even,
 }
 """For every Paddle before 3.3."""

@@ -20,7 +20,6 @@ from xpir.lowering.expansions import (
     nothing,
     number_like,
     on_floats,
-    put_along_axis,
     unsynchronized,
 )
 from xpir.passes.base import Pattern, Replacement, Rewriter, apply_patterns
@@ -49,7 +48,8 @@ class _ForEveryVersion(Pattern[PdOp]):
             case pd_op.FloatResultOp():
                 return on_floats(op, emit)
             case pd_op.PutAlongAxisOp() if op.axis < 0:
-                return put_along_axis(op, emit)
+                axis = op.axis % max(tensor_of(op.arr).rank, 1)
+                return type(op)(*op.operands, **op.attribute_values() | {"axis": axis})
             case pd_op.ClosenessOp():
                 rtol, atol = (emit.cast(value, "float64") for value in (op.rtol, op.atol))
                 if (rtol, atol) != (op.rtol, op.atol):

@@ -287,11 +287,12 @@ def exports(*op_classes: type[Operation]) -> Callable[[RuleT], RuleT]:
     return register
 
 
-def exports_expanded(op_class: type[PdOp], expand: Expansion) -> None:
-    """The op's expansion, or its mapping where it needs none."""
+def exports_expanded(op_class: type[PdOp], expand: Expansion, write: Rule | None = None) -> None:
+    """The op's expansion. Where it needs none, `write` or else its mapping."""
 
     def rule(op: PdOp, out: Export) -> Replacement:
-        return (None if out.is_expanded else expand(op, out)) or out.mapped(op)
+        expanded = None if out.is_expanded else expand(op, out)
+        return expanded or (write(op, out) if write else out.mapped(op))
 
     EXPORTS[op_class] = rule
 

@@ -1,11 +1,8 @@
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.lowering.expansions import gather
 from xpir.lowering.legacy.bounds import legacy_ends
-from xpir.lowering.legacy.export import Export, constants, exports, exports_expanded
-
-exports_expanded(pd_op.GatherOp, gather)
+from xpir.lowering.legacy.export import Export, constants, exports
 
 
 def _infer_flags(*bounds: SSAValue, count: int) -> list[int]:

@@ -3,12 +3,11 @@ from xdsl.ir import SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.types import tensor_of
 from xpir.formats.proto import DTYPE_CODES
-from xpir.lowering.expansions import masked_fill, put_along_axis
+from xpir.lowering.expansions import masked_fill
 from xpir.lowering.legacy.bounds import legacy_ends
-from xpir.lowering.legacy.export import Export, exports, exports_expanded
+from xpir.lowering.legacy.export import Export, exports
 
 exports(pd_op.MaskedFillOp)(masked_fill)
-exports_expanded(pd_op.PutAlongAxisOp, put_along_axis)
 
 
 @exports(pd_op.SetValueOp)
