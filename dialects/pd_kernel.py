@@ -159,6 +159,7 @@ class FusedOp(IRDLOperation):
         assert last.parent is not None
         last.parent.insert_op_after(fused, last)
         result.replace_all_uses_with(fused.out)
+        fused.out.name_hint, result.name_hint = result.name_hint, None
         for kernel in kernels:
             kernel.detach()
         body.add_ops([*kernels, YieldOp.create(operands=[result])])

@@ -178,10 +178,10 @@ class Plan:
         )
 
     def _fused(self, op: FusedOp, buffer: Buffer | None) -> Call:
-        slots, kernels, steps = self._slots, op.kernels(), list[Step]()
-        result = kernels[-1].results[0]
-        dying, memos = _last_uses(op.body.block, [result]), [Memo() for _ in kernels]
-        for kernel, memo in zip(kernels, memos, strict=True):
+        slots, members, steps = self._slots, op.kernels(), list[Step]()
+        result = members[-1].results[0]
+        dying, memos = _last_uses(op.body.block, [result]), [Memo() for _ in members]
+        for kernel, memo in zip(members, memos, strict=True):
             dead = dying.get(kernel, [])
             steps.append(self._step(kernel, self._bind(kernel, dead, memo)))
             steps[-1].dead.extend(map(self._slot, dead))
@@ -212,7 +212,7 @@ class Plan:
         op = step.op
         if op.regions or not self._constants.issuperset(op.operands):
             return False
-        if _element_count(op.results) > max(_element_count(op.operands), _SMALL_CONSTANT):
+        if _element_count(op.results) > _element_count(op.operands) + _SMALL_CONSTANT:
             return False
         if isinstance(op, KernelOp) and (op.is_random or not op.source.has_trait(Pure)):
             return False

@@ -12,7 +12,7 @@ from xpir.passes.base import Parameters, Pass
 
 HEADS = (
     *(pd_op.Conv2dOp, pd_op.DepthwiseConv2dOp, pd_op.MatmulOp, pd_op.LinearV2Op),
-    *(pd_op.Pool2dOp, pd_op.SoftmaxOp, pd_op.LayerNormOp),
+    *(pd_op.Pool2dOp, pd_op.SoftmaxOp, pd_op.LayerNormOp, pd_op.Conv2dTransposeOp),
 )
 """The ops that can only come first in a group."""
 
@@ -22,6 +22,8 @@ ELEMENTWISE = (
     *(pd_op.SqrtOp, pd_op.RsqrtOp, pd_op.ExpOp, pd_op.TanhOp, pd_op.SigmoidOp, pd_op.SiluOp),
     *(pd_op.SwishOp, pd_op.GeluOp, pd_op.ReluOp, pd_op.Relu6Op, pd_op.LeakyReluOp, pd_op.PreluOp),
     *(pd_op.HardsigmoidOp, pd_op.HardswishOp, pd_op.BatchNormOp),
+    pd_op.FakeQuantizeMovingAverageAbsMaxOp,
+    pd_op.FakeQuantizeDequantizeMovingAverageAbsMaxOp,
 )
 
 _HEADS, _ELEMENTWISE = ({op.name for op in ops} for ops in (HEADS, ELEMENTWISE))
@@ -68,6 +70,8 @@ def _is_fusible(op: KernelOp) -> bool:
     if any(result.uses for result in op.results[1:]):
         return False
     if isinstance(source, pd_op.BatchNormOp) and source.uses_batch_statistics:
+        return False
+    if isinstance(source, pd_op.FakeQuantizeMovingAverageAbsMaxOp) and not source.is_test:
         return False
     fields = zip(op.operands, source.operand_fields(), strict=True)
     data = [op.results[0], *(value for value, field in fields if not field.stands_for_attribute)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -275,6 +276,10 @@ class Walk:
             elif size > 1:
                 axes.append((size, stride))
         return Walk(tuple(axes))
+
+    @property
+    def length(self) -> int:
+        return math.prod(size for size, _ in self.axes)
 
     @property
     def stays(self) -> bool:

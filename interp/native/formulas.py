@@ -7,6 +7,7 @@ from llvmlite import ir
 
 from xpir.dialects import pd_op
 from xpir.dialects.base import PdOp
+from xpir.dialects.pd_op.quantize import TIES_TO_EVEN, largest_level
 from xpir.interp import gaussian
 from xpir.interp.native.builder import FLOAT, Target, Value
 
@@ -92,6 +93,21 @@ def _scale(x: Value, factor: Value, *, bias: float, bias_after_scale: bool) -> V
     return x * factor + bias if bias_after_scale else (x + bias) * factor
 
 
+def _levels(x: Value, scale: Value, *, bit_length: int, round_type: int) -> Value:
+    top = largest_level(bit_length)
+    factor = top * (1 / (scale + 1e-6).where(scale > 1e-30, scale))
+    if round_type == TIES_TO_EVEN:
+        return (factor * x).intrinsic("rint").clip(-top - 1, top)
+    exact = factor * x.clip(-scale, scale)
+    whole = exact.intrinsic("trunc")
+    return whole + (2 * (exact - whole)).intrinsic("trunc")
+
+
+def _nearest_level(x: Value, scale: Value, *, bit_length: int, round_type: int) -> Value:
+    level = _levels(x, scale, bit_length=bit_length, round_type=round_type)
+    return level * scale / largest_level(bit_length)
+
+
 FORMULAS: dict[type[PdOp], Callable[..., Value]] = {
     pd_op.AddOp: lambda x, y: x + y,
     pd_op.SubtractOp: lambda x, y: x - y,
@@ -119,5 +135,7 @@ FORMULAS: dict[type[PdOp], Callable[..., Value]] = {
     pd_op.HardsigmoidOp: lambda x, *, slope, offset: (x * slope + offset).clip(0, 1),
     pd_op.HardswishOp: _hardswish,
     pd_op.BatchNormOp: lambda x, factor, shift: x * factor + shift,
+    pd_op.FakeQuantizeMovingAverageAbsMaxOp: _levels,
+    pd_op.FakeQuantizeDequantizeMovingAverageAbsMaxOp: _nearest_level,
 }
 """By keyword, a formula takes the op's attributes that it names, or `is_rounded`."""

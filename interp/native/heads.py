@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.base import PdOp
+from xpir.dialects.pd_op.conv import transposed_sizes
 from xpir.dialects.pd_op.window import Window
 from xpir.dialects.rules import axis_of, channels_last
 from xpir.dialects.types import Array, Ints, Shape
@@ -18,7 +19,7 @@ from xpir.interp.kernels.pool import window_areas
 from xpir.interp.layout import padded
 from xpir.interp.native import loops
 from xpir.interp.native.builder import Target, Walk
-from xpir.interp.native.selection import Argument, Head, copy_in_order, expect, steps
+from xpir.interp.native.selection import Argument, Head, copy_in_order, data_of, expect, steps
 
 _NEAR_CACHE, _FAR_CACHE = 1 << 12, 1 << 16
 """Elements that sit comfortably in the first and second levels of the cache."""
@@ -45,9 +46,7 @@ class Site:
 
 def elementwise(ops: Sequence[PdOp], site: Site) -> Head:
     """The result takes the layout of its largest operand, as it does in numpy."""
-    takes_one = (pd_op.BatchNormOp, pd_op.PreluOp, pd_op.ScaleOp, pd_op.ClipOp)
-    values = [v for op in ops for v in op.operands[: 1 if isinstance(op, takes_one) else None]]
-    arrays = [site.arrays[value] for value in values if value in site.arrays]
+    arrays = [site.arrays[value] for op in ops for value in data_of(op) if value in site.arrays]
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     strides = np.broadcast_to(max(arrays, key=np.size), shape).strides
     order = tuple(sorted(range(len(shape)), key=lambda a: (shape[a] > 1, -abs(strides[a]))))
@@ -58,7 +57,7 @@ def elementwise(ops: Sequence[PdOp], site: Site) -> Head:
     while (
         axes < len(shape)
         and math.prod(sizes[-axes:]) < 256
-        and not any(isinstance(op, takes_one[:2]) for op in ops)
+        and not any(isinstance(op, pd_op.BatchNormOp | pd_op.PreluOp) for op in ops)
         and all(len(Walk.of(sizes[~axes:], steps(view)[~axes:]).axes) < 2 for view in views)
     ):
         axes += 1
@@ -102,7 +101,9 @@ def convolution(op: pd_op.Conv2dOp, site: Site) -> Head:
             x = x.then(lambda array: _bordered(array.transpose(order), window))
             image = x.of(site.arrays)
         for axis, count in enumerate(positions):
-            expect((count - 1) * window.strides[axis] + window.extent[axis] <= image.shape[1 + axis])
+            expect(
+                (count - 1) * window.strides[axis] + window.extent[axis] <= image.shape[1 + axis]
+            )
         between_images, down, across, between_channels = steps(image)
         rows = (between_images, down * window.strides[0], across * window.strides[1])
         depth = (down * window.dilations[0], across * window.dilations[1], between_channels)
@@ -111,6 +112,35 @@ def convolution(op: pd_op.Conv2dOp, site: Site) -> Head:
         nest, y = _product(site, Walk.of(sizes[:3], rows), x_depth, y, len(filter), pack=True)
         arguments = [x, y]
     return replace(_image_head(nest, arguments, sizes, order), depth=filter[0].size)
+
+
+def transposed_convolution(op: pd_op.Conv2dTransposeOp, site: Site) -> Head:
+    """Only where the windows tile the result, so that each pixel comes from one product."""
+    order = _image_order(op.data_format)
+    image, filter = site.arrays[op.x].transpose(order), site.arrays[op.filter]
+    (images, height, width, depth), (_, channels, tall, wide) = image.shape, filter.shape
+    window = Window.over(
+        (height, width), (tall, wide), op.strides, op.paddings, op.padding_algorithm, op.dilations
+    )
+    expect(op.groups == 1 and len(filter) == depth and op.output_size in site.constants)
+    asked = tuple(np.ravel(site.arrays[op.output_size]).tolist())
+    sizes = transposed_sizes(window, op.output_padding, asked)
+    expect(window.size == window.extent == window.strides and not any(map(any, window.padding)))
+    expect(sizes == (height * tall, width * wide))
+    between_images, down, across, between_channels = steps(image)
+    x_rows, x_depth = Walk.of([width], [across]), Walk.of([depth], [between_channels])
+    y = site.contiguous(op.filter, (2, 3, 0, 1))
+    nest, y = _product(site, x_rows, x_depth, y, channels, pack=False)
+    lines = (images, height, tall)
+    nest = partial(
+        nest,
+        batches=math.prod(lines),
+        x_batches=Walk.of(lines, (between_images, down, 0)),
+        y_batches=Walk.of(lines, (0, 0, wide * depth * channels)),
+        phases=wide,
+    )
+    head = _image_head(nest, [Argument((op.x,)), y], (images, *sizes, channels), order)
+    return replace(head, depth=depth)
 
 
 def _bordered(image: Array, window: Window) -> Array:
@@ -134,7 +164,7 @@ def _product(
     site: Site, x_rows: Walk, x_depth: Walk, y: Argument, channels: int, pack: bool
 ) -> tuple[Callable[..., loops.Nest], Argument]:
     """Chooses the tiles. Unless it is to be packed, `y` is contiguous."""
-    rows, depth = (math.prod(size for size, _ in walk.axes) for walk in (x_rows, x_depth))
+    rows, depth = x_rows.length, x_depth.length
     lanes = site.target.lanes
     vectors = -(-channels // lanes)
     vectors = -(-vectors // -(-channels // site.tile_width))  # blocks of like size
@@ -203,7 +233,9 @@ def pooling(op: pd_op.Pool2dOp, site: Site) -> Head:
         window = Window.over((height, width), size, op.strides, op.paddings, op.padding_algorithm)
     positions = window.positions(op.ceil_mode)
     combine = "max" if op.pooling_type == "max" else "sum"
-    nest = partial(loops.Sliding, images=images, window=window, positions=positions, combine=combine)
+    nest = partial(
+        loops.Sliding, images=images, window=window, positions=positions, combine=combine
+    )
     head = _image_head(nest, [site.contiguous(op.x, order)], (images, *positions, channels), order)
 
     def per_pixel(values: Array) -> Argument:
@@ -247,6 +279,7 @@ def layer_norm(op: pd_op.LayerNormOp, site: Site) -> Head:
 HEADS: dict[type[PdOp], Callable[..., Head]] = {
     pd_op.Conv2dOp: convolution,
     pd_op.DepthwiseConv2dOp: convolution,
+    pd_op.Conv2dTransposeOp: transposed_convolution,
     pd_op.MatmulOp: matmul,
     pd_op.LinearV2Op: matmul,
     pd_op.Pool2dOp: pooling,

@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from xpir.dialects.pd_kernel import FusedOp
-from xpir.dialects.types import Array
+from xpir.dialects.types import Array, tensor_of
 from xpir.interp.buffers import Buffer, aligned_empty
 from xpir.interp.native import compiler, heads
 from xpir.interp.native.formulas import FORMULAS
@@ -32,10 +32,10 @@ class Launch:
     ) -> None:
         values = op.captured()
         site = heads.Site(dict(zip(values, operands, strict=True)), constants, compiler.host())
-        expect(all(isinstance(array, np.ndarray) and array.size for array in operands))
         ops = [kernel.source for kernel in op.kernels()]
         first = ops.pop(0) if type(ops[0]) in heads.HEADS else None
         expect(all(type(each) in FORMULAS for each in ops))
+        expect(all(site.arrays[v].size for v in values if "float" in tensor_of(v).dtype))
         head = heads.HEADS[type(first)](first, site) if first else heads.elementwise(ops, site)
         expect(head.shape)
         builder = EpilogueBuilder(head, site.arrays)

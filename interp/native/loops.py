@@ -17,7 +17,7 @@ from xpir.dialects.base import PdOp
 from xpir.dialects.pd_op.window import Window
 from xpir.dialects.types import DType
 from xpir.interp.native import formulas
-from xpir.interp.native.builder import Function, Index, Pointer, Value, Variable, Walk
+from xpir.interp.native.builder import Function, Index, Pointer, Value, Variable, Walk, lanes_for
 
 _INTERLEAVED = 4
 """An epilogue is one long dependency chain, so it works on this many vectors at once."""
@@ -37,6 +37,11 @@ class Source:
     array: int
     rows: Walk
     has_channels: bool
+
+    def follows_on(self, channels: int) -> bool:
+        """Whether each row starts where the last one ends."""
+        strides = [stride for _, stride in self.rows.axes]
+        return self.has_channels and strides == [channels]
 
     def load(self, base: Pointer, row: Value, channel: Value, count: int) -> Value:
         start = base + self.rows.offset(row)
@@ -63,18 +68,40 @@ class Epilogue:
         """Finishes `width` channels from `start`, in the rows from `first` to `end`."""
         if not self.stages:
             return
+        room, sources = _INTERLEAVED * f.target.lanes, self._sources()
+        together = room // width
+        if (
+            together > 1
+            and width == self.channels
+            and all(source.rows.stays or source.follows_on(width) for source in sources)
+        ):
+            whole = end - (end - first) % together
+            self._finish(f, first, whole, f.index(0), width, together)
+            first = whole
+        for offset, count in f.spans(width, room):
+            self._finish(f, first, end, offset + start, count, 1)
+
+    def _sources(self) -> list[Source]:
         operands = (operand for stage in self.stages for operand in stage.operands)
-        out, bases = f.array(0), {s: f.array(s.array) for s in operands if isinstance(s, Source)}
-        for offset, count in f.spans(width, _INTERLEAVED * f.target.lanes):
-            channel = offset + start
-            fixed = {s: s.load(bases[s], first, channel, count) for s in bases if s.rows.stays}
-            for row in f.range(first, end):
-                values: dict[Source | int, Value] = {
-                    s: fixed.get(s) or s.load(bases[s], row, channel, count) for s in bases
-                }
-                for number, stage in enumerate(self.stages):
-                    values[number] = _compute(f, stage, [values[o] for o in stage.operands])
-                (out + row * self.channels + channel).store(values[len(self.stages) - 1], count)
+        return list(dict.fromkeys(each for each in operands if isinstance(each, Source)))
+
+    def _finish(
+        self, f: Function, first: Value, end: Value, channel: Value, count: int, together: int
+    ) -> None:
+        """Takes `together` rows at a time, as one long vector."""
+        out, bases = f.array(0), {source: f.array(source.array) for source in self._sources()}
+        repeated = [lane % count for lane in range(lanes_for(count * together))]
+        fixed = {s: s.load(bases[s], first, channel, count) for s in bases if s.rows.stays}
+        if together > 1:
+            fixed = {source: value.shuffle(repeated) for source, value in fixed.items()}
+        for row in f.range(first, end, together):
+            values: dict[Source | int, Value] = {
+                s: fixed.get(s) or s.load(bases[s], row, channel, count * together) for s in bases
+            }
+            for number, stage in enumerate(self.stages):
+                values[number] = _compute(f, stage, [values[each] for each in stage.operands])
+            result = values[len(self.stages) - 1]
+            (out + row * self.channels + channel).store(result, count * together)
 
 
 def _compute(f: Function, stage: Stage, operands: list[Value]) -> Value:
@@ -128,6 +155,8 @@ class Product:
     height: int
     width: int
     rows_per_task: int
+    phases: int = 1
+    """Each row makes this many of the result, with one matrix after another from array 2."""
 
     @property
     def _blocks(self) -> int:
@@ -158,19 +187,24 @@ class Product:
         self, f: Function, batch: Value, first: Value, end: Value, block: Value, width: int
     ) -> None:
         channels, lanes, above = self.epilogue.channels, f.target.lanes, batch * self.rows
-        out = f.array(0) + above * channels + block * self.width
+        pitch, depth = self.phases * channels, self.x_depth.length
+        out = f.array(0) + above * pitch + block * self.width
         x = f.array(1) + self.x_batches.offset(batch)
         y = f.array(2) + self.y_batches.offset(batch) + block * self.y_block_stride
         vectors = [(start, min(lanes, width - start)) for start in range(0, width, lanes)]
         for top in f.range(first, end, self.height):
             top = top.at_most(end - self.height)  # the last tile overlaps the one before it
             rows = [x + self.x_rows.offset(top + i) for i in range(self.height)]
-            sums = [[Variable(f.full(count, 0)) for _, count in vectors] for _ in rows]
-            self._accumulate(f, self.x_depth.axes, rows, y, vectors, sums)
-            for i, row_sums in enumerate(sums):
-                for total, (start, count) in zip(row_sums, vectors, strict=True):
-                    (out + top * channels + (i * channels + start)).store(total.get(), count)
-        self.epilogue.emit(f, above + first, above + end, block * self.width, width)
+            for phase in f.range(0, self.phases):
+                sums = [[Variable(f.full(count, 0)) for _, count in vectors] for _ in rows]
+                matrix = y + phase * (depth * self.y_depth_stride)
+                self._accumulate(f, self.x_depth.axes, rows, matrix, vectors, sums)
+                tile = out + top * pitch + phase * channels
+                for i, row_sums in enumerate(sums):
+                    for total, (start, count) in zip(row_sums, vectors, strict=True):
+                        (tile + (i * pitch + start)).store(total.get(), count)
+        first, end = (above + first) * self.phases, (above + end) * self.phases
+        self.epilogue.emit(f, first, end, block * self.width, width)
 
     def _accumulate(
         self,
@@ -208,7 +242,7 @@ class Sliding:
     window: Window
     positions: tuple[int, ...]
     combine: str
-    """ "max", "sum", or "weigh" by array 2, which is [window height, window width, channels]."""
+    """One of "max", "sum", and "weigh" by array 2, which is [window height, window width, channels]."""
 
     @property
     def tasks(self) -> int:
@@ -246,6 +280,7 @@ class Sliding:
         corner = (task // self.positions[0] * height + top) * width + left * stride - before
         image, out = f.array(1) + corner * channels, f.array(0)
         filter = f.array(2 if self.combine == "weigh" else 1)
+        pool = formulas.maximum if self.combine == "max" else add
         uses: dict[int, list[tuple[int, int]]] = {}
         for pixel, tap in np.ndindex(pixels, window.size[1]):
             if 0 <= like * stride - before + (column := pixel * stride + tap * dilation) < width:
@@ -263,13 +298,11 @@ class Sliding:
                     value = (line + column * channels).load(count)
                     for pixel, tap in uses[column]:
                         total = totals[pixel].get()
-                        if weights:
-                            total = value.multiply_add(weights[tap], total)
-                        else:
-                            total = (add if self.combine == "sum" else formulas.maximum)(
-                                total, value
-                            )
-                        totals[pixel].set(total)
+                        totals[pixel].set(
+                            value.multiply_add(weights[tap], total)
+                            if weights
+                            else pool(total, value)
+                        )
             start = out + (task * self.positions[1] + left) * channels + channel
             for pixel, total in enumerate(totals):
                 (start + pixel * channels).store(total.get(), count)

@@ -96,20 +96,32 @@ def operands_of(op: PdOp, shape: Shape) -> list[SSAValue | Argument]:
                 expect(all(array.size == shape[axis] for array in arrays))
                 rest = iter(arrays)
                 parameters: Any = [next(rest) if present else None for present in given]
-                return _affine(*parameters, epsilon=op.epsilon)[which].reshape(spread)
+                return _plain_nans(_affine(*parameters, epsilon=op.epsilon)[which]).reshape(spread)
 
             return [op.x, *(Argument(op.operands[1:], partial(term, n)) for n in (1, 2))]
         case pd_op.PreluOp():
             slopes = slope_shape(shape, op.mode, op.data_format)
-            return [op.x, Argument((op.alpha,), lambda alpha: alpha.reshape(slopes))]
+            return [op.x, Argument((op.alpha,), lambda alpha: _plain_nans(alpha).reshape(slopes))]
         case pd_op.ScaleOp() | pd_op.ClipOp():
             return [op.x, *(Argument((value,), _scalar) for value in op.operands[1:])]
+        case pd_op.FakeQuantizeMovingAverageAbsMaxOp():
+            return [op.x, Argument((op.in_scale,), _scalar)]
         case _:
             return list(op.operands)
 
 
 def _scalar(array: Array) -> Array:
-    return array.astype(np.float32).reshape(())
+    return _plain_nans(array.astype(np.float32)).reshape(())
+
+
+def _plain_nans(array: Array) -> Array:
+    """Without payloads, against which rounding to bfloat16 would have to guard."""
+    return np.where(np.isnan(array), np.nan, array)
+
+
+def data_of(op: PdOp) -> Sequence[SSAValue]:
+    """The operands of an elementwise op that are not its parameters."""
+    return op.operands if isinstance(op, pd_op.BinaryOp) else op.operands[:1]
 
 
 def stage_of(op: PdOp, operands: Sequence[Source | int], formula: type[PdOp]) -> Stage:
@@ -122,7 +134,7 @@ def stage_of(op: PdOp, operands: Sequence[Source | int], formula: type[PdOp]) ->
         tuple(operands),
         tuple((p.name, offered[p.name]) for p in parameters if p.kind is p.KEYWORD_ONLY),
         dtype if is_rounded else None,
-        any(tensor_of(value).dtype != dtype for value in op.operands),
+        any(tensor_of(value).dtype != dtype for value in data_of(op)),
     )
 
 
