@@ -45,7 +45,10 @@ def _read(path: str) -> dict[str, Any]:
         raise XpirError(f"the plan is not valid JSON: {error}") from None
     match plan:
         case {"format": version} if version != FORMAT_VERSION:
-            raise XpirError(f"the plan has format {version}; upgrade xpir to read it")
+            raise XpirError(
+                f"the plan's 'format' is {json.dumps(version)}, not {FORMAT_VERSION}; "
+                "correct it, or upgrade xpir"
+            )
         case {"mesh": dict(), **rest} if rest.keys() <= {"tensors", "format"}:
             tensors = plan.get("tensors", {})
             if isinstance(tensors, dict) and all(isinstance(v, list) for v in tensors.values()):

@@ -11,12 +11,12 @@ import sysconfig
 import tempfile
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from importlib.util import find_spec
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -185,9 +185,9 @@ class LaunchedRanks:
             for rank, connection in self._connections.items():
                 connection.send(message(rank))
             while waiting:
-                ready: Sequence[Any] = wait(list(waiting))
-                rank = waiting.pop(ready[0])
-                error, answers[rank] = ready[0].recv()
+                ready = cast(Connection, wait(list(waiting))[0])
+                rank = waiting.pop(ready)
+                error, answers[rank] = ready.recv()
                 if error:
                     raise XpirError(f"rank {rank}: {error}")
         except (EOFError, OSError):
