@@ -1,11 +1,13 @@
 """Measures xpir and Paddle side by side: each in fresh processes, in turns, on one thread."""
 
 import argparse
+import functools
 import json
 import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -69,9 +71,15 @@ def measure(jobs: Sequence[Job], rounds: int) -> list[Cost]:
     return [Cost(*map(min, zip(*costs, strict=True))) for costs in zip(*samples, strict=True)]
 
 
+@functools.cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    """Holds the kernels that xpir compiles, until the benchmark ends."""
+    return tempfile.TemporaryDirectory()
+
+
 def _cost(job: Job) -> Cost:
     try:
-        return Cost(*run(job)[:3])
+        return Cost(*run(job, {"XPIR_CACHE_DIR": _scratch().name})[:3])
     except Failure as failure:
         sys.exit(str(failure))
 

@@ -1,19 +1,21 @@
 """Two standard networks with made-up weights, for batches of one."""
 
+import itertools
 import math
 
 import numpy as np
 
 import xpir
+from xpir.builder import Value
 from xpir.dialects import pd_op
 from xpir.dialects.types import tensor_of
 
 
 def resnet18() -> xpir.Program:
     b, rng = xpir.Builder(), np.random.default_rng(0)
-    layers = iter(range(100))
+    layers = itertools.count()
 
-    def conv(x, channels, size, stride):
+    def conv(x: Value, channels: int, size: int, stride: int) -> Value:
         with b.name_scope(name := f"conv{next(layers)}"):
             filter = b.parameter(name, (channels, x.shape[1], size, size), "kaiming")
             x = b.conv2d(x, filter, strides=(stride, stride), paddings=(size // 2, size // 2))
@@ -38,10 +40,10 @@ def resnet18() -> xpir.Program:
 def encoder(layers: int = 4, tokens: int = 128, width: int = 256, heads: int = 4) -> xpir.Program:
     b = xpir.Builder()
 
-    def split_heads(x):
+    def split_heads(x: Value) -> Value:
         return b.transpose(b.reshape(x, [1, tokens, heads, -1]), perm=[0, 2, 1, 3])
 
-    def norm(x, name):
+    def norm(x: Value, name: str) -> Value:
         scale = b.parameter(f"{name}.scale", (width,), "ones")
         bias = b.parameter(f"{name}.bias", (width,), "zeros")
         return b.layer_norm(x, scale, bias, begin_norm_axis=2)

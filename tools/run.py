@@ -3,14 +3,17 @@
 import argparse
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from xpir.dialects.mesh import mesh_of, spell_mesh
 from xpir.dialects.pd_dist import is_partitioned
+from xpir.dialects.types import Array
 from xpir.distributed import given_rank
 from xpir.errors import XpirError, listing
 from xpir.executor import Executor
+from xpir.interp.native.policy import MODES
 from xpir.loading import load, read
 from xpir.pipeline import passes_of
 from xpir.program import Program
@@ -50,6 +53,13 @@ def _parser() -> argparse.ArgumentParser:
         help="the number of ranks that a sharded program must have",
     )
     add("--threads", type=_natural, metavar="N", help="use at most this many threads")
+    add("--kernels", choices=MODES, help="numpy's, compiled ones, or by default each where it pays")
+    add(
+        "--max-iterations",
+        type=_natural,
+        metavar="N",
+        help="fail if the program's loops run more often than this",
+    )
     add(
         "--shape",
         action="append",
@@ -72,6 +82,8 @@ def _parser() -> argparse.ArgumentParser:
         help="for random inputs and random ops (default 0)",
     )
     add = parser.add_argument_group("looking inside a run").add_argument
+    add("--profile", action="store_true", help="print the time of each op and kernel key")
+    add("--trace", type=Path, metavar="TRACE.json", help="save each op's time as a Chrome trace")
     add("--list-values", action="store_true", help="print the values' names, and do not run")
     add(
         "--fetch",
@@ -112,6 +124,22 @@ def _check_ranks(program: Program, asked: int | None) -> None:
     raise XpirError(f"the mesh <{spell_mesh(mesh)}> has {count} ranks, not {asked}; change either")
 
 
+def _settings(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("threads", "seed", "kernels", "max_iterations")}
+
+
+def _profile(program: Program, feeds: Mapping[str, Array], args: argparse.Namespace) -> str:
+    """It has an executor of its own, so that its many runs change neither outputs nor counts."""
+    from xpir.tools import profiling
+
+    if args.trace:
+        profiling.check_trace_path(args.trace)
+    spans = profiling.Profiler(program, **_settings(args)).profile(feeds)
+    if args.trace:
+        profiling.write_trace(args.trace, spans)
+    return profiling.table(spans)
+
+
 def _run(argv: Sequence[str]) -> int:
     args = _parser().parse_args(argv)
     passes = passes_of(args.passes)
@@ -134,7 +162,7 @@ def _run(argv: Sequence[str]) -> int:
             print(digging.list_values(program))
             return 0
         digger = digging.Digger(program, args)
-    executor = digger or Executor(program, threads=args.threads, seed=args.seed)
+    executor = digger or Executor(program, **_settings(args))
     if args.inputs:
         feeds = arrays.read_feeds(args.inputs, program)
     else:
@@ -146,6 +174,7 @@ def _run(argv: Sequence[str]) -> int:
                 file=sys.stderr,
             )
     results = dict(zip(arrays.unique_names(program.output_names), executor.run(feeds), strict=True))
+    profile = _profile(program, feeds, args) if args.profile or args.trace else ""
     results |= digger.fetched() if digger else {}
     if args.outputs and not given_rank():
         arrays.write_npz(args.outputs, results)
@@ -153,6 +182,8 @@ def _run(argv: Sequence[str]) -> int:
         print(arrays.describe_array(name, array))
     if args.op_stats:
         print(f"\n{executor.op_stats}")
+    if args.profile:
+        print(f"\n{profile}")
     if digger and args.compare:
         print(digger.agreement(results))
     return 0
