@@ -10,7 +10,7 @@ from pathlib import Path
 from xpir.dialects.module import inputs, outputs, parameter_types, unsupported_ops
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.dialects.types import known, numpy_dtype
-from xpir.formats import folder, proto
+from xpir.formats import folder, pir_text, proto
 from xpir.formats.folder import Format
 from xpir.program import Program, lacks_weights
 
@@ -20,6 +20,8 @@ def describe_format(data: bytes, name: str) -> str:
     match folder.format_of(data, Path(name)):
         case Format.JSON:
             return f"PIR JSON, version {json.loads(data)['base_code']['version']}"
+        case Format.MLIR if pir_text.is_printed(data):
+            return "Paddle's printed text"
         case Format.MLIR:
             stated = re.search(rb"xpir\.format = (\d+)", data)
             return "MLIR text" + (f", format {int(stated[1])}" if stated else "")

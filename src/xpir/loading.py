@@ -11,7 +11,7 @@ from xpir.dialects.limits import check_op_count
 from xpir.dialects.module import parameter_types, verify
 from xpir.dialects.types import Array, Shape, Tensor, agree, from_paddle_shape
 from xpir.errors import XpirError, XpirWarning, listing, suggestion
-from xpir.formats import folder, mlir, pir_reader, program_desc, sniffing, weights
+from xpir.formats import folder, mlir, pir_reader, pir_text, program_desc, sniffing, weights
 from xpir.formats.folder import Format
 from xpir.lowering.legacy import importer
 from xpir.program import Program, checked_weights
@@ -31,7 +31,9 @@ def load(path: str | os.PathLike[str]) -> Program:
 
 
 def parse(text: str, parameters: Mapping[str, Array] | None = None) -> Program:
-    """Reads a program from MLIR text, PIR JSON or protobuf text."""
+    """Reads a program from MLIR text, PIR JSON, protobuf text or Paddle's printed text."""
+    if parameters is not None and pir_text.is_printed(text.encode()):
+        text = pir_text.to_json(text, "<text>")  # so that no weights are made up
     program = read(text.encode(), "<text>", None)
     return program if parameters is None else Program(program.module, parameters)
 
@@ -50,6 +52,8 @@ def read(data: bytes, name: str, path: Path | None, **parsing: bool) -> Program:
     if format is Format.LEGACY_TEXT:
         check_op_count(text.count("ops {"), name)
         return _from_legacy(program_desc.parse_text(text, name), name, path)
+    if format is Format.MLIR and pir_text.is_printed(data):
+        return _from_printed(text, name)
     module = (
         pir_reader.parse(text, name) if format is Format.JSON else mlir.parse(text, name, **parsing)
     )
@@ -72,6 +76,19 @@ def _without_weights(module: ModuleOp, reason: _NoWeights) -> Program:
     program = Program(module)
     program._why_no_weights = str(reason)  # pyright: ignore[reportPrivateUsage]
     return program
+
+
+def _from_printed(text: str, name: str) -> Program:
+    module = pir_reader.parse(pir_text.to_json(text, name), name)
+    verify(module)
+    types = parameter_types(module)
+    arrays = pir_text.made_up_weights(types)
+    notes = ["its floats have only six digits"] + ["its weights are made up"] * bool(arrays)
+    message = f"{name} is Paddle's printed text: {', and '.join(notes)}"
+    warnings.warn(message, XpirWarning, stacklevel=4)
+    if types and not arrays:
+        return _without_weights(module, _NoWeights("printed text has none; open the saved model"))
+    return Program(module, arrays)
 
 
 def _from_legacy(legacy: program_desc.LegacyProgram, name: str, path: Path | None) -> Program:
