@@ -50,7 +50,7 @@ def _fuse(block: Block, constants: set[SSAValue]) -> None:
     for position, op in enumerate(block.ops):
         if isinstance(op, KernelOp | builtin.ConstantOp) and constants.issuperset(op.operands):
             constants.update(op.results)
-        elif isinstance(op, KernelOp) and _is_fusible(op):
+        elif isinstance(op, KernelOp) and _make_fusible(op):
             candidates[op] = position
         elif not isinstance(op, FusedOp):
             for region in op.regions:
@@ -63,15 +63,19 @@ def _fuse(block: Block, constants: set[SSAValue]) -> None:
             FusedOp.around(group)
 
 
-def _is_fusible(op: KernelOp) -> bool:
+def _make_fusible(op: KernelOp) -> bool:
+    """Whether it can join a group, which returns only one value."""
     if op.op_name.data not in _HEADS and op.op_name.data not in _ELEMENTWISE:
         return False
     source = op.source
-    if any(result.uses for result in op.results[1:]):
-        return False
     if isinstance(source, pd_op.BatchNormOp) and source.uses_batch_statistics:
         return False
-    if isinstance(source, pd_op.FakeQuantizeMovingAverageAbsMaxOp) and not source.is_test:
+    if isinstance(source, pd_op.FakeQuantizeMovingAverageAbsMaxOp):
+        if not source.is_test:
+            return False
+        for old, new in source.overwrites():  # in inference it hands its state on unchanged
+            new.replace_all_uses_with(old)
+    if any(result.uses for result in op.results[1:]):
         return False
     fields = zip(op.operands, source.operand_fields(), strict=True)
     data = [op.results[0], *(value for value, field in fields if not field.stands_for_attribute)]

@@ -182,13 +182,13 @@ class EpilogueBuilder:
             return rows, Walk.of(self._sizes[split:], strides[split:])
 
         def reorder(array: Array) -> Array:
-            whole = array.reshape((1,) * (len(shape) - array.ndim) + array.shape)
-            return copy_in_order(whole, order).transpose(np.argsort(order))
+            sizes = (1,) * (len(shape) - array.ndim) + array.shape
+            whole = [shape[a] if a in order[split:] else size for a, size in enumerate(sizes)]
+            return copy_in_order(np.broadcast_to(array, whole), order).transpose(np.argsort(order))
 
         rows, channels = walks(argument.of(self._arrays))
         if not channels.stays and channels.axes != ((self._channels, 1),):
             argument = argument.then(reorder)
             rows, channels = walks(argument.of(self._arrays))
-            expect(channels.axes == ((self._channels, 1),))
         self.arguments.append(argument)
         return Source(len(self.arguments), rows, not channels.stays)

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xpir.dialects import builtin
 from xpir.dialects.module import inputs, outputs, parameter_ops, require_supported
 from xpir.dialects.pd_dist import is_partitioned
+from xpir.dialects.pd_kernel import KernelOp
 from xpir.dialects.types import Array, Tensor, agree, tensor_of
 from xpir.errors import XpirError, listing, suggestion
 from xpir.interp import stats
@@ -101,7 +102,9 @@ class Executor:
         if self._instrument or self._kernels == "numpy":
             return False
         # Training keeps to one path, so that a run resumed from saved weights has the same bits.
-        trains = any(isinstance(op, builtin.SetParameterOp) for op in module.ops)
+        trains = any(isinstance(op, builtin.SetParameterOp) for op in module.ops) and any(
+            isinstance(op, KernelOp) and op.op_name.data.endswith("_grad") for op in module.ops
+        )
         return self._kernels == "compiled" or not trains
 
     def run(self, feeds: Mapping[str, ArrayLike] | None = None) -> list[Array]:
