@@ -41,7 +41,10 @@ class Recipe:
         if not isinstance(stated, dict) or _VERSION_KEY not in stated:
             raise XpirError(f"{path} is not a recipe; write one with xpir-tune --recipe")
         if (version := stated.pop(_VERSION_KEY)) != VERSION:
-            raise XpirError(f"{path} is a recipe of version {version}; upgrade xpir to read it")
+            raise XpirError(
+                f"{path}: '{_VERSION_KEY}' is {json.dumps(version)}, not {VERSION}; "
+                "correct it, or upgrade xpir"
+            )
         keys = ("dtype", "float32", "program")
         for key in sorted(stated.keys() - set(keys)):
             raise XpirError(f"{path}: a recipe has no '{key}'{suggestion(key, keys)}")
