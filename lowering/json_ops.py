@@ -31,6 +31,19 @@ _WIDER = {"uint8": "int32", "int16": "int32", "float16": "float32", "bfloat16": 
 
 def adapt(module: ModuleOp, version: int, refusals: Refusals) -> None:
     apply_patterns(module, _ForEveryVersion(), _ForOlderVersion(version, refusals), once=True)
+    _separate_outputs(module)
+
+
+def _separate_outputs(module: ModuleOp) -> None:
+    """Paddle's loaders rename a value to fetch it, so it must not have a name already."""
+    named: set[SSAValue] = set()
+    for op in list(module.ops):
+        if isinstance(op, pd_op.DataOp | builtin.ParameterOp):
+            named.add(op.out)
+        elif isinstance(op, pd_op.FetchOp):
+            if op.x in named:
+                op.operands[0] = Emitter.before(op)(pd_op.AssignOp, op.x)
+            named.add(op.x)
 
 
 class _ForEveryVersion(Pattern[PdOp]):
