@@ -6,15 +6,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.passes import DcePass, Parameters, Pass, Pattern, Rewriter, apply_patterns
+from xpir.passes import DcePass, Op, Parameters, Pass, Rewriter, Rule, Value, apply_patterns
 
 
-class SigmoidGate(Pattern[pd_op.MultiplyOp]):
-    def rewrite(self, op: pd_op.MultiplyOp, emit: Rewriter) -> SSAValue | None:
-        for value, gate in ((op.x, op.y.owner), (op.y, op.x.owner)):
-            if isinstance(gate, pd_op.SigmoidOp) and gate.x is value:
-                return emit(pd_op.SiluOp, value)
-        return None
+class SigmoidGate(Rule):
+    x = Value()
+    product = Op(pd_op.MultiplyOp, x, Op(pd_op.SigmoidOp, x), either_order=True)
+
+    def result(self, emit: Rewriter) -> SSAValue:
+        return emit(pd_op.SiluOp, self.x)
 
 
 @dataclass(frozen=True)

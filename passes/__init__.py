@@ -11,6 +11,7 @@ from xpir.passes.cse import CsePass
 from xpir.passes.dce import DcePass
 from xpir.passes.recompute import RecomputePass
 from xpir.passes.regions import AmpRegionPass
+from xpir.passes.rule import Constant, Op, Rule, Value, constraint
 
 __all__ = [
     "AmpPass",
@@ -19,14 +20,19 @@ __all__ = [
     "AppendOptimizerPass",
     "AutoCastPass",
     "CanonicalizePass",
+    "Constant",
     "CsePass",
     "DcePass",
+    "Op",
     "Parameters",
     "Pass",
     "Pattern",
     "RecomputePass",
     "Rewriter",
+    "Rule",
+    "Value",
     "apply_patterns",
+    "constraint",
 ]
 
 import_families(__name__)

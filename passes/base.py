@@ -8,18 +8,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar, get_args, get_type_hints
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.rewriter import InsertPoint
 from xdsl.utils.arg_spec import ArgSpec
 
+from xpir.dialects.builtin import ParameterOp
 from xpir.dialects.emitter import Emitter
+from xpir.dialects.module import suggest_name
 from xpir.dialects.pd_dist import is_partitioned
-from xpir.dialects.types import Array
+from xpir.dialects.types import Array, Tensor
 from xpir.errors import XpirError, listing, suggestion
-from xpir.passes import options
+from xpir.passes import match_log, options
+from xpir.passes.known_values import KnownValues
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -91,14 +96,31 @@ def register(pass_class: type[ModulePass]) -> None:
 class Rewriter(Emitter):
     """Emits ops before the matched one, with its location and marks such as `stop_gradient`."""
 
-    def __init__(self, xdsl: PatternRewriter, matched: Operation) -> None:
+    def __init__(self, xdsl: PatternRewriter, matched: Operation, known: KnownValues) -> None:
         super().__init__(xdsl, matched.location)
         self.xdsl = xdsl
-        self._marks = matched.attributes
+        self._matched = matched
+        self._known = known
 
     def insert(self, op: OpT) -> OpT:
-        op.attributes = self._marks | op.attributes
+        op.attributes = self._matched.attributes | op.attributes
         return super().insert(op)
+
+    def constant(self, value: SSAValue) -> Array | None:
+        """The value's array, read-only, if it comes from literals and weights that never change."""
+        return self._known.array(value)
+
+    def parameter(self, name: str, array: Array, *, trainable: bool = True) -> SSAValue:
+        """Adds a weight. A name that is taken gets a number."""
+        array, outermost = np.asarray(array), self._matched
+        type = Tensor(array.shape, array.dtype.name)
+        name = self._known.add(name, array)
+        op = ParameterOp(parameter_name=name, trainable=trainable, result_types=[type])
+        op.location = self.location
+        suggest_name(op.out, name)
+        while (parent := outermost.parent_op()) and parent.parent:
+            outermost = parent
+        return self.xdsl.insert(op, InsertPoint.before(outermost)).out
 
 
 Replacement: TypeAlias = SSAValue | Sequence[SSAValue | None] | Operation | None
@@ -120,11 +142,14 @@ class Pattern(RewritePattern, Generic[OpT]):
         """Returns what replaces the op's results, or `None` to keep the op."""
 
     def match_and_rewrite(self, op: Any, rewriter: PatternRewriter, /) -> None:
-        if not isinstance(op, self.root):
-            return
-        emit = Rewriter(rewriter, op)
+        if isinstance(op, self.root):
+            self._replace(op, rewriter, KnownValues(op.get_toplevel_object(), None))
+
+    def _replace(self, op: Any, rewriter: PatternRewriter, known: KnownValues) -> None:
+        emit = Rewriter(rewriter, op, known)
         match self.rewrite(op, emit):
             case None:
+                match_log.note_miss(self, op)
                 return
             case SSAValue() as value:
                 results = [value]
@@ -132,12 +157,13 @@ class Pattern(RewritePattern, Generic[OpT]):
                 results = (new if new.parent else emit.insert(new)).results
             case values:
                 results = values
+        match_log.note_match(self, op)
         rewriter.replace(op, [], [*results, *[None] * (len(op.results) - len(results))])
 
 
 class _FirstThatApplies(RewritePattern):
-    def __init__(self, patterns: Sequence[RewritePattern]) -> None:
-        self._patterns = patterns
+    def __init__(self, patterns: Sequence[RewritePattern], known: KnownValues) -> None:
+        self._patterns, self._known = patterns, known
         self._by_root: dict[type, list[RewritePattern]] = {}
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
@@ -147,12 +173,24 @@ class _FirstThatApplies(RewritePattern):
             ]
             self._by_root[type(op)] = candidates
         for pattern in candidates:
-            pattern.match_and_rewrite(op, rewriter)
+            if isinstance(pattern, Pattern):
+                pattern._replace(op, rewriter, self._known)  # pyright: ignore[reportPrivateUsage]
+            else:
+                pattern.match_and_rewrite(op, rewriter)
             if rewriter.has_done_action:
                 return
 
 
-def apply_patterns(module: ModuleOp, *patterns: RewritePattern, once: bool = False) -> None:
-    """Applies the patterns until none matches, or with `once` to each op in program order."""
-    walker = PatternRewriteWalker(_FirstThatApplies(patterns), apply_recursively=not once)
-    walker.rewrite_module(module)
+def apply_patterns(
+    module: ModuleOp,
+    *patterns: RewritePattern,
+    parameters: Parameters | None = None,
+    once: bool = False,
+) -> None:
+    """Applies the patterns until none matches, or with `once` to each op in program order.
+
+    Patterns can read and add weights only if `parameters` is given.
+    """
+    match_log.note_patterns(each for each in patterns if isinstance(each, Pattern))
+    first = _FirstThatApplies(patterns, KnownValues(module, parameters))
+    PatternRewriteWalker(first, apply_recursively=not once).rewrite_module(module)

@@ -2,21 +2,20 @@
 
 import argparse
 import dataclasses
-import importlib.util
 import inspect
+import io
 import os
 import sys
-import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-from xdsl.passes import ModulePass
-
+from xpir import plugins
+from xpir.dialects.base import OPS
 from xpir.errors import XpirError, XpirWarning
 from xpir.passes import options
-from xpir.passes.base import PASSES, register
+from xpir.passes.base import PASSES
 
 
 class _Version(argparse.Action):
@@ -31,7 +30,7 @@ def command_parser(name: str, description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=name,
         description=description,
-        epilog=describe_passes(),
+        epilog=describe_passes() + describe_added_ops(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
@@ -55,12 +54,14 @@ def _add_load(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE.py",
-        help="add the passes that a Python file defines",
+        help="add the passes, ops and kernels that a Python file defines",
     )
 
 
 def run_command(name: str, body: Callable[[Sequence[str]], int], argv: Sequence[str] | None) -> int:
     """Runs a command so that bad input ends in one line and a non-zero exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be in any script, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     argv = sys.argv[1:] if argv is None else argv
     early = argparse.ArgumentParser(prog=name, add_help=False, allow_abbrev=False)
     _add_load(early)  # before the real parser, whose help lists the passes
@@ -70,8 +71,9 @@ def run_command(name: str, body: Callable[[Sequence[str]], int], argv: Sequence[
             f"{name}: warning: {message}", file=sys.stderr
         )
         try:
+            plugins.load_installed()
             for file in early.parse_known_args(argv)[0].load:
-                load_python_file(Path(file))
+                plugins.load_file(Path(file))
             status = body(argv)
             sys.stdout.flush()
             return status
@@ -85,30 +87,21 @@ def run_command(name: str, body: Callable[[Sequence[str]], int], argv: Sequence[
             return 130
 
 
-def load_python_file(path: Path) -> None:
-    spec = importlib.util.spec_from_file_location(f"xpir_user_{path.stem}", path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise XpirError(f"cannot load {path}: give the path of a Python file")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except Exception as error:
-        lines = [
-            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == spec.origin
-        ]
-        place = f"{path}:{lines[-1]}" if lines else path
-        raise XpirError(f"cannot load {place}: {type(error).__name__}: {error}") from None
-    for item in vars(module).values():  # plain xDSL passes do not register themselves
-        defined_here = inspect.isclass(item) and item.__module__ == spec.name
-        if defined_here and issubclass(item, ModulePass) and "name" in vars(item):
-            register(item)
+def _help_row(name: str, definition: type) -> str:
+    summary = inspect.cleandoc(definition.__doc__ or "").partition("\n")[0]
+    return f"  {name:<21} {summary}"
+
+
+def describe_added_ops() -> str:
+    added = {name: op for name, op in OPS.items() if not op.__module__.startswith("xpir.")}
+    rows = [_help_row(name, op) for name, op in sorted(added.items())]
+    return "\n".join(["\n\nadded ops:", *rows]) if rows else ""
 
 
 def describe_passes() -> str:
     lines = ["passes:"]
     for name, pass_class in sorted(PASSES.items()):
-        summary = inspect.cleandoc(pass_class.__doc__ or "").partition("\n")[0]
-        lines.append(f"  {name:<22}{summary}")
+        lines.append(_help_row(name, pass_class))
         hints = get_type_hints(pass_class)
         for option in dataclasses.fields(pass_class):
             hint, default = hints[option.name], option.default

@@ -3,7 +3,6 @@
 import argparse
 import re
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from xpir.formats import atomic, folder, mlir
 from xpir.loading import read
 from xpir.pipeline import passes_of
 from xpir.program import Program, save
-from xpir.tools import diagnostics, summary
+from xpir.tools import authoring, checks, diagnostics, drawing, summary
 from xpir.tools.common import command_parser, run_command
 
 _SEPARATOR = re.compile(rb"^(?://|#) -----+[ \t\r]*$", re.MULTILINE)
@@ -52,23 +51,27 @@ def _parser() -> argparse.ArgumentParser:
     }.items():
         aliases = ["--parsing-diagnostics"] if flag == "--verify-diagnostics" else []
         add(flag, *aliases, action="store_true", help=text)
+    authoring.add_flags(parser)
     return parser
 
 
 def _text(program: Program, args: argparse.Namespace) -> str:
-    return mlir.to_text(
+    if args.print_diffs:
+        return ""
+    if args.print_dot:
+        return drawing.to_dot(program.module)
+    text = mlir.to_text(
         program.module, generic=args.print_op_generic, locations=args.print_debuginfo
     )
+    return checks.check_lines(text) if args.print_checks else text
 
 
 def _rewrite(program: Program, passes: Sequence[ModulePass], args: argparse.Namespace) -> Program:
-    if not (args.time_passes or args.print_between_passes):
+    if not (args.time_passes or args.print_between_passes or authoring.is_wanted(args)):
         return program.apply(passes) if passes else program
+    watcher = authoring.Watcher(program, args)
     for count, each in enumerate(passes, 1):
-        start = time.perf_counter()
-        program = program.apply(each)
-        if args.time_passes:
-            print(f"{each.name}: {time.perf_counter() - start:.3f} s", file=sys.stderr)
+        program = watcher.apply(program, each)
         if args.print_between_passes and count < len(passes):
             print(f"// IR after {each.name}:\n{_text(program, args)}")
     return program
@@ -84,6 +87,7 @@ def _parts(data: bytes) -> list[bytes]:
 def _run(argv: Sequence[str]) -> int:
     args = _parser().parse_args(argv)
     passes = passes_of(args.passes)
+    authoring.check_flags(args)
     path = None if args.input == "-" else folder.find_program(Path(args.input))
     data, name = (path.read_bytes(), str(path)) if path else (sys.stdin.buffer.read(), "<stdin>")
     output = None if args.output in (None, "-") else Path(args.output)

@@ -4,6 +4,9 @@ from xdsl.universe import Universe
 
 from xpir.dialects import all_dialects
 from xpir.passes.base import PASSES
+from xpir.plugins import load_installed
+
+load_installed()
 
 UNIVERSE = Universe(
     all_dialects={dialect.name: lambda dialect=dialect: dialect for dialect in all_dialects()},

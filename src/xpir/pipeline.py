@@ -11,6 +11,7 @@ from xpir.errors import XpirError, listing, suggestion
 from xpir.lowering import to_kernel  # noqa: F401  (importing it registers the pass)
 from xpir.passes import options
 from xpir.passes.base import PASSES, Pass
+from xpir.plugins import load_installed
 
 Pipeline: TypeAlias = str | ModulePass | Iterable["Pipeline"]
 
@@ -56,6 +57,8 @@ def _parse(pipeline: str) -> list[ArgSpec]:
 
 
 def _instantiate(spec: ArgSpec) -> ModulePass:
+    if spec.name not in PASSES:
+        load_installed()
     if (pass_class := PASSES.get(spec.name)) is None:
         raise XpirError(
             f"there is no pass '{spec.name}'{suggestion(spec.name, PASSES)}; "
