@@ -29,6 +29,7 @@ from xpir.interp.native.policy import HotKernel, Jit
 from xpir.interp.registry import KERNELS, Memo
 from xpir.interp.rounding import rounded
 from xpir.interp.stats import OpStats
+from xpir.interp.views import VIEW_OPS, replaying
 
 _SMALL_CONSTANT = 1 << 12
 _KERNEL_FAULTS = (ArithmeticError, LookupError, MemoryError, TypeError, ValueError, XpirError)
@@ -124,8 +125,6 @@ class Plan:
 
     def run(self, arguments: Sequence[Array]) -> tuple[list[Array], OpStats]:
         self._iterations = 0
-        if self._jit:
-            self._jit.runs += 1
         try:
             with np.errstate(all="ignore"):
                 results = self._main.run(self._slots, arguments)
@@ -138,6 +137,11 @@ class Plan:
             self._slots[:] = self._initial
             for routine in self._routines:
                 routine.passes = 0
+
+    def close(self) -> None:
+        """Frees its constants and packed weights now, though cycles may keep the plan itself."""
+        for held in (self._slots, self._initial, *(routine.steps for routine in self._routines)):
+            held.clear()
 
     def _slot(self, value: SSAValue) -> int:
         if value not in self._slot_of:
@@ -203,7 +207,11 @@ class Plan:
         if self._instrument:  # it may keep operands, so none is overwritten
             return self._instrument(op, bind(op.source, kernel, self._rng, None, memo))
         spare = _spare_operand(op, dead) if "out" in kernel.keywords else None
-        return bind(op.source, kernel, self._rng, spare, memo)
+        call = bind(op.source, kernel, self._rng, spare, memo)
+        looks = op.op_name.data in VIEW_OPS and len(op.results) == 1
+        if self._jit and looks and self._constants.issuperset(op.operands[1:]):
+            return replaying(call)
+        return call
 
     def _evaluate_now(self, step: Step) -> bool:
         """Runs an op on constants, unless keeping its results would cost memory."""

@@ -260,9 +260,10 @@ def _rows(x: SSAValue, axis: int, epsilon: float | None, site: Site) -> Head:
 
 
 def softmax(op: pd_op.SoftmaxOp, site: Site) -> Head:
-    last = site.arrays[op.x].ndim - 1
-    expect(op.axis in (-1, last))
-    return _rows(op.x, last, None, site)
+    shape = site.arrays[op.x].shape
+    axis = axis_of(op.axis, len(shape))
+    expect(math.prod(shape[axis + 1 :]) == 1)
+    return _rows(op.x, axis, None, site)
 
 
 def layer_norm(op: pd_op.LayerNormOp, site: Site) -> Head:

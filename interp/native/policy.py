@@ -1,4 +1,4 @@
-"""Decides when a fused kernel is worth compiling.
+"""Decides when fused kernels are worth compiling.
 
 It counts runs and never looks at a clock or at the cache, so the same calls take the same path
 and give the same bits every time.
@@ -7,12 +7,11 @@ and give the same bits every time.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from xdsl.ir import SSAValue
 
 from xpir.dialects.pd_kernel import FusedOp
@@ -27,12 +26,12 @@ if TYPE_CHECKING:
 MODES = ("auto", "numpy", "compiled")
 
 _PATIENCE = 4
-"""The run that compiles a kernel, if its shapes never change. Each new shape adds as many."""
+"""The run that compiles, if the inputs' shapes never change. Each new shape adds as many."""
 _BREAK_EVEN = 128
 """About the number of runs that repay compiling."""
 _SMALL = 1 << 12
-"""Kernels with fewer elements of operands are no reason to load LLVM."""
-_MOST_SHAPES = 256
+"""Inputs and weights with fewer elements than this are no reason to hurry."""
+_MOST_SHAPES = 1024
 _MOST_THREADS = 8
 
 
@@ -51,23 +50,46 @@ def _default_threads() -> int:
     return min(cores or 1, _MOST_THREADS)
 
 
-@dataclass
 class Jit:
     """What the fused kernels of one executor share."""
 
-    eager: bool
-    threads: int | None
-    runs: int = 0
-    started: bool = False
+    def __init__(self, eager: bool, threads: int | None, weight_count: int) -> None:
+        self._eager, self._threads, self._weight_count = eager, threads, weight_count
+        self._runs = Counter[Hashable]()
+        self._hot_shapes = set[Hashable]()
+        self.hot = eager and self._works
+        """Whether the current run may compile."""
+
+    def observe(self, inputs: Sequence[Array]) -> None:
+        """Starts a run."""
+        if self._eager:
+            return
+        shapes = tuple((array.shape, array.strides) for array in inputs)
+        if shapes not in self._hot_shapes:
+            if len(self._runs) >= _MOST_SHAPES:
+                self._runs = Counter(dict(self._runs.most_common(_MOST_SHAPES // 2)))
+            self._runs[shapes] += 1
+            small = self._weight_count + sum(array.size for array in inputs) < _SMALL
+            needed = _BREAK_EVEN if small else min(_PATIENCE * len(self._runs), _BREAK_EVEN)
+            if self._runs[shapes] >= needed and self._works:
+                self._hot_shapes.add(shapes)
+        self.hot = shapes in self._hot_shapes
+
+    def allows(self, variants: int) -> bool:
+        """Whether a kernel with that many may have another, as its shapes may depend on data.
+
+        The first pass through a loop often has a layout of its own, hence two.
+        """
+        return self._eager or (self.hot and variants < 2 * len(self._hot_shapes))
 
     @cached_property
-    def works(self) -> bool:
+    def _works(self) -> bool:
         try:
             from xpir.interp.native import compiler
 
             compiler.check_host()
         except (ImportError, OSError) as error:
-            if self.eager:
+            if self._eager:
                 raise XpirError(
                     f"kernels cannot be compiled here ({error}); install llvmlite, or use numpy's"
                 ) from error
@@ -78,12 +100,12 @@ class Jit:
     def team(self) -> Team | None:
         from xpir.interp.native import compiler, team
 
-        size = self.threads or _default_threads()
+        size = self._threads or _default_threads()
         return team.Team(size, compiler.host()) if size > 1 else None
 
 
 class HotKernel:
-    """Runs a fused kernel's ops on numpy, until the operands' shapes have proved steady."""
+    """Runs a fused kernel on numpy, unless it may be, or has been, compiled for the operands."""
 
     def __init__(
         self,
@@ -99,34 +121,18 @@ class HotKernel:
         self._constants, self._buffer, self._jit = constants, buffer, jit
         self._varying = [n for n, value in enumerate(op.captured()) if value not in constants]
         self._calls: dict[Hashable, Callable[..., Array]] = {}
-        self._sightings: dict[Hashable, tuple[int, int]] = {}
-        """For each signature, how many runs have met it and which did last."""
 
     def __call__(self, *operands: Any) -> Array:
         signature = tuple([(operands[n].shape, operands[n].strides) for n in self._varying])
         if (call := self._calls.get(signature)) is None:
-            if not self._is_hot(signature, operands):
+            if not self._jit.allows(len(self._calls)):
                 return self._reference()
             call = self._calls[signature] = self._compile(operands)
         return call(*operands)
 
-    def _is_hot(self, signature: Hashable, operands: tuple[Array, ...]) -> bool:
-        if self._jit.eager:
-            return True
-        count, latest = self._sightings.get(signature, (0, -1))
-        if latest == self._jit.runs or (not count and len(self._sightings) >= _MOST_SHAPES):
-            return False
-        self._sightings[signature] = (count + 1, self._jit.runs)
-        if count + 1 < _PATIENCE * len(self._sightings):
-            return count + 1 >= _BREAK_EVEN
-        return self._jit.started or sum(map(np.size, operands)) >= _SMALL
-
     def _compile(self, operands: tuple[Array, ...]) -> Callable[..., Array]:
-        if not self._jit.works:
-            return self._reference
         from xpir.interp.native.launch import Launch
 
-        self._jit.started = True
         try:
             launch = Launch(self._op, operands, self._constants, self._buffer, self._jit.team)
         except (ValueError, InvalidOp):

@@ -65,14 +65,23 @@ class Executor:
             raise XpirError("a sharded program cannot be inspected op by op; leave out shard")
         module = program.apply("lower-to-kernel").module
         require_supported(module, "run the program")
-        jit = None
-        if self._may_compile(module):
-            FuseKernelsPass().run(module, {})
-            jit = Jit(self._kernels == "compiled", threads)
-        self._weights = checked_weights(program)
-        self._threads = threads
+        self._module, self._weights = module, checked_weights(program)
+        self._threads, self._rng = threads, np.random.default_rng(seed)
         self._blas = _blas_controller() if threads else None
         self._inputs = inputs(module)
+        self._state: dict[str, Array] = {}
+        self._jit, self._fused = None, False
+        eager = self._kernels == "compiled"
+        # Training keeps to one path, so that a run resumed from saved weights has the same bits.
+        if not self._instrument and (eager or (self._kernels == "auto" and not _trains(module))):
+            self._jit = Jit(eager, threads, sum(map(np.size, self._weights.values())))
+        self._make_plan(fuse=bool(self._jit and self._jit.hot))
+
+    def _make_plan(self, fuse: bool) -> None:
+        """Fusion waits until kernels are compiled, so that a first result does not pay for it."""
+        module = self._module
+        if fuse:
+            FuseKernelsPass().run(module, {})
         self._outputs = [value for _, value in outputs(module)]
         self._updates = {
             op.parameter_name: op.value
@@ -80,7 +89,7 @@ class Executor:
             if isinstance(op, builtin.SetParameterOp)
         }
         held = {name: to_held(array, array.dtype.name) for name, array in self._weights.items()}
-        self._state = {name: held[name] for name in self._updates if name in held}
+        self._state = {name: held[name] for name in self._updates if name in held} | self._state
         stored = parameter_ops(module)
         self._state_ops = [op for op in stored if op.parameter_name in self._state]
         self._plan = Plan(
@@ -92,24 +101,21 @@ class Executor:
                 for op in stored
                 if op.parameter_name not in self._state
             },
-            rng=np.random.default_rng(seed),
+            rng=self._rng,
             instrument=self._instrument,
-            jit=jit,
+            jit=self._jit if fuse else None,
             max_iterations=self._max_iterations,
         )
-
-    def _may_compile(self, module: ModuleOp) -> bool:
-        if self._instrument or self._kernels == "numpy":
-            return False
-        # Training keeps to one path, so that a run resumed from saved weights has the same bits.
-        trains = any(isinstance(op, builtin.SetParameterOp) for op in module.ops) and any(
-            isinstance(op, KernelOp) and op.op_name.data.endswith("_grad") for op in module.ops
-        )
-        return self._kernels == "compiled" or not trains
+        self._fused = fuse
 
     def run(self, feeds: Mapping[str, ArrayLike] | None = None) -> list[Array]:
         """Returns the outputs in fetch order."""
         arguments = self._arguments(feeds or {})
+        if self._jit:
+            self._jit.observe(arguments)
+            if self._jit.hot and not self._fused:
+                self._plan.close()
+                self._make_plan(fuse=True)
         state = [self._state[op.parameter_name] for op in self._state_ops]
         try:
             with self._blas.limit(limits=self._threads) if self._blas else nullcontext():
@@ -167,6 +173,12 @@ class Executor:
             if array.shape != op.usual_shape
         ]
         return f"; check the inputs: {listing(fed)}" if fed else ""
+
+
+def _trains(module: ModuleOp) -> bool:
+    return any(isinstance(op, builtin.SetParameterOp) for op in module.ops) and any(
+        isinstance(op, KernelOp) and op.op_name.data.endswith("_grad") for op in module.ops
+    )
 
 
 def _argument(name: str, given: ArrayLike, type: Tensor) -> Array:

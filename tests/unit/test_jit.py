@@ -183,3 +183,27 @@ def test_programs_run_without_llvmlite():
         "sys.modules['llvmlite'] = None; run(6)\n"
         "pytest.raises(xpir.XpirError, run, 1, kernels='compiled').match('install llvmlite')"
     )
+
+
+def test_random_numbers_carry_across_the_switch(compiled_rows):
+    b = xpir.Builder()
+    noise = b.uniform([9, 64], 0.0, 1.0, dtype="float32")
+    b.output("y", b.relu(b.linear(b.input("x", [-1, 64]), 64) + noise))
+    reference, switching = (xpir.Executor(b.program(), kernels=k) for k in ("numpy", "auto"))
+    for _ in range(6):
+        np.testing.assert_allclose(switching.run(batch(9)), reference.run(batch(9)), atol=1e-5)
+    assert compiled_rows
+
+
+def test_views_follow_new_values_shapes_and_layouts():
+    b = xpir.Builder()
+    x = b.input("x", [-1, 64])
+    for number, part in enumerate(b.split_with_num(x, 1, num=2)):
+        b.output(f"half{number}", part)
+    b.output("rows", b.slice(x, [1], [3], axes=[0]))
+    b.output("flat", b.reshape(x, (-1,)))
+    executor = xpir.Executor(b.program(), kernels="compiled")
+    five, other = batch(5)["x"], batch(10)["x"]
+    for x in (five, -five, np.asfortranarray(five), other[::2], other, five[:1], five[:1], five):
+        want = [x[:, :32], x[:, 32:], x[1:3], x.ravel()]
+        assert all(map(np.array_equal, executor.run({"x": x}), want))

@@ -1,0 +1,41 @@
+"""Ops that only look at their operand another way, done without their kernels' bookkeeping."""
+
+from typing import Any
+
+import numpy as np
+
+from xpir.dialects import pd_op
+from xpir.dialects.types import Array
+from xpir.interp.binding import Call
+
+VIEW_OPS = frozenset(
+    op.name
+    for op in (
+        *(pd_op.ReshapeOp, pd_op.SqueezeOp, pd_op.UnsqueezeOp, pd_op.FlattenOp),
+        *(pd_op.SliceOp, pd_op.SplitOp, pd_op.SplitWithNumOp),
+    )
+)
+"""Given their other operands, where their views lie follows from the first one's shape."""
+
+
+def replaying(call: Call) -> Call:
+    """Notes the views that `call` makes of a contiguous array, and repeats them on the next."""
+    shape: tuple[int, ...] | None = None
+    places: list[tuple[Any, ...]] = []
+    several = False
+
+    def replay(x: Array, *constants: Array) -> Any:
+        nonlocal shape, places, several
+        if x.shape == shape and x.flags.c_contiguous:
+            views = [np.ndarray(sizes, x.dtype, x, *place) for sizes, *place in places]
+            return views if several else views[0]
+        result = call(x, *constants)
+        views = result if isinstance(result, list) else [result]
+        if x.flags.c_contiguous and all(np.may_share_memory(x, view) for view in views):
+            places = [
+                (view.shape, view.ctypes.data - x.ctypes.data, view.strides) for view in views
+            ]
+            shape, several = x.shape, views is result
+        return result
+
+    return replay
