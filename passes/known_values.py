@@ -9,7 +9,7 @@ from xdsl.ir import IRNode, OpResult, SSAValue
 from xdsl.traits import Pure
 
 from xpir.dialects.base import PdOp
-from xpir.dialects.builtin import CombineOp, ParameterOp, SetParameterOp
+from xpir.dialects.builtin import CombineOp, ConstantOp, ParameterOp, SetParameterOp
 from xpir.dialects.types import ELEMENT_TYPES, Array, Tensor, numpy_dtype, type_of
 from xpir.errors import XpirError
 from xpir.interp.binding import bind
@@ -69,7 +69,7 @@ class KnownValues:
         return (
             depth > 0
             and isinstance(op, PdOp)
-            and (op.name in KERNELS or isinstance(op, CombineOp))
+            and (op.name in KERNELS or isinstance(op, CombineOp | ConstantOp))
             and op.has_trait(Pure)
             and not op.is_random
             and all(self._is_known(operand, depth - 1) for operand in op.operands)
@@ -81,6 +81,8 @@ class KnownValues:
         if isinstance(op, ParameterOp) and self._parameters:
             array = self._parameters[op.parameter_name]
             return to_held(array, array.dtype.name)
+        if isinstance(op, ConstantOp):
+            return to_held(np.reshape(op.values, op.shape), op.dtype)
         operands = [self._compute(operand) for operand in op.operands]
         if isinstance(op, CombineOp):
             return operands
