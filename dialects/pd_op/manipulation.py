@@ -21,7 +21,7 @@ from xpir.dialects.rules import (
     sizes,
     with_size,
 )
-from xpir.dialects.types import DYNAMIC, Ints, InvalidOp, Shape, Tensor, known, tensor_of
+from xpir.dialects.types import DYNAMIC, Ints, InvalidOp, Shape, Tensor, known, repeated, tensor_of
 
 
 class ShapeOp(PdOp):
@@ -257,7 +257,7 @@ class SplitWithNumOp(PdOp):
         axis, total = _cut_axis(x, axis)
         divides = self.num > 0 and (not known(total) or total % self.num == 0)
         require(divides, "'num' must divide the size of the axis")
-        return [x.with_shape(with_size(x.shape, axis, total // self.num))] * self.num
+        return repeated(x.with_shape(with_size(x.shape, axis, total // self.num)), self.num)
 
 
 class UnbindOp(PdOp):
@@ -272,7 +272,7 @@ class UnbindOp(PdOp):
         axis, total = _cut_axis(input, self.axis)
         if not known(total):
             raise UnknownRank("the size of the axis is dynamic; state the result type")
-        return [input.with_shape(input.shape[:axis] + input.shape[axis + 1 :])] * total
+        return repeated(input.with_shape(input.shape[:axis] + input.shape[axis + 1 :]), total)
 
 
 class UnstackOp(PdOp):
@@ -287,7 +287,7 @@ class UnstackOp(PdOp):
     def infer(self, x: Tensor) -> list[Tensor]:
         axis, total = _cut_axis(x, self.axis)
         require(total in (self.num, DYNAMIC), "'num' must be the size of the axis")
-        return [x.with_shape(x.shape[:axis] + x.shape[axis + 1 :])] * self.num
+        return repeated(x.with_shape(x.shape[:axis] + x.shape[axis + 1 :]), self.num)
 
 
 def _cut_axis(x: Tensor, axis: int) -> tuple[int, int]:
