@@ -62,7 +62,7 @@ class _ForEveryVersion(Pattern[PdOp]):
                 return on_floats(op, emit)
             case pd_op.PutAlongAxisOp() if op.axis < 0:
                 axis = op.axis % max(tensor_of(op.arr).rank, 1)
-                return type(op)(*op.operands, **op.attribute_values() | {"axis": axis})
+                return emit.op(type(op), *op.operands, **op.attribute_values() | {"axis": axis})
             case pd_op.ClosenessOp():
                 rtol, atol = (emit.cast(value, "float64") for value in (op.rtol, op.atol))
                 if (rtol, atol) != (op.rtol, op.atol):

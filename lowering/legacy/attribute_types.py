@@ -51,6 +51,7 @@ _COMPUTED = {
     "bincount": ("minlength",),
     "dropout": ("dropout_prob",),
     "eye": ("num_rows", "num_columns"),
+    "frobenius_norm": ("dim",),
     "multinomial": ("num_samples",),
     "pad": ("pad_value",),
     "pool2d": ("ksize",),
