@@ -13,6 +13,7 @@ from xpir.dialects.rules import axes_of
 from xpir.dialects.types import DYNAMIC, FLOATS, DType, known, tensor_of
 from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.dce import remove_dead_ops
+from xpir.passes.rule import Op, Rule, Value, constraint
 
 _HOLDS_EXACTLY: dict[DType, set[DType]] = {
     "bool": {
@@ -46,19 +47,31 @@ class DropIdentityCast(Pattern[pd_op.CastOp]):
         return _unmarked(op, op.x) if tensor_of(op.x).dtype == op.dtype else None
 
 
-class SkipExactCast(Pattern[pd_op.CastOp]):
+class _CastPair(Rule):
+    x = Value()
+    first = Op(pd_op.CastOp, x)
+    second = Op(pd_op.CastOp, first)
+
+    @constraint
+    def first_is_unmarked(self) -> bool:
+        return not self.first.attributes
+
+
+class SkipExactCast(_CastPair):
     """A first cast that loses nothing can go. One that rounds must stay."""
 
-    def rewrite(self, op: pd_op.CastOp, emit: Rewriter) -> SSAValue | None:
-        first = op.x.owner
-        if not isinstance(first, pd_op.CastOp) or first.attributes:
-            return None
-        source = tensor_of(first.x).dtype
-        # Out of range, a float saturates where an integer wraps, so the two must not be swapped.
-        same_family = ("float" in source) == ("float" in first.dtype) or op.dtype == source
-        if first.dtype in _HOLDS_EXACTLY.get(source, ()) and same_family:
-            return emit(pd_op.CastOp, first.x, dtype=op.dtype)
-        return None
+    @constraint
+    def first_is_exact(self) -> bool:
+        return self.first.dtype in _HOLDS_EXACTLY.get(tensor_of(self.x).dtype, ())
+
+    @constraint
+    def overflows_alike(self) -> bool:
+        """Out of range, a float saturates where an integer wraps."""
+        source = tensor_of(self.x).dtype
+        return (source in FLOATS) == (self.first.dtype in FLOATS) or self.second.dtype == source
+
+    def result(self, emit: Rewriter) -> SSAValue:
+        return emit(pd_op.CastOp, self.x, dtype=self.second.dtype)
 
 
 class NarrowBeforeMoving(Pattern[pd_op.CastOp]):
@@ -81,15 +94,20 @@ class NarrowBeforeMoving(Pattern[pd_op.CastOp]):
         )
 
 
-class SkipRoundTrip(Pattern[pd_op.CastOp]):
+class SkipRoundTrip(_CastPair):
     """Keeps the digits that a cast to a narrower float and back would lose."""
 
-    def rewrite(self, op: pd_op.CastOp, emit: Rewriter) -> SSAValue | None:
-        first = op.x.owner
-        if not isinstance(first, pd_op.CastOp) or first.attributes:
-            return None
-        returns = tensor_of(first.x).dtype == op.dtype and {op.dtype, first.dtype} <= FLOATS
-        return _unmarked(op, first.x) if returns else None
+    @constraint
+    def returns_to_its_float_type(self) -> bool:
+        source = tensor_of(self.x).dtype
+        return source == self.second.dtype and {source, self.first.dtype} <= FLOATS
+
+    @constraint
+    def second_is_unmarked(self) -> bool:
+        return not self.second.attributes
+
+    def result(self, emit: Rewriter) -> SSAValue:
+        return self.x
 
 
 class DropIdleDropout(Pattern[pd_op.DropoutOp]):
