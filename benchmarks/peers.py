@@ -118,7 +118,7 @@ class Bench:
         if not (onnx.exists() or refusal.exists()):
             with tempfile.TemporaryDirectory() as scratch:
                 # Paddle2ONNX reads only some layouts, so it also gets the model as xpir saves it.
-                xpir.load(model).save(saved := Path(scratch, "model.json"))
+                xpir.load(model).save(saved := Path(scratch, "model.json"), paddle_version="3.0")
                 for source in (model, saved) if model.suffix and name not in BUILT else (saved,):
                     options = ("--weights", combined_weights(source), "--convert", onnx)
                     try:
@@ -170,7 +170,7 @@ def main() -> None:
     add = parser.add_argument
     add("models", nargs="*", type=Path, help="model folders, each with inputs.npz")
     add("--built", nargs="*", choices=BUILT, default=list(BUILT), help="networks to add to them")
-    add("--onnx", help="a Python with onnxruntime, paddle2onnx and Paddle 3")
+    add("--onnx", help="a Python with onnxruntime, paddle2onnx and Paddle 3.0")
     add("--cache", type=Path, required=True, help="keeps ONNX files, bytecode and compiled kernels")
     add("--seconds", type=float, default=0.3, help="for timing each figure (default 0.3)")
     args = parser.parse_args()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABCMeta
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -59,7 +60,14 @@ def require(condition: object, rule: str) -> None:
         raise InvalidOp(rule)
 
 
-class PdOp(IRDLOperation):
+class _OpClass(ABCMeta):
+    """`isinstance` by inheritance alone. ABCMeta's would ask each of hundreds of subclasses."""
+
+    __instancecheck__ = type.__instancecheck__  # pyright: ignore[reportAssignmentType]
+    __subclasscheck__ = type.__subclasscheck__  # pyright: ignore[reportAssignmentType]
+
+
+class PdOp(IRDLOperation, metaclass=_OpClass):
     """An op with Paddle's name and signature, on immutable values.
 
     A subclass declares its fields and an `infer` method; one that has a `name` joins its dialect.

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 from xdsl.ir import OpResult, Region, SSAValue
+from xdsl.irdl import IRDLOperation
 
 from xpir.dialects.attributes import Kind
 from xpir.dialects.types import ANY, INDICES, DType
@@ -174,10 +175,12 @@ class Signature:
         """Base classes' fields come first, and a redefined field keeps its place."""
         members: dict[str, object] = {}
         for ancestor in reversed(op_class.__mro__):
-            members.update(vars(ancestor))
+            if ancestor not in IRDLOperation.__mro__:  # xDSL's many members hold no field
+                members.update(vars(ancestor))
+        declared = [member for member in members.values() if isinstance(member, Field)]
 
         def fields(kind: type[T]) -> tuple[T, ...]:
-            return tuple(member for member in members.values() if isinstance(member, kind))
+            return tuple(member for member in declared if isinstance(member, kind))
 
         operands = fields(Operand)
         return Signature(

@@ -6,6 +6,7 @@ import dataclasses
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar, get_args, get_type_hints
 
 import numpy as np
@@ -19,6 +20,7 @@ from xdsl.utils.arg_spec import ArgSpec
 
 from xpir.dialects.builtin import ParameterOp
 from xpir.dialects.emitter import Emitter
+from xpir.dialects.families import import_families
 from xpir.dialects.module import suggest_name
 from xpir.dialects.pd_dist import is_partitioned
 from xpir.dialects.types import Array, Tensor
@@ -32,7 +34,7 @@ Parameters: TypeAlias = dict[str, Array]
 """A program's weights by name. A pass may replace entries, but never writes into an array."""
 
 PASSES: dict[str, type[ModulePass]] = {}
-"""The passes that a pipeline can name."""
+"""The passes that are loaded, by name."""
 
 _RUN_ON_SHARDS = ("canonicalize", "cse", "dce", "fuse-kernels", "lower-to-kernel")
 
@@ -86,7 +88,20 @@ class Pass(ModulePass):
         return cls(**given)
 
 
+def all_passes() -> dict[str, type[ModulePass]]:
+    """The passes that a pipeline can name. The built-in ones are loaded on the first call."""
+    _load_built_in_passes()
+    return PASSES
+
+
+@cache
+def _load_built_in_passes() -> None:
+    import_families("xpir.passes")
+
+
 def register(pass_class: type[ModulePass]) -> None:
+    if not pass_class.__module__.startswith("xpir."):
+        _load_built_in_passes()
     holder = PASSES.get(pass_class.name, pass_class)
     if holder is not pass_class and holder.__module__.startswith("xpir."):
         raise XpirError(f"xpir has a pass named '{pass_class.name}'; give yours another name")

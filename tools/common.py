@@ -15,7 +15,7 @@ from xpir import plugins
 from xpir.dialects.base import OPS
 from xpir.errors import XpirError, XpirWarning
 from xpir.passes import options
-from xpir.passes.base import PASSES
+from xpir.passes.base import all_passes
 
 
 class _Version(argparse.Action):
@@ -26,11 +26,16 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+class _Parser(argparse.ArgumentParser):
+    def format_help(self) -> str:
+        self.epilog = describe_passes() + describe_added_ops()  # which loads all passes
+        return super().format_help()
+
+
 def command_parser(name: str, description: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog=name,
         description=description,
-        epilog=describe_passes() + describe_added_ops(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
@@ -100,7 +105,7 @@ def describe_added_ops() -> str:
 
 def describe_passes() -> str:
     lines = ["passes:"]
-    for name, pass_class in sorted(PASSES.items()):
+    for name, pass_class in sorted(all_passes().items()):
         lines.append(_help_row(name, pass_class))
         hints = get_type_hints(pass_class)
         for option in dataclasses.fields(pass_class):

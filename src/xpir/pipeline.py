@@ -10,7 +10,7 @@ from xdsl.utils.arg_spec import ArgSpec
 from xpir.errors import XpirError, listing, suggestion
 from xpir.lowering import to_kernel  # noqa: F401  (importing it registers the pass)
 from xpir.passes import options
-from xpir.passes.base import PASSES, Pass
+from xpir.passes.base import PASSES, Pass, all_passes
 from xpir.plugins import load_installed
 
 Pipeline: TypeAlias = str | ModulePass | Iterable["Pipeline"]
@@ -57,7 +57,7 @@ def _parse(pipeline: str) -> list[ArgSpec]:
 
 
 def _instantiate(spec: ArgSpec) -> ModulePass:
-    if spec.name not in PASSES:
+    if spec.name not in PASSES and spec.name not in all_passes():
         load_installed()
     if (pass_class := PASSES.get(spec.name)) is None:
         raise XpirError(

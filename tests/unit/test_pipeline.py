@@ -11,7 +11,7 @@ from xpir.pipeline import passes_of
 
 @pytest.fixture(autouse=True)
 def forget_passes_defined_here():
-    before = dict(base.PASSES)
+    before = dict(base.all_passes())
     yield
     base.PASSES.clear()
     base.PASSES.update(before)
