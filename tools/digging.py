@@ -35,7 +35,13 @@ class Digger(InstrumentedExecutor):
         if self._dump:
             self._check_names(dumped, program)
         self._dumped = dumped
-        super().__init__(program, self._watcher, threads=args.threads, seed=args.seed)
+        super().__init__(
+            program,
+            self._watcher,
+            threads=args.threads,
+            seed=args.seed,
+            max_iterations=args.max_iterations,
+        )
 
     def _check_names(self, dumped: Mapping[str, Array], program: Program) -> None:
         known = {*self._watcher.places, *program.output_names}

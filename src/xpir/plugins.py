@@ -15,6 +15,9 @@ from xpir.passes.base import register
 
 ENTRY_POINT_GROUP = "xpir.plugins"
 
+loaded_files: list[Path] = []
+"""The ranks of a sharded program load them too."""
+
 
 @cache
 def load_installed() -> None:
@@ -43,6 +46,7 @@ def load_file(path: Path) -> None:
         place = f"{path}:{lines[-1]}" if lines else path
         raise XpirError(f"cannot load {place}: {type(error).__name__}: {error}") from None
     _register_plain_passes(spec.name)
+    loaded_files.append(path.resolve())
 
 
 def _register_plain_passes(module: str) -> None:

@@ -20,6 +20,7 @@ from typing import Any, NoReturn, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
+from xpir import plugins
 from xpir.distributed import given_rank
 from xpir.distributed.boundary import Boundary
 from xpir.distributed.rank import Rank
@@ -129,6 +130,7 @@ class LaunchedRanks:
                 "-m",
                 "xpir.distributed.mpi",
                 address,
+                *map(str, plugins.loaded_files),
             ]
             self._mpiexec = subprocess.Popen(
                 command,

@@ -4,11 +4,13 @@ import os
 import sys
 from collections.abc import Sequence
 from multiprocessing.connection import Client
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from mpi4py import MPI
 
+from xpir import plugins
 from xpir.dialects.types import Array
 from xpir.distributed.boundary import Boundary
 from xpir.distributed.rank import Rank
@@ -54,13 +56,16 @@ def groups_for(boundary: Boundary) -> dict[str, MpiGroup]:
     return groups
 
 
-def serve(address: str) -> None:
+def serve(address: str, *plugin_files: str) -> None:
     """Answers the launcher's requests until it hangs up. Any failure is reported to it."""
     with Client(address) as launcher:
         number = MPI.COMM_WORLD.rank
         launcher.send((number, os.getpid()))
         try:
             text, weights, settings = launcher.recv()
+            plugins.load_installed()
+            for file in plugin_files:
+                plugins.load_file(Path(file))
             module = mlir.parse(text, "the sharded program", check=False)
             rank = Rank(module, number, groups_for(Boundary(module)), weights, **settings)
             launcher.send((None, None))
@@ -76,4 +81,4 @@ def serve(address: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    serve(*sys.argv[1:])
