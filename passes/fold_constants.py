@@ -14,7 +14,7 @@ from xdsl.traits import Pure
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import MAX_FOLDED_SIZE, PdOp, numbers_of
-from xpir.dialects.module import parameter_types, suggest_name
+from xpir.dialects.module import parameter_ops, parameter_types, suggest_name
 from xpir.dialects.pd_op import quantize
 from xpir.dialects.types import INDICES, Array, Tensor, known, tensor_of, tensors_in, type_of
 from xpir.errors import XpirError
@@ -166,7 +166,12 @@ def _literal(held: Array, dtype: str, emit: Rewriter) -> SSAValue:
 
 def fold_constants(module: ModuleOp, parameters: Parameters) -> None:
     apply_patterns(module, _Materialize(module, parameters), once=True)
-    remove_dead_ops(module)
+    remove_dead_ops(module, keep=builtin.ParameterOp)
+    updated = updated_parameters(module)  # Paddle can store only into a parameter that is declared
+    for op in parameter_ops(module):
+        if not op.out.uses and op.parameter_name not in updated:
+            op.detach()
+            op.erase()
 
 
 @dataclass(frozen=True)

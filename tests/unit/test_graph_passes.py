@@ -72,6 +72,17 @@ def test_what_varies_or_would_grow_is_not_folded():
     assert ops["tile"] == ops["dropout"] == ops["shape"] == 1
 
 
+def test_a_weight_that_is_only_written_stays_declared():
+    text = """
+    %x = pd_op.data(name = "x", shape = [2])
+    %last = pd_builtin.parameter(parameter_name = "last") : tensor<2xf32>
+    %unused = pd_builtin.parameter(parameter_name = "unused") : tensor<2xf32>
+    pd_builtin.set_parameter(%x, parameter_name = "last")
+    """
+    program = xpir.parse(text, dict.fromkeys(("last", "unused"), np.zeros(2, "float32")))
+    assert list(program.apply("fold-constants").parameters) == ["last"]
+
+
 def test_updated_weights_are_not_folded():
     b, x = start()
     y = b.norm(b.conv2d(x, b.exp(b.weight(4, 4, 1, 1))), is_test=True)
