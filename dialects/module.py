@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from xpir.dialects import builtin, pd_op
+from xpir.dialects.limits import MAX_NESTING, past
 from xpir.dialects.origin import Origin, describe
 from xpir.dialects.types import (
     FLOATS,
@@ -151,15 +152,17 @@ def verify(module: ModuleOp) -> None:
     _verify_names(module)
 
 
-def _verify_block(block: Block, defined: set[SSAValue]) -> None:
+def _verify_block(block: Block, defined: set[SSAValue], depth: int = 0) -> None:
     local: list[SSAValue] = list(block.args)
     defined.update(local)
     for op in block.ops:
         if not defined.issuperset(op.operands):
             raise InvalidProgram(f"{describe(op)}: it uses a value before its definition", op)
         for region in op.regions:
+            if depth == MAX_NESTING:
+                raise InvalidProgram(f"{describe(op)}: it is nested {past(depth, 'deep')}", op)
             for inner in region.blocks:
-                _verify_block(inner, defined)
+                _verify_block(inner, defined, depth + 1)
         try:
             op.verify_()
         except InvalidOp as error:

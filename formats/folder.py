@@ -44,17 +44,17 @@ def format_of(data: bytes, path: Path) -> Format:
         return Format.LEGACY_TEXT
     if path.name in ("__model__", "model"):
         return Format.LEGACY
-    return _BY_SUFFIX.get(path.suffix, Format.MLIR)
+    return _BY_SUFFIX.get(path.suffix.lower(), Format.MLIR)
 
 
 def is_program(path: Path) -> bool:
     if not path.is_file() or path.name.startswith("."):
         return False
-    if path.suffix == ".json":
+    if path.suffix.lower() == ".json":
         data = path.read_bytes() if path.stat().st_size <= MAX_FILE_BYTES else b""
         text = data.decode(sniffing.encoding_of(data), "replace")
         return '"base_code"' in text or text.startswith("version https://git-lfs")
-    if path.suffix in _BY_SUFFIX or path.name == "__model__":
+    if path.suffix.lower() in _BY_SUFFIX or path.name == "__model__":
         return True
     with path.open("rb") as file:
         if file.read(1) != b"\n" or path.stat().st_size > MAX_FILE_BYTES:  # the tag of a block
@@ -130,7 +130,7 @@ def combined_weights(program: Path) -> Path | None:
         return own
     candidates = [program.with_name(name) for name in _COMBINED_NAMES]
     if (
-        program.suffix not in _BY_SUFFIX
+        program.suffix.lower() not in _BY_SUFFIX
     ):  # only a name such as __model__ says nothing of its weights
         stems = {path.stem for path in programs_in(program.parent) if path != program}
         unclaimed = [p for p in program.parent.glob("*.pdiparams") if p.stem not in stems]
@@ -166,7 +166,7 @@ def check_weights_are_free(program: Path, digest: str) -> bool:
 
 
 def _uses(program: Path, target: Path, digest: str | None) -> bool:
-    if program.suffix == ".mlir":
+    if program.suffix.lower() == ".mlir":
         shares = own_weights(program) == target or not own_weights(program).exists()
         return shares and digest is not None and digest.encode() in program.read_bytes()
     return target in (own_weights(program), combined_weights(program))

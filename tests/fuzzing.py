@@ -38,6 +38,7 @@ from xpir.pipeline import passes_of
 from xpir.tools import arrays
 
 STORED = ROOT / "tests/stored"
+PRINTED = ROOT / "tests/lit/tools/inputs/printed.txt"
 MEMORY, CPU_SECONDS = 1 << 29, 10
 """What one input may take. Past the first an allocation fails, and past the second it is a hang."""
 
@@ -254,6 +255,7 @@ TARGETS = {
     "model.json": program_target("json", mutate_json),
     "model.pdmodel": program_target("pdmodel", mutate_message),
     "model.pbtxt": program_target("pbtxt", mutate_tokens),
+    "printed.txt": (lambda rng: mutate_tokens(PRINTED.read_bytes(), rng), open_program),
     "model.pdiparams": stored_target(
         "model.pdiparams", mutate_bytes, lambda file: list(weights.read_tensors(file))
     ),
