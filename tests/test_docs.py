@@ -1,7 +1,13 @@
 """The docs' examples run, and their links lead somewhere."""
 
+import os
 import re
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
 
+import numpy as np
 import pytest
 from support import ROOT
 
@@ -14,12 +20,51 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/builder.md"])
-def test_python_examples(page, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    names = {}
-    exec("\n".join(blocks(page, "python")), names)
-    assert names["probabilities"].sum(1) == pytest.approx(1, abs=0.01)
+@pytest.fixture
+def workplace(tmp_path, monkeypatch):
+    """A folder with the files that the examples speak of."""
+    b = xpir.Builder()
+    with b.name_scope("Encoder"), b.name_scope("Layer_0"):
+        hidden = b.softmax(b.linear(b.input("x", [-1, 4]), 4))
+    with b.name_scope("Head"):
+        b.output("loss", b.mean(b.square(b.linear(hidden, 2)), []))
+    feeds = {"x": np.random.default_rng(0).random((3, 4), "float32")}
+    for folder in ("model", "samples"):
+        (tmp_path / folder).mkdir()
+    for name in ("model.json", "model.pdmodel", "model/model.pdmodel"):
+        b.program().save(tmp_path / name)
+    for name in ("x.npz", "samples/0.npz"):
+        np.savez(tmp_path / name, **feeds)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    return {"xpir": xpir, "program": b.program(), "batches": [feeds], "samples": [feeds]}
+
+
+def pages_with(language):
+    """The tutorial has a test of its own; two pages' Python is quoted from xpir's source."""
+    quoting = ("architecture.md", "gradients.md") if language == "python" else ()
+    pages = [page for page in PAGES if page.name not in ("writing-passes.md", *quoting)]
+    return [pytest.param(page, id=page.name) for page in pages if blocks(page, language)]
+
+
+@pytest.mark.parametrize("page", pages_with("python"))
+def test_python_examples(page, workplace):
+    with xpir.collect_op_stats() as stats:
+        exec("\n".join(blocks(page, "python")), workplace)
+    assert stats, "the example ran no program"
+
+
+@pytest.mark.parametrize("page", pages_with("sh"))
+def test_commands(page, workplace):
+    if page.name == "precision.md":  # it writes a model of that name itself
+        Path("model.pdmodel").unlink()
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
+    script = "\n".join(line for line in lines if "pip install" not in line)  # CI runs those
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    done = subprocess.run(
+        ["bash", "-ec", script], env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
 
 
 def test_the_syntax_example():

@@ -1,5 +1,6 @@
 """What must hold for every op, package and generated page."""
 
+import importlib
 import os
 import re
 import subprocess
@@ -49,3 +50,23 @@ def test_the_list_of_ops_is_current():
     current = printed.stdout.decode().splitlines()
     stored = (ROOT / "docs/ops.md").read_text("utf-8").splitlines()
     assert stored == current, "run: python docs/list_ops.py > docs/ops.md"
+
+
+def test_the_public_names_stay():
+    """A name may join these, but none may leave: users' programs rely on them."""
+    released = {
+        "xpir": """Builder Executor Function OpStats Program XpirError XpirWarning
+            collect_op_stats load parse tune""",
+        "xpir.passes": """AmpPass AmpRegionPass AppendBackwardPass AppendOptimizerPass
+            AutoCastPass CanonicalizePass Constant CsePass DcePass
+            Op Parameters Pass Pattern RecomputePass Rewriter Rule
+            Value apply_patterns constraint""",
+        "xpir.precision": """Diagnosis Tuned diagnose html_report output_error tune""",
+        "xpir.extension": """BOOL F32 I64 I64S PdOp STR Tensor attribute kernel operand require
+            result tensor_of""",
+        "xpir.testing": """NumericsError verify_numerics""",
+    }
+    for path, names in released.items():
+        module = importlib.import_module(path)
+        assert set(names.split()) <= set(module.__all__)
+        assert all(hasattr(module, name) for name in module.__all__)

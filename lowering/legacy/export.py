@@ -224,12 +224,6 @@ def constant(value: SSAValue) -> Any:
     return numbers[0] if (numbers := constants(value)) else None
 
 
-def require_constants(value: SSAValue, name: str) -> tuple[Any, ...]:
-    if (numbers := constants(value)) is None:
-        raise Inexpressible(f"its '{name}' must be a constant")
-    return numbers
-
-
 def with_rank_one(emit: Emitter, value: SSAValue) -> SSAValue:
     return value if tensor_of(value).rank == 1 else emit(pd_op.ReshapeOp, value, [-1])
 
