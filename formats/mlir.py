@@ -13,9 +13,11 @@ from typing import Any
 from xdsl.context import Context
 from xdsl.dialects.builtin import UNKNOWN_LOC, DictionaryAttr, IntegerType, ModuleOp
 from xdsl.ir import Operation, TypeAttribute
-from xdsl.parser import Parser
+from xdsl.parser import Parser, ParserState
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError, VerifyException
+from xdsl.utils.lexer import Input
+from xdsl.utils.mlir_lexer import MLIRLexer
 
 from xpir.dialects import load_dialects
 from xpir.dialects.attributes import I64, STR, STRS
@@ -68,13 +70,19 @@ class Manifest:
         module.attributes.pop(_WEIGHTS, None)
 
 
+class _Lexer(MLIRLexer):
+    # xDSL's own pattern takes exponential time on a string whose closing quote is missing.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+
+
 class _Parser(Parser):
     """Remembers types and each op's line, and reads text that is not ASCII as text."""
 
     _TENSOR = re.compile(r"tensor<[\w?]+>")
 
     def __init__(self, context: Context, text: str, name: str) -> None:
-        super().__init__(context, text, name)
+        super().__init__(context, "", name)
+        self._parser_state = ParserState(_Lexer(Input(text, name)))
         self.lines: dict[Operation, int] = {}
         self._text, self._name = text, name
         self._position, self._line = 0, 1

@@ -17,7 +17,7 @@ import tempfile
 import traceback
 import warnings
 from collections import Counter
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, suppress
 from functools import cache
 from io import BytesIO, StringIO
 from pathlib import Path
@@ -314,7 +314,7 @@ def main():
     warnings.simplefilter("ignore")
     set_limits()
     outcomes, faults = {name: Counter() for name in TARGETS}, Counter()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, suppress(KeyboardInterrupt):  # Ctrl-C ends early
         for number in range(args.start, args.start + args.count):
             name = list(TARGETS)[number % len(TARGETS)]
             make, use = TARGETS[name]

@@ -141,6 +141,11 @@ def test_deeper_nesting_is_refused(text):
         xpir.parse(text)
 
 
+def test_a_string_that_never_ends():
+    with pytest.raises(xpir.XpirError, match=r":1:24: .* closing string"):
+        xpir.parse('%x = pd_op.data(name = "' + "x" * 1000)
+
+
 def test_a_legacy_block_that_holds_itself():
     branch = """ops {
         type: "conditional_block" inputs { parameter: "Cond" arguments: "c" }
