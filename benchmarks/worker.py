@@ -12,8 +12,8 @@ from pathlib import Path
 
 Run = Callable[[dict], list]
 
-WARM_UP = 6
-"""Enough runs for xpir to have compiled its kernels."""
+WARM_UP = {"xpir": 6}
+"""Enough runs for xpir to have compiled its kernels. The others are steady after one."""
 
 
 def load_in_xpir(model: Path, passes: str, threads: int | None) -> Run:
@@ -102,7 +102,7 @@ def fastest(run: Run, feeds: dict, args: argparse.Namespace) -> float:
         run(feeds)
         return time.perf_counter() - start
 
-    times = [once() for _ in range(WARM_UP if args.seconds else args.runs)]
+    times = [once() for _ in range(WARM_UP.get(args.engine, 2) if args.seconds else args.runs)]
     end = time.perf_counter() + args.seconds
     while time.perf_counter() < end:
         times.append(once())
