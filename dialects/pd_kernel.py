@@ -25,7 +25,7 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from xpir.dialects import syntax
+from xpir.dialects import fusible, syntax
 from xpir.dialects.base import OPS, Numbers, PdOp
 from xpir.dialects.origin import describe
 from xpir.dialects.pd_op import YieldOp
@@ -186,3 +186,13 @@ class FusedOp(IRDLOperation):
             raise InvalidOp(
                 f"{describe(self)}: it must hold only kernels, and return the last one's result"
             )
+        earlier: list[SSAValue] = []
+        for source in (kernel.source for kernel in kernels):
+            fits = fusible.can_start(source) and (
+                not earlier or fusible.can_follow(source, earlier)
+            )
+            if not (fits and source.results[0].uses):
+                raise InvalidOp(
+                    f"{describe(source)} cannot be fused here; move it out of the group"
+                )
+            earlier.append(source.results[0])

@@ -5,29 +5,11 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from xpir.dialects import builtin, pd_op
+from xpir.dialects import builtin, fusible, pd_op
+from xpir.dialects.base import PdOp
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
-from xpir.dialects.types import LOW_FLOATS, Tensor, tensor_of, type_of
 from xpir.passes.base import Parameters, Pass
 
-HEADS = (
-    *(pd_op.Conv2dOp, pd_op.DepthwiseConv2dOp, pd_op.MatmulOp, pd_op.LinearV2Op),
-    *(pd_op.Pool2dOp, pd_op.SoftmaxOp, pd_op.LayerNormOp, pd_op.Conv2dTransposeOp),
-)
-"""The ops that can only come first in a group."""
-
-ELEMENTWISE = (
-    *(pd_op.AddOp, pd_op.SubtractOp, pd_op.MultiplyOp, pd_op.DivideOp, pd_op.MaximumOp),
-    *(pd_op.MinimumOp, pd_op.CastOp, pd_op.ScaleOp, pd_op.ClipOp, pd_op.AbsOp, pd_op.SquareOp),
-    *(pd_op.SqrtOp, pd_op.RsqrtOp, pd_op.ExpOp, pd_op.TanhOp, pd_op.SigmoidOp, pd_op.SiluOp),
-    *(pd_op.SwishOp, pd_op.GeluOp, pd_op.ReluOp, pd_op.Relu6Op, pd_op.LeakyReluOp, pd_op.PreluOp),
-    *(pd_op.HardsigmoidOp, pd_op.HardswishOp, pd_op.BatchNormOp),
-    pd_op.FakeQuantizeMovingAverageAbsMaxOp,
-    pd_op.FakeQuantizeDequantizeMovingAverageAbsMaxOp,
-)
-
-_HEADS, _ELEMENTWISE = ({op.name for op in ops} for ops in (HEADS, ELEMENTWISE))
-_FLOATS = LOW_FLOATS | {"float32"}
 _LONGEST = 32
 
 
@@ -46,12 +28,14 @@ class FuseKernelsPass(Pass):
 
 def _fuse(block: Block, constants: set[SSAValue]) -> None:
     """Leaves out work on constants, which is done only once anyway."""
-    candidates: dict[Operation, int] = {}
+    candidates: dict[Operation, tuple[int, PdOp]] = {}
     for position, op in enumerate(block.ops):
         if isinstance(op, KernelOp | builtin.ConstantOp) and constants.issuperset(op.operands):
             constants.update(op.results)
-        elif isinstance(op, KernelOp) and _make_fusible(op):
-            candidates[op] = position
+        elif isinstance(op, KernelOp) and op.op_name.data in fusible.NAMES:
+            _forward_state(source := op.source)
+            if fusible.can_start(source):
+                candidates[op] = (position, source)
         elif not isinstance(op, FusedOp):
             for region in op.regions:
                 _fuse(region.block, constants)
@@ -63,37 +47,21 @@ def _fuse(block: Block, constants: set[SSAValue]) -> None:
             FusedOp.around(group)
 
 
-def _make_fusible(op: KernelOp) -> bool:
-    """Whether it can join a group, which returns only one value."""
-    if op.op_name.data not in _HEADS and op.op_name.data not in _ELEMENTWISE:
-        return False
-    source = op.source
-    if isinstance(source, pd_op.BatchNormOp) and source.uses_batch_statistics:
-        return False
-    if isinstance(source, pd_op.FakeQuantizeMovingAverageAbsMaxOp):
-        if not source.is_test:
-            return False
-        for old, new in source.overwrites():  # in inference it hands its state on unchanged
+def _forward_state(op: PdOp) -> None:
+    """In inference a fake quantiser hands its state on unchanged, so those results can go."""
+    if isinstance(op, pd_op.FakeQuantizeMovingAverageAbsMaxOp) and op.is_test:
+        for old, new in op.overwrites():
             new.replace_all_uses_with(old)
-    if any(result.uses for result in op.results[1:]):
-        return False
-    fields = zip(op.operands, source.operand_fields(), strict=True)
-    data = [op.results[0], *(value for value, field in fields if not field.stands_for_attribute)]
-    return (
-        all(isinstance(type_of(value), Tensor) for value in op.operands)
-        and all(tensor_of(value).dtype in _FLOATS for value in data)
-        and tensor_of(op.results[0]).rank > 0
-    )
 
 
-def _group_from(first: Operation, candidates: dict[Operation, int]) -> list[Operation]:
-    """The longest run of users in which only the last result is needed outside."""
+def _group_from(first: Operation, candidates: dict[Operation, tuple[int, PdOp]]) -> list[Operation]:
+    """The longest run of users in which each result leads to the last, and nowhere else."""
     group, closed = [first], 1
-    shape = tensor_of(first.results[0]).shape
     waiting = {use.operation for use in first.results[0].uses}
     while waiting and len(group) < _LONGEST and all(op in candidates for op in waiting):
-        op = min(waiting, key=candidates.__getitem__)
-        if not _can_follow(op, group) or tensor_of(op.results[0]).shape != shape:
+        op = min(waiting, key=lambda op: candidates[op][0])
+        earlier = [member.results[0] for member in group]
+        if not earlier[-1].uses or not fusible.can_follow(candidates[op][1], earlier):
             break
         group.append(op)
         waiting.remove(op)
@@ -101,13 +69,3 @@ def _group_from(first: Operation, candidates: dict[Operation, int]) -> list[Oper
             closed = len(group)
         waiting.update(use.operation for use in op.results[0].uses)
     return group[:closed]
-
-
-def _can_follow(op: Operation, group: list[Operation]) -> bool:
-    assert isinstance(op, KernelOp)
-    if op.op_name.data not in _ELEMENTWISE:
-        return False
-    # What an op takes as a parameter is prepared before the loop, so it cannot come from inside.
-    return isinstance(op.source, pd_op.BinaryOp) or all(
-        value.owner not in group for value in op.operands[1:]
-    )

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.base import PdOp
+from xpir.dialects.fusible import data_of
 from xpir.dialects.pd_op.conv import transposed_sizes
 from xpir.dialects.pd_op.window import Window
 from xpir.dialects.rules import axis_of, channels_last
@@ -19,7 +20,7 @@ from xpir.interp.kernels.pool import window_areas
 from xpir.interp.layout import padded
 from xpir.interp.native import loops
 from xpir.interp.native.builder import Target, Walk
-from xpir.interp.native.selection import Argument, Head, copy_in_order, data_of, expect, steps
+from xpir.interp.native.selection import Argument, Head, copy_in_order, expect, steps
 
 _NEAR_CACHE, _FAR_CACHE = 1 << 12, 1 << 16
 """Elements that sit comfortably in the first and second levels of the cache."""

@@ -11,7 +11,6 @@ from xpir.dialects.pd_kernel import FusedOp
 from xpir.dialects.types import Array, tensor_of
 from xpir.interp.buffers import Buffer, aligned_empty
 from xpir.interp.native import compiler, heads
-from xpir.interp.native.formulas import FORMULAS
 from xpir.interp.native.selection import EpilogueBuilder, expect
 from xpir.interp.native.team import Team
 
@@ -34,10 +33,8 @@ class Launch:
         site = heads.Site(dict(zip(values, operands, strict=True)), constants, compiler.host())
         ops = [kernel.source for kernel in op.kernels()]
         first = ops.pop(0) if type(ops[0]) in heads.HEADS else None
-        expect(all(type(each) in FORMULAS for each in ops))
         expect(all(site.arrays[v].size for v in values if "float" in tensor_of(v).dtype))
         head = heads.HEADS[type(first)](first, site) if first else heads.elementwise(ops, site)
-        expect(head.shape)
         builder = EpilogueBuilder(head, site.arrays)
         nest = head.nest(builder.build(first, ops))
 

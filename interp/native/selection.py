@@ -15,6 +15,7 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.base import PdOp
+from xpir.dialects.fusible import data_of
 from xpir.dialects.pd_op.activation import slope_shape
 from xpir.dialects.rules import channels_last
 from xpir.dialects.types import LOW_FLOATS, Array, Ints, Shape, tensor_of
@@ -98,7 +99,7 @@ def operands_of(op: PdOp, shape: Shape) -> list[SSAValue | Argument]:
                 parameters: Any = [next(rest) if present else None for present in given]
                 return _plain_nans(_affine(*parameters, epsilon=op.epsilon)[which]).reshape(spread)
 
-            return [op.x, *(Argument(op.operands[1:], partial(term, n)) for n in (1, 2))]
+            return [op.x, *(Argument(tuple(op.operands[1:]), partial(term, n)) for n in (1, 2))]
         case pd_op.PreluOp():
             slopes = slope_shape(shape, op.mode, op.data_format)
             return [op.x, Argument((op.alpha,), lambda alpha: _plain_nans(alpha).reshape(slopes))]
@@ -117,11 +118,6 @@ def _scalar(array: Array) -> Array:
 def _plain_nans(array: Array) -> Array:
     """Without payloads, against which rounding to bfloat16 would have to guard."""
     return np.where(np.isnan(array), np.nan, array)
-
-
-def data_of(op: PdOp) -> Sequence[SSAValue]:
-    """The operands of an elementwise op that are not its parameters."""
-    return op.operands if isinstance(op, pd_op.BinaryOp) else op.operands[:1]
 
 
 def stage_of(op: PdOp, operands: Sequence[Source | int], formula: type[PdOp]) -> Stage:

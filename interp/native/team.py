@@ -6,6 +6,7 @@ caller takes whatever share is still unclaimed, so it never waits for a helper t
 """
 
 import ctypes
+import os
 import threading
 import weakref
 from queue import SimpleQueue
@@ -16,8 +17,9 @@ from llvmlite import ir
 from xpir.interp.native import compiler
 from xpir.interp.native.builder import INDEX, POINTER, Function, Target, Value, Variable
 
-_UNCLAIMED, _FINISHED, _KERNEL, _ARRAYS, _TASKS, _SHARES = range(6)
-_SPINS = 1 << 15
+_UNCLAIMED, _FINISHED, _KERNEL, _ARRAYS, _TASKS, _SHARES, _YIELD = range(7)
+_EAGER_SPINS, _SPINS = 1 << 8, 1 << 11
+"""After the first many a waiting thread offers its core to others; after the second it sleeps."""
 
 
 def _field(f: Function, number: int) -> Any:
@@ -58,6 +60,8 @@ def _work(f: Function, leads: bool) -> None:
     _take_a_share(f, idle)
     if f.target.triple.startswith("x86"):
         f.builder.call(ir.Function(f.builder.module, nothing, "llvm.x86.sse2.pause"), [])
+    with f.when((idle.get() > _EAGER_SPINS) & (_read(f, _YIELD) > 0)):
+        f.builder.call(f.builder.inttoptr(_read(f, _YIELD).ir, nothing.as_pointer()), [])
     busy = _read(f, _FINISHED) < _read(f, _SHARES) if leads else idle.get() < _SPINS
     f.builder.cbranch(busy.ir, again, done)
     f.builder.position_at_end(done)
@@ -75,8 +79,10 @@ class Team:
     def __init__(self, size: int, target: Target) -> None:
         self._lead = compiler.load("lead", lambda f: _work(f, leads=True), target)
         spin = compiler.load("help", lambda f: _work(f, leads=False), target)
-        self._board = (ctypes.c_int64 * 6)()
+        self._board = (ctypes.c_int64 * 7)()
         self._board[_SHARES] = size
+        if os.name == "posix":
+            self._board[_YIELD] = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
         self._calls = SimpleQueue[bool]()
         self._asleep = [None] * (size - 1)
         for _ in self._asleep:

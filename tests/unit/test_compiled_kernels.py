@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import xpir
+from xpir.dialects import fusible
 from xpir.dialects.types import numpy_dtype
 from xpir.interp import buffers
 from xpir.interp.native import compiler, formulas, heads, launch, selection
 from xpir.interp.rounding import rounded
-from xpir.lowering import fusion
 
 SSE2 = frozenset({"64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2"})
 AVX2 = SSE2 | {"sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "f16c", "fma", "xsave"}
@@ -265,7 +265,7 @@ def test_every_formula_on_ordinary_and_special_values(processor, monkeypatch):
 
 
 def test_the_pass_fuses_just_what_can_be_compiled():
-    assert (set(fusion.HEADS), set(fusion.ELEMENTWISE)) == (
+    assert (set(fusible.HEADS), set(fusible.ELEMENTWISE)) == (
         set(heads.HEADS),
         set(formulas.FORMULAS),
     )

@@ -207,3 +207,12 @@ def test_views_follow_new_values_shapes_and_layouts():
     for x in (five, -five, np.asfortranarray(five), other[::2], other, five[:1], five[:1], five):
         want = [x[:, :32], x[:, 32:], x[1:3], x.ravel()]
         assert all(map(np.array_equal, executor.run({"x": x}), want))
+
+
+def test_an_unused_op_does_not_widen_its_group():
+    b = xpir.Builder()
+    x = b.relu(b.input("x", [-1, 64]))
+    b.add(x, b.input("z", [-1, 64]))
+    b.output("y", b.abs(x))
+    [y] = xpir.Executor(b.program(), kernels="compiled").run(batch(1) | {"z": batch(5)["x"]})
+    assert np.array_equal(y, batch(1)["x"].clip(0))

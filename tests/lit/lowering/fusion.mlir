@@ -1,9 +1,12 @@
 // RUN: xpir-opt %s -p lower-to-kernel,fuse-kernels > %t.mlir
 // RUN: filecheck %s < %t.mlir
-// RUN: xpir-opt %t.mlir --print-op-generic | xpir-opt -p fuse-kernels | diff %t.mlir -
-// RUN: env XPIR_KERNELS=compiled xpir-run %t.mlir --op-stats | filecheck %s --check-prefix STATS
+// RUN: xpir-run %t.mlir --kernels compiled --op-stats | filecheck %s --check-prefix STATS
 // RUN: sed 's/pd_op.yield(%0)/pd_op.yield(%image)/' %t.mlir | not xpir-opt 2>&1 \
 // RUN:   | filecheck %s --check-prefix WRONG
+// RUN: sed 's/pd_op.sigmoid/pd_op.softmax/' %t.mlir > %t.bad.mlir
+// RUN: not xpir-opt %t.bad.mlir 2> %t.err
+// RUN: filecheck %s --check-prefix MISPLACED < %t.err
+// RUN: xpir-opt %t.mlir --print-op-generic | xpir-opt -p fuse-kernels | diff %t.mlir -
 
 %x = pd_op.data(name = "x", shape = [1, 1, 3, 3], dtype = f16)
 %ids = pd_op.data(name = "ids", shape = [2], dtype = i64)
@@ -33,6 +36,7 @@ pd_op.fetch(%gated, name = "gated", col = 1)
 // CHECK-NEXT:   pd_op.sigmoid
 // CHECK-NEXT:   pd_op.multiply
 // CHECK-NEXT:   pd_op.yield
+// MISPLACED: pd_op.softmax {{.*}}cannot be fused here
 
 // Integers are not fused.
 %twice = pd_op.add(%ids, %ids)
