@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABCMeta
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, ClassVar, Self, TypeAlias
 
 from xdsl import irdl
@@ -48,6 +49,8 @@ OPS: dict[str, type[PdOp]] = {}
 SEGMENT_SIZES = "operandSegmentSizes"
 MAX_FOLDED_SIZE = 64
 _MAX_FOLD_DEPTH = 12
+_FOLDED = ContextVar[dict[tuple[SSAValue, int], Numbers | None] | None]("folded", default=None)
+"""What one call of `numbers_of` has found: the paths to a value can be exponentially many."""
 
 
 class UnknownRank(InvalidOp):
@@ -344,6 +347,18 @@ def numbers_of(value: SSAValue, depth: int = _MAX_FOLD_DEPTH) -> Numbers | None:
 
     `None` if their count is unknown or too large to be worth following.
     """
+    if depth == _MAX_FOLD_DEPTH or (found := _FOLDED.get()) is None:
+        token = _FOLDED.set({})
+        try:
+            return _fold(value, depth)
+        finally:
+            _FOLDED.reset(token)
+    if (value, depth) not in found:
+        found[value, depth] = _fold(value, depth)
+    return found[value, depth]
+
+
+def _fold(value: SSAValue, depth: int) -> Numbers | None:
     count = sum(math.prod(tensor.shape) for tensor in tensors_in(type_of(value)))
     if not known(count) or count > MAX_FOLDED_SIZE:
         return None

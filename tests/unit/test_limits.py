@@ -146,6 +146,18 @@ def test_a_string_that_never_ends():
         xpir.parse('%x = pd_op.data(name = "' + "x" * 1000)
 
 
+def test_a_size_that_is_reached_by_countless_paths():
+    lines = [X, AXIS, *(f"%v{n} = pd_op.full_int_array(value = [{n}])" for n in (0, 1))]
+    for n in range(1, 6):
+        lines += [
+            f"%all{n} = pd_builtin.combine({', '.join([f'%v{n}'] * 60)})",
+            f"%row{n} = pd_op.concat(%all{n}, %axis)",
+            f"%v{n + 1} = pd_op.slice(%row{n}, %v0, %v1, axes = [0])",
+        ]
+    lines += ["%y = pd_op.reshape(%x, %v6)", 'pd_op.fetch(%y, name = "y", col = 0)']
+    assert run("\n".join(lines), x=np.float32([7]))[0].tolist() == [7]
+
+
 def test_a_legacy_block_that_holds_itself():
     branch = """ops {
         type: "conditional_block" inputs { parameter: "Cond" arguments: "c" }
