@@ -43,7 +43,9 @@ class Report(NamedTuple):
 class Failure(Exception):
     def __init__(self, done: subprocess.CompletedProcess[str]) -> None:
         super().__init__(f"{' '.join(done.args)} failed:\n{done.stderr[-2000:]}")
-        errors = re.findall(r"(?:\w+Error: |\[ERROR\]).*", done.stderr + done.stdout)
+        errors = re.findall(
+            r"(?:\w+Error: |\[ERROR\]|\[ONNXRuntimeError\]).*", done.stderr + done.stdout
+        )
         self.reason = errors[-1][:200] if errors else f"exit status {done.returncode}"
 
 
