@@ -4,7 +4,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.pd_kernel import KernelOp
+from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.dialects.pd_op.manipulation import (
     flattened,
     reshaped,
@@ -48,9 +48,14 @@ def _only_fetched(value: SSAValue) -> bool:
     users = (use.operation for use in value.uses)
     return all(
         isinstance(op, pd_op.FetchOp)
+        or (isinstance(op, pd_op.YieldOp) and _leaves_to_fetch(op.parent_op()))
         or (isinstance(op, pd_op.ScaleOp | pd_op.CastOp | pd_op.AssignOp) and _only_fetched(op.out))
         for op in (user.source if isinstance(user, KernelOp) else user for user in users)
     )
+
+
+def _leaves_to_fetch(holder: object) -> bool:
+    return isinstance(holder, FusedOp) and _only_fetched(holder.out)
 
 
 @kernel(pd_op.SqueezeOp, exact=True)

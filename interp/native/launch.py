@@ -35,6 +35,7 @@ class Launch:
         first = ops.pop(0) if type(ops[0]) in heads.HEADS else None
         expect(all(site.arrays[v].size for v in values if "float" in tensor_of(v).dtype))
         head = heads.HEADS[type(first)](first, site) if first else heads.elementwise(ops, site)
+        expect(head.shape)
         builder = EpilogueBuilder(head, site.arrays)
         nest = head.nest(builder.build(first, ops))
 

@@ -216,3 +216,11 @@ def test_an_unused_op_does_not_widen_its_group():
     b.output("y", b.abs(x))
     [y] = xpir.Executor(b.program(), kernels="compiled").run(batch(1) | {"z": batch(5)["x"]})
     assert np.array_equal(y, batch(1)["x"].clip(0))
+
+
+def test_an_output_of_unforeseen_rank_passes_through_a_group():
+    b = xpir.Builder()
+    b.output("y", b.scale(b.squeeze(b.input("x", [-1, 2]), (0,)), 2.0))
+    reference, compiled = (xpir.Executor(b.program(), kernels=k) for k in ("numpy", "compiled"))
+    for feeds in (batch(1, width=2), batch(3, width=2)):
+        assert np.array_equal(compiled.run(feeds), reference.run(feeds))
