@@ -302,7 +302,7 @@ def set_limits():
     if sys.platform == "linux":
         run(model())  # loads BLAS, and its buffers
         used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + MEMORY, resource.RLIM_INFINITY))
+        resource.setrlimit(resource.RLIMIT_AS, (used + MEMORY, used + MEMORY))
 
 
 def main():

@@ -114,5 +114,5 @@ def test_passes_and_formats_keep_the_results(tmp_path, seed):
             variants[path.name] = xpir.load(path)
     for name, variant in variants.items():
         for ours, theirs in zip(xpir.Executor(variant).run(feeds), expected, strict=True):
-            tolerance = 1e-5 * (1 + np.abs(theirs).max())
+            tolerance = 1e-5 * (1 + np.abs(theirs).max(initial=0))
             np.testing.assert_allclose(ours, theirs, 0, tolerance, err_msg=name, strict=True)
