@@ -25,6 +25,7 @@ from xpir.formats.program_desc import LegacyOp, VariableNames
 from xpir.formats.refusal import Inexpressible, fits_float32, narrowed
 from xpir.lowering.expansions import Expansion
 from xpir.lowering.legacy import attribute_types
+from xpir.lowering.legacy.defaults import STATED_DEFAULTS
 from xpir.lowering.legacy.mapping import MAPPINGS, Ints, Mapping, Scalar, Spec
 
 _LIMIT = 2**31 - 1
@@ -99,6 +100,7 @@ class Draft:
     def __init__(self, export: Export, legacy_type: str, mapping: Mapping | None = None) -> None:
         self.emit, self.mapping = export, mapping
         self.op = LegacyOp(legacy_type, {}, {}, {})
+        self.set(**STATED_DEFAULTS.get(legacy_type, {}))
 
     def reads(self, **slots: Values) -> Self:
         for slot, values in slots.items():

@@ -5,6 +5,7 @@
 %flag = pd_op.data(name = "flag", shape = [], dtype = i1)
 %spare = pd_op.data(name = "spare", shape = [2])
 %unused = pd_builtin.parameter(parameter_name = "unused") : tensor<2xf32>
+%state = pd_builtin.parameter(parameter_name = "state") : tensor<2xf32>
 %zero = pd_op.full(shape = [2], value = 0.0)
 %negative_zero = pd_op.full(shape = [2], value = -0.0)
 %a = pd_op.relu(%x)
@@ -31,6 +32,7 @@ pd_builtin.shadow_output(%b, output_name = "kept")
 // CSE:      %f = pd_op.exp(%a)
 
 // DCE:      %spare = pd_op.data
+// DCE-NEXT: %state = pd_builtin.parameter
 // DCE-NEXT: %a = pd_op.relu
 // DCE-NEXT: %b = pd_op.relu
 // DCE-NEXT: %f = pd_op.exp
