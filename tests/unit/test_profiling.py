@@ -39,7 +39,7 @@ def test_the_table_counts_one_run_and_leaves_the_stats_alone(capsys):
 
 
 def test_fused_ops_share_a_row(capsys):
-    assert run.main([DIGITS, "--kernels", "auto", "--profile"]) == 0
+    assert run.main([DIGITS, "--kernels", "compiled", "--profile"]) == 0
     assert any(label.startswith("conv2d+") for label in rows(capsys.readouterr().out))
 
 
