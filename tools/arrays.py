@@ -97,8 +97,11 @@ def random_feeds(
         )
         shape, dtype = shapes.get(name, tuple(usual)), tensor_of(op.out).dtype
         check_size(shape)
-        values = rng.random(shape, np.float32) if dtype in FLOATS else rng.integers(0, 2, shape)
-        feeds[name] = np.asarray(values).astype(numpy_dtype(dtype))
+        try:
+            values = rng.random(shape, np.float32) if dtype in FLOATS else rng.integers(0, 2, shape)
+            feeds[name] = np.asarray(values).astype(numpy_dtype(dtype))
+        except MemoryError:
+            raise XpirError(f"the input '{name}', {list(shape)}, does not fit in memory") from None
     return feeds
 
 
