@@ -85,3 +85,9 @@ def join_image(batch: int, channels: int, spatial: Iterable[int], data_format: s
     if channels_last(data_format):
         return (batch, *spatial, channels)
     return (batch, channels, *spatial)
+
+
+def require_offset(offset: int) -> None:
+    """Of a diagonal. numpy negates it as an int32, and reads out of bounds if that overflows."""
+    if offset == -(2**31):
+        raise InvalidOp("'offset' is out of range")

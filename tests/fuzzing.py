@@ -7,6 +7,7 @@ Each input must work or raise `XpirError`. Input number N is the same on every r
 """
 
 import argparse
+import faulthandler
 import json
 import random
 import re
@@ -298,6 +299,7 @@ def set_limits():
     def hang(*_):
         raise Hang
 
+    faulthandler.enable()
     signal.signal(signal.SIGPROF, hang)
     if sys.platform == "linux":
         run(model())  # loads BLAS, and its buffers

@@ -24,7 +24,7 @@ from xpir.dialects.fields import (
     scalar_operand,
     vector_operand,
 )
-from xpir.dialects.rules import axis_of, require_rank, same_dtype, sizes, with_size
+from xpir.dialects.rules import axis_of, require_offset, require_rank, same_dtype, sizes, with_size
 from xpir.dialects.types import (
     DYNAMIC,
     INDICES,
@@ -369,6 +369,7 @@ class DiagOp(PdOp):
     out = result()
 
     def infer(self, x: Tensor) -> Tensor:
+        require_offset(self.offset)
         require_rank(x, 0, 1, 2)
         if x.rank == 2:
             return x.with_shape([diagonal_size(x.shape[0], x.shape[1], self.offset)])

@@ -17,6 +17,7 @@ from xpir.dialects.rules import (
     axes_of,
     axis_of,
     broadcast,
+    require_offset,
     require_rank,
     same_dtype,
     same_shape,
@@ -151,6 +152,7 @@ class DiagonalOp(PdOp):
     out = result()
 
     def infer(self, x: Tensor) -> Tensor:
+        require_offset(self.offset)
         rows, columns = axes_of((self.axis1, self.axis2), x.rank)
         require(rows != columns, "'axis1' and 'axis2' must differ")
         batch = (size for axis, size in enumerate(x.shape) if axis not in (rows, columns))

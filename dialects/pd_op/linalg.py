@@ -9,7 +9,15 @@ from itertools import zip_longest
 from xpir.dialects.attributes import BOOL, F32, I32, STR
 from xpir.dialects.base import PdOp, require
 from xpir.dialects.fields import attribute, operand, optional, result, vector_operand
-from xpir.dialects.rules import axes_of, axis_of, broadcast, require_rank, same_dtype, same_shape
+from xpir.dialects.rules import (
+    axes_of,
+    axis_of,
+    broadcast,
+    require_offset,
+    require_rank,
+    same_dtype,
+    same_shape,
+)
 from xpir.dialects.types import FLOATS, NUMBERS, Shape, Tensor, agree, known
 
 FC_PADDING = 4
@@ -267,6 +275,7 @@ class TraceOp(PdOp):
     out = result()
 
     def infer(self, x: Tensor) -> Tensor:
+        require_offset(self.offset)
         axes = set(axes_of((self.axis1, self.axis2), x.rank))
         require(len(axes) == 2, "it needs two different axes")
         return x.with_shape(size for axis, size in enumerate(x.shape) if axis not in axes)

@@ -158,6 +158,14 @@ def test_a_size_that_is_reached_by_countless_paths():
     assert run("\n".join(lines), x=np.float32([7]))[0].tolist() == [7]
 
 
+@pytest.mark.parametrize("op", ["trace", "diagonal", "diag"])
+def test_the_offset_that_numpy_cannot_negate(op):
+    with pytest.raises(xpir.XpirError, match="'offset' is out of range"):
+        xpir.parse(
+            f"%x = pd_op.full(shape = [2, 2], value = 1) pd_op.{op}(%x, offset = {-(2**31)})"
+        )
+
+
 def test_a_legacy_block_that_holds_itself():
     branch = """ops {
         type: "conditional_block" inputs { parameter: "Cond" arguments: "c" }
