@@ -30,7 +30,7 @@ def _with_trailing_ones(emit: Emitter, value: SSAValue, count: int) -> SSAValue:
     if count == 0 or not shape:
         return value
     if count < 0:  # early Paddle let trailing 1s hang over the end
-        if shape[count:] != (1,) * -count:
+        if -count > len(shape) or set(shape[count:]) != {1}:
             raise XpirError(f"{value.type} does not fit into the other operand at this axis")
         return emit(pd_op.SqueezeOp, value, range(count, 0))
     if known(*shape):
