@@ -1,7 +1,7 @@
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array, Ints
+from xpir.dialects.types import Array, Ints, check_size
 from xpir.interp.registry import kernel
 
 _PARTITION_RATIO = 8
@@ -140,4 +140,5 @@ def unique_consecutive(x: Array, *, axis: Ints) -> tuple[Array, Array, Array]:
 
 @kernel(pd_op.BincountOp, fresh=True)
 def bincount(x: Array, weights: Array | None, minlength: int) -> Array:
+    check_size((int(x.max(initial=0)),))  # numpy writes out of bounds if the length overflows
     return np.bincount(x, weights, int(minlength))

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from support import ROOT, run
+from support import ROOT, run, run_op
 
 import xpir
+from xpir.dialects import pd_op
 from xpir.dialects.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_OPS
 from xpir.formats import proto, weights
 
@@ -164,6 +165,11 @@ def test_the_offset_that_numpy_cannot_negate(op):
         xpir.parse(
             f"%x = pd_op.full(shape = [2, 2], value = 1) pd_op.{op}(%x, offset = {-(2**31)})"
         )
+
+
+def test_the_bin_that_numpy_cannot_count_to():
+    with pytest.raises(xpir.XpirError, match=r"pd_op\.bincount .* elements"):
+        run_op(pd_op.BincountOp, np.int64([0, 2**63 - 1]), minlength=0)
 
 
 def test_a_legacy_block_that_holds_itself():
