@@ -123,7 +123,7 @@ CASES = [
     ("dropout", lambda t: ([t(5, 4), None, 0.5], {"is_test": False, "mode": "upscale_in_train"})),
     ("add_n", lambda t: ([[t(5, 4), t(5, 4), t(5, 4)]], {})),
     ("where", lambda t: ([t(5, 4, dtype="bool"), t(5, 4), t(5, 4)], {})),
-    ("add", lambda t: ([t(5, 3, 4), t(5, 3, 4)], {})),
+    *((name, lambda t: ([t(5, 3, 4), t(5, 3, 4)], {})) for name in ("add", "atan2")),
     ("shape", lambda t: ([t(5, 4)], {})),
     ("shape64", lambda t: ([t(5, 4)], {})),
     ("matmul", lambda t: ([t(3, 5, 4), t(4, 6)], {})),
