@@ -168,7 +168,7 @@ def test_the_offset_that_numpy_cannot_negate(op):
 
 
 def test_the_bin_that_numpy_cannot_count_to():
-    with pytest.raises(xpir.XpirError, match=r"pd_op\.bincount .* elements"):
+    with pytest.raises(xpir.XpirError, match=r"pd_op\.bincount: .* elements"):
         run_op(pd_op.BincountOp, np.int64([0, 2**63 - 1]), minlength=0)
 
 
