@@ -31,12 +31,12 @@ def best_steps(executors: list[xpir.Executor], feeds: training.Feeds) -> list[fl
         return time.perf_counter() - start
 
     return [
-        min(times) for times in zip(*([step(e) for e in executors] for _ in range(20)), strict=True)
+        min(times) for times in zip(*([step(e) for e in executors] for _ in range(10)), strict=True)
     ]
 
 
 def main() -> None:
-    forward, feeds = training.encoder(4)
+    forward, feeds = training.encoder(4, batch=32)
     program = forward.apply(training.TRAIN)
     harness.print_header("4-layer encoder, training", "measured")
     split = sharded(program, {"dp": 2}, {"x": ["dp", None, None]})

@@ -63,10 +63,10 @@ def encoder_layer(b: xpir.Builder, x: Value, name: str, heads: int = 4) -> Value
     return normalise(x + b.linear(b.gelu(b.linear(x, 4 * width)), width), "feedforward")
 
 
-def encoder(layers: int) -> tuple[xpir.Program, Feeds]:
-    """A transformer encoder of width 128, on 8 sequences of 128 tokens."""
+def encoder(layers: int, batch: int = 8) -> tuple[xpir.Program, Feeds]:
+    """A transformer encoder of width 128, on sequences of 128 tokens."""
     b = xpir.Builder()
-    h = x = b.input("x", [8, 128, 128])
+    h = x = b.input("x", [batch, 128, 128])
     for index in range(layers):
         with b.recompute():
             h = encoder_layer(b, h, f"layer{index}")

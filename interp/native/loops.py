@@ -242,7 +242,7 @@ class Sliding:
     window: Window
     positions: tuple[int, ...]
     combine: str
-    """One of "max", "sum", and "weigh" by array 2, which is [window height, window width, channels]."""
+    """One of "max", "sum", and "weigh" by array 2, which is [height, width, channels]."""
 
     @property
     def tasks(self) -> int:
