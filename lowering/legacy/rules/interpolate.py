@@ -4,6 +4,7 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
+from xpir.dialects.emitter import Emitter
 from xpir.dialects.pd_op.interpolate import scaled_size
 from xpir.dialects.rules import channels_last
 from xpir.dialects.types import Tensor, known, tensor_of
@@ -22,11 +23,24 @@ def resize(mapping: Mapping, op: Translation, **overrides: Any) -> None:
     if not isinstance(new, pd_op.LinearInterpOp | pd_op.TrilinearInterpOp):
         return
     x, result = tensor_of(new.x), tensor_of(new.output)
-    lone = [axis for axis in _spatial_axes(op, x) if result.shape[axis] == 1 != x.shape[axis]]
-    if lone and new.align_mode == 0 and not new.align_corners:
-        before = op.before(new)
-        first = before(pd_op.SliceOp, new.x, [0] * len(lone), [1] * len(lone), axes=lone)
-        new.operands[0] = before(pd_op.ExpandOp, first, before(pd_op.ShapeOp, new.x))
+    if new.align_mode != 0 or new.align_corners:
+        return
+    axes = [axis for axis in _spatial_axes(op, x) if x.shape[axis] != 1]
+    if lone := [axis for axis in axes if result.shape[axis] == 1]:
+        new.operands[0] = _first_everywhere(op.before(new), new.x, lone)
+    only_enlarges = len(new.operands) == 1 and new.scale and min(new.scale) >= 1
+    if (unsure := [axis for axis in axes if not known(result.shape[axis])]) and not only_enlarges:
+        image = new.x  # the first resize only tells the sizes
+        for axis in unsure:
+            is_lone = op(pd_op.EqualOp, op.size(new.output, axis), op.scalar(1))
+            everywhere = op(pd_op.ExpandOp, is_lone, op(pd_op.ShapeOp, image))
+            image = op(pd_op.WhereOp, everywhere, _first_everywhere(op, image, [axis]), image)
+        op.bind(op(type(new), image, *new.arguments()[1:], **new.attribute_values()))
+
+
+def _first_everywhere(emit: Emitter, image: SSAValue, axes: list[int]) -> SSAValue:
+    first = emit(pd_op.SliceOp, image, [0] * len(axes), [1] * len(axes), axes=axes)
+    return emit(pd_op.ExpandOp, first, emit(pd_op.ShapeOp, image))
 
 
 def first_generation(mapping: Mapping, op: Translation) -> None:
