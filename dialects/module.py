@@ -54,6 +54,10 @@ def parameter_ops(module: ModuleOp) -> list[builtin.ParameterOp]:
     return [op for op in module.walk() if isinstance(op, builtin.ParameterOp)]
 
 
+def updated_parameters(module: ModuleOp) -> set[str]:
+    return {op.parameter_name for op in module.ops if isinstance(op, builtin.SetParameterOp)}
+
+
 def parameter_types(module: ModuleOp) -> dict[str, Tensor]:
     return {op.parameter_name: tensor_of(op.out) for op in parameter_ops(module)}
 

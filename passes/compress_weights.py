@@ -8,7 +8,7 @@ from xdsl.ir import Use
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import PdOp
-from xpir.dialects.module import parameter_ops
+from xpir.dialects.module import parameter_ops, updated_parameters
 from xpir.dialects.types import tensor_of
 from xpir.errors import XpirError, XpirWarning, listing
 from xpir.interp.rounding import from_held, rounded
@@ -50,7 +50,7 @@ class CompressWeightsPass(Pass):
         ops = [op for op in parameter_ops(module) if tensor_of(op.out).dtype == "float32"]
         names = {op.parameter_name for op in ops}
         names -= {op.parameter_name for op in ops if any(map(_is_setting, op.out.uses))}
-        names -= {op.parameter_name for op in module.ops if isinstance(op, builtin.SetParameterOp)}
+        names -= updated_parameters(module)
         if missing := sorted(names - parameters.keys()):
             raise XpirError(
                 f"{self.name} needs the weights, and there are none for {listing(missing, 3)}; "

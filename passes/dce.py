@@ -5,6 +5,7 @@ from xdsl.ir import Operation
 from xdsl.traits import IsTerminator, Pure
 
 from xpir.dialects import builtin
+from xpir.dialects.module import updated_parameters
 from xpir.passes.base import Parameters, Pass
 
 
@@ -15,7 +16,7 @@ def is_pure(op: Operation) -> bool:
 
 def remove_dead_ops(module: ModuleOp, keep: type[Operation] | tuple[()] = ()) -> None:
     # Paddle can update only a parameter that the program declares, even if nothing reads it.
-    updated = {op.parameter_name for op in module.ops if isinstance(op, builtin.SetParameterOp)}
+    updated = updated_parameters(module)
     for op in list(module.walk(reverse=True, region_first=True)):
         needed = any(result.uses for result in op.results) or op.has_trait(IsTerminator)
         needed |= isinstance(op, builtin.ParameterOp) and op.parameter_name in updated

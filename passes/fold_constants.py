@@ -14,7 +14,7 @@ from xdsl.traits import Pure
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import MAX_FOLDED_SIZE, PdOp, numbers_of
-from xpir.dialects.module import parameter_ops, parameter_types, suggest_name
+from xpir.dialects.module import parameter_ops, parameter_types, suggest_name, updated_parameters
 from xpir.dialects.pd_op import quantize
 from xpir.dialects.types import INDICES, Array, Tensor, known, tensor_of, tensors_in, type_of
 from xpir.errors import XpirError
@@ -38,10 +38,6 @@ def is_foldable(op: Operation) -> TypeGuard[PdOp]:
         and not (op.is_random or op.regions)
         and type(op).__module__ != quantize.__name__
     )
-
-
-def updated_parameters(module: ModuleOp) -> set[str]:
-    return {op.parameter_name for op in module.ops if isinstance(op, builtin.SetParameterOp)}
 
 
 def _bytes(values: Iterable[SSAValue]) -> float:

@@ -15,10 +15,11 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import numbers_of
+from xpir.dialects.module import updated_parameters
 from xpir.dialects.rules import channels_last
 from xpir.dialects.types import DYNAMIC, LOW_FLOATS, known, tensor_of, widened
 from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
-from xpir.passes.fold_constants import fold_constants, is_foldable, updated_parameters
+from xpir.passes.fold_constants import fold_constants, is_foldable
 
 OpT = TypeVar("OpT", bound=Operation)
 Convolution: TypeAlias = pd_op.ConvOp | pd_op.TransposedOp

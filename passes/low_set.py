@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter as IrRewriter
 
-from xpir.dialects import builtin, marks, pd_op
+from xpir.dialects import marks, pd_op
 from xpir.dialects.base import PdOp
-from xpir.dialects.module import parameter_ops
+from xpir.dialects.module import parameter_ops, updated_parameters
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.dialects.types import DType, tensor_of
 from xpir.errors import XpirError
@@ -65,7 +65,7 @@ def run_low(
 
 def _store_low(module: ModuleOp, parameters: Parameters, dtype: DType) -> None:
     stored = parameter_ops(module)
-    wide = {op.parameter_name for op in module.ops if isinstance(op, builtin.SetParameterOp)}
+    wide = updated_parameters(module)
     wide |= {op.parameter_name for op in stored if not _is_only_narrowed(op.out, dtype)}
     store_low(module, parameters, {op.parameter_name for op in stored} - wide, dtype)
     narrowed = [op.out for op in stored if op.parameter_name not in wide]
