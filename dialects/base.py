@@ -342,6 +342,15 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
         syntax.print_op(self, printer)
 
 
+def values_read(op: Operation) -> Sequence[SSAValue]:
+    """Its operands, and those of the ops that it holds."""
+    return [value for inner in op.walk() for value in inner.operands] if op.regions else op.operands
+
+
+def is_random(op: Operation) -> bool:
+    return getattr(op, "is_random", False)
+
+
 def numbers_of(value: SSAValue, depth: int = _MAX_FOLD_DEPTH) -> Numbers | None:
     """The elements of a small tensor or vector, each a number or `DYNAMIC`.
 

@@ -14,7 +14,7 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.attributes import F32
 from xpir.dialects.base import PdOp
 from xpir.dialects.fields import Form, Operand
-from xpir.dialects.types import DType, known, tensor_of
+from xpir.dialects.types import DType, known, tensor_of, to_paddle_shape
 
 OpT = TypeVar("OpT", bound=Operation)
 PdOpT = TypeVar("PdOpT", bound=PdOp)
@@ -33,6 +33,14 @@ class Emitter:
     @staticmethod
     def before(op: Operation) -> Emitter:
         return Emitter(Builder(InsertPoint.before(op)), op.location)
+
+    @staticmethod
+    def after(op: Operation) -> Emitter:
+        return Emitter(Builder(InsertPoint.after(op)), op.location)
+
+    @staticmethod
+    def at_start(block: Block) -> Emitter:
+        return Emitter(Builder(InsertPoint.at_start(block)))
 
     @staticmethod
     def at_end(block: Block, location: LocationAttr = UNKNOWN_LOC) -> Emitter:
@@ -55,6 +63,12 @@ class Emitter:
         if op.location == UNKNOWN_LOC:
             op.location = self.location
         return self.builder.insert(op)
+
+    def input_like(self, name: str, value: SSAValue) -> SSAValue:
+        """A new input of the program, with the value's type."""
+        type = tensor_of(value)
+        shape = to_paddle_shape(type.shape)
+        return self(pd_op.DataOp, input_name=name, shape=shape, dtype=type.dtype)
 
     def scalar(self, number: float, dtype: DType | None = None) -> SSAValue:
         """A one-element tensor, in the narrowest of Paddle's usual types that holds `number`."""

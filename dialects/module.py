@@ -7,20 +7,20 @@ from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import VerifyException
 
 from xpir.dialects import builtin, pd_op
+from xpir.dialects.base import values_read
 from xpir.dialects.limits import MAX_NESTING, past
 from xpir.dialects.origin import Origin, describe
+from xpir.dialects.pd_kernel import KernelOp
 from xpir.dialects.types import (
-    FLOATS,
     InvalidOp,
     Tensor,
-    TensorArray,
     compatible,
+    holds_floats,
     tensor_of,
-    tensors_in,
-    type_of,
 )
 from xpir.errors import XpirError
 
@@ -54,8 +54,25 @@ def parameter_ops(module: ModuleOp) -> list[builtin.ParameterOp]:
     return [op for op in module.walk() if isinstance(op, builtin.ParameterOp)]
 
 
-def updated_parameters(module: ModuleOp) -> set[str]:
-    return {op.parameter_name for op in module.ops if isinstance(op, builtin.SetParameterOp)}
+def updates(module: ModuleOp) -> dict[str, SSAValue]:
+    """What a run stores in each parameter that it changes."""
+    stores = (op for op in module.ops if isinstance(op, builtin.SetParameterOp))
+    return {op.parameter_name: op.value for op in stores}
+
+
+def gather_parameters(module: ModuleOp) -> None:
+    """Leaves one op for each parameter, outside all regions."""
+    first: dict[str, builtin.ParameterOp] = {}
+    for op in parameter_ops(module):
+        if (kept := first.setdefault(op.parameter_name, op)) is not op:
+            Rewriter.replace_op(op, [], kept.results)
+        elif (top := module.body.block.find_ancestor_op_in_block(op)) and top is not op:
+            op.detach()
+            module.body.block.insert_op_before(op, top)
+
+
+def is_lowered(module: ModuleOp) -> bool:
+    return any(isinstance(op, KernelOp) for op in module.walk())
 
 
 def parameter_types(module: ModuleOp) -> dict[str, Tensor]:
@@ -111,12 +128,6 @@ def stop_gradient(op: Operation) -> None:
     op.attributes[STOP_GRADIENT] = UnitAttr()
 
 
-def _holds_floats(value: SSAValue) -> bool:
-    type = type_of(value)
-    parts = [type] if isinstance(type, TensorArray) else tensors_in(type)
-    return any(part.dtype in FLOATS for part in parts)
-
-
 def _gradient_flow(module: ModuleOp) -> Iterator[tuple[Operation, bool, set[SSAValue]]]:
     """Each op, whether a gradient could flow through it, and the values found so far."""
     found: set[SSAValue] = set()
@@ -124,12 +135,11 @@ def _gradient_flow(module: ModuleOp) -> Iterator[tuple[Operation, bool, set[SSAV
         if isinstance(op, builtin.ParameterOp):
             reached = op.trainable
         else:
-            used = (v for inner in op.walk() for v in inner.operands) if op.regions else op.operands
             reached = isinstance(op, pd_op.DataOp) or (
-                op is not module and not found.isdisjoint(used)
+                op is not module and not found.isdisjoint(values_read(op))
             )
         arguments = [argument for region in op.regions for argument in region.block.args]
-        floats = [value for value in (*op.results, *arguments) if _holds_floats(value)]
+        floats = [value for value in (*op.results, *arguments) if holds_floats(value)]
         if reached and STOP_GRADIENT not in op.attributes:
             found.update(floats)
         yield op, reached and bool(floats), found

@@ -59,6 +59,12 @@ def sizes(shape: Iterable[int]) -> Shape:
     return shape
 
 
+def quotient(size: int, divisor: int, rule: str) -> int:
+    """A size split into equal parts."""
+    require(divisor > 0 and (not known(size) or size % divisor == 0), rule)
+    return size // divisor
+
+
 def require_rank(tensor: Tensor, *ranks: int, name: str = "x") -> None:
     if tensor.rank not in ranks:
         raise InvalidOp(f"'{name}' must have rank {' or '.join(map(str, ranks))}")

@@ -252,6 +252,13 @@ def tensors_in(type: Type) -> list[Tensor]:
     return [type] if isinstance(type, Tensor) else type if isinstance(type, list) else []
 
 
+def holds_floats(value: SSAValue) -> bool:
+    """Whether it may, which is so for a type that xpir does not know."""
+    type = type_of(value)
+    held = [type] if isinstance(type, TensorArray) else tensors_in(type)
+    return isinstance(type, Foreign) or any(each.dtype in FLOATS for each in held)
+
+
 def spell(type: Type) -> str:
     if isinstance(type, list):
         return f"!{VecType.name}<{', '.join(map(str, type))}>"

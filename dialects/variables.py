@@ -40,7 +40,6 @@ Key: TypeAlias = Hashable
 Body: TypeAlias = Callable[[], object]
 """Emits a region's ops. That of a loop is called again until the carried types settle."""
 
-"""xDSL walks, clones and prints regions by recursion."""
 _MAX_ROUNDS = 50
 
 CONSTANTS = (pd_op.AssignValueOp, pd_op.FullOp)

@@ -16,8 +16,8 @@ Writer = Callable[[BinaryIO], object]
 _PREVIOUS = ".before-save-"
 
 
-def write_files(writers: Mapping[Path, Writer]) -> None:
-    """Writes every file beside its place, and only then moves them in.
+def write_files(contents: Mapping[Path, str | Writer]) -> None:
+    """Writes every file beside its place, and only then moves them in. Text goes as UTF-8.
 
     The last file is the one that readers open, and which leads them to the others. It is never in
     its place beside files of another save, even if the process is killed.
@@ -25,16 +25,16 @@ def write_files(writers: Mapping[Path, Writer]) -> None:
     staged: dict[Path, Path] = {}
     path = None
     try:
-        for path, write in writers.items():
+        for path, content in contents.items():
             if path.is_dir():
                 raise XpirError(f"cannot write {path}: it is a folder; give a file name")
             if path.exists() and not path.is_file():  # a pipe or a device is not to be replaced
                 with path.open("wb") as file:
-                    write(file)
+                    _write(file, content)
                 continue
             temporary = staged[path] = path.with_name(f".{secrets.token_hex(8)}.xpir-partial")
             with temporary.open("xb") as file:
-                write(file)
+                _write(file, content)
                 file.flush()
                 os.fsync(file.fileno())
             with suppress(OSError):  # a private model stays private
@@ -50,6 +50,13 @@ def write_files(writers: Mapping[Path, Writer]) -> None:
         for temporary in staged.values():
             with suppress(OSError):
                 temporary.unlink()
+
+
+def _write(file: BinaryIO, content: str | Writer) -> None:
+    if isinstance(content, str):
+        file.write(content.encode())
+    else:
+        content(file)
 
 
 def interrupted_save(path: Path) -> Path | None:

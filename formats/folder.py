@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+from collections.abc import Mapping
 from enum import Enum
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from xpir.errors import XpirError, listing, suggestion
 from xpir.formats import atomic, proto, sniffing, weights
 
 _COMBINED_NAMES = ("params", "__params__")
+_MODEL_SUFFIXES = (".mlir", ".pbtxt", ".pdmodel", ".pdiparams")
+_WEIGHTS_START = bytes(12)
 
 
 class Format(Enum):
@@ -34,7 +37,7 @@ def format_of(data: bytes, path: Path) -> Format:
     sniffing.refuse_impostor(head, path)
     if path.suffix == ".onnx":
         raise XpirError(f"{path} is an ONNX model; give the Paddle model that it was made from")
-    if head.startswith(bytes(12)):
+    if head.startswith(_WEIGHTS_START):
         raise XpirError(f"{path} holds weights; give the program that is beside it, or the folder")
     if re.search(rb"[\x00-\x08]", head):
         return Format.LEGACY
@@ -45,6 +48,12 @@ def format_of(data: bytes, path: Path) -> Format:
     if path.name in ("__model__", "model"):
         return Format.LEGACY
     return _BY_SUFFIX.get(path.suffix.lower(), Format.MLIR)
+
+
+def format_to_write(path: Path) -> Format:
+    if path.suffix not in _BY_SUFFIX:
+        raise XpirError(f"cannot tell what to write to {path}; name it {listing(_BY_SUFFIX)}")
+    return _BY_SUFFIX[path.suffix]
 
 
 def is_program(path: Path) -> bool:
@@ -129,9 +138,7 @@ def combined_weights(program: Path) -> Path | None:
     if (own := own_weights(program)).is_file():
         return own
     candidates = [program.with_name(name) for name in _COMBINED_NAMES]
-    if (
-        program.suffix.lower() not in _BY_SUFFIX
-    ):  # only a name such as __model__ says nothing of its weights
+    if program.suffix.lower() not in _BY_SUFFIX:  # a name such as __model__ says nothing of them
         stems = {path.stem for path in programs_in(program.parent) if path != program}
         unclaimed = [p for p in program.parent.glob("*.pdiparams") if p.stem not in stems]
         candidates += unclaimed if len(unclaimed) == 1 else []
@@ -143,6 +150,26 @@ def weights_candidates(text: Path) -> list[Path]:
     own = own_weights(text)
     others = sorted(path for path in text.parent.glob("*.pdiparams") if path != own)
     return [path for path in (own, *others) if path.is_file()]
+
+
+def check_is_no_model(path: Path) -> None:
+    """For arrays, reports and the like: a slip in their name must not cost the user a model."""
+    if path.suffix.lower() in _MODEL_SUFFIXES or is_program(path) or _holds_weights(path):
+        raise XpirError(f"this output is no model, so it must not replace {path}; name another")
+
+
+def _holds_weights(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_WEIGHTS_START)) == _WEIGHTS_START
+
+
+def write_beside_models(contents: Mapping[Path, str | atomic.Writer]) -> None:
+    """Writes files that are no models, whole or not at all."""
+    for path in contents:
+        check_is_no_model(path)
+    atomic.write_files(contents)
 
 
 def check_weights_are_free(program: Path, digest: str) -> bool:

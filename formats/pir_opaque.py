@@ -73,16 +73,12 @@ def encode(op: pd_op.OpaqueOp, operand_ids: Sequence[int], result_ids: Sequence[
             **details.get("other", {}),
             "I": [{"%": id} for id in ids],
             "O": [
-                {"%": id, "TT": _encoded_type(type_of(result))}
+                {"%": id, "TT": encode_type(type_of(result))}
                 for id, result in zip(result_ids, op.results, strict=False)
             ],
         }
     except (AttributeError, TypeError, ValueError):
         raise XpirError(f"{describe(op)}: its 'details' do not fit it; undo the edit") from None
-
-
-def _encoded_type(type: Type) -> Json:
-    return json.loads(type.description) if isinstance(type, Foreign) else encode_type(type)
 
 
 def _packed(attribute: Json) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
+from xpir.dialects.base import values_read
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.dialects.types import Array, Ints, Shape
 from xpir.interp.registry import KERNELS
@@ -47,8 +48,7 @@ def plan_buffers(block: Block, kept: Collection[SSAValue]) -> dict[Operation, Bu
     holders: dict[SSAValue, set[Operation]] = {}
     last_reader: dict[Operation, Operation] = {}
     for op in block.ops:
-        inner = op.walk() if op.regions else (op,)
-        read = {holder for each in inner for v in each.operands for holder in holders.get(v, ())}
+        read = {holder for value in values_read(op) for holder in holders.get(value, ())}
         last_reader.update(dict.fromkeys(read, op))
         if isinstance(op, FusedOp):
             holders[op.out], last_reader[op] = {op}, op

@@ -17,6 +17,7 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.traits import Pure
 
 from xpir.dialects import builtin, pd_op
+from xpir.dialects.base import values_read
 from xpir.dialects.module import require_supported
 from xpir.dialects.origin import describe
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
@@ -305,8 +306,7 @@ def _last_uses(block: Block, kept: Collection[SSAValue]) -> dict[Operation, list
     """For each op, the block's values that nothing needs after it."""
     last: dict[SSAValue, Operation] = {}
     for op in block.ops:
-        for inner in op.walk() if op.regions else (op,):
-            last.update((value, op) for value in inner.operands if value in last)
+        last.update((value, op) for value in values_read(op) if value in last)
         last.update((value, op) for value in op.results)
     dying: dict[Operation, list[SSAValue]] = {}
     kept = set(kept)

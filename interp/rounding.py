@@ -78,6 +78,11 @@ def rounded(array: Array, dtype: DType) -> Array:
         return round_in_place(np.array(array, np.float32), dtype)
 
 
+def overflows(exact: Array, low: Array) -> bool:
+    """Whether rounding turned a finite value into inf."""
+    return bool(np.isinf(low).sum() > np.isinf(exact).sum())
+
+
 def to_held(array: Array, dtype: DType) -> Array:
     """A user's or a file's array, as the interpreter holds it: never to be written to."""
     exact = array.dtype.name == dtype

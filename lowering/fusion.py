@@ -7,6 +7,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from xpir.dialects import builtin, fusible, pd_op
 from xpir.dialects.base import PdOp
+from xpir.dialects.module import parameter_ops, updates
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.passes.base import Parameters, Pass
 
@@ -18,12 +19,12 @@ class FuseKernelsPass(Pass):
     """Fuses elementwise kernels with each other, and with the kernel that feeds them."""
 
     name = "fuse-kernels"
+    _runs_on_shards = True
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        ops = list(module.ops)
-        updated = {op.parameter_name for op in ops if isinstance(op, builtin.SetParameterOp)}
-        weights = [op for op in ops if isinstance(op, builtin.ParameterOp)]
-        _fuse(module.body.block, {op.out for op in weights if op.parameter_name not in updated})
+        updated = updates(module)
+        fixed = {op.out for op in parameter_ops(module) if op.parameter_name not in updated}
+        _fuse(module.body.block, set[SSAValue](fixed))
 
 
 def _fuse(block: Block, constants: set[SSAValue]) -> None:

@@ -13,7 +13,7 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import PdOp
 from xpir.dialects.emitter import Emitter
-from xpir.dialects.module import parameter_ops
+from xpir.dialects.module import gather_parameters, parameter_ops
 from xpir.dialects.types import ForeignType, TensorArrayType, VecType
 from xpir.formats import pir_opaque
 from xpir.formats.pir_encoding import is_stateful
@@ -22,20 +22,8 @@ _OUTPUT_OPS = (pd_op.FetchOp, builtin.ShadowOutputOp)
 
 
 def protect_values(module: ModuleOp) -> None:
-    _hoist_parameters(module)
+    gather_parameters(module)
     _Buffers(module).protect()
-
-
-def _hoist_parameters(module: ModuleOp) -> None:
-    """Leaves one op for each parameter, outside all regions."""
-    first: dict[str, builtin.ParameterOp] = {}
-    for op in parameter_ops(module):
-        if (earlier := first.setdefault(op.parameter_name, op)) is not op:
-            op.out.replace_all_uses_with(earlier.out)
-            op.detach()
-        elif (top := module.body.block.find_ancestor_op_in_block(op)) and top is not op:
-            op.detach()
-            module.body.block.insert_op_before(op, top)
 
 
 class _Buffers:

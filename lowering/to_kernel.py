@@ -19,6 +19,7 @@ class LowerToKernelPass(Pass):
     """Gives each op the key of the kernel that runs it."""
 
     name = "lower-to-kernel"
+    _runs_on_shards = True
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
         inline_programs(module)

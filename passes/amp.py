@@ -14,7 +14,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xpir.dialects import builtin, marks, pd_op
 from xpir.dialects.base import PdOp
 from xpir.dialects.types import LOW_FLOATS, DType, Tensor, tensor_of, type_of
-from xpir.errors import XpirError
+from xpir.errors import XpirError, blaming
 from xpir.passes import master_weights, recompute
 from xpir.passes.auto_cast import (
     CastingPass,
@@ -160,7 +160,7 @@ class AmpPass(CastingPass):
                 raise XpirError(f"{self.name}: option '{option}' must be {rule}, not {value}")
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        with self._named():
+        with blaming(self.name):
             # The copies are made again afterwards, which gives them their originals' types.
             recomputed = recompute.undo(module)
             master_weights.unmerge_optimizers(module)

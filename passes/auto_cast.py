@@ -1,10 +1,8 @@
 import warnings
-from collections.abc import Container, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import Literal, Self, TypeGuard
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue, Use
 from xdsl.rewriter import Rewriter as IrRewriter
@@ -13,11 +11,10 @@ from xdsl.utils.arg_spec import ArgSpec
 from xpir.dialects import builtin, marks, pd_dist, pd_op
 from xpir.dialects.base import PdOp
 from xpir.dialects.emitter import Emitter, PdOpT
-from xpir.dialects.module import parameter_ops
-from xpir.dialects.pd_kernel import KernelOp
+from xpir.dialects.module import is_lowered, parameter_ops
 from xpir.dialects.types import DType, tensor_of, to_ir
-from xpir.errors import XpirError, XpirWarning, listing
-from xpir.interp.rounding import from_held, rounded
+from xpir.errors import XpirError, XpirWarning, blaming, listing
+from xpir.interp.rounding import from_held, overflows, rounded
 from xpir.passes.amp_policy import Policy
 from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.casting import Caster, dtypes_of
@@ -116,16 +113,8 @@ class CastingPass(Pass):
         self.policy()
 
     def policy(self) -> Policy:
-        with self._named():
+        with blaming(self.name):
             return Policy.of(self.level, self.dtype, self.promote, self.allow, self.block)
-
-    @contextmanager
-    def _named(self) -> Generator[None, None, None]:
-        """Puts the pass's name before an error's message."""
-        try:
-            yield
-        except XpirError as error:
-            raise XpirError(f"{self.name}: {error}") from None
 
     def _mark_blocked_values(self, module: ModuleOp) -> None:
         for op in ops_touching(module, self.block_values) if self.block_values else ():
@@ -161,14 +150,14 @@ class AutoCastPass(CastingPass):
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
         if self.level == "O0":
             return
-        if any(isinstance(op, KernelOp) for op in module.walk()):
+        if is_lowered(module):
             raise XpirError(f"{self.name}: the program is lowered; put it before lower-to-kernel")
         if self.recipe is not None:
             from xpir.passes.recipe import replay  # it is built on this module
 
             replay(self.recipe, module, parameters)
             return
-        with self._named():
+        with blaming(self.name):
             self._mark_blocked_values(module)
         policy, caster = self.policy(), Caster()
         keep = KeepOperandTypes(caster, module)
@@ -228,7 +217,7 @@ def store_low(module: ModuleOp, parameters: Parameters, names: set[str], dtype: 
     overflowed: list[str] = []
     for name in sorted(names & parameters.keys()):
         low = rounded(parameters[name], dtype)
-        if np.isinf(low).sum() > np.isinf(parameters[name]).sum():
+        if overflows(parameters[name], low):
             overflowed.append(name)
         parameters[name] = from_held(low, dtype)
     if overflowed:

@@ -36,8 +36,6 @@ Parameters: TypeAlias = dict[str, Array]
 PASSES: dict[str, type[ModulePass]] = {}
 """The passes that are loaded, by name."""
 
-_RUN_ON_SHARDS = ("canonicalize", "cse", "dce", "fuse-kernels", "lower-to-kernel")
-
 
 @dataclass
 class ProgramContext(Context):
@@ -49,6 +47,9 @@ class ProgramContext(Context):
 @dataclass(frozen=True)
 class Pass(ModulePass):
     """A frozen dataclass whose fields are its options. Giving it a `name` registers it."""
+
+    _runs_on_shards: ClassVar[bool] = False
+    """Whether a built-in pass may follow `shard`."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -70,7 +71,7 @@ class Pass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         built_in = type(self).__module__.startswith("xpir.")
-        if is_partitioned(op) and built_in and self.name not in _RUN_ON_SHARDS:
+        if is_partitioned(op) and built_in and not self._runs_on_shards:
             raise XpirError(f"{self.name}: the program is already sharded; put shard after it")
         self.run(op, ctx.parameters if isinstance(ctx, ProgramContext) else {})
 

@@ -10,23 +10,13 @@ from xdsl.ir import SSAValue
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import PdOp, numbers_of
 from xpir.dialects.rules import axes_of
-from xpir.dialects.types import DYNAMIC, FLOATS, DType, known, tensor_of
+from xpir.dialects.types import DYNAMIC, FLOATS, NUMBERS, DType, known, tensor_of
 from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.dce import remove_dead_ops
 from xpir.passes.rule import Op, Rule, Value, constraint
 
 _HOLDS_EXACTLY: dict[DType, set[DType]] = {
-    "bool": {
-        "uint8",
-        "int8",
-        "int16",
-        "int32",
-        "int64",
-        "float16",
-        "bfloat16",
-        "float32",
-        "float64",
-    },
+    "bool": {*NUMBERS},
     "uint8": {"int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"},
     "int8": {"int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"},
     "int16": {"int32", "int64", "float32", "float64"},
@@ -131,10 +121,8 @@ class MergeReshapes(Pattern[pd_op.ReshapeOp]):
         first, sizes = op.x.owner, numbers_of(op.shape)
         if not isinstance(first, pd_op.ReshapingOp) or first.attributes:
             return None
-        if (
-            sizes is None or not known(*sizes) or 0 in sizes
-        ):  # a 0 copies a size of the first result
-            return None
+        if sizes is None or not known(*sizes) or 0 in sizes:
+            return None  # a 0 copies a size of the first result
         return emit(pd_op.ReshapeOp, first.x, op.shape)
 
 
@@ -216,6 +204,7 @@ class CanonicalizePass(Pass):
     """Removes identities, exact cast pairs and dead ops. No result changes."""
 
     name = "canonicalize"
+    _runs_on_shards = True
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
         _simplify(module, *_CASTS, *_IDENTITIES)

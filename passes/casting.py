@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.builder import Builder
 from xdsl.ir import Block, Operation, OpResult, SSAValue
-from xdsl.rewriter import InsertPoint
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import PdOp
@@ -62,7 +60,7 @@ class Caster:
 
     def cast_after(self, op: Operation, result: SSAValue, dtype: DType) -> SSAValue:
         """Casts a result as soon as it is made. Whatever wants it back gets the original."""
-        wide = Emitter(Builder(InsertPoint.after(op)), op.location).cast(result, dtype)
+        wide = Emitter.after(op).cast(result, dtype)
         self._casts[wide, tensor_of(result).dtype] = result
         return wide
 

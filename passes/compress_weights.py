@@ -2,16 +2,15 @@ import warnings
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Use
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import PdOp
-from xpir.dialects.module import parameter_ops, updated_parameters
+from xpir.dialects.module import parameter_ops, updates
 from xpir.dialects.types import tensor_of
 from xpir.errors import XpirError, XpirWarning, listing
-from xpir.interp.rounding import from_held, rounded
+from xpir.interp.rounding import from_held, overflows, rounded
 from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 
 
@@ -50,7 +49,7 @@ class CompressWeightsPass(Pass):
         ops = [op for op in parameter_ops(module) if tensor_of(op.out).dtype == "float32"]
         names = {op.parameter_name for op in ops}
         names -= {op.parameter_name for op in ops if any(map(_is_setting, op.out.uses))}
-        names -= updated_parameters(module)
+        names -= updates(module).keys()
         if missing := sorted(names - parameters.keys()):
             raise XpirError(
                 f"{self.name} needs the weights, and there are none for {listing(missing, 3)}; "
@@ -59,7 +58,7 @@ class CompressWeightsPass(Pass):
         overflowing: list[str] = []
         for name in sorted(names):
             low = rounded(parameters[name], self.dtype)
-            if np.isinf(low).sum() > np.isinf(parameters[name]).sum():
+            if overflows(parameters[name], low):
                 overflowing.append(name)
             else:
                 parameters[name] = from_held(low, self.dtype)

@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 from xdsl.rewriter import Rewriter
 
+from xpir.dialects.base import is_random
 from xpir.passes.base import Parameters, Pass
 from xpir.passes.dce import is_pure
 
@@ -20,7 +21,7 @@ def _merge_repeats(block: Block, seen: ChainMap[Hashable, Operation]) -> None:
         for region in op.regions:
             for inner in region.blocks:
                 _merge_repeats(inner, seen.new_child())
-        if op.results and not op.regions and is_pure(op) and not getattr(op, "is_random", False):
+        if op.results and not op.regions and is_pure(op) and not is_random(op):
             first = seen.get(key := _identity(op))
             if first is None:
                 seen[key] = op
@@ -33,6 +34,7 @@ class CsePass(Pass):
     """Computes once what is computed twice. Random ops are never merged."""
 
     name = "cse"
+    _runs_on_shards = True
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
         _merge_repeats(module.body.block, ChainMap())

@@ -5,7 +5,7 @@ from xdsl.ir import Operation
 from xdsl.traits import IsTerminator, Pure
 
 from xpir.dialects import builtin
-from xpir.dialects.module import updated_parameters
+from xpir.dialects.module import updates
 from xpir.passes.base import Parameters, Pass
 
 
@@ -16,7 +16,7 @@ def is_pure(op: Operation) -> bool:
 
 def remove_dead_ops(module: ModuleOp, keep: type[Operation] | tuple[()] = ()) -> None:
     # Paddle can update only a parameter that the program declares, even if nothing reads it.
-    updated = updated_parameters(module)
+    updated = updates(module)
     for op in list(module.walk(reverse=True, region_first=True)):
         needed = any(result.uses for result in op.results) or op.has_trait(IsTerminator)
         needed |= isinstance(op, builtin.ParameterOp) and op.parameter_name in updated
@@ -30,6 +30,7 @@ class DcePass(Pass):
     """Removes ops and parameters that no output depends on. Inputs stay."""
 
     name = "dce"
+    _runs_on_shards = True
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
         remove_dead_ops(module)

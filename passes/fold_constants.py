@@ -14,16 +14,16 @@ from xdsl.traits import Pure
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import MAX_FOLDED_SIZE, PdOp, numbers_of
-from xpir.dialects.module import parameter_ops, parameter_types, suggest_name, updated_parameters
+from xpir.dialects.module import parameter_ops, parameter_types, suggest_name, updates
 from xpir.dialects.pd_op import quantize
 from xpir.dialects.types import INDICES, Array, Tensor, known, tensor_of, tensors_in, type_of
 from xpir.errors import XpirError
 from xpir.interp import kernels  # noqa: F401  (importing them registers them)
-from xpir.interp.binding import bind
 from xpir.interp.registry import KERNELS
-from xpir.interp.rounding import from_held, rounded, to_held
+from xpir.interp.rounding import from_held, to_held
 from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.dce import remove_dead_ops
+from xpir.passes.known_values import evaluate
 
 _SMALL_BYTES = 1 << 12
 _STRUCTURAL = (builtin.ConstantOp, builtin.CombineOp, builtin.SplitOp, builtin.SliceOp)
@@ -49,22 +49,6 @@ def _bytes(values: Iterable[SSAValue]) -> float:
     return total if known(total) else math.inf
 
 
-def _evaluate(op: PdOp, operands: list[Any]) -> list[Any]:
-    match op:
-        case builtin.ConstantOp():
-            return [rounded(np.array(op.values).reshape(op.shape), op.dtype)]
-        case builtin.CombineOp():
-            return [operands]
-        case builtin.SplitOp():
-            return operands[0]
-        case builtin.SliceOp():
-            return [operands[0][op.index]]
-        case _:
-            with np.errstate(all="ignore"):
-                results = bind(op, KERNELS[op.name], np.random.default_rng(0), None)(*operands)
-            return [results] if len(op.results) == 1 else results
-
-
 class _Constants:
     """The values that are the same in every run, as the interpreter would hold them."""
 
@@ -72,7 +56,7 @@ class _Constants:
         self.held: dict[SSAValue, Any] = {}
         self.source: dict[SSAValue, builtin.ParameterOp] = {}
         """A parameter that the value was computed from, if there is one."""
-        fixed = parameters.keys() - updated_parameters(module)
+        fixed = parameters.keys() - updates(module)
         for op in module.walk():
             if isinstance(op, builtin.ParameterOp) and op.parameter_name in fixed:
                 self.held[op.out] = to_held(parameters[op.parameter_name], tensor_of(op.out).dtype)
@@ -87,7 +71,7 @@ class _Constants:
         if not used or _bytes(used) > max(_bytes(op.operands), _SMALL_BYTES):
             return
         try:
-            results = _evaluate(op, [self.held[value] for value in op.operands])
+            results = evaluate(op, [self.held[value] for value in op.operands])
         except (ArithmeticError, IndexError, ValueError, XpirError):
             return  # it may lie in a branch that is never taken; a run that takes it will say
         self.held.update(pair for pair in zip(op.results, results, strict=True) if pair[0] in used)
@@ -112,9 +96,7 @@ class _Materialize(Pattern[PdOp]):
 
     def __init__(self, module: ModuleOp, parameters: Parameters) -> None:
         self._module, self._parameters = module, parameters
-        self._taken = (
-            parameter_types(module).keys() | parameters.keys() | updated_parameters(module)
-        )
+        self._taken = parameter_types(module).keys() | parameters.keys() | updates(module).keys()
         self._constants = _Constants(module, parameters)
         folded = set(filter(self._constants.replaces, module.walk()))
         self._last = {
@@ -163,7 +145,7 @@ def _literal(held: Array, dtype: str, emit: Rewriter) -> SSAValue:
 def fold_constants(module: ModuleOp, parameters: Parameters) -> None:
     apply_patterns(module, _Materialize(module, parameters), once=True)
     remove_dead_ops(module, keep=builtin.ParameterOp)
-    updated = updated_parameters(module)  # Paddle can store only into a parameter that is declared
+    updated = updates(module)  # Paddle can store only into a parameter that is declared
     for op in parameter_ops(module):
         if not op.out.uses and op.parameter_name not in updated:
             op.detach()

@@ -15,7 +15,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import numbers_of
-from xpir.dialects.module import updated_parameters
+from xpir.dialects.module import updates
 from xpir.dialects.rules import channels_last
 from xpir.dialects.types import DYNAMIC, LOW_FLOATS, known, tensor_of, widened
 from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
@@ -184,7 +184,7 @@ class FoldIntoConvPass(Pass):
     low_precision: bool = False
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        updated = updated_parameters(module)
+        updated = set(updates(module))
         patterns = (FoldBatchNorm, FoldAffineChannel, FoldScale, FoldPerChannel)
         apply_patterns(module, *(each(updated, self.low_precision) for each in patterns), once=True)
         fold_constants(module, parameters)

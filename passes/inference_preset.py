@@ -5,7 +5,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xpir.dialects.base import PdOp
 from xpir.dialects.origin import Origin
-from xpir.errors import XpirError
+from xpir.errors import blaming
 from xpir.passes import amp_lists
 from xpir.passes.base import Parameters, Pass
 from xpir.passes.low_set import can_run_low, run_low
@@ -50,7 +50,7 @@ class ConvertToMixedPrecisionPass(Pass):
     block: tuple[str, ...] = ()
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        try:
+        with blaming(self.name):
             allowed, blocked = amp_lists.resolve_both(self.allow, self.block)
             low = {
                 op
@@ -60,5 +60,3 @@ class ConvertToMixedPrecisionPass(Pass):
                 and (op.name in allowed or legacy_type(op) not in BLOCKED_BY_DEFAULT)
             }
             run_low(module, parameters, self.dtype, low)
-        except XpirError as error:
-            raise XpirError(f"{self.name}: {error}") from None

@@ -9,14 +9,38 @@ from xdsl.ir import IRNode, OpResult, SSAValue
 from xdsl.traits import Pure
 
 from xpir.dialects.base import PdOp
-from xpir.dialects.builtin import CombineOp, ConstantOp, ParameterOp, SetParameterOp
+from xpir.dialects.builtin import (
+    CombineOp,
+    ConstantOp,
+    ParameterOp,
+    SetParameterOp,
+    SliceOp,
+    SplitOp,
+)
 from xpir.dialects.types import ELEMENT_TYPES, Array, Tensor, numpy_dtype, type_of
 from xpir.errors import XpirError
 from xpir.interp.binding import bind
 from xpir.interp.registry import KERNELS
-from xpir.interp.rounding import to_held
+from xpir.interp.rounding import rounded, to_held
 
 _MAX_DEPTH = 6
+
+
+def evaluate(op: PdOp, operands: list[Any]) -> list[Any]:
+    """The op's results, from its operands as the interpreter holds them."""
+    match op:
+        case ConstantOp():
+            return [rounded(np.array(op.values).reshape(op.shape), op.dtype)]
+        case CombineOp():
+            return [operands]
+        case SplitOp():
+            return operands[0]
+        case SliceOp():
+            return [operands[0][op.index]]
+        case _:
+            with np.errstate(all="ignore"):
+                results = bind(op, KERNELS[op.name], np.random.default_rng(0), None)(*operands)
+            return [results] if len(op.results) == 1 else results
 
 
 class KnownValues:
@@ -81,10 +105,4 @@ class KnownValues:
         if isinstance(op, ParameterOp) and self._parameters:
             array = self._parameters[op.parameter_name]
             return to_held(array, array.dtype.name)
-        if isinstance(op, ConstantOp):
-            return to_held(np.reshape(op.values, op.shape), op.dtype)
-        operands = [self._compute(operand) for operand in op.operands]
-        if isinstance(op, CombineOp):
-            return operands
-        results = bind(op, KERNELS[op.name], np.random.default_rng(0), None)(*operands)
-        return results if len(op.results) == 1 else results[value.index]
+        return evaluate(op, [self._compute(operand) for operand in op.operands])[value.index]

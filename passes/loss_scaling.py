@@ -10,18 +10,15 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
-from xdsl.builder import Builder
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.rewriter import InsertPoint
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import parameter_ops
 from xpir.dialects.origin import Origin, describe
-from xpir.dialects.types import DType, Tensor, VecType
+from xpir.dialects.types import DType, Tensor, VecType, holds_floats
 from xpir.errors import XpirError
-from xpir.passes.gradients.engine import holds_floats
 from xpir.passes.master_weights import with_fields
 from xpir.passes.phases import OUTPUTS, Phases, data_operands
 from xpir.passes.state import State
@@ -77,7 +74,7 @@ class LossScaling:
 
 
 def any_overflow(checks: list[pd_op.CheckFiniteAndUnscaleOp]) -> SSAValue:
-    emit = Emitter(Builder(InsertPoint.after(checks[-1])), checks[-1].location)
+    emit = Emitter.after(checks[-1])
     flags: list[SSAValue] = [check.found_infinite for check in checks]
     return reduce(partial(emit, pd_op.LogicalOrOp), flags)
 

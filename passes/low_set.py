@@ -10,8 +10,7 @@ from xdsl.rewriter import Rewriter as IrRewriter
 
 from xpir.dialects import marks, pd_op
 from xpir.dialects.base import PdOp
-from xpir.dialects.module import parameter_ops, updated_parameters
-from xpir.dialects.pd_kernel import KernelOp
+from xpir.dialects.module import is_lowered, parameter_ops, updates
 from xpir.dialects.types import DType, tensor_of
 from xpir.errors import XpirError
 from xpir.passes.amp_policy import CASTABLE
@@ -53,7 +52,7 @@ def run_low(
     module: ModuleOp, parameters: Parameters, dtype: DType, low: Collection[Operation]
 ) -> None:
     """Inserts the casts. Weights and constants that only those ops use are stored in `dtype`."""
-    if any(isinstance(op, KernelOp) for op in module.walk()):
+    if is_lowered(module):
         raise XpirError("the program is lowered; choose its precision before lower-to-kernel")
     caster = Caster()
     keep = KeepOperandTypes(caster, module)
@@ -65,7 +64,7 @@ def run_low(
 
 def _store_low(module: ModuleOp, parameters: Parameters, dtype: DType) -> None:
     stored = parameter_ops(module)
-    wide = updated_parameters(module)
+    wide = set(updates(module))
     wide |= {op.parameter_name for op in stored if not _is_only_narrowed(op.out, dtype)}
     store_low(module, parameters, {op.parameter_name for op in stored} - wide, dtype)
     narrowed = [op.out for op in stored if op.parameter_name not in wide]

@@ -10,10 +10,10 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.backward import forward_ops
-from xpir.dialects.base import PdOp
-from xpir.dialects.pd_kernel import KernelOp
+from xpir.dialects.base import PdOp, values_read
+from xpir.dialects.module import is_lowered
+from xpir.dialects.types import holds_floats
 from xpir.errors import XpirError
-from xpir.passes.gradients.engine import holds_floats
 
 UPDATES = pd_op.OptimizerOp | pd_op.CheckFiniteAndUnscaleOp | pd_op.UpdateLossScalingOp
 OUTPUTS = pd_op.FetchOp | builtin.ShadowOutputOp | builtin.SetParameterOp
@@ -34,7 +34,7 @@ class Phases:
     @staticmethod
     def of(module: ModuleOp) -> Phases:
         ops = list(module.walk())
-        if any(isinstance(op, KernelOp) for op in ops):
+        if is_lowered(module):
             raise XpirError("the program is lowered; put this pass before lower-to-kernel")
         forward_of = forward_ops(module)
         gradient_ops = [op for op in ops if isinstance(op, pd_op.GradOp)]
@@ -94,8 +94,7 @@ def _follow_gradients(module: ModuleOp, backward: set[Operation]) -> set[Operati
     gradients: set[SSAValue] = set()
     after: set[Operation] = set()
     for op in module.ops:
-        inside = list(op.walk())
-        used = [value for inner in inside for value in inner.operands]
+        inside, used = list(op.walk()), values_read(op)
         if not after.isdisjoint(_owners(used)):
             after.update(inside)
         elif not gradients.isdisjoint(used):

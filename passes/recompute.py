@@ -10,8 +10,9 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin, marks, pd_op
+from xpir.dialects.base import is_random, values_read
 from xpir.dialects.emitter import Emitter
-from xpir.errors import XpirError
+from xpir.errors import XpirError, blaming
 from xpir.passes.base import Parameters, Pass
 from xpir.passes.dce import is_pure
 from xpir.passes.phases import Phases, ancestors
@@ -31,7 +32,7 @@ class RecomputePass(Pass):
     exclude: tuple[str, ...] = ()
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        try:
+        with blaming(self.name):
             undo(module)
             for pattern in self.scope:
                 for op, scope in ops_in_scope(module, pattern).items():
@@ -40,8 +41,6 @@ class RecomputePass(Pass):
                 for op in ops_in_scope(module, pattern):
                     marks.exclude_from_recompute(op)
             recompute(module)
-        except XpirError as error:
-            raise XpirError(f"{self.name}: {error}") from None
 
 
 def recompute(module: ModuleOp) -> None:
@@ -63,7 +62,7 @@ def recompute(module: ModuleOp) -> None:
     copies: dict[SSAValue, SSAValue] = {}
 
     def missing(op: Operation) -> Iterator[Operation]:
-        for value in _used_values(op):
+        for value in values_read(op):
             if value in dropped and value not in copies and isinstance(value, OpResult):
                 yield value.op
 
@@ -82,10 +81,6 @@ def recompute(module: ModuleOp) -> None:
                 inner.operands = [copies.get(value, value) for value in inner.operands]
 
 
-def _used_values(op: Operation) -> list[SSAValue]:
-    return [value for inner in op.walk() for value in inner.operands]
-
-
 def _regions(forward: list[Operation]) -> dict[Operation, str]:
     """The region of each op that has one. Unmarked glue belongs with its users."""
     regions: dict[Operation, str] = {}
@@ -96,7 +91,7 @@ def _regions(forward: list[Operation]) -> dict[Operation, str]:
             (region,) = around
         if region is not None:
             regions[op] = region
-        for value in _used_values(op):
+        for value in values_read(op):
             users.setdefault(value, set()).add(region)
     return regions
 
@@ -105,20 +100,16 @@ def _dropped_values(forward: list[Operation], regions: dict[Operation, str]) -> 
     """The results that can be computed again, and that stay inside their region."""
     dropped: set[SSAValue] = set()
     for op in forward:
-        for value in _used_values(op):
+        for value in values_read(op):
             if value in dropped and regions[value.owner] != regions.get(op):  # pyright: ignore
                 dropped.remove(value)
         if op not in regions or marks.EXCLUDE_FROM_RECOMPUTE in op.attributes:
             continue
         if isinstance(op, pd_op.DropoutOp) and op.is_random:
             dropped.add(op.out)
-        elif op.operands and is_pure(op) and not any(map(_is_random, op.walk())):
+        elif op.operands and is_pure(op) and not any(map(is_random, op.walk())):
             dropped.update(op.results)
     return dropped
-
-
-def _is_random(op: Operation) -> bool:
-    return getattr(op, "is_random", False)
 
 
 def _copy(op: Operation, copies: dict[SSAValue, SSAValue], region: str) -> Operation:
@@ -127,7 +118,7 @@ def _copy(op: Operation, copies: dict[SSAValue, SSAValue], region: str) -> Opera
         x, p = (copies.get(value, value) for value in (op.x, op.p))
         copy = pd_op.DropoutGradOp(mask=op.mask, out_grad=x, p=p, mode=op.mode)
     else:
-        copy = op.clone({value: copies[value] for value in _used_values(op) if value in copies})
+        copy = op.clone({value: copies[value] for value in values_read(op) if value in copies})
     copy.location = op.location
     copy.attributes = _without_recompute(op) | {marks.RECOMPUTED: StringAttr(region)}
     return copy
@@ -152,7 +143,7 @@ def undo(module: ModuleOp) -> bool:
             if isinstance(dropout, pd_op.DropoutOp):
                 Rewriter.replace_op(op, [], [dropout.out])
             continue
-        if not op.operands or _is_random(op):
+        if not op.operands or is_random(op):
             continue
         operands = tuple(twins.get(value, value) for value in op.operands)
         stated = (*op.properties.items(), (marks.AMP, op.attributes.get(marks.AMP)))

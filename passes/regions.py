@@ -9,9 +9,10 @@ from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin, marks, pd_op
 from xpir.dialects.origin import Origin
-from xpir.errors import XpirError, listing, suggestion
+from xpir.errors import XpirError, blaming, listing
 from xpir.passes import amp_lists
 from xpir.passes.base import Parameters, Pass
+from xpir.passes.value_names import NamedValues
 
 
 def matching_scope(scope: str, pattern: str) -> str | None:
@@ -42,11 +43,10 @@ def ops_touching(module: ModuleOp, names: Sequence[str]) -> set[Operation]:
     for op in module.walk():
         for name, value in _named_values(op):
             named.setdefault(name, []).append(value)
-    found: set[Operation] = set()
+    listed, found = NamedValues(module), set[Operation]()
     for name in names:
-        if name not in named:
-            raise XpirError(f"there is no value '{name}'{suggestion(name, named)}")
-        for value in named[name]:
+        # A legacy variable may be written several times, and a name in text may repeat.
+        for value in named.get(name) or [listed.anywhere(name)]:
             found.update(_producers(value), _users(value))
     # A legacy op may have become several, which share its location.
     sources = {op.location for op in found if Origin.of(op.location).legacy_op}
@@ -101,7 +101,7 @@ class AmpRegionPass(Pass):
     block: tuple[str, ...] = ()
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        try:
+        with blaming(self.name):
             if self.enable is None and not self.allow and not self.block:
                 raise XpirError("it has nothing to set; give it 'enable', 'allow' or 'block'")
             amp_lists.resolve_both(self.allow, self.block)
@@ -109,8 +109,6 @@ class AmpRegionPass(Pass):
                 for op, scope in ops_in_scope(module, pattern).items():
                     added = marks.AmpOptions(self.enable, self.allow, self.block, scope)
                     marks.set_amp_options(op, *sorted([*marks.amp_options(op), added], key=_depth))
-        except XpirError as error:
-            raise XpirError(f"{self.name}: {error}") from None
 
 
 def _depth(region: marks.AmpOptions) -> float:

@@ -1,10 +1,8 @@
 """Adds tensors that last from one run to the next."""
 
 import numpy as np
-from xdsl.builder import Builder
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.rewriter import InsertPoint
 
 from xpir.dialects import builtin
 from xpir.dialects.emitter import Emitter
@@ -31,7 +29,7 @@ class State:
         self._taken.add(name)
         if self._parameters is not None:
             self._parameters[name] = np.full(type.shape, initial, numpy_dtype(type.dtype))
-        op = Emitter(Builder(InsertPoint.at_start(self._block))).op(
+        op = Emitter.at_start(self._block).op(
             builtin.ParameterOp, parameter_name=name, trainable=False, result_types=[type]
         )
         suggest_name(op.out, name)

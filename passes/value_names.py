@@ -9,13 +9,16 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
-from xpir.dialects import pd_op
+from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import PdOp
+from xpir.dialects.emitter import Emitter
+from xpir.dialects.module import inputs, outputs, parameter_ops
 from xpir.dialects.origin import Origin
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.dialects.types import FLOATS, VecType, tensor_of, tensors_in, type_of
+from xpir.errors import XpirError, suggestion
 
 
 def computing_ops(module: Operation) -> Iterator[tuple[Operation, PdOp]]:
@@ -62,6 +65,46 @@ def result_names(op: Operation, name: str) -> list[str]:
         return list(origin.values)
     count = sum(max(len(tensors_in(type_of(result))), 1) for result in op.results)
     return [f"{name}:{index}" if index else name for index in range(count)]
+
+
+class NamedValues:
+    """Finds a tensor by the name of an input, a parameter, an output or a result."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._module = module
+        self._ends = dict(outputs(module))
+        self._ends |= {op.parameter_name: op.out for op in parameter_ops(module)}
+        self._ends |= {name: op.out for name, op in inputs(module).items()}
+        self._results = {
+            name: (op, index)
+            for op, op_name in op_names(module).items()
+            for index, name in enumerate(result_names(op, op_name))
+        }
+
+    def anywhere(self, name: str) -> SSAValue:
+        if name in self._ends:
+            return self._ends[name]
+        if name not in self._results:
+            raise XpirError(
+                f"there is no value '{name}'{suggestion(name, self._ends | self._results)}; "
+                "xpir-run --list-values shows the names"
+            )
+        op, index = self._results[name]
+        return [tensor for result in op.results for tensor in _tensors(result, op)][index]
+
+    def outside_regions(self, name: str) -> SSAValue:
+        if (value := self.anywhere(name)).owner.parent_op() is not self._module:
+            raise XpirError(f"'{name}' is in a loop or a branch; name a value outside it")
+        return value
+
+
+def _tensors(result: SSAValue, op: Operation) -> Sequence[SSAValue]:
+    if not isinstance(result.type, VecType):
+        return [result]
+    for use in result.uses:
+        if isinstance(use.operation, builtin.SplitOp):
+            return use.operation.outputs
+    return Emitter.after(op).op(builtin.SplitOp, result).outputs
 
 
 def _main_op(ops: Sequence[Operation]) -> Operation:

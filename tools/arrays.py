@@ -12,7 +12,7 @@ import numpy as np
 from xpir.dialects.module import inputs
 from xpir.dialects.types import FLOATS, Array, Shape, check_size, known, numpy_dtype, tensor_of
 from xpir.errors import XpirError, listing, suggestion
-from xpir.formats import atomic, sniffing
+from xpir.formats import folder, sniffing
 from xpir.program import Program
 
 _PRINTED_IN_FULL = 32
@@ -125,7 +125,7 @@ def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
                     stored = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
                     np.lib.format.write_array(member, stored, allow_pickle=False)
 
-    atomic.write_files({path: write})
+    folder.write_beside_models({path: write})
 
 
 def describe_array(name: str, array: Array) -> str:

@@ -79,7 +79,7 @@ def _say(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-class Watcher:
+class PassReporter:
     """Applies passes one at a time, and reports on each as the flags ask."""
 
     def __init__(self, program: Program, args: argparse.Namespace) -> None:

@@ -69,9 +69,9 @@ def _text(program: Program, args: argparse.Namespace) -> str:
 def _rewrite(program: Program, passes: Sequence[ModulePass], args: argparse.Namespace) -> Program:
     if not (args.time_passes or args.print_between_passes or authoring.is_wanted(args)):
         return program.apply(passes) if passes else program
-    watcher = authoring.Watcher(program, args)
+    reporter = authoring.PassReporter(program, args)
     for count, each in enumerate(passes, 1):
-        program = watcher.apply(program, each)
+        program = reporter.apply(program, each)
         if args.print_between_passes and count < len(passes):
             print(f"// IR after {each.name}:\n{_text(program, args)}")
     return program
@@ -116,12 +116,12 @@ def _run(argv: Sequence[str]) -> int:
     text = "// -----\n".join(texts)
     if output is None:
         sys.stdout.write(text)
-    elif output.suffix in (".json", ".pdmodel", ".pdiparams") or (
-        path and output.exists() and output.samefile(path)
-    ):
+    elif path and output.exists() and output.samefile(path):
         raise XpirError(f"these flags give test output, which must not replace {output}")
+    elif output.suffix == ".mlir":
+        atomic.write_files({output: text})
     else:
-        atomic.write_files({output: lambda file: file.write(text.encode())})
+        folder.write_beside_models({output: text})
     return 0
 
 

@@ -12,13 +12,11 @@ from xdsl.ir import Operation
 from xpir.dialects.origin import Origin
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.dialects.types import SPELLING, Array
-from xpir.errors import XpirError
 from xpir.executor import Executor
-from xpir.formats import atomic
+from xpir.formats import folder
 from xpir.interp.plan import Step
 
 WARM_UP, RUNS = 5, 5
-_TRACE_START = b'{"traceEvents"'
 
 
 class Span(NamedTuple):
@@ -88,14 +86,6 @@ def table(spans: list[Span]) -> str:
     return "\n".join([*lines, f"{cells(calls.total(), times.total())}  total"])
 
 
-def check_trace_path(path: Path) -> None:
-    """A trace is JSON, as a model may be, so it replaces only another trace."""
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            if file.read(len(_TRACE_START)) != _TRACE_START:
-                raise XpirError(f"--trace must not replace {path}, which is no trace; name another")
-
-
 def write_trace(path: Path, spans: list[Span]) -> None:
     """In Chrome's trace event format, whose unit is the microsecond."""
     zero = min((span.start for span in spans), default=0)
@@ -112,5 +102,4 @@ def write_trace(path: Path, spans: list[Span]) -> None:
         | {"ph": "X", "pid": 0, "tid": 0, "ts": (start - zero) / 1e3, "dur": took / 1e3}
         for op, start, took, _ in sorted(spans, key=lambda span: span.start)
     ]
-    text = json.dumps({"traceEvents": events})
-    atomic.write_files({path: lambda file: file.write(text.encode())})
+    folder.write_beside_models({path: json.dumps({"traceEvents": events})})

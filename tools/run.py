@@ -13,6 +13,7 @@ from xpir.dialects.types import Array
 from xpir.distributed import given_rank
 from xpir.errors import XpirError, listing
 from xpir.executor import Executor
+from xpir.formats import folder
 from xpir.interp.native.policy import MODES
 from xpir.loading import load, read
 from xpir.pipeline import passes_of
@@ -132,8 +133,6 @@ def _profile(program: Program, feeds: Mapping[str, Array], args: argparse.Namesp
     """It has an executor of its own, so that its many runs change neither outputs nor counts."""
     from xpir.tools import profiling
 
-    if args.trace:
-        profiling.check_trace_path(args.trace)
     spans = profiling.Profiler(program, **_settings(args)).profile(feeds)
     if args.trace:
         profiling.write_trace(args.trace, spans)
@@ -145,10 +144,8 @@ def _run(argv: Sequence[str]) -> int:
     passes = passes_of(args.passes)
     if args.inputs and args.shape:
         raise XpirError("--shape is for random inputs; leave it out, or leave out --inputs")
-    if args.outputs and args.outputs.suffix in (".mlir", ".json", ".pdmodel", ".pdiparams"):
-        raise XpirError(
-            f"--outputs writes arrays, which must not replace {args.outputs}; name it .npz"
-        )
+    for path in filter(None, [args.outputs, args.trace]):  # before a run that may be long
+        folder.check_is_no_model(path)
     program = (
         read(sys.stdin.buffer.read(), "<stdin>", None) if args.input == "-" else load(args.input)
     )

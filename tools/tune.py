@@ -3,12 +3,12 @@
 import argparse
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from xpir import precision
 from xpir.errors import XpirError, XpirWarning
-from xpir.formats import atomic, folder
+from xpir.formats import folder
 from xpir.loading import load
 from xpir.pipeline import passes_of
 from xpir.precision.diagnosis import table
@@ -18,8 +18,6 @@ from xpir.tools.common import command_parser, run_command
 
 OVER_BUDGET = 3
 """The exit status if nothing meets the budget; 1 is bad input, and 2 a bad command line."""
-
-_PROGRAM_SUFFIXES = (".mlir", ".json", ".pdmodel")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -48,10 +46,8 @@ def _check(args: argparse.Namespace, model: Path) -> None:
         raise XpirError("--diagnose does not tune; leave out -o, --recipe and --budget")
     if args.paddle_version and not args.output:
         raise XpirError("--paddle-version is for a saved file; add -o OUT.json")
-    if args.output and args.output.suffix not in _PROGRAM_SUFFIXES:
-        raise XpirError(
-            f"cannot tell what to write to {args.output}; name it .mlir, .json or .pdmodel"
-        )
+    if args.output:
+        folder.format_to_write(args.output)
     taken = [model, folder.combined_weights(model), *args.inputs]
     weights = args.output and folder.own_weights(args.output)
     for path in filter(None, [args.output, weights, args.recipe, args.report, args.json]):
@@ -60,12 +56,8 @@ def _check(args: argparse.Namespace, model: Path) -> None:
         if path.resolve() in [other.resolve() for other in taken if other]:
             raise XpirError(f"{path} is an input or another output; give it a name of its own")
         taken.append(path)
-
-
-def _write(texts: Mapping[Path, str]) -> None:
-    atomic.write_files(
-        {path: lambda file, text=text: file.write(text.encode()) for path, text in texts.items()}
-    )
+    for path in filter(None, [args.recipe, args.report, args.json]):
+        folder.check_is_no_model(path)
 
 
 def _run(argv: Sequence[str]) -> int:
@@ -98,7 +90,7 @@ def _run(argv: Sequence[str]) -> int:
         texts[args.json] = diagnosis.to_json()
     if isinstance(result, precision.Tuned) and args.output:
         result.program.save(args.output, args.paddle_version)
-    _write(texts)
+    folder.write_beside_models(texts)
     print("\n\n".join(lines))
     return OVER_BUDGET if isinstance(result, precision.Tuned) and not result.meets_budget else 0
 

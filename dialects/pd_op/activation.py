@@ -9,12 +9,13 @@ from xpir.dialects.pd_op.unary import FloatResultOp, UnaryOp
 from xpir.dialects.rules import (
     axis_of,
     channels_last,
+    quotient,
     require_rank,
     same_dtype,
     same_shape,
     with_size,
 )
-from xpir.dialects.types import FLOATS, Shape, Tensor, known
+from xpir.dialects.types import FLOATS, Shape, Tensor
 
 
 class ReluOp(UnaryOp):
@@ -262,7 +263,5 @@ class SwigluOp(PdOp):
 
 
 def _divided(shape: Shape, axis: int, divisor: int) -> Shape:
-    size = shape[axis]
-    divides = divisor > 0 and (not known(size) or size % divisor == 0)
-    require(divides, f"the size of axis {axis} must be a multiple of {divisor}")
-    return with_size(shape, axis, size // divisor)
+    rule = f"the size of axis {axis} must be a multiple of {divisor}"
+    return with_size(shape, axis, quotient(shape[axis], divisor, rule))

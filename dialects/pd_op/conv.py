@@ -6,8 +6,16 @@ from typing import ClassVar
 from xpir.dialects.attributes import I32, I32S, STR
 from xpir.dialects.base import PdOp, require
 from xpir.dialects.fields import attribute, ints_operand, operand, optional, result
-from xpir.dialects.pd_op.window import PADDING_ALGORITHMS, VOLUME_FORMATS, Window, quotient
-from xpir.dialects.rules import join_image, require_rank, same_dtype, same_shape, sizes, split_image
+from xpir.dialects.pd_op.window import PADDING_ALGORITHMS, VOLUME_FORMATS, Window
+from xpir.dialects.rules import (
+    join_image,
+    quotient,
+    require_rank,
+    same_dtype,
+    same_shape,
+    sizes,
+    split_image,
+)
 from xpir.dialects.types import FLOATS, Ints, Shape, Tensor, known
 
 

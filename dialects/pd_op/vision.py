@@ -3,8 +3,15 @@
 from xpir.dialects.attributes import BOOL, F32, I32, STR
 from xpir.dialects.base import PdOp, require
 from xpir.dialects.fields import attribute, ints_operand, operand, optional, result
-from xpir.dialects.pd_op.window import quotient
-from xpir.dialects.rules import join_image, require_rank, same_dtype, same_shape, sizes, split_image
+from xpir.dialects.rules import (
+    join_image,
+    quotient,
+    require_rank,
+    same_dtype,
+    same_shape,
+    sizes,
+    split_image,
+)
 from xpir.dialects.types import FLOATS, INDICES, Ints, Tensor, known
 
 

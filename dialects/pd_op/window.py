@@ -78,12 +78,6 @@ class Window:
         return zip(self.image, self.padding, self.extent, self.strides, strict=True)
 
 
-def quotient(size: int, divisor: int, rule: str) -> int:
-    """A size split into equal parts."""
-    require(divisor > 0 and (not known(size) or size % divisor == 0), rule)
-    return size // divisor
-
-
 def _truncated_quotient(room: int, stride: int) -> int:
     """Paddle divides as C does, so a window that overhangs by less than a stride fits once."""
     return room // stride if room >= 0 else -(-room // stride)

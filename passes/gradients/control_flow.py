@@ -7,17 +7,18 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from xpir.dialects import pd_op
+from xpir.dialects.base import is_random
 from xpir.dialects.origin import describe
-from xpir.dialects.types import Tensor, TensorArray, tensor_of, to_ir, type_of
+from xpir.dialects.types import Tensor, TensorArray, holds_floats, tensor_of, to_ir, type_of
 from xpir.errors import XpirError
-from xpir.passes.gradients.engine import Backward, Gradients, gradient_rule, holds_floats
+from xpir.passes.gradients.engine import Backward, Gradients, gradient_rule
 
 
 def _captured(back: Backward, op: Operation) -> list[SSAValue]:
     """The outer values that the op's regions use and that need a gradient."""
     inner = [each for region in op.regions for each in region.walk()]
     for each in inner:
-        if getattr(each, "is_random", False):
+        if is_random(each):
             raise XpirError(
                 f"{describe(op)} has no gradient, because {describe(each)} would draw other "
                 "numbers when it is computed again; move that op out of the region"

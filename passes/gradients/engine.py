@@ -12,14 +12,19 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.base import PdOp
+from xpir.dialects.base import PdOp, values_read
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.fields import Form
 from xpir.dialects.marks import AMP
 from xpir.dialects.module import STOP_GRADIENT
 from xpir.dialects.origin import describe
 from xpir.dialects.pd_op.gradients.base import GRADIENT_OPS, GradOp
-from xpir.dialects.types import FLOATS, Foreign, TensorArray, VecType, tensors_in, type_of
+from xpir.dialects.types import (
+    VecType,
+    holds_floats,
+    tensors_in,
+    type_of,
+)
 from xpir.errors import XpirError
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -47,13 +52,6 @@ def gradient_rule(*op_classes: type[PdOp]) -> Callable[[RuleT], RuleT]:
 
 def not_differentiable(reason: str, *op_classes: type[PdOp]) -> None:
     NOT_DIFFERENTIABLE.update(dict.fromkeys(op_classes, reason))
-
-
-def holds_floats(value: SSAValue) -> bool:
-    """Whether it may, which is so for a type that xpir does not know."""
-    type = type_of(value)
-    held = [type] if isinstance(type, TensorArray) else tensors_in(type)
-    return isinstance(type, Foreign) or any(each.dtype in FLOATS for each in held)
 
 
 class Backward(Emitter):
@@ -230,7 +228,7 @@ class Backward(Emitter):
 def _smooth_values(op: Any) -> tuple[Iterable[SSAValue], Iterable[SSAValue]]:
     """The operands that can get a gradient, and the results that can have one."""
     if op.regions or not isinstance(op, PdOp):
-        return (value for inner in op.walk() for value in inner.operands), op.results
+        return values_read(op), op.results
     if type(op) in GRADIENT_OPS and type(op) not in RULES:
         op_class = GRADIENT_OPS[type(op)]
         outputs = [source.name for source in op_class.sources.values() if source.is_gradient]

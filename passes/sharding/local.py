@@ -5,9 +5,7 @@ from functools import partial, reduce
 from itertools import combinations
 from typing import Any
 
-from xdsl.builder import Builder
 from xdsl.ir import SSAValue
-from xdsl.rewriter import InsertPoint
 
 from xpir.dialects import pd_dist, pd_op
 from xpir.dialects.base import PdOp
@@ -147,7 +145,7 @@ def _dropout(op: Any, shards: Shards, emit: Emitter) -> None:
 
 
 def _agree_on_overflow(op: Any, shards: Shards, axes: list[str], emit: Emitter) -> None:
-    emit = Emitter(Builder(InsertPoint.after(op)), op.location)
+    emit = Emitter.after(op)
     found, uses = op.found_infinite, list(op.found_infinite.uses)
     anywhere = emit.cast(found, "int32")
     for axis in axes:

@@ -1,9 +1,8 @@
 """Rewrites the program in terms of one rank's shards."""
 
-from xdsl.builder import Builder
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin, pd_dist, pd_op
 from xpir.dialects.base import PdOp
@@ -74,7 +73,7 @@ def _local_type(result: SSAValue, shards: Shards) -> Tensor | list[Tensor] | Non
 
 def _cut_source(op: pd_op.DataOp | builtin.ParameterOp, shards: Shards) -> None:
     if set((layout := shards.layouts[op.out]).placements) != {REPLICATED}:
-        emit = Emitter(Builder(InsertPoint.after(op)), op.location)
+        emit = Emitter.after(op)
         types = [shards.local_type(op.out)]
         shard = emit(pd_dist.LocalShardOp, op.out, placements=layout.placements, result_types=types)
         op.out.replace_uses_with_if(shard, lambda use: use.operation is not shard.owner)

@@ -8,9 +8,10 @@ from pathlib import Path
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin, pd_dist
+from xpir.dialects.base import values_read
 from xpir.dialects.mesh import shard_counts, spell_mesh
 from xpir.dialects.types import known, numpy_dtype, tensors_in, type_of
-from xpir.errors import XpirError
+from xpir.formats import folder
 from xpir.passes.sharding.shards import Shards
 from xpir.passes.sharding.slots import PLUMBING
 
@@ -19,13 +20,8 @@ def write(shards: Shards, destination: str) -> None:
     """`-` is standard error."""
     if destination == "-":
         sys.stderr.write(describe(shards))
-        return
-    if Path(destination).suffix in (".mlir", ".json", ".pdmodel", ".pdiparams"):
-        raise XpirError(f"the report is text, and must not replace {destination}; name it .txt")
-    try:
-        Path(destination).write_text(describe(shards), "utf-8")
-    except OSError as error:
-        raise XpirError(f"cannot write {destination}: {error.strerror}") from None
+    else:
+        folder.write_beside_models({Path(destination): describe(shards)})
 
 
 def describe(shards: Shards) -> str:
@@ -74,13 +70,7 @@ def _messages(op: Operation, shards: Shards) -> list[tuple[str, str, int]]:
     if not isinstance(op, pd_dist.CollectiveOp):
         return []
     ranks, size = shards.mesh[op.axis], sum(_bytes(value, shards) for value in op.operands)
-    factor = (
-        ranks
-        if isinstance(op, pd_dist.AllGatherOp)
-        else 2
-        if isinstance(op, pd_dist.AllReduceOp)
-        else 1
-    )
+    factor = {pd_dist.AllGatherOp.name: ranks, pd_dist.AllReduceOp.name: 2}.get(op.name, 1)
     return [(op.name.removeprefix("pd_dist."), op.axis, size * factor * (ranks - 1) // ranks)]
 
 
@@ -90,7 +80,7 @@ def _peak(shards: Shards) -> int:
     live: dict[SSAValue, int] = {}
     total = peak = 0
     for op in reversed(shards.module.ops):
-        for value in (*op.results, *(v for inner in op.walk() for v in inner.operands)):
+        for value in (*op.results, *values_read(op)):
             if value not in live and value.uses:
                 live[value] = 0 if isinstance(value.owner, not_buffers) else _bytes(value, shards)
                 total += live[value]

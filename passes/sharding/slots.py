@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from xdsl.builder import Builder
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin, pd_dist
 from xpir.dialects.attributes import STRS
 from xpir.dialects.base import PdOp
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.mesh import PLACEMENTS, REPLICATED, Mesh, Placements
-from xpir.dialects.module import parameter_ops
+from xpir.dialects.module import gather_parameters
 from xpir.dialects.origin import describe
 from xpir.dialects.types import Tensor, VecType, type_of
 from xpir.errors import XpirError
@@ -84,17 +83,6 @@ def read_mark(op: PdOp, mark: str, mesh: Mesh) -> list[tuple[Slot, Placements]]:
     raise XpirError(f"{describe(op)} lacks a valid '{mark}' mark; apply propagate-sharding first")
 
 
-def gather_parameters(module: ModuleOp) -> None:
-    """Leaves one op for each parameter, outside any region."""
-    first: dict[str, builtin.ParameterOp] = {}
-    for op in parameter_ops(module):
-        if (kept := first.setdefault(op.parameter_name, op)) is not op:
-            Rewriter.replace_op(op, [], kept.results)
-        elif op.parent_op() is not module:
-            op.detach()
-            Rewriter.insert_op(op, InsertPoint.at_start(module.body.block))
-
-
 def normalise(module: ModuleOp, mesh: Mesh) -> None:
     """Lets each tensor of a vector be moved on its own, and regions see only whole tensors."""
     gather_parameters(module)
@@ -112,7 +100,7 @@ def normalise(module: ModuleOp, mesh: Mesh) -> None:
             _open_operands(op, elements, (REPLICATED,) * len(mesh))
             for result in op.results:
                 if isinstance(result.type, VecType):
-                    after = Emitter(Builder(InsertPoint.after(op)), op.location)
+                    after = Emitter.after(op)
                     elements[result] = after.op(builtin.SplitOp, result).outputs
     for op in reversed(old_plumbing):
         Rewriter.erase_op(op)

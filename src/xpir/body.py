@@ -9,7 +9,7 @@ from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.emitter import Emitter
-from xpir.dialects.module import STOP_GRADIENT, inputs, outputs, parameter_ops
+from xpir.dialects.module import STOP_GRADIENT, inputs, outputs, parameter_ops, updates
 from xpir.dialects.types import FLOATS, tensor_of
 from xpir.passes.inline import inline_programs
 from xpir.program import Program
@@ -47,18 +47,12 @@ class Body:
                 arguments[op.name, name] = block.insert_arg(op.out.type, len(arguments))
             Rewriter.replace_op(op, [], [arguments[op.name, name]])
         fetched = outputs(module)
-        updates = {
-            op.parameter_name: op.value
-            for op in block.ops
-            if isinstance(op, builtin.SetParameterOp)
-        }
+        stores = updates(module)
         Emitter.at_end(block).op(
-            pd_op.YieldOp, [*(value for _, value in fetched), *updates.values()]
+            pd_op.YieldOp, [*(value for _, value in fetched), *stores.values()]
         )
         for op in block.ops:
             if isinstance(op, pd_op.FetchOp | builtin.SetParameterOp | builtin.ShadowOutputOp):
                 Rewriter.replace_op(op, [], op.operands[: len(op.results)])
         module.body.detach_block(block)
-        return Body(
-            block, list(fed), names, [name for name, _ in fetched], list(updates), trainable
-        )
+        return Body(block, list(fed), names, [name for name, _ in fetched], list(stores), trainable)

@@ -25,6 +25,7 @@ from xpir.dialects.module import stop_gradient, suggest_name, verify
 from xpir.dialects.origin import Origin
 from xpir.dialects.types import (
     ELEMENT_TYPES,
+    FLOATS,
     Array,
     DType,
     Tensor,
@@ -64,20 +65,23 @@ class Value:
     def __add__(self, other: Value | float) -> Value:
         if isinstance(other, Value):
             return self._builder.add(self, other)
-        return self._builder.scale(self, 1.0, bias=other)
+        return self._builder.scale(self, 1.0, bias=self._held(other))
 
     def __sub__(self, other: Value | float) -> Value:
         return self._builder.subtract(self, other) if isinstance(other, Value) else self + -other
 
     def __mul__(self, other: Value | float) -> Value:
-        return (self._builder.multiply if isinstance(other, Value) else self._builder.scale)(
-            self, other
-        )
+        if isinstance(other, Value):
+            return self._builder.multiply(self, other)
+        return self._builder.scale(self, self._held(other))
 
     def __truediv__(self, other: Value | float) -> Value:
-        if not isinstance(other, Value):
-            other = self._builder.full(shape=(), value=other, dtype=self.dtype)
-        return self._builder.divide(self, other)
+        return self._builder.divide(self, self._tensor(other))
+
+    def __pow__(self, other: Value | float) -> Value:
+        if isinstance(other, Value):
+            return self._builder.elementwise_pow(self, other)
+        return self._builder.pow(self, y=self._held(other))
 
     def __matmul__(self, other: Value) -> Value:
         return self._builder.matmul(self, other)
@@ -86,9 +90,23 @@ class Value:
         return self * -1.0
 
     def __rsub__(self, other: float) -> Value:
-        return self._builder.scale(self, -1.0, bias=other)
+        return self._builder.scale(self, -1.0, bias=self._held(other))
+
+    def __rtruediv__(self, other: float) -> Value:
+        return self._tensor(other) / self
 
     __radd__, __rmul__ = __add__, __mul__
+
+    def _held(self, number: float) -> float:
+        """An op would silently truncate it to the type of the tensor."""
+        if self.dtype not in FLOATS and number % 1:
+            raise XpirError(f"{self} cannot hold {number}; cast it to a float type first")
+        return number
+
+    def _tensor(self, other: Value | float) -> Value:
+        if isinstance(other, Value):
+            return other
+        return self._builder.full(shape=(), value=self._held(other), dtype=self.dtype)
 
 
 @dataclass(frozen=True)

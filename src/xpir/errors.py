@@ -1,6 +1,7 @@
 """What xpir raises and warns when the input, not xpir, is at fault."""
 
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -23,3 +24,12 @@ def listing(names: Iterable[object], limit: int = 8) -> str:
     items = [str(name) for name in names]
     rest = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(items[:limit]) + rest
+
+
+@contextmanager
+def blaming(subject: object) -> Generator[None]:
+    """Puts the name of a pass or a file before the message of an error."""
+    try:
+        yield
+    except XpirError as error:
+        raise XpirError(f"{subject}: {error}") from None

@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
-from xpir.dialects import builtin
-from xpir.dialects.module import inputs, outputs, parameter_ops, require_supported
+from xpir.dialects.module import inputs, outputs, parameter_ops, require_supported, updates
 from xpir.dialects.pd_dist import is_partitioned
 from xpir.dialects.pd_kernel import KernelOp
-from xpir.dialects.types import Array, Tensor, agree, tensor_of
+from xpir.dialects.types import INTEGERS, Array, Tensor, agree, tensor_of
 from xpir.errors import XpirError, listing, suggestion
 from xpir.interp import stats
 from xpir.interp.native.policy import Jit, mode_of
@@ -83,11 +82,7 @@ class Executor:
         if fuse:
             FuseKernelsPass().run(module, {})
         self._outputs = [value for _, value in outputs(module)]
-        self._updates = {
-            op.parameter_name: op.value
-            for op in module.ops
-            if isinstance(op, builtin.SetParameterOp)
-        }
+        self._updates = updates(module)
         held = {name: to_held(array, array.dtype.name) for name, array in self._weights.items()}
         self._state = {name: held[name] for name in self._updates if name in held} | self._state
         stored = parameter_ops(module)
@@ -176,7 +171,7 @@ class Executor:
 
 
 def _trains(module: ModuleOp) -> bool:
-    return any(isinstance(op, builtin.SetParameterOp) for op in module.ops) and any(
+    return bool(updates(module)) and any(
         isinstance(op, KernelOp) and op.op_name.data.endswith("_grad") for op in module.ops
     )
 
@@ -198,6 +193,9 @@ def _argument(name: str, given: ArrayLike, type: Tensor) -> Array:
             f"the input '{name}' is {array.dtype.name}, but the program takes {type.dtype}; "
             f"convert it with .astype('{type.dtype}')"
         )
+    narrows = type.dtype in INTEGERS and array.dtype != type.dtype
+    if narrows and not np.array_equal(array, array.astype(type.dtype)):
+        raise XpirError(f"the input '{name}' holds a number that {type.dtype} cannot; correct it")
     if not agree(array.shape, type.shape):
         raise XpirError(
             f"the input '{name}' has the shape {list(array.shape)}, but the program takes "

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from numpy.typing import ArrayLike
-from xdsl.builder import Builder
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from xpir.body import Body
 from xpir.dialects import builtin, pd_op
+from xpir.dialects.base import values_read
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import outputs
-from xpir.dialects.types import FLOATS, Array, VecType, tensor_of, to_paddle_shape
+from xpir.dialects.types import FLOATS, Array, VecType, tensor_of
 from xpir.errors import XpirError, suggestion
 from xpir.executor import Executor
 from xpir.passes.dce import remove_dead_ops
@@ -86,7 +86,7 @@ class Function:
         seeds = {f"gradient {index} ({names[index]})": value for index, value in floats}
         given: dict[SSAValue, SSAValue] = {}
         for name, value in seeds.items():
-            seed = _input_like(emit, name, value)
+            seed = emit.input_like(name, value)
             given[value] = emit(pd_op.AddOp, given[value], seed) if value in given else seed
         wrt = [arguments[name] for name in self._wrt]
         found = differentiate(emit, forward_ops, given, wrt)
@@ -125,11 +125,6 @@ class _Halves:
     wrt: list[str]
 
 
-def _input_like(emit: Emitter, name: str, value: SSAValue) -> SSAValue:
-    type = tensor_of(value)
-    return emit(pd_op.DataOp, input_name=name, shape=to_paddle_shape(type.shape), dtype=type.dtype)
-
-
 def _fetch(module: ModuleOp, values: Iterable[SSAValue]) -> None:
     emit, first = Emitter.at_end(module.body.block), len(outputs(module))
     for col, value in enumerate(values, first):
@@ -140,7 +135,7 @@ def _as_module(body: Body) -> tuple[ModuleOp, dict[str, SSAValue], list[SSAValue
     """The body with an input for each argument; those inputs by name; and what it yields."""
     module = ModuleOp([])
     emit, names = Emitter.at_end(module.body.block), [*body.inputs, *body.parameters]
-    arguments = {n: _input_like(emit, n, a) for n, a in zip(names, body.block.args, strict=True)}
+    arguments = {n: emit.input_like(n, a) for n, a in zip(names, body.block.args, strict=True)}
     copies: dict[SSAValue, SSAValue] = dict(zip(body.block.args, arguments.values(), strict=True))
     *ops, last = body.block.ops
     module.body.block.add_ops([op.clone(copies) for op in ops])
@@ -165,14 +160,14 @@ def _split_off(
         if value in copies or not isinstance(owner, Operation) or owner not in forward:
             return copies.get(value, value)
         if isinstance(value.type, VecType):
-            parts = Emitter(Builder(InsertPoint.after(owner))).elements(value)
+            parts = Emitter.after(owner).elements(value)
             forward.update(part.owner for part in parts if isinstance(part.owner, Operation))
             copies[value] = emit(builtin.CombineOp, [carry(part) for part in parts])
         elif isinstance(owner, pd_op.FullOp | pd_op.FullIntArrayOp):  # cheaper to make than to keep
             emit.insert(owner.clone(copies))
         else:
             saved[name := f"saved {len(saved)}"] = value
-            copies[value] = _input_like(emit, name, value)
+            copies[value] = emit.input_like(name, value)
         return copies[value]
 
     needed = set(gradients)
@@ -180,9 +175,9 @@ def _split_off(
     for op in reversed(backward_ops):
         if isinstance(op, pd_op.DataOp) or needed.intersection(op.results):
             live.append(op)
-            needed.update(value for inner in op.walk() for value in inner.operands)
+            needed.update(values_read(op))
     for op in reversed(live):
-        for value in [value for inner in op.walk() for value in inner.operands]:
+        for value in values_read(op):
             carry(value)
         emit.insert(op.clone(copies))
     moved = [carry(gradient) for gradient in gradients]

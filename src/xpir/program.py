@@ -88,11 +88,7 @@ def checked_weights(program: Program) -> dict[str, Array]:
 
 def save(program: Program, path: Path, paddle_version: str | None, generic: bool = False) -> None:
     verify(program.module)
-    format = next((format for format in Format if format.value == path.suffix), None)
-    if format is None:
-        raise XpirError(
-            f"cannot tell what to write to {path}; name it {listing(f.value for f in Format)}"
-        )
+    format = folder.format_to_write(path)
     if paddle_version is not None and format is not Format.JSON:
         raise XpirError(f"a Paddle version is for JSON; leave it out for {path.name}")
     if format in (Format.MLIR, Format.LEGACY_TEXT) and lacks_weights(program):

@@ -116,3 +116,16 @@ def test_a_mistake_names_the_line_and_leaves_the_builder_usable():
     with pytest.raises(xpir.XpirError, match="another builder"):
         xpir.Builder().relu(x)
     assert ops(b, pd_op.MatmulOp) == []
+
+
+def test_a_number_may_stand_on_either_side_of_an_operator():
+    b = xpir.Builder()
+    x = b.input("x", [2])
+    b.output("y", 8 / x + x**2 - x**x)
+    assert xpir.Executor(b.program()).run({"x": [1.0, 4.0]})[0].tolist() == [8, -238]
+
+
+@pytest.mark.parametrize("use", [lambda n: n * 0.5, lambda n: 0.5 - n, lambda n: n / 2.5])
+def test_a_fraction_beside_integers_is_not_truncated(use):
+    with pytest.raises(xpir.XpirError, match="cast it to a float type"):
+        use(xpir.Builder().input("n", [2], "int64"))

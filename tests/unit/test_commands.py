@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -81,3 +82,37 @@ def test_bad_input_gets_one_line_and_writes_nothing(folder, capsys, command, arg
     assert message in errors[0]
     written = {path for path in folder.rglob("*.*") if path.is_file() and path.suffix != ".pyc"}
     assert {path: path.read_bytes() for path in written} == before
+
+
+@pytest.mark.parametrize("victim", ["__model__", "params", "digits/model.json"])
+@pytest.mark.parametrize(
+    ("command", "arguments"),
+    [
+        (run, "m.mlir --outputs {}"),
+        (run, "m.mlir --trace {}"),
+        (opt, "m.mlir --split-input-file -o {}"),
+        (opt, "m.mlir -p shard{{plan=plan.json,report={}}}"),
+    ],
+)
+def test_other_outputs_replace_no_model(folder, capsys, command, arguments, victim):
+    shutil.copytree(ROOT / "examples/digits", "digits")
+    assert opt.main(["digits", "-o", "legacy.pdmodel"]) == 0
+    (folder / "legacy.pdmodel").rename("__model__")
+    (folder / "legacy.pdiparams").rename("params")
+    (folder / "plan.json").write_text('{"mesh": {"dp": 2}}')
+    before = (folder / victim).read_bytes()
+    assert command.main(arguments.format(victim).split()) == 1
+    assert f"must not replace {victim}" in capsys.readouterr().err
+    assert (folder / victim).read_bytes() == before
+
+
+def test_passes_take_the_names_that_are_listed(folder, capsys):
+    digits = str(ROOT / "examples/digits")
+    assert run.main([digits, "--list-values"]) == 0
+    assert "conv2d#1: " in capsys.readouterr().out
+    assert run.main([digits, "-p", 'auto-cast{block_values="conv2d#1"}', "--op-stats"]) == 0
+    assert re.search(r"pd_op.conv2d +1 +0 +1 ", capsys.readouterr().out)
+    plan = '{"mesh": {"mp": 2}, "tensors": {"conv2d#1": [null, "mp", null, null]}}'
+    (folder / "plan.json").write_text(plan)
+    assert opt.main([digits, "-p", "shard{plan=plan.json}"]) == 0
+    assert "pd_dist.local_shard" in capsys.readouterr().out

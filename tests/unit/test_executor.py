@@ -140,3 +140,12 @@ def test_a_fault_at_run_time_names_the_op_its_place_and_the_real_shapes():
     message += "its operands are (tensor<1x3xf32>"
     with pytest.raises(xpir.XpirError, match=re.escape(message)):
         run(text, {"w": np.eye(2, dtype=np.float32)}, x=np.ones((1, 3), np.float32))
+
+
+def test_a_python_integer_that_the_input_cannot_hold_is_refused():
+    text = """
+        %x = pd_op.data(name = "x", shape = [2], dtype = ui8)
+        pd_op.fetch(%x, name = "y", col = 0)"""
+    assert run(text, x=[0, 255])[0].tolist() == [0, 255]
+    with pytest.raises(xpir.XpirError, match="a number that uint8 cannot"):
+        run(text, x=[0, 256])

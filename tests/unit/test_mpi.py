@@ -114,3 +114,49 @@ def test_the_command_alone_and_under_mpiexec(tmp_path, launcher, flags, feeds, e
         np.testing.assert_allclose(
             np.load(tmp_path / "y.npz")["y"], xpir.Executor(program()).run(GOOD)[0], rtol=1e-4
         )
+
+
+ENDLESS = """builtin.module attributes {pd_dist.mesh = #pd_dist.mesh<dp = 2>} {
+  %true = pd_op.full(shape = [1], value = 1, dtype = i1)
+  %x = pd_op.full(shape = [1], value = 0)
+  %y = pd_op.while(%true, %x) body {
+  ^bb0(%carried: tensor<1xf32>):
+    pd_op.yield(%true, %carried)
+  }
+  pd_op.fetch(%y, name = "y", col = 0)
+}"""
+
+
+def test_the_ranks_loops_are_bounded():
+    sharded = xpir.parse(ENDLESS).apply("shard")
+    with pytest.raises(xpir.XpirError, match="has not ended after 7 iterations"):
+        xpir.Executor(sharded, max_iterations=7).run()
+
+
+OWN_OP = """
+from xpir.extension import PdOp, kernel, operand, result
+
+class TripleOp(PdOp):
+    name = "my.triple"
+    x = operand()
+    out = result()
+
+    def infer(self, x):
+        return x
+
+kernel(TripleOp)(lambda x: 3 * x)
+"""
+
+
+def test_the_ranks_load_a_users_op(tmp_path):
+    (tmp_path / "own.py").write_text(OWN_OP)
+    (tmp_path / "m.mlir").write_text("""
+        builtin.module attributes {pd_dist.mesh = #pd_dist.mesh<dp = 2>} {
+          %whole = pd_builtin.constant(values = [1, 2, 3], shape = [3])
+          %x = pd_dist.shard_tensor(%whole, placements = [S0])
+          %y = my.triple(%x)
+          pd_op.fetch(%y, name = "y", col = 0)
+        }""")
+    command = [SCRIPTS / "xpir-run", "m.mlir", "--load", "own.py", "-p", "shard"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert done.stdout == "y: float32[3] = [3, 6, 9]\n", done.stderr

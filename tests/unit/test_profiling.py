@@ -61,10 +61,3 @@ def test_a_loop_holds_its_steps_in_the_trace(tmp_path):
 def test_max_iterations(limit, status, tmp_path):
     (model := tmp_path / "loop.mlir").write_text(LOOP)
     assert run.main([str(model), "--max-iterations", limit]) == status
-
-
-def test_a_trace_replaces_no_model(tmp_path, capsys):
-    (model := tmp_path / "model.json").write_text('{"program": {}}')
-    assert run.main([DIGITS, "--trace", str(model)]) == 1
-    assert "must not replace" in capsys.readouterr().err
-    assert model.read_text() == '{"program": {}}'

@@ -385,7 +385,7 @@ def test_a_region_sees_whole_tensors():
 @pytest.mark.parametrize(
     ("mesh", "tensors", "message"),
     [
-        ({"dp": 2}, {"q.w0": [None, "dp"]}, r"no tensor 'q.w0' \(did you mean 'q.w_0'"),
+        ({"dp": 2}, {"q.w0": [None, "dp"]}, r"no value 'q.w0' \(did you mean 'q.w_0'"),
         ({"dp": 2}, {"q.w_0": [None, "mp"]}, "no mesh axis 'mp'"),
         ({"dp": 2}, {"q.w_0": ["dp"]}, "needs 2 entries"),
         ({"dp": 2}, {"q.w_0": ["dp", "dp"]}, "only one of its dimensions"),

@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
-from xpir.dialects import builtin, pd_dist, pd_op
+from xpir.dialects import pd_dist, pd_op
 from xpir.dialects.mesh import REPLICATED, Placements, mesh_of, sharded_dim
-from xpir.dialects.module import inputs, outputs, parameter_ops
+from xpir.dialects.module import inputs, outputs, parameter_ops, updates
 from xpir.dialects.types import Array, tensor_of, to_paddle_shape
 
 
@@ -22,11 +22,7 @@ class Boundary:
         self.inputs = {name: self._source(op.out) for name, op in inputs(module).items()}
         self.parameters = {op.parameter_name: self._source(op.out) for op in parameter_ops(module)}
         self.outputs = [self._sink(value) for _, value in outputs(module)]
-        self.updates = {
-            op.parameter_name: self._sink(op.value)
-            for op in module.ops
-            if isinstance(op, builtin.SetParameterOp)
-        }
+        self.updates = {name: self._sink(value) for name, value in updates(module).items()}
 
     def _source(self, value: SSAValue) -> Placements:
         user = value.get_user_of_unique_use()

@@ -24,7 +24,12 @@ class ShardedExecutor(Executor):
         self._ranks = launch.start(
             module,
             lambda rank: boundary.cut(weights, boundary.parameters, rank),
-            {"threads": threads, "seed": seed, "kernels": self._kernels},
+            {
+                "threads": threads,
+                "seed": seed,
+                "kernels": self._kernels,
+                "max_iterations": self._max_iterations,
+            },
         )
 
     def run(self, feeds: Mapping[str, ArrayLike] | None = None) -> list[Array]:

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from xdsl.utils.disjoint_set import DisjointSet
 
 from xpir.dialects.base import PdOp
-from xpir.dialects.pd_kernel import KernelOp
+from xpir.dialects.module import is_lowered
 from xpir.dialects.types import DType
 from xpir.errors import XpirError, XpirWarning
 from xpir.passes.recipe import Recipe, fingerprint
@@ -47,7 +47,7 @@ def tune(
     limits_of(dtype)
     if not 0 < budget < math.inf:
         raise XpirError(f"the budget must be a number above 0, such as 0.01, not {budget}")
-    if any(isinstance(op, KernelOp) for op in program.module.walk()):
+    if is_lowered(program.module):
         raise XpirError("the program is lowered; tune it before lower-to-kernel")
     feeds = sample_list(samples)
     wide = program.apply(ToFloat32Pass()) if low_dtypes(program.module) else program

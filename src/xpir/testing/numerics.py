@@ -10,8 +10,8 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from xpir.dialects.builtin import SetParameterOp
-from xpir.dialects.module import outputs
+from xpir.dialects.base import values_read
+from xpir.dialects.module import outputs, updates
 from xpir.dialects.origin import describe
 from xpir.dialects.types import Array
 from xpir.errors import XpirError, XpirWarning
@@ -71,7 +71,7 @@ def compare(
 
 def results(program: Program, feeds: Feeds) -> Results:
     with Executor(program) as executor:
-        arrays, updated = executor.run(feeds), _updates(program)
+        arrays, updated = executor.run(feeds), updates(program.module)
         weights = executor.parameters if updated else {}
     return dict(zip(_ends(program), [*arrays, *(weights[name] for name in updated)], strict=True))
 
@@ -93,15 +93,10 @@ def _type(array: Array) -> str:
     return f"{array.dtype.name}{list(array.shape)}"
 
 
-def _updates(program: Program) -> dict[str, SSAValue]:
-    ops = program.module.ops
-    return {op.parameter_name: op.value for op in ops if isinstance(op, SetParameterOp)}
-
-
 def _ends(program: Program) -> dict[str, SSAValue]:
     fetched = enumerate(outputs(program.module))
     return {f"output {col} '{name}'": value for col, (name, value) in fetched} | {
-        f"the updated weight '{name}'": value for name, value in _updates(program).items()
+        f"the updated weight '{name}'": value for name, value in updates(program.module).items()
     }
 
 
@@ -133,7 +128,7 @@ def _first_changed_op(
             and errors.get(op, math.inf) > tolerance
         ):
             reaching.add(op)
-            pending += [operand.owner for inner in op.walk() for operand in inner.operands]
+            pending += [operand.owner for operand in values_read(op)]
     for op in filter(reaching.__contains__, errors):
         return (
             f"; the first value to differ, by {errors[op]:.2g}, is that of "

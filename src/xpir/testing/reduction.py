@@ -13,9 +13,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from xpir.dialects import builtin, pd_op
+from xpir.dialects.base import values_read
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import outputs, parameter_types, suggest_name
-from xpir.dialects.types import Tensor, tensor_of, to_paddle_shape, type_of
+from xpir.dialects.types import Tensor, type_of
 from xpir.errors import XpirError, XpirWarning
 from xpir.executor import Executor
 from xpir.program import Program
@@ -71,10 +72,9 @@ def _minimise(ops: list[Operation], fails: Callable[[list[Operation]], bool]) ->
 
 def _reads(op: Operation) -> Iterator[tuple[SSAValue, Operation]]:
     """The top-level values that an op or its regions use, each with the op that gives it."""
-    for inner in op.walk():
-        for value in inner.operands:
-            if isinstance(owner := value.owner, Operation) and owner.parent is op.parent:
-                yield value, owner
+    for value in values_read(op):
+        if isinstance(owner := value.owner, Operation) and owner.parent is op.parent:
+            yield value, owner
 
 
 class _Cutter:
@@ -112,9 +112,7 @@ class _Cutter:
         module, copies, feeds = ModuleOp([]), dict[SSAValue, SSAValue](), dict[str, object]()
         emit = Emitter.at_end(module.body.block)
         for value in (value for value in fed if value.owner not in kept):
-            name, type = f"x{len(feeds)}", tensor_of(value)
-            shape = to_paddle_shape(type.shape)
-            copies[value] = emit(pd_op.DataOp, input_name=name, shape=shape, dtype=type.dtype)
+            copies[value] = emit.input_like(name := f"x{len(feeds)}", value)
             suggest_name(copies[value], name)
             feeds[name] = self._arrays[value]
         ordered = [op for op in self._order if op in kept]
