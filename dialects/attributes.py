@@ -24,7 +24,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute
 
-from xpir.dialects.types import DTYPE_OF, ELEMENT_TYPES, SPELLING, DType
+from xpir.dialects.types import COMPLEX, DTYPE_OF, ELEMENT_TYPES, SPELLING, DType
 
 T = TypeVar("T")
 
@@ -110,7 +110,8 @@ def quote(text: str) -> str:
     return '"' + re.sub(r'[\x00-\x1f"\\\x7f]', lambda m: f"\\{ord(m[0]):02X}", text) + '"'
 
 
-_DTYPE_BY_SPELLING = {spelling: dtype for dtype, spelling in SPELLING.items()}
+_DTYPE_WORDS = SPELLING | {dtype: dtype for dtype in COMPLEX}
+_DTYPE_BY_SPELLING = {spelling: dtype for dtype, spelling in _DTYPE_WORDS.items()}
 
 
 def _dtype(value: Any) -> DType:
@@ -173,14 +174,14 @@ STR = Kind[str]("string", _text, StringAttr, lambda a: a.data, quote)
 PLACE = Kind[str]("place", _text, StringAttr, lambda a: a.data, quote)
 """A device: "undefined", "cpu", "gpu:0". It is kept for Paddle and means nothing to xpir."""
 DTYPE = Kind[DType](
-    "dtype", _dtype, ELEMENT_TYPES.__getitem__, DTYPE_OF.__getitem__, SPELLING.__getitem__
+    "dtype", _dtype, ELEMENT_TYPES.__getitem__, DTYPE_OF.__getitem__, _DTYPE_WORDS.__getitem__
 )
 OPTIONAL_DTYPE = Kind[DType | None](
     "dtype or none",
     lambda v: None if v in (None, "none") else _dtype(v),
     lambda v: ELEMENT_TYPES[v] if v else NoneType(),
     lambda a: None if isinstance(a, NoneType) else DTYPE_OF[a],
-    lambda v: SPELLING[v] if v else "none",
+    lambda v: _DTYPE_WORDS[v] if v else "none",
 )
 
 FLAGS = _list_of(BOOL)

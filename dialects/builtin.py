@@ -17,7 +17,7 @@ from xpir.dialects.fields import (
     vector_operand,
 )
 from xpir.dialects.rules import sizes
-from xpir.dialects.types import DYNAMIC, INDICES, InvalidOp, Tensor, Type, known, tensor_of
+from xpir.dialects.types import ANY, DYNAMIC, INDICES, InvalidOp, Tensor, Type, known, tensor_of
 
 
 class StructuralOp(PdOp):
@@ -43,7 +43,7 @@ class SetParameterOp(StructuralOp):
 
     name = "pd_builtin.set_parameter"
     traits = traits_def()
-    value = operand()
+    value = operand(ANY)
     parameter_name = attribute(STR)
 
     def infer(self, value: Tensor) -> tuple[()]:
@@ -55,7 +55,7 @@ class ShadowOutputOp(StructuralOp):
 
     name = "pd_builtin.shadow_output"
     traits = traits_def()
-    value = operand()
+    value = operand(ANY)
     output_name = attribute(STR)
 
     def infer(self, value: Tensor) -> tuple[()]:
@@ -100,7 +100,7 @@ class SplitOp(StructuralOp):
     """Takes a vector apart."""
 
     name = "pd_builtin.split"
-    input = vector_operand()
+    input = vector_operand(ANY)
     outputs = variadic_result()
 
     def infer(self, input: list[Tensor]) -> tuple[Tensor, ...]:
@@ -111,7 +111,7 @@ class SliceOp(StructuralOp):
     """One tensor of a vector."""
 
     name = "pd_builtin.slice"
-    input = vector_operand()
+    input = vector_operand(ANY)
     index = attribute(I32)
     out = result()
 

@@ -11,7 +11,7 @@ from xdsl.ir import OpResult, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 
 from xpir.dialects.attributes import Kind
-from xpir.dialects.types import ANY, INDICES, DType
+from xpir.dialects.types import INDICES, REALS, DType
 
 if TYPE_CHECKING:
     from xpir.dialects.base import PdOp
@@ -58,7 +58,7 @@ class Field(Generic[T]):
 @dataclass(eq=False)
 class Operand(Field[T]):
     form: Form
-    dtypes: Collection[DType] = ANY
+    dtypes: Collection[DType] = REALS
     optional: bool = False
     promotes: bool = True
     """Whether a float32 value here makes auto-cast run the op in float32."""
@@ -106,11 +106,11 @@ class Body(Field[Region]):
         return op.regions[op.signature.regions.index(self)]
 
 
-def operand(dtypes: Collection[DType] = ANY, **casting: bool) -> Operand[SSAValue]:
+def operand(dtypes: Collection[DType] = REALS, **casting: bool) -> Operand[SSAValue]:
     return Operand(Form.TENSOR, dtypes, **casting)
 
 
-def vector_operand(dtypes: Collection[DType] = ANY, **casting: bool) -> Operand[SSAValue]:
+def vector_operand(dtypes: Collection[DType] = REALS, **casting: bool) -> Operand[SSAValue]:
     return Operand(Form.VECTOR, dtypes, **casting)
 
 

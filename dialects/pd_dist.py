@@ -12,7 +12,7 @@ from xpir.dialects.fields import attribute, operand, result, variadic_operand, v
 from xpir.dialects.mesh import PLACEMENTS, mesh_of, sharded_dim
 from xpir.dialects.pd_op import BatchNormGradOp, BatchNormOp
 from xpir.dialects.rules import same_dtype, with_size
-from xpir.dialects.types import DYNAMIC, INTEGERS, Tensor, tensor_of
+from xpir.dialects.types import ANY, DYNAMIC, INTEGERS, Tensor, tensor_of
 
 PARTITIONED = "pd_dist.partitioned"
 """A unit attribute on a module whose types are those of one rank's shards."""
@@ -23,7 +23,7 @@ def is_partitioned(module: ModuleOp) -> bool:
 
 
 class PlacingOp(PdOp):
-    x = operand()
+    x = operand(ANY)
     placements = attribute(PLACEMENTS)
     out = result()
 
@@ -97,7 +97,7 @@ class AllReduceOp(CollectiveOp):
 
 
 class AlongDimOp(AxisOp):
-    x = operand()
+    x = operand(ANY)
     dim = attribute(I32)
     out = result()
 
@@ -138,7 +138,7 @@ class AsPartialOp(AxisOp):
     """A replicated tensor as a partial sum: itself on the first rank, and zero on the others."""
 
     name = "pd_dist.as_partial"
-    x = operand()
+    x = operand(ANY)
     out = result()
 
     def infer(self, x: Tensor) -> Tensor:
@@ -149,8 +149,8 @@ class SameSizeOp(PdOp):
     """`x`, once it is seen not to be broadcast against `y` along a dynamic, sharded dimension."""
 
     name = "pd_dist.same_size"
-    x = operand()
-    y = operand()
+    x = operand(ANY)
+    y = operand(ANY)
     dim = attribute(I32)
     """Counted from the end."""
     out = result()

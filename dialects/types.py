@@ -38,6 +38,8 @@ ELEMENT_TYPES: dict[DType, Attribute] = {
     "bfloat16": builtin.bf16,
     "float32": builtin.f32,
     "float64": builtin.f64,
+    "complex64": builtin.ComplexType(builtin.f32),
+    "complex128": builtin.ComplexType(builtin.f64),
 }
 DTYPE_OF = {element: dtype for dtype, element in ELEMENT_TYPES.items()}
 SPELLING = {dtype: str(element) for dtype, element in ELEMENT_TYPES.items()}
@@ -48,7 +50,14 @@ INTEGERS = frozenset({"uint8", "int8", "int16", "int32", "int64"})
 INDICES = frozenset({"int32", "int64"})
 NUMBERS = FLOATS | INTEGERS
 BOOLS = frozenset({"bool"})
-ANY = NUMBERS | BOOLS
+REALS = NUMBERS | BOOLS
+"""What an operand takes unless it says otherwise: few ops are right on complex numbers."""
+
+_PART_OF = {"complex64": "float32", "complex128": "float64"}
+COMPLEX = frozenset(_PART_OF)
+PARTS = frozenset(_PART_OF.values())
+INEXACT = FLOATS | COMPLEX
+ANY = REALS | COMPLEX
 
 
 class InvalidOp(XpirError, VerifyException):
@@ -66,6 +75,15 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
 def widened(dtype: DType) -> DType:
     """The type that a kernel computes in."""
     return "float32" if dtype in LOW_FLOATS else dtype
+
+
+def part_of(dtype: DType) -> DType:
+    """The type of a complex number's two parts. A real type is its own."""
+    return _PART_OF.get(dtype, dtype)
+
+
+def complex_of(dtype: DType) -> DType:
+    return "complex128" if part_of(dtype) == "float64" else "complex64"
 
 
 class _Dynamic(int):
@@ -256,7 +274,12 @@ def holds_floats(value: SSAValue) -> bool:
     """Whether it may, which is so for a type that xpir does not know."""
     type = type_of(value)
     held = [type] if isinstance(type, TensorArray) else tensors_in(type)
-    return isinstance(type, Foreign) or any(each.dtype in FLOATS for each in held)
+    return isinstance(type, Foreign) or any(each.dtype in INEXACT for each in held)
+
+
+def is_exotic(type: Type) -> bool:
+    """Whether a known op may well refuse it in a sound file, and so has to stay opaque."""
+    return isinstance(type, Foreign) or any(each.dtype in COMPLEX for each in tensors_in(type))
 
 
 def spell(type: Type) -> str:

@@ -23,7 +23,8 @@ LATEST_VERSION = 4
 
 _DIALECTS = {"0": "pd_builtin", "1": "pd_op", "2": "cf"}
 _DIALECT_IDS = {name: id for id, name in _DIALECTS.items()}
-_ELEMENTS = {dtype: f"0.t_{name}" for dtype, name in SPELLING.items()} | {"bool": "0.t_bool"}
+ELEMENT_NAMES = SPELLING | {"bool": "bool", "complex64": "c64", "complex128": "c128"}
+_ELEMENTS = {dtype: f"0.t_{name}" for dtype, name in ELEMENT_NAMES.items()}
 _DTYPES = {element: dtype for dtype, element in _ELEMENTS.items()}
 _UNDEFINED_DTYPE = "Undefined(ALL_DTYPE)"
 _PLACES = ["undefined", "cpu", "gpu", "gpu_pinned", "xpu"]

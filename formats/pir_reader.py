@@ -17,7 +17,7 @@ from xpir.dialects.module import drop_implied_stop_gradients, stop_gradient, sug
 from xpir.dialects.origin import Origin
 from xpir.dialects.regions import drop_unused_results
 from xpir.dialects.ties import round_away_from_zero
-from xpir.dialects.types import Foreign, InvalidOp, Tensor, to_paddle_shape, type_of
+from xpir.dialects.types import InvalidOp, Tensor, is_exotic, to_paddle_shape, type_of
 from xpir.dialects.variables import CONSTANTS, Key, Variables
 from xpir.errors import XpirError
 from xpir.formats import pir_opaque
@@ -247,7 +247,7 @@ class _Reader:
                 # Its operands may have the types that the file states, wrongly, for an unknown op.
                 types = [type_of(value) for value in given if value]
                 types += [stated_type(result["TT"]) for result in source["O"]]
-                if not (self.has_unknown_ops or any(isinstance(t, Foreign) for t in types)):
+                if not (self.has_unknown_ops or any(map(is_exotic, types))):
                     raise
         regions = [self.opaque_region(region) for region in source.get("regions", ())]
         return pir_opaque.keep(source, given, regions, "operands" if op_class else "unknown")

@@ -13,9 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from xpir.dialects.types import FLOATS, SPELLING, Array, Tensor, known, numpy_dtype
+from xpir.dialects.types import INEXACT, Array, Tensor, known, numpy_dtype
 from xpir.errors import XpirError
-from xpir.formats.pir_encoding import LATEST_VERSION, Json, encode_op_name, encode_type
+from xpir.formats.pir_encoding import (
+    ELEMENT_NAMES,
+    LATEST_VERSION,
+    Json,
+    encode_op_name,
+    encode_type,
+)
 
 _MAX_MADE_UP_ELEMENTS = 1 << 29
 _MAX_NESTING = 8
@@ -33,7 +39,7 @@ _TOKEN = re.compile(
 )
 _TYPE = re.compile(r"vec\[|\]|<<NULL TYPE>>|[\w.]+<[^<>]*(?:<[^<>]*>[^<>]*)*>|[\w.]+")
 _TENSOR = re.compile(r"(?:\w+\.)?(\w*tensor|tensor_array)<((?:-?\d+x)*)(\w+)>")
-_DTYPES = {spelling: dtype for dtype, spelling in SPELLING.items()} | {"b": "bool", "u8": "uint8"}
+_DTYPES = {name: dtype for dtype, name in ELEMENT_NAMES.items()} | {"b": "bool", "u8": "uint8"}
 _FLAGS = ("persistable", "stop_gradient", "trainable")
 
 
@@ -66,7 +72,7 @@ def made_up_weights(types: Mapping[str, Tensor]) -> dict[str, Array]:
 
 def _made_up(name: str, type: Tensor) -> Array:
     rng, shape = np.random.default_rng(zlib.crc32(name.encode())), type.shape
-    if type.dtype not in FLOATS:
+    if type.dtype not in INEXACT:
         values = np.zeros(shape)
     elif type.rank < 2:  # positive, as it may be a variance
         values = rng.uniform(0.5, 1.0, shape)
@@ -221,7 +227,7 @@ def _value(token: str, rest: Iterator[str], depth: int = 0) -> Any:
         return {"#": "1.a_place", "D": [kind, int(place[2] or 0), ""]}
     if token.startswith("Undefined"):
         return {"#": "1.a_dtype", "D": "Undefined(ALL_DTYPE)"}
-    if token in SPELLING:
+    if token in ELEMENT_NAMES:
         return {"#": "1.a_dtype", "D": token}
     try:
         return int(token) if re.fullmatch(r"0|-?[1-9]\d*", token) else float(token)

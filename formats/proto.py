@@ -30,6 +30,8 @@ DTYPES = {
     20: "uint8",
     21: "int8",
     22: "bfloat16",
+    23: "complex64",
+    24: "complex128",
 }
 DTYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
 

@@ -10,7 +10,7 @@ from xpir.dialects.backward import GRADIENT_SUFFIX, named_gradients
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import STOP_GRADIENT, inputs, outputs, suggest_name
 from xpir.dialects.origin import describe
-from xpir.dialects.types import FLOATS, tensor_of
+from xpir.dialects.types import FLOATS, holds_floats, tensor_of
 from xpir.errors import XpirError, listing, suggestion
 from xpir.passes.base import Parameters, Pass
 from xpir.passes.gradients import differentiate
@@ -77,7 +77,7 @@ class AppendBackwardPass(Pass):
         reads: dict[str, list[SSAValue]] = defaultdict(list)
         stored = [op for op in module.walk() if isinstance(op, builtin.ParameterOp)]
         for op in stored:
-            if self.wrt or (op.trainable and tensor_of(op.out).dtype in FLOATS):
+            if self.wrt or (op.trainable and holds_floats(op.out)):
                 if op.parent_op() is not module:  # a gradient must be able to leave the region
                     op.detach()
                     module.body.block.insert_op_before(op, next(iter(module.ops)))
@@ -92,7 +92,7 @@ class AppendBackwardPass(Pass):
                 raise XpirError(
                     f"{self.name}: there is no input or parameter '{name}'{suggestion(name, reads)}"
                 )
-            if tensor_of(value := reads[name][0]).dtype not in FLOATS:
+            if not holds_floats(value := reads[name][0]):
                 raise XpirError(f"{self.name}: '{name}' is a {value.type}, which has no gradient")
         return {name: reads[name] for name in self.wrt}
 

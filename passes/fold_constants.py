@@ -16,7 +16,17 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import MAX_FOLDED_SIZE, PdOp, numbers_of
 from xpir.dialects.module import parameter_ops, parameter_types, suggest_name, updates
 from xpir.dialects.pd_op import quantize
-from xpir.dialects.types import INDICES, Array, Tensor, known, tensor_of, tensors_in, type_of
+from xpir.dialects.types import (
+    COMPLEX,
+    FLOATS,
+    INDICES,
+    Array,
+    Tensor,
+    known,
+    tensor_of,
+    tensors_in,
+    type_of,
+)
 from xpir.errors import XpirError
 from xpir.interp import kernels  # noqa: F401  (importing them registers them)
 from xpir.interp.registry import KERNELS
@@ -113,7 +123,8 @@ class _Materialize(Pattern[PdOp]):
     def _value(self, value: SSAValue, emit: Rewriter) -> SSAValue:
         held, source = self._constants.held[value], self._constants.source.get(value)
         dtype = tensor_of(value).dtype
-        if held.size <= MAX_FOLDED_SIZE and (source is None or "float" not in dtype):
+        is_small = held.size <= MAX_FOLDED_SIZE and dtype not in COMPLEX  # no literal is complex
+        if is_small and (source is None or dtype not in FLOATS):
             return _literal(held, dtype, emit)
         stem = f"{source.parameter_name}.folded" if source else "folded"
         names = (f"{stem}_{index}" if index else stem for index in count())

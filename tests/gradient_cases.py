@@ -1,6 +1,6 @@
 """A small case or more for each differentiable op, and a way to differentiate it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -9,7 +9,7 @@ import xpir
 from xpir.dialects import pd_op
 from xpir.dialects.base import OPS
 from xpir.dialects.emitter import Emitter
-from xpir.dialects.types import VecType, tensor_of
+from xpir.dialects.types import COMPLEX, VecType, tensor_of
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,17 @@ class F:
     shape: tuple
     low: float = -1.5
     high: float = 1.5
+
+
+@dataclass(frozen=True)
+class Z:
+    """A complex128 value, whose two parts are such inputs."""
+
+    shape: tuple
+
+
+def z(*shape):
+    return Z(shape)
 
 
 def f(*shape):
@@ -44,14 +55,36 @@ class Case:
     attributes: dict
     results: tuple
 
+    @property
+    def is_complex(self):
+        return any(isinstance(given, Z) for given in self.operands)
+
+    def on_complex_numbers(self):
+        """The same case with complex inputs, if the op takes them."""
+
+        def widened(given):
+            if isinstance(given, list):
+                return list(map(widened, given))
+            return Z(given.shape) if isinstance(given, F) else given
+
+        operands = tuple(map(widened, self.operands))
+        pairs = zip(
+            OPS[f"pd_op.{self.name}"].signature.operands, self.operands, operands, strict=False
+        )
+        changed = [field for field, old, new in pairs if repr(old) != repr(new)]
+        fits = changed and all(set(field.dtypes) >= COMPLEX for field in changed)
+        return replace(self, operands=operands) if fits else None
+
     def build(self, rng, dynamic=False):
         """The program `loss = sum(sin(result + noise))`, its feeds, and the names to vary."""
         module, feeds, varied = ModuleOp([]), {}, []
         emit = Emitter.at_end(module.body.block)
 
         def fed(given):
-            if isinstance(given, list) and given and isinstance(given[0], F | np.ndarray):
+            if isinstance(given, list) and given and isinstance(given[0], F | Z | np.ndarray):
                 return [fed(item) for item in given]
+            if isinstance(given, Z):
+                return emit(pd_op.ComplexOp, fed(F(given.shape)), fed(F(given.shape)))
             if not isinstance(given, F | np.ndarray):
                 return given
             name = f"x{len(feeds)}"
@@ -74,6 +107,8 @@ def scramble(emit, values):
     """A scalar in which each element has a weight of its own."""
     terms = []
     for value in values:
+        if tensor_of(value).dtype in COMPLEX:
+            value = emit(pd_op.AsRealOp, value)
         ones = emit(pd_op.FullLikeOp, value, 1.0)
         places = emit(pd_op.CumsumOp, ones, 0, flatten=True)
         flat = emit(pd_op.ReshapeOp, value, [-1])
@@ -365,3 +400,25 @@ for first in (False, True):
         results=(-1,),
     )
 case("fused_bn_add_activation", f(2, 2, 3, 4), f(2, 2, 3, 4), *NORM, *RUNNING)
+
+case("real imag as_real", z(3, 2))
+case("angle conj", X)
+case("as_complex", f(3, 2))
+case("complex", X, f(4))
+for normalization, is_forward in (
+    ("backward", True),
+    ("forward", False),
+    ("ortho", True),
+    ("backward", False),
+):
+    options = {"axes": [2, 1], "normalization": normalization, "is_forward": is_forward}
+    case("fft_c2c", z(2, 3, 4), **options)
+    case("fft_r2c", f(2, 5, 4), onesided=True, **options)
+    case("fft_r2c", f(2, 4, 3), onesided=False, **options)
+    case("fft_c2r", z(2, 3, 4), **options)
+    case("fft_c2r", z(2, 3, 4), last_dim_size=5, **options)
+for axis in (0, -1):
+    case("frame", f(8, 7), frame_length=3, hop_length=2, axis=axis)
+    case("overlap_add", f(3, 4, 5), hop_length=2, axis=axis)
+
+CASES += filter(None, [each.on_complex_numbers() for each in CASES])

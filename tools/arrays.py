@@ -10,7 +10,16 @@ from typing import IO, BinaryIO
 import numpy as np
 
 from xpir.dialects.module import inputs
-from xpir.dialects.types import FLOATS, Array, Shape, check_size, known, numpy_dtype, tensor_of
+from xpir.dialects.types import (
+    FLOATS,
+    INEXACT,
+    Array,
+    Shape,
+    check_size,
+    known,
+    numpy_dtype,
+    tensor_of,
+)
 from xpir.errors import XpirError, listing, suggestion
 from xpir.formats import folder, sniffing
 from xpir.program import Program
@@ -59,8 +68,8 @@ def _read_array(file: IO[bytes], size: int) -> Array:
     npy = np.lib.format
     is_short = npy.read_magic(file) == (1, 0)
     shape, _, dtype = (npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0)(file)
-    if dtype.kind not in "biuf":
-        raise ValueError(f"an array holds {dtype.name}, not real numbers")
+    if dtype.kind not in "biufc":
+        raise ValueError(f"an array holds {dtype.name}, not numbers")
     if math.prod(shape) * dtype.itemsize > size:
         raise ValueError(f"it is too small for an array of the shape {list(shape)}")
     file.seek(0)
@@ -98,7 +107,9 @@ def random_feeds(
         shape, dtype = shapes.get(name, tuple(usual)), tensor_of(op.out).dtype
         check_size(shape)
         try:
-            values = rng.random(shape, np.float32) if dtype in FLOATS else rng.integers(0, 2, shape)
+            values = (
+                rng.random(shape, np.float32) if dtype in INEXACT else rng.integers(0, 2, shape)
+            )
             feeds[name] = np.asarray(values).astype(numpy_dtype(dtype))
         except MemoryError:
             raise XpirError(f"the input '{name}', {list(shape)}, does not fit in memory") from None
@@ -134,6 +145,8 @@ def describe_array(name: str, array: Array) -> str:
     if array.size <= _PRINTED_IN_FULL:
         values = array.astype(np.float64) if array.dtype.name in FLOATS else array
         return f"{head} = {_spell(values.tolist())}"
+    if np.iscomplexobj(array):
+        head, array = f"{head} magnitudes", np.abs(array)
     values = array.astype(np.float64)
     finite = values[np.isfinite(values)]
     parts = (
@@ -149,4 +162,4 @@ def describe_array(name: str, array: Array) -> str:
 def _spell(values: object) -> str:
     if isinstance(values, list):
         return f"[{', '.join(map(_spell, values))}]"
-    return f"{values:.6g}" if isinstance(values, float) else str(values).lower()
+    return f"{values:.6g}" if isinstance(values, float | complex) else str(values).lower()

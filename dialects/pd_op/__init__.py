@@ -2,6 +2,7 @@
 
 from xpir.dialects.pd_op.activation import *
 from xpir.dialects.pd_op.binary import *
+from xpir.dialects.pd_op.complex import *
 from xpir.dialects.pd_op.control_flow import *
 from xpir.dialects.pd_op.conv import *
 from xpir.dialects.pd_op.creation import *
@@ -27,6 +28,7 @@ from xpir.dialects.pd_op.reduction import *
 from xpir.dialects.pd_op.repetition import *
 from xpir.dialects.pd_op.scatter import *
 from xpir.dialects.pd_op.search import *
+from xpir.dialects.pd_op.spectral import *
 from xpir.dialects.pd_op.tensor_array import *
 from xpir.dialects.pd_op.unary import *
 from xpir.dialects.pd_op.vision import *

@@ -4,7 +4,7 @@ from xpir.dialects.attributes import BOOL
 from xpir.dialects.base import PdOp
 from xpir.dialects.fields import attribute, operand, result, scalar_operand
 from xpir.dialects.rules import broadcast, same_dtype, same_shape
-from xpir.dialects.types import BOOLS, FLOATS, INTEGERS, DType, Tensor, tensor_of
+from xpir.dialects.types import ANY, BOOLS, FLOATS, INTEGERS, DType, Tensor, tensor_of
 
 
 class BinaryOp(PdOp):
@@ -16,33 +16,38 @@ class BinaryOp(PdOp):
         return Tensor(broadcast(x.shape, y.shape), same_dtype(x, y))
 
 
+class ArithmeticOp(BinaryOp):
+    x = operand(ANY)
+    y = operand(ANY)
+
+
 class ComparisonOp(BinaryOp):
     def infer(self, x: Tensor, y: Tensor) -> Tensor:
         return super().infer(x, y).with_dtype("bool")
 
 
-class AddOp(BinaryOp):
+class AddOp(ArithmeticOp):
     """`x + y`."""
 
     name = "pd_op.add"
     legacy_names = ("elementwise_add",)
 
 
-class SubtractOp(BinaryOp):
+class SubtractOp(ArithmeticOp):
     """`x - y`."""
 
     name = "pd_op.subtract"
     legacy_names = ("elementwise_sub",)
 
 
-class MultiplyOp(BinaryOp):
+class MultiplyOp(ArithmeticOp):
     """`x * y`."""
 
     name = "pd_op.multiply"
     legacy_names = ("elementwise_mul",)
 
 
-class DivideOp(BinaryOp):
+class DivideOp(ArithmeticOp):
     """`x / y`. Integers round toward zero."""
 
     name = "pd_op.divide"
@@ -124,8 +129,8 @@ class WhereOp(PdOp):
 
     name = "pd_op.where"
     condition = operand(BOOLS)
-    x = operand()
-    y = operand()
+    x = operand(ANY)
+    y = operand(ANY)
     out = result(updates="x")
 
     def infer(self, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:

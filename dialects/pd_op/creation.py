@@ -26,6 +26,7 @@ from xpir.dialects.fields import (
 )
 from xpir.dialects.rules import axis_of, require_offset, require_rank, same_dtype, sizes, with_size
 from xpir.dialects.types import (
+    ANY,
     DYNAMIC,
     INDICES,
     NUMBERS,
@@ -96,7 +97,7 @@ class FullLikeOp(CreationOp):
 
     name = "pd_op.full_like"
     legacy_names = ("fill_any_like", "fill_zeros_like")
-    x = operand()
+    x = operand(ANY)
     value = scalar_operand()
     dtype = attribute(OPTIONAL_DTYPE, None)
     place = attribute(PLACE, "undefined")
@@ -127,7 +128,7 @@ class AssignOp(PdOp):
     """A copy of `x`."""
 
     name = "pd_op.assign"
-    x = operand()
+    x = operand(ANY)
     out = result()
 
     def infer(self, x: Tensor) -> Tensor:
@@ -208,7 +209,7 @@ class EmptyLikeOp(CreationOp):
     """An `empty` of the shape of `x`."""
 
     name = "pd_op.empty_like"
-    x = operand()
+    x = operand(ANY)
     dtype = attribute(OPTIONAL_DTYPE, None)
     place = attribute(PLACE, "undefined")
 

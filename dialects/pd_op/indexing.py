@@ -25,6 +25,7 @@ from xpir.dialects.rules import (
     with_size,
 )
 from xpir.dialects.types import (
+    ANY,
     BOOLS,
     DYNAMIC,
     FLOATS,
@@ -55,7 +56,7 @@ class SliceOp(PdOp):
     """`input[starts:ends]` along `axes`; the axes in `decrease_axis` are then dropped."""
 
     name = "pd_op.slice"
-    input = operand()
+    input = operand(ANY)
     starts = ints_operand()
     ends = ints_operand()
     axes = attribute(I64S)
@@ -107,7 +108,7 @@ class StridedSliceOp(PdOp):
     """`x[starts:ends:strides]` along `axes`."""
 
     name = "pd_op.strided_slice"
-    x = operand()
+    x = operand(ANY)
     starts = ints_operand()
     ends = ints_operand()
     strides = ints_operand()
@@ -170,7 +171,7 @@ class GatherOp(PdOp):
     """The slices of `x` along `axis` that `index` names. A 0-d index drops the axis."""
 
     name = "pd_op.gather"
-    x = operand()
+    x = operand(ANY)
     index = operand(INDICES)
     axis = scalar_operand()
     out = result()
@@ -193,7 +194,7 @@ class IndexSelectOp(PdOp):
     """The slices of `x` along `axis` that `index` names."""
 
     name = "pd_op.index_select"
-    x = operand()
+    x = operand(ANY)
     index = operand(INDICES)
     axis = attribute(I32, 0)
     out = result()

@@ -5,7 +5,7 @@ from xdsl.irdl import traits_def
 from xpir.dialects.attributes import DTYPE, I32, I64S, INT_ARRAY, PLACE, STR
 from xpir.dialects.builtin import StructuralOp
 from xpir.dialects.fields import attribute, operand, result
-from xpir.dialects.types import Shape, Tensor, from_paddle_shape
+from xpir.dialects.types import ANY, Shape, Tensor, from_paddle_shape
 
 DECLARED_SHAPE = "declared_shape"
 """On an input whose file states sizes that Paddle does not enforce: those sizes."""
@@ -41,7 +41,7 @@ class FetchOp(StructuralOp):
 
     name = "pd_op.fetch"
     traits = traits_def()
-    x = operand()
+    x = operand(ANY)
     output_name = attribute(STR, name="name")
     col = attribute(I32)
     out = result()

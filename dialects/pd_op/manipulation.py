@@ -21,14 +21,24 @@ from xpir.dialects.rules import (
     sizes,
     with_size,
 )
-from xpir.dialects.types import DYNAMIC, Ints, InvalidOp, Shape, Tensor, known, repeated, tensor_of
+from xpir.dialects.types import (
+    ANY,
+    DYNAMIC,
+    Ints,
+    InvalidOp,
+    Shape,
+    Tensor,
+    known,
+    repeated,
+    tensor_of,
+)
 
 
 class ShapeOp(PdOp):
     """The sizes of a tensor, as int32."""
 
     name = "pd_op.shape"
-    input = operand()
+    input = operand(ANY)
     out = result()
 
     def infer(self, input: Tensor) -> Tensor:
@@ -52,7 +62,7 @@ class NumelOp(PdOp):
 
     name = "pd_op.numel"
     legacy_names = ("size",)
-    x = operand()
+    x = operand(ANY)
     size = result()
 
     def infer(self, x: Tensor) -> Tensor:
@@ -66,7 +76,7 @@ class IsEmptyOp(PdOp):
     """Whether `x` has no elements."""
 
     name = "pd_op.is_empty"
-    x = operand()
+    x = operand(ANY)
     out = result()
 
     def infer(self, x: Tensor) -> Tensor:
@@ -76,7 +86,7 @@ class IsEmptyOp(PdOp):
 class ReshapingOp(PdOp):
     """The result has the elements of `x`, in the same order."""
 
-    x = operand()
+    x = operand(ANY)
     out = result()
 
     def fold_numbers(self, depth: int) -> Numbers | None:
@@ -175,7 +185,7 @@ class TransposeOp(PdOp):
 
     name = "pd_op.transpose"
     legacy_names = ("transpose2",)
-    x = operand()
+    x = operand(ANY)
     perm = attribute(I32S)
     out = result()
 
@@ -186,7 +196,7 @@ class TransposeOp(PdOp):
 
 
 class JoiningOp(PdOp):
-    x = vector_operand()
+    x = vector_operand(ANY)
     out = result()
 
     def fold_numbers(self, depth: int) -> Numbers | None:
@@ -233,7 +243,7 @@ class SplitOp(PdOp):
     """Cuts `x` into parts of the given sizes. One size of -1 takes what is left."""
 
     name = "pd_op.split"
-    x = operand()
+    x = operand(ANY)
     sections = ints_operand()
     axis = scalar_operand()
     out = result()
@@ -248,7 +258,7 @@ class SplitWithNumOp(PdOp):
 
     name = "pd_op.split_with_num"
     legacy_names = ("split",)
-    x = operand()
+    x = operand(ANY)
     axis = scalar_operand()
     num = attribute(I32)
     out = result()
@@ -264,7 +274,7 @@ class UnbindOp(PdOp):
     """The slices of `input` along an axis, each without that axis."""
 
     name = "pd_op.unbind"
-    input = operand()
+    input = operand(ANY)
     axis = attribute(I32, 0)
     out = result()
 
@@ -279,7 +289,7 @@ class UnstackOp(PdOp):
     """The `num` slices of `x` along an axis, each without that axis."""
 
     name = "pd_op.unstack"
-    x = operand()
+    x = operand(ANY)
     axis = attribute(I32, 0)
     num = attribute(I32)
     out = result()

@@ -4,7 +4,7 @@ from xpir.dialects.attributes import F64, I32S, STR
 from xpir.dialects.base import PdOp, require
 from xpir.dialects.fields import attribute, ints_operand, operand, result, scalar_operand
 from xpir.dialects.rules import join_image, require_rank, sizes, split_image
-from xpir.dialects.types import Ints, Shape, Tensor, known
+from xpir.dialects.types import ANY, Ints, Shape, Tensor, known
 
 
 def pairs(paddings: Ints) -> list[tuple[int, int]]:
@@ -15,7 +15,7 @@ class PadOp(PdOp):
     """`x` in a border of `pad_value`. `paddings` holds the widths before and after each axis."""
 
     name = "pd_op.pad"
-    x = operand()
+    x = operand(ANY)
     pad_value = scalar_operand()
     paddings = attribute(I32S)
     out = result()
@@ -40,7 +40,7 @@ class Pad3dOp(PdOp):
     """Volumes in a border, whose widths are given left, right, top, bottom, front and back."""
 
     name = "pd_op.pad3d"
-    x = operand()
+    x = operand(ANY)
     paddings = ints_operand()
     mode = attribute(STR, "constant", choices=("constant", "reflect", "replicate", "circular"))
     pad_value = attribute(F64, 0.0)

@@ -13,7 +13,7 @@ from xpir.dialects.fields import (
     vector_operand,
 )
 from xpir.dialects.rules import axes_of, axis_of, broadcast, same_dtype, same_shape
-from xpir.dialects.types import DYNAMIC, FLOATS, NUMBERS, Ints, Shape, Tensor, known
+from xpir.dialects.types import ANY, COMPLEX, DYNAMIC, FLOATS, NUMBERS, Ints, Shape, Tensor, known
 
 
 def reduced_shape(shape: Shape, axes: Ints, keepdim: bool) -> Shape:
@@ -40,10 +40,13 @@ class SumOp(ReductionOp):
 
     name = "pd_op.sum"
     legacy_names = ("reduce_sum",)
+    x = operand(ANY)
     dtype = attribute(OPTIONAL_DTYPE, None)
 
     def infer(self, x: Tensor, axis: Ints) -> Tensor:
         default = "int64" if x.dtype in ("bool", "int32") else x.dtype
+        keeps_parts = x.dtype not in COMPLEX or self.dtype in (None, *COMPLEX)
+        require(keeps_parts, "a sum of complex numbers needs a complex 'dtype'")
         return super().infer(x, axis).with_dtype(self.dtype or default)
 
 
@@ -52,6 +55,7 @@ class MeanOp(ReductionOp):
 
     name = "pd_op.mean"
     legacy_names = ("reduce_mean",)
+    x = operand(ANY)
 
 
 class MaxOp(ReductionOp):
@@ -196,7 +200,7 @@ class AddNOp(PdOp):
 
     name = "pd_op.add_n"
     legacy_names = ("sum",)
-    inputs = vector_operand(NUMBERS)
+    inputs = vector_operand(NUMBERS | COMPLEX)
     out = result()
 
     def infer(self, inputs: list[Tensor]) -> Tensor:

@@ -14,7 +14,7 @@ from xpir.dialects.rules import (
     sizes,
     with_size,
 )
-from xpir.dialects.types import DYNAMIC, INDICES, Ints, InvalidOp, Shape, Tensor
+from xpir.dialects.types import ANY, DYNAMIC, INDICES, Ints, InvalidOp, Shape, Tensor
 
 
 def with_rank(shape: Shape, rank: int) -> Shape:
@@ -39,7 +39,7 @@ class ExpandOp(PdOp):
 
     name = "pd_op.expand"
     legacy_names = ("expand_v2",)
-    x = operand()
+    x = operand(ANY)
     shape = ints_operand()
     out = result()
 
@@ -76,7 +76,7 @@ class TileOp(PdOp):
     """Copies of `x` side by side, `repeat_times` along each of the last axes."""
 
     name = "pd_op.tile"
-    x = operand()
+    x = operand(ANY)
     repeat_times = ints_operand()
     out = result()
 
@@ -123,7 +123,7 @@ class FlipOp(PdOp):
     """`x` in reverse order along the given axes."""
 
     name = "pd_op.flip"
-    x = operand()
+    x = operand(ANY)
     axis = attribute(I32S)
     out = result()
 
@@ -149,7 +149,7 @@ class RollOp(PdOp):
     """`x` rotated by `shifts` along the given axes, or without axes as one flat vector."""
 
     name = "pd_op.roll"
-    x = operand()
+    x = operand(ANY)
     shifts = ints_operand()
     axis = attribute(I64S, ())
     out = result()

@@ -7,7 +7,7 @@ from xpir.dialects.base import PdOp, require
 from xpir.dialects.fields import attribute, ints_operand, operand, result, vector_operand
 from xpir.dialects.pd_op.indexing import gathered, index_shape, sliced
 from xpir.dialects.rules import axis_of, broadcast, same_dtype, sizes, with_size
-from xpir.dialects.types import BOOLS, INDICES, Ints, Tensor, agree, known
+from xpir.dialects.types import ANY, BOOLS, INDICES, Ints, Tensor, agree, known
 
 
 class ScatterOp(PdOp):
@@ -111,7 +111,7 @@ class SetValueOp(PdOp):
     """`x` after `x[starts:ends:steps] = values`, where the values are constants of `shape`."""
 
     name = "pd_op.set_value"
-    x = operand()
+    x = operand(ANY)
     starts = ints_operand()
     ends = ints_operand()
     steps = ints_operand()
@@ -133,8 +133,8 @@ class SetValueWithTensorOp(PdOp):
 
     name = "pd_op.set_value_with_tensor"
     legacy_names = ("set_value",)
-    x = operand()
-    values = operand()
+    x = operand(ANY)
+    values = operand(ANY)
     starts = ints_operand()
     ends = ints_operand()
     steps = ints_operand()

@@ -12,7 +12,17 @@ from xpir.dialects.fields import (
 )
 from xpir.dialects.pd_op.control_flow import join
 from xpir.dialects.rules import axis_of, with_size
-from xpir.dialects.types import DYNAMIC, DType, Ints, InvalidOp, Tensor, TensorArray, Type, type_of
+from xpir.dialects.types import (
+    ANY,
+    DYNAMIC,
+    DType,
+    Ints,
+    InvalidOp,
+    Tensor,
+    TensorArray,
+    Type,
+    type_of,
+)
 
 
 class TensorArrayOp(PdOp):
@@ -96,7 +106,7 @@ class ArrayWriteOp(TensorArrayOp):
     name = "pd_op.array_write_"
     legacy_names = ("write_to_array",)
     array = array_operand()
-    x = operand()
+    x = operand(ANY)
     i = scalar_operand()
     out = result(updates="array")
 

@@ -4,7 +4,17 @@ from xpir.dialects.attributes import BOOL, DTYPE, F32, F64, I32, SCALAR
 from xpir.dialects.base import Numbers, PdOp, numbers_of
 from xpir.dialects.builtin import as_dtype
 from xpir.dialects.fields import attribute, operand, result, scalar_operand
-from xpir.dialects.types import BOOLS, FLOATS, INTEGERS, NUMBERS, Tensor
+from xpir.dialects.types import (
+    ANY,
+    BOOLS,
+    COMPLEX,
+    FLOATS,
+    INEXACT,
+    INTEGERS,
+    NUMBERS,
+    Tensor,
+    part_of,
+)
 
 
 class UnaryOp(PdOp):
@@ -23,14 +33,14 @@ class FloatResultOp(UnaryOp):
     x = operand(NUMBERS)
 
     def infer(self, x: Tensor, *parameters: float) -> Tensor:
-        return x if x.dtype in FLOATS else x.with_dtype("float32")
+        return x if x.dtype in INEXACT else x.with_dtype("float32")
 
 
 class CastOp(PdOp):
     """`x` in another element type. Floats round to nearest even, and truncate to integers."""
 
     name = "pd_op.cast"
-    x = operand()
+    x = operand(ANY)
     dtype = attribute(DTYPE)
     out = result()
 
@@ -46,7 +56,7 @@ class ScaleOp(UnaryOp):
     """`x * scale + bias`, or `(x + bias) * scale`."""
 
     name = "pd_op.scale"
-    x = operand()
+    x = operand(ANY)
     scale = scalar_operand()
     bias = attribute(SCALAR, 0.0)
     bias_after_scale = attribute(BOOL, True)
@@ -73,6 +83,7 @@ class ExpOp(FloatResultOp):
     """`e` to the power `x`."""
 
     name = "pd_op.exp"
+    x = operand(NUMBERS | COMPLEX)
 
 
 class SqrtOp(FloatResultOp):
@@ -231,7 +242,10 @@ class AbsOp(UnaryOp):
     """The magnitude."""
 
     name = "pd_op.abs"
-    x = operand(NUMBERS)
+    x = operand(NUMBERS | COMPLEX)
+
+    def infer(self, x: Tensor, *parameters: float) -> Tensor:
+        return x.with_dtype(part_of(x.dtype))
 
 
 class SignOp(UnaryOp):

@@ -53,7 +53,7 @@ def _divisor(y: Array) -> Array:
 
 @kernel(pd_op.DivideOp, fresh=True)
 def divide(x: Array, y: Array, *, out: Array | None = None) -> Array:
-    if x.dtype.kind == "f":
+    if x.dtype.kind in "fc":
         return broadcast_apply(np.divide, x, y, out)
     return (x - np.fmod(x, _divisor(y))) // y
 

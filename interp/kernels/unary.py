@@ -1,13 +1,13 @@
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array, DType, widened
+from xpir.dialects.types import COMPLEX, Array, DType, widened
 from xpir.interp import gaussian
 from xpir.interp.registry import kernel
 
 
 def floating(x: Array) -> Array:
-    return x if x.dtype.kind == "f" else x.astype(np.float32)
+    return x if x.dtype.kind in "fc" else x.astype(np.float32)
 
 
 def elementwise(function: np.ufunc, *ops: type[pd_op.UnaryOp], exact: bool = False) -> None:
@@ -71,7 +71,8 @@ def rsqrt(x: Array) -> Array:
 
 @kernel(pd_op.CastOp, fresh=True)
 def cast(x: Array, *, dtype: DType) -> Array:
-    return x.astype(widened(dtype))
+    """A real type takes the real part, but a complex number is true if either part is."""
+    return (x if dtype in COMPLEX or dtype == "bool" else x.real).astype(widened(dtype))
 
 
 @kernel(pd_op.ScaleOp, fresh=True)

@@ -19,11 +19,12 @@ from xpir.dialects.regions import drop_unused_results, merge_branches
 from xpir.dialects.types import (
     DYNAMIC,
     Foreign,
-    ForeignType,
     Tensor,
     TensorArray,
     TensorArrayType,
     Type,
+    is_exotic,
+    type_of,
 )
 from xpir.dialects.variables import CONSTANTS, Variables
 from xpir.errors import XpirError
@@ -202,7 +203,7 @@ class _Importer:
                 raise XpirError(f"xpir does not support its input '{min(op.unread)}'")
         except XpirError:
             # Its operands may have the types that the file declares, wrongly, for an unknown op.
-            if source.type == "fetch" or not (self.unknown or self._reads(source, ForeignType)):
+            if source.type == "fetch" or not (self.unknown or self._has_exotic_types(source)):
                 raise
             while op.emitted and source.type not in self.control_flow:
                 Rewriter.erase_op(op.emitted.pop())
@@ -212,6 +213,13 @@ class _Importer:
     def _reads(self, source: LegacyOp, type: type) -> bool:
         values = map(self.values.get, names_read(source))
         return any(value and isinstance(value.type, type) for value in values)
+
+    def _has_exotic_types(self, source: LegacyOp) -> bool:
+        types = [type_of(value) for value in map(self.values.get, names_read(source)) if value]
+        types += [
+            declared_type(self.variables[n]) for n in names_written(source) if n in self.variables
+        ]
+        return any(map(is_exotic, types))
 
     def _passes_sequences_on(self, source: LegacyOp) -> bool:
         """Another op in its place might lose the lengths that a sequence op needs."""

@@ -51,6 +51,8 @@ def _forward_fields(back: Backward, op: GradOp) -> dict[str, Any]:
     *(pd_op.NearestInterpGradOp, pd_op.LinearInterpGradOp, pd_op.BilinearInterpGradOp),
     *(pd_op.TrilinearInterpGradOp, pd_op.BicubicInterpGradOp, pd_op.UnfoldGradOp, pd_op.FoldGradOp),
     *(pd_op.PixelShuffleGradOp, pd_op.PixelUnshuffleGradOp, pd_op.ChannelShuffleGradOp),
+    *(pd_op.RealGradOp, pd_op.ImagGradOp, pd_op.ComplexGradOp, pd_op.FrameGradOp),
+    *(pd_op.OverlapAddGradOp, pd_op.FftC2cGradOp, pd_op.FftR2cGradOp, pd_op.FftC2rGradOp),
 )
 def of_linear_op(back: Backward, op: GradOp) -> Gradients:
     """The gradient op is the transpose of the forward op, whose own transpose is that op again."""

@@ -12,7 +12,7 @@ from xpir.dialects.origin import describe
 from xpir.dialects.pd_op import GradOp
 from xpir.dialects.pd_op.activation import slope_shape
 from xpir.dialects.rules import axis_of, channels_last
-from xpir.dialects.types import to_paddle_shape
+from xpir.dialects.types import COMPLEX, to_paddle_shape
 from xpir.passes.gradients.terms import Term, expands
 
 
@@ -47,7 +47,7 @@ def _mish_slope(x: Term, threshold: float) -> Term:
     return gate + x * (1 - gate**2) * _sigmoid(x)
 
 
-slope(pd_op.ExpGradOp, lambda out: out)
+slope(pd_op.ExpGradOp, lambda out: out.to(pd_op.ConjOp) if out.type.dtype in COMPLEX else out)
 slope(pd_op.Expm1GradOp, lambda out: out + 1)
 slope(pd_op.ReciprocalGradOp, lambda out: -(out**2))
 slope(pd_op.Log2GradOp, lambda x: x**-1 / math.log(2))

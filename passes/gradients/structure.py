@@ -74,6 +74,12 @@ def flip(back: Backward, op: pd_op.FlipOp) -> Gradients:
     return {"x": back(type(op), back.gradient(op.out), *op.operands[1:], **op.attribute_values())}
 
 
+@gradient_rule(pd_op.ConjOp, pd_op.AsRealOp, pd_op.AsComplexOp)
+def inverse(back: Backward, op: pd_op.ConjOp) -> Gradients:
+    others = {pd_op.AsRealOp: pd_op.AsComplexOp, pd_op.AsComplexOp: pd_op.AsRealOp}
+    return {"x": back(others.get(type(op), pd_op.ConjOp), back.gradient(op.out))}
+
+
 @gradient_rule(pd_op.SetValueOp)
 def set_value(back: Backward, op: pd_op.SetValueOp) -> Gradients:
     zeros = op.attribute_values() | {"shape": [1], "values": [0.0]}

@@ -10,7 +10,7 @@ from xdsl.rewriter import Rewriter
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import STOP_GRADIENT, inputs, outputs, parameter_ops, updates
-from xpir.dialects.types import FLOATS, tensor_of
+from xpir.dialects.types import holds_floats
 from xpir.passes.inline import inline_programs
 from xpir.program import Program
 
@@ -39,7 +39,7 @@ class Body:
             for name, op in sources
             if getattr(op, "trainable", True)
             and STOP_GRADIENT not in op.attributes
-            and tensor_of(op.out).dtype in FLOATS
+            and holds_floats(op.out)
         ]
         arguments: dict[tuple[str, str], SSAValue] = {}
         for name, op in sources:

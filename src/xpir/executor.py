@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xpir.dialects.module import inputs, outputs, parameter_ops, require_supported, updates
 from xpir.dialects.pd_dist import is_partitioned
 from xpir.dialects.pd_kernel import KernelOp
-from xpir.dialects.types import INTEGERS, Array, Tensor, agree, tensor_of
+from xpir.dialects.types import COMPLEX, FLOATS, INTEGERS, Array, Tensor, agree, tensor_of
 from xpir.errors import XpirError, listing, suggestion
 from xpir.interp import stats
 from xpir.interp.native.policy import Jit, mode_of
@@ -179,10 +179,9 @@ def _trains(module: ModuleOp) -> bool:
 def _argument(name: str, given: ArrayLike, type: Tensor) -> Array:
     array = np.asarray(given)
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
-    if isinstance(given, bool | int | float | list | tuple):  # Python numbers have no width
-        fits = array.dtype.kind in (
-            "fiu" if "float" in type.dtype else "b" if type.dtype == "bool" else "iu"
-        )
+    if isinstance(given, int | float | complex | list | tuple):  # Python numbers have no width
+        kinds = "cfiu" if type.dtype in COMPLEX else "fiu" if type.dtype in FLOATS else "iu"
+        fits = array.dtype.kind in ("b" if type.dtype == "bool" else kinds)
     else:  # an .npz file cannot hold bfloat16
         fits = array.dtype.name == type.dtype or (array.dtype.name, type.dtype) == (
             "float32",

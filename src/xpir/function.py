@@ -16,7 +16,7 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.base import values_read
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import outputs
-from xpir.dialects.types import FLOATS, Array, VecType, tensor_of
+from xpir.dialects.types import Array, VecType, holds_floats
 from xpir.errors import XpirError, suggestion
 from xpir.executor import Executor
 from xpir.passes.dce import remove_dead_ops
@@ -80,9 +80,7 @@ class Function:
         module, arguments, results = _as_module(self._body)
         forward_ops = list(module.ops)
         emit, names = Emitter.at_end(module.body.block), self._body.outputs
-        floats = [
-            (i, v) for i, v in enumerate(results[: len(names)]) if tensor_of(v).dtype in FLOATS
-        ]
+        floats = [(i, v) for i, v in enumerate(results[: len(names)]) if holds_floats(v)]
         seeds = {f"gradient {index} ({names[index]})": value for index, value in floats}
         given: dict[SSAValue, SSAValue] = {}
         for name, value in seeds.items():

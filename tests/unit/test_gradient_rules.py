@@ -22,6 +22,8 @@ def has_rule(op_class):
 
 def twice_differentiable(case):
     op_class = OPS[f"pd_op.{case.name}"]
+    if case.is_complex and GRADIENT_OPS.get(op_class) in GRADIENT_OPS:
+        return False  # no second-order op takes complex numbers
     return op_class not in GRADIENT_OPS or has_rule(GRADIENT_OPS[op_class])
 
 

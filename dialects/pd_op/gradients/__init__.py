@@ -10,3 +10,4 @@ from xpir.dialects.pd_op.gradients.pointwise import *
 from xpir.dialects.pd_op.gradients.quantize import *
 from xpir.dialects.pd_op.gradients.recurrent import *
 from xpir.dialects.pd_op.gradients.reduction import *
+from xpir.dialects.pd_op.gradients.spectral import *

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,7 +10,17 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects.base import PdOp, UnknownRank, require
 from xpir.dialects.fields import Attr, Field, Form, Operand, result
-from xpir.dialects.types import DType, Type, compatible, spell, tensors_in, type_of
+from xpir.dialects.types import (
+    ANY,
+    COMPLEX,
+    REALS,
+    DType,
+    Type,
+    compatible,
+    spell,
+    tensors_in,
+    type_of,
+)
 
 
 class Source(NamedTuple):
@@ -98,6 +108,7 @@ def gradient(
     without: Sequence[str] = (),
     like: dict[str, str] | None = None,
     infer: Callable[..., Type | tuple[Type, ...]] | None = None,
+    results_hold: Collection[DType] = (),
     **attributes: Attr[Any],
 ) -> type[GradOp]:
     """Declares the gradient op of `forward`.
@@ -108,9 +119,14 @@ def gradient(
     The op has the attributes of `forward`, `without` some and with the further `attributes`.
     `x_grad` has the type of `x` if that is an operand, unless `like` names another operand or
     `infer` works it out; and otherwise the type of the incoming gradient.
+    The results of `forward` may be complex if an operand may, unless `results_hold` says otherwise.
+    No second-order op takes complex numbers.
     """
     signature = forward.signature
     inputs = {field.name: field for field in signature.operands}
+    takes_complex = any(COMPLEX.intersection(field.dtypes) for field in signature.operands)
+    results_hold = results_hold or (ANY if takes_complex else REALS)
+    allowed = REALS if issubclass(forward, GradOp) else ANY
     fields: dict[str, Field[Any]] = {}
     sources: dict[str, Source] = {}
     for word in operands.split():
@@ -120,8 +136,11 @@ def gradient(
         )
         source = _forward_name(own.removesuffix("_grad") if is_gradient else own)
         assert hasattr(forward, source), f"{forward.name} has no '{source}'"
-        field = inputs.get(source) or Operand(Form.VECTOR if "[]" in word else Form.TENSOR)
-        fields[own] = replace(field, optional=field.optional or "?" in word)
+        field = inputs.get(source) or Operand(
+            Form.VECTOR if "[]" in word else Form.TENSOR, results_hold
+        )
+        dtypes = allowed.intersection(field.dtypes)
+        fields[own] = replace(field, dtypes=dtypes, optional=field.optional or "?" in word)
         sources[own] = Source(source, is_gradient)
     stems = {own: own.removesuffix("_grad") for own in results.split()}
     assert all(_forward_name(stem) in inputs for stem in stems.values()), forward.name

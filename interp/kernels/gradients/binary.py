@@ -5,6 +5,7 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.types import Array
 from xpir.interp.kernels.binary import broadcast_apply
+from xpir.interp.kernels.complex import conj
 from xpir.interp.kernels.gradients.common import Gradients, Wanted, only, total, unbroadcast
 from xpir.interp.registry import kernel
 
@@ -24,7 +25,7 @@ def partials(
 
 
 def _product(g: Array, factor: Array) -> Array:
-    return broadcast_apply(np.multiply, g, factor)
+    return broadcast_apply(np.multiply, g, conj(factor))
 
 
 def _if_larger(x: Array, y: Array, g: Array) -> Array:
@@ -72,9 +73,11 @@ partials(
 
 @kernel(pd_op.DivideGradOp, fresh=True)
 def divide_grad(x: Array, y: Array, out: Array, g: Array, *, wanted: Wanted) -> Gradients:
-    share = broadcast_apply(np.divide, g, y)
+    share = broadcast_apply(np.divide, g, conj(y))
     return only(
-        wanted, lambda: unbroadcast(share, x.shape), lambda: -unbroadcast(share * out, y.shape)
+        wanted,
+        lambda: unbroadcast(share, x.shape),
+        lambda: -unbroadcast(share * conj(out), y.shape),
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from xpir.dialects.base import PdOp
 from xpir.dialects.pd_op import GradOp
 from xpir.dialects.types import Array, Ints, Shape
+from xpir.interp.kernels.complex import from_parts
 from xpir.interp.registry import KERNELS, kernel, no_memo
 
 Wanted: TypeAlias = tuple[bool, ...]
@@ -84,5 +85,7 @@ def numbered(shape: Shape) -> Array:
 
 def moved_back(positions: Array, g: Array, shape: Shape) -> Array:
     """Adds each element of `g` to the position that `numbered` gave it; at 0 it is dropped."""
+    if np.iscomplexobj(g):
+        return from_parts(*(moved_back(positions, part, shape) for part in (g.real, g.imag)))
     sums = np.bincount(positions.ravel(), g.ravel(), math.prod(shape) + 1)
     return sums[1:].reshape(shape).astype(g.dtype)

@@ -9,6 +9,7 @@ from xpir.dialects.pd_op.activation import slope_shape
 from xpir.dialects.types import Array
 from xpir.interp import gaussian
 from xpir.interp.kernels.activation import sigmoid, silu, softplus
+from xpir.interp.kernels.complex import conj
 from xpir.interp.kernels.gradients.common import Gradients, formula, summed, unbroadcast
 from xpir.interp.registry import kernel
 
@@ -30,7 +31,7 @@ def _where(condition: Array, g: Array) -> Array:
     return _times(condition.astype(g.dtype), g)
 
 
-formula(pd_op.ExpGradOp, lambda out, g: g * out)
+formula(pd_op.ExpGradOp, lambda out, g: g * conj(out))
 formula(pd_op.Expm1GradOp, lambda out, g: g * (out + 1))
 formula(pd_op.SqrtGradOp, lambda out, g: 0.5 * g / out)
 formula(pd_op.RsqrtGradOp, lambda out, g: -0.5 * g * out * out * out)

@@ -4,7 +4,7 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.attributes import F32
-from xpir.dialects.types import FLOATS, DType, known, tensor_of
+from xpir.dialects.types import FLOATS, INEXACT, DType, known, part_of, tensor_of, widened
 from xpir.formats.proto import DTYPE_CODES
 from xpir.formats.refusal import fits_float32
 from xpir.lowering.legacy.export import (
@@ -116,7 +116,7 @@ def assign_value(op: pd_op.AssignValueOp, out: Export) -> SSAValue | None:
     if (len(op.values) == 1 and _survives_as_text(op.values[0])) or not op.values:
         return out(pd_op.FullOp, shape=op.shape, value=(*op.values, 0)[0], dtype=op.dtype)
     if op.dtype not in _LISTS:
-        wider = "float32" if op.dtype in FLOATS else "int32"
+        wider = widened(part_of(op.dtype)) if op.dtype in INEXACT else "int32"
         listed = out(builtin.ConstantOp, shape=op.shape, values=op.values, dtype=wider)
         return out.cast(listed, op.dtype)
     draft = out.draft(op, ["values"]).put(_LISTS[op.dtype], typed_values(op.values, op.dtype))
@@ -126,7 +126,7 @@ def assign_value(op: pd_op.AssignValueOp, out: Export) -> SSAValue | None:
 @exports(pd_op.ArangeOp)
 def arange(op: pd_op.ArangeOp, out: Export) -> SSAValue | None:
     if op.dtype not in ("int32", "int64", "float32", "float64"):
-        wider = "float32" if op.dtype in FLOATS else "int64"
+        wider = widened(part_of(op.dtype)) if op.dtype in INEXACT else "int64"
         return out.cast(out(pd_op.ArangeOp, *op.operands, dtype=wider), op.dtype)
     start, end, step = (with_rank_one(out, out.cast(value, op.dtype)) for value in op.operands)
     return out.legacy("range", Start=start, End=end, Step=step).writes(Out=op.out)

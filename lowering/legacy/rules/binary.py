@@ -4,7 +4,7 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.emitter import Emitter
-from xpir.dialects.types import known, tensor_of
+from xpir.dialects.types import COMPLEX, complex_of, known, tensor_of
 from xpir.errors import XpirError
 from xpir.lowering.legacy.mapping import Mapping, Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
@@ -40,7 +40,11 @@ def _with_trailing_ones(emit: Emitter, value: SSAValue, count: int) -> SSAValue:
 
 
 def elementwise(op_class: type[pd_op.BinaryOp], op: Translation) -> None:
-    op.bind(op(op_class, *align(op, op.input("X"), op.input("Y"), op.attribute("axis", -1))))
+    x, y = op.input("X"), op.input("Y")
+    if COMPLEX & (dtypes := {tensor_of(x).dtype, tensor_of(y).dtype}):  # only these are promoted
+        widest = "complex128" if "complex128" in map(complex_of, dtypes) else "complex64"
+        x, y = op.cast(x, widest), op.cast(y, widest)
+    op.bind(op(op_class, *align(op, x, y, op.attribute("axis", -1))))
 
 
 for op_class in (

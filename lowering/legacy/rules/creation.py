@@ -8,6 +8,7 @@ from xpir.lowering.legacy.translation import Translation, translates
 maps(pd_op.AssignOp)
 maps(pd_op.FullLikeOp, value=Scalar("value", default=0.0))
 maps(pd_op.FullLikeOp, "fill_zeros_like", value=Scalar("value", default=0.0))
+maps(pd_op.FullIntArrayOp, out="out")
 maps(pd_op.ShareDataOp)
 maps(pd_op.MemcpyOp)
 maps(pd_op.MemcpyD2hOp)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from xpir.dialects.types import Array
+from xpir.interp.kernels.complex import as_real
 
 Metric: TypeAlias = Callable[[Sequence[Array], Sequence[Array]], float]
 """From one sample's outputs and their float32 references to an error; less is better."""
@@ -25,6 +26,7 @@ def relative_error(got: Array, want: Array) -> float:
 
     Where the lengths differ, rows are paired up first, and a row with no partner is all error.
     """
+    got, want = in_parts(got), in_parts(want)
     if got.shape != want.shape:
         return _unequal_lengths_error(got, want)
     if not is_float(want):
@@ -36,11 +38,16 @@ def is_float(array: Array) -> bool:
     return array.dtype.kind not in "biu"
 
 
+def in_parts(array: Array) -> Array:
+    """Complex numbers are measured as pairs of real ones."""
+    return as_real(array) if np.iscomplexobj(array) else array
+
+
 def arrays_in(value: Any) -> list[Array]:
-    """The arrays of a tensor, of a vector, or of several of either."""
+    """The real arrays of a tensor, of a vector, or of several of either."""
     if isinstance(value, list | tuple):
         return [array for item in value for array in arrays_in(item)]
-    return [value] if isinstance(value, np.ndarray) else []
+    return [in_parts(value)] if isinstance(value, np.ndarray) else []
 
 
 def norm(array: Array) -> float:

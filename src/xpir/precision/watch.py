@@ -125,5 +125,6 @@ def error_against_dump(ours: Array, theirs: Array, dtype: DType) -> float:
         theirs = (theirs.astype(np.uint32) << 16).view(np.float32)
     if theirs.size == ours.size == 1:
         theirs = theirs.reshape(ours.shape)
-    comparable = theirs.shape == ours.shape and theirs.dtype.kind in "biuf"
+    kinds = "c" if np.iscomplexobj(ours) else "biuf"
+    comparable = theirs.shape == ours.shape and theirs.dtype.kind in kinds
     return relative_error(ours, theirs) if comparable else math.inf

@@ -392,3 +392,16 @@ pd_op.gru_unit_grad(%f2x9, %f2x3, %f3x9, %f2x9, %f2x3, %f2x3, bias = %f1x9) : te
 pd_op.fake_quantize_dequantize_abs_max_grad(%f3x4) : tensor<3x4xf32>
 pd_op.fake_channel_wise_quantize_dequantize_abs_max_grad(%f3x4) : tensor<3x4xf32>
 pd_op.fake_quantize_dequantize_moving_average_abs_max_grad(%f3x4) : tensor<3x4xf32>
+
+// Complex numbers and signals.
+%z3x4 = pd_op.complex(%f3x4, %f3x4)
+%z3x3 = pd_op.fft_c2r_grad(%f3x4, axes = [1], forward = false) : tensor<3x3xcomplex<f32>>
+pd_op.real_grad(%f3x4) : tensor<3x4xcomplex<f32>>
+pd_op.imag_grad(%f3x4) : tensor<3x4xcomplex<f32>>
+pd_op.angle_grad(%z3x4, %f3x4) : tensor<3x4xcomplex<f32>>
+pd_op.complex_grad(%f3x4, %f3x4, %z3x4) : tensor<3x4xf32>, tensor<3x4xf32>
+pd_op.fft_c2c_grad(%z3x4, axes = [1], forward = true) : tensor<3x4xcomplex<f32>>
+pd_op.fft_r2c_grad(%f3x4, %z3x3, axes = [1], forward = true, onesided = true) : tensor<3x4xf32>
+%f3x2x2 = pd_op.frame(%f3x4, frame_length = 2, hop_length = 2)
+pd_op.frame_grad(%f3x4, %f3x2x2, frame_length = 2, hop_length = 2) : tensor<3x4xf32>
+pd_op.overlap_add_grad(%f3x2x2, %f3x4, hop_length = 2) : tensor<3x2x2xf32>

@@ -6,9 +6,9 @@
 %h = pd_op.matmul(%x, %x)
 %once = pd_op.opaque(%h, op_name = "pd_op.mystery", format = "json") : tensor<2xf32>
 %twice = pd_op.opaque(%h, op_name = "pd_op.mystery", format = "json") : tensor<2xf32>
-%spectrum = pd_op.opaque(%x, op_name = "fft_r2c", format = "legacy",
-    details = {attributes = {axes = {LONGS = [1]}, "größe" = {FLOAT = -inf}}}) : !pd_op.foreign<"complex64">
-%size = pd_op.opaque(%spectrum, op_name = "abs", format = "legacy", cause = "operands") : tensor<2xf32>
+%sparse = pd_op.opaque(%x, op_name = "sparse_to_sparse_coo", format = "legacy",
+    details = {attributes = {dims = {LONGS = [1]}, "größe" = {FLOAT = -inf}}}) : !pd_op.foreign<"SPARSE_COO">
+%size = pd_op.opaque(%sparse, op_name = "abs", format = "legacy", cause = "operands") : tensor<2xf32>
 pd_op.opaque(op_name = "pd_op.holder", format = "json") body {
   pd_op.yield(%size)
 }
@@ -20,7 +20,7 @@ pd_op.fetch(%once, name = "y", col = 0)
 // CHECK:      [[H:%.*]] = pd_op.cast(%h, dtype = f32)
 // CHECK-NEXT: %once = pd_op.opaque([[H]], op_name = "pd_op.mystery", format = "json") : tensor<2xf32>
 // CHECK-NEXT: %twice = pd_op.opaque([[H]],
-// CHECK-NEXT: %spectrum = {{.*}} details = {attributes = {axes = {LONGS = [1]}, "größe" = {FLOAT = -inf}}})
+// CHECK-NEXT: %sparse = {{.*}} details = {attributes = {dims = {LONGS = [1]}, "größe" = {FLOAT = -inf}}})
 // CHECK:      op_name = "pd_op.holder", format = "json") body {
 // Their weights are not rounded either.
 // CHECK:      %w = {{.*}} : tensor<2xf32>
@@ -28,5 +28,5 @@ pd_op.fetch(%once, name = "y", col = 0)
 // `abs` is not to blame.
 // REFUSED:      cannot run the program: xpir does not support these ops
 // REFUSED-NEXT: pd_op.mystery: 2 times
-// REFUSED-NEXT: fft_r2c
+// REFUSED-NEXT: sparse_to_sparse_coo
 // REFUSED-NEXT: pd_op.holder

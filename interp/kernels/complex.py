@@ -1,0 +1,45 @@
+import numpy as np
+
+from xpir.dialects import pd_op
+from xpir.dialects.types import Array
+from xpir.interp.registry import kernel
+
+
+@kernel(pd_op.RealOp)
+def real(x: Array) -> Array:
+    return x.real
+
+
+@kernel(pd_op.ImagOp)
+def imag(x: Array) -> Array:
+    return x.imag
+
+
+@kernel(pd_op.AngleOp, fresh=True)
+def angle(x: Array) -> Array:
+    if np.iscomplexobj(x):
+        return np.angle(x)
+    return np.where(np.isnan(x), x, np.pi * (x < 0))  # unlike numpy, 0 for -0.0
+
+
+@kernel(pd_op.AsRealOp, fresh=True)
+def as_real(x: Array) -> Array:
+    return np.stack([x.real, x.imag], -1)
+
+
+@kernel(pd_op.AsComplexOp, fresh=True)
+def as_complex(x: Array) -> Array:
+    return from_parts(*np.moveaxis(x, -1, 0))
+
+
+@kernel(pd_op.ComplexOp, fresh=True)
+def from_parts(real: Array, imag: Array) -> Array:
+    """`real + 1j * imag` would turn the partner of an infinite part into NaN."""
+    result = np.empty(np.broadcast(real, imag).shape, np.result_type(real, np.complex64))
+    result.real, result.imag = real, imag
+    return result
+
+
+@kernel(pd_op.ConjOp, exact=True)
+def conj(x: Array) -> Array:
+    return x.conj() if np.iscomplexobj(x) else x
