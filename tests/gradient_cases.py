@@ -420,5 +420,9 @@ for normalization, is_forward in (
 for axis in (0, -1):
     case("frame", f(8, 7), frame_length=3, hop_length=2, axis=axis)
     case("overlap_add", f(3, 4, 5), hop_length=2, axis=axis)
+LEVELS = np.random.default_rng(0).integers(-128, 128, (16, 64), np.int8)
+case(
+    "weight_only_linear", f(2, 64), LEVELS, None, np.linspace(0.001, 0.002, 16), weight_dtype="int8"
+)
 
 CASES += filter(None, [each.on_complex_numbers() for each in CASES])

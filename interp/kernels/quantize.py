@@ -193,3 +193,20 @@ def weight_only_linear(
     bits = int(weight_dtype.removeprefix("int"))
     product = x @ memo(_dequantized, weight, scale, bits, arch, group_size)
     return product if bias is None else product + bias
+
+
+@kernel(pd_op.WeightOnlyLinearGradOp, fresh=True)
+def weight_only_linear_grad(
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    scale: Array,
+    g: Array,
+    *,
+    weight_dtype: str,
+    arch: int,
+    group_size: int,
+    memo: Remember,
+) -> Array:
+    bits = int(weight_dtype.removeprefix("int"))
+    return g @ memo(_dequantized, weight, scale, bits, arch, group_size).T

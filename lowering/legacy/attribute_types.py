@@ -24,6 +24,8 @@ _WIDE = {
     "assert": ("summarize",),
     "assign_value": ("fp64_values", "int64_values"),
     "eye": ("num_rows", "num_columns"),
+    **dict.fromkeys(("fft_c2c", "fft_r2c"), ("axes",)),
+    "fft_c2r": ("axes", "last_dim_size"),
     "histogram": ("bins",),
     "lookup_table_v2": ("padding_idx",),
     "nll_loss": ("ignore_index",),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, reduce
 from typing import Any, TypeAlias, TypeVar
 
 from xdsl.builder import Builder
@@ -20,12 +21,14 @@ from xpir.dialects.module import STOP_GRADIENT
 from xpir.dialects.origin import describe
 from xpir.dialects.pd_op.gradients.base import GRADIENT_OPS, GradOp
 from xpir.dialects.types import (
+    TensorArrayType,
     VecType,
     holds_floats,
     tensors_in,
     type_of,
 )
 from xpir.errors import XpirError
+from xpir.passes.gradients.loops import add_arrays
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -130,11 +133,15 @@ class Backward(Emitter):
 
     def sum(self, terms: Iterable[Any]) -> SSAValue | None:
         given = [term for term in terms if term is not None]
+        if given and isinstance(given[0].type, TensorArrayType):
+            return reduce(partial(add_arrays, self), given)
         return self(pd_op.AddNOp, given) if len(given) > 1 else next(iter(given), None)
 
     def zeros_like(self, value: SSAValue) -> SSAValue:
         if isinstance(value.type, VecType):
             return self(builtin.CombineOp, [self.zeros_like(each) for each in self.elements(value)])
+        if isinstance(value.type, TensorArrayType):
+            return self(pd_op.CreateArrayLikeOp, value)
         return self(pd_op.FullLikeOp, value, 0.0, dtype=tensors_in(type_of(value))[0].dtype)
 
     def gradient_op(self, op: PdOp, **overrides: Any) -> dict[str, Gradient]:

@@ -23,6 +23,7 @@ def slice_vector(back: Backward, op: builtin.SliceOp) -> Gradients:
 
 @gradient_rule(
     pd_op.AssignOp,
+    pd_op.AssignArrayOp,
     pd_op.FetchOp,
     pd_op.IncrementOp,
     pd_op.PrintOp,

@@ -25,12 +25,11 @@ EXEMPT = {
         fake_quantize_abs_max fake_channel_wise_quantize_abs_max fake_quantize_range_abs_max
         fake_quantize_moving_average_abs_max fake_dequantize_max_abs
         fake_channel_wise_dequantize_max_abs quantize_linear dequantize_linear""",
-    "no rule yet": """
-        weight_only_linear assign_array array_read array_write_ array_pop
-        slice_array slice_array_dense array_to_tensor""",
 }
 TESTED_ELSEWHERE = {
-    "in every case, or in cases of their own": "combine split slice fetch if while",
+    "in every case, or in cases of their own": """
+        combine split slice fetch if while assign_array array_read array_write_ array_pop
+        slice_array slice_array_dense array_to_tensor""",
     "they pass the gradient on unchanged": """
         print memcpy memcpy_d2h memcpy_h2d
         moving_average_abs_max_scale fake_quantize_dequantize_abs_max

@@ -116,3 +116,91 @@ def test_loop(trips):
     rng = np.random.default_rng(0)
     feeds = {"x": rng.normal(size=3), "w": rng.normal(size=3), "n": np.array([trips])}
     check(xpir.parse(LOOP), feeds, ["x", "w"], rng)
+
+
+ARRAY = """
+%x = pd_op.data(name = "x", shape = [-1, 3], dtype = f64)
+%w = pd_op.data(name = "w", shape = [1, 3], dtype = f64)
+%zero = pd_op.full(shape = [1], value = 0, dtype = i64)
+%one = pd_op.full(shape = [1], value = 1, dtype = i64)
+%two = pd_op.full(shape = [1], value = 2, dtype = i64)
+%three = pd_op.full(shape = [1], value = 3, dtype = i64)
+%minus_two = pd_op.full_int_array(value = [-2])
+%go = pd_op.less_than(%zero, %three)
+%xw = pd_op.multiply(%x, %w)
+%empty = pd_op.create_array(dtype = f64)
+%a1 = pd_op.array_write_(%empty, %x, %zero)
+%a2 = pd_op.array_write_(%a1, %w, %one)
+%a = pd_op.array_write_(%a2, %xw, %two)
+"""
+JOINED = "%y, %sizes = pd_op.array_to_tensor(%b)"
+
+
+def array_loop(step):
+    """Carries the array %c and the tensor %h; `step` gives %d and %k."""
+    return f"""
+    %end, %b, %last = pd_op.while(%go, %zero, %a, %x) body {{
+    ^bb0(%i: tensor<1xi64>, %c: !pd_op.array<tensor<?x3xf64>>, %h: tensor<?x3xf64>):
+      %next = pd_op.increment(%i)
+      %more = pd_op.less_than(%next, %three)
+      {step}
+      pd_op.yield(%more, %next, %d, %k)
+    }}
+    {JOINED}"""
+
+
+APPENDS = array_loop("""
+    %p = pd_op.multiply(%h, %w)
+    %k = pd_op.sin(%p)
+    %length = pd_op.array_length(%a)
+    %place = pd_op.add(%length, %i)
+    %d = pd_op.array_write_(%c, %k, %place)""")
+ARRAY_USES = {
+    "read": "%y = pd_op.array_read(%a, %two)",
+    "from the end": "%y = pd_op.slice_array_dense(%a, %minus_two)",
+    "concatenated": f"%b = pd_op.assign_array(%a)\n{JOINED}",
+    "stacked": """%b = pd_op.array_write_(%a1, %xw, %one)
+        %y, %sizes = pd_op.array_to_tensor(%b, axis = -1, use_stack = true)""",
+    "overwritten": f"%b = pd_op.array_write_(%a, %xw, %zero)\n{JOINED}",
+    "sliced": f"%b = pd_op.slice_array(%a, %minus_two, %three)\n{JOINED}",
+    "popped": """%b, %item = pd_op.array_pop(%a, index = 1)
+        %rest, %sizes = pd_op.array_to_tensor(%b)
+        %y = pd_op.multiply(%rest, %item)""",
+    "twice": """%b = pd_op.array_write_(%a, %x, %three)
+        %c = pd_op.array_write_(%a, %xw, %three)
+        %p, %sizes = pd_op.array_to_tensor(%b)
+        %q, %same = pd_op.array_to_tensor(%c)
+        %y = pd_op.multiply(%p, %q)""",
+    "in a branch": f"""%b = pd_op.if(%go) then {{
+          %c = pd_op.array_write_(%a, %xw, %three)
+          pd_op.yield(%c)
+        }} otherwise {{
+          pd_op.yield(%a2)
+        }}
+        {JOINED}""",
+    "appended to in a loop": APPENDS,
+    "read and written in a loop": array_loop("""
+        %outer = pd_op.array_read(%a, %i)
+        %own = pd_op.array_read(%c, %two)
+        %p = pd_op.multiply(%own, %outer)
+        %k = pd_op.add(%p, %h)
+        %d = pd_op.array_write_(%c, %k, %two)"""),
+}
+
+
+def with_array(use):
+    return xpir.parse(f'{ARRAY}{use}\n%s = pd_op.sin(%y)\npd_op.fetch(%s, name = "loss", col = 0)')
+
+
+@pytest.mark.parametrize("use", ARRAY_USES)
+def test_tensor_array(use):
+    rng = np.random.default_rng(0)
+    feeds = {"x": rng.normal(size=(2, 3)), "w": rng.normal(size=(1, 3))}
+    derived = check(with_array(ARRAY_USES[use]), feeds, ["x", "w"], rng)
+    check(with_second_loss(derived, 2), feeds, ["x", "w"], rng, loss="again")
+
+
+def test_a_loop_that_only_appends_is_not_run_again_for_each_step():
+    derived = with_array(APPENDS).apply("append-backward{wrt=x}")
+    loops = [op for op in derived.module.walk() if isinstance(op, pd_op.WhileOp)]
+    assert all(op.parent_op() is derived.module for op in loops)

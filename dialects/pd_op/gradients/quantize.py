@@ -1,4 +1,4 @@
-"""Simulated quantisation hands its gradient straight through."""
+"""Simulated quantisation hands its gradient straight through; quantised weights get none."""
 
 from xpir.dialects.pd_op import quantize
 from xpir.dialects.pd_op.gradients.base import gradient
@@ -9,4 +9,7 @@ FakeChannelWiseQuantizeDequantizeAbsMaxGradOp = gradient(
 )
 FakeQuantizeDequantizeMovingAverageAbsMaxGradOp = gradient(
     quantize.FakeQuantizeDequantizeMovingAverageAbsMaxOp, "out_grad"
+)
+WeightOnlyLinearGradOp = gradient(
+    quantize.WeightOnlyLinearOp, "x weight bias weight_scale out_grad"
 )

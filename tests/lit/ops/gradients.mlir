@@ -405,3 +405,8 @@ pd_op.fft_r2c_grad(%f3x4, %z3x3, axes = [1], forward = true, onesided = true) : 
 %f3x2x2 = pd_op.frame(%f3x4, frame_length = 2, hop_length = 2)
 pd_op.frame_grad(%f3x4, %f3x2x2, frame_length = 2, hop_length = 2) : tensor<3x4xf32>
 pd_op.overlap_add_grad(%f3x2x2, %f3x4, hop_length = 2) : tensor<3x2x2xf32>
+
+%f2x64 = pd_op.data(name = "f2x64", shape = [2, 64])
+%levels = pd_op.data(name = "levels", shape = [64, 64], dtype = i8)
+%scales = pd_op.data(name = "scales", shape = [64])
+pd_op.weight_only_linear_grad(%f2x64, %levels, %scales, %f2x64, weight_dtype = "int8") : tensor<2x64xf32>
