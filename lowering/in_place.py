@@ -42,6 +42,10 @@ class _Buffers:
                     self._hand_over(op, index, new)
             elif isinstance(op, PdOp) and is_stateful(op):
                 self._protect_operands(op)
+            elif isinstance(op, pd_op.WhileOp):
+                # It overwrites its condition, and frees its inputs even if later ops read them.
+                for index, value in enumerate(tuple(op.operands)):
+                    op.operands[index] = self._owned(value, op)
         self._order_stores()
 
     def _protect_operands(self, op: PdOp) -> None:

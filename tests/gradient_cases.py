@@ -3,13 +3,18 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pytest
 from xdsl.dialects.builtin import ModuleOp
 
 import xpir
 from xpir.dialects import pd_op
-from xpir.dialects.base import OPS
+from xpir.dialects.base import OPS, is_random
 from xpir.dialects.emitter import Emitter
+from xpir.dialects.module import outputs
 from xpir.dialects.types import COMPLEX, VecType, tensor_of
+from xpir.passes.append_backward import AppendBackwardPass
+
+STEP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -115,6 +120,28 @@ def scramble(emit, values):
         terms.append(emit(pd_op.SumOp, emit(pd_op.SinOp, emit(pd_op.AddOp, flat, places)), []))
         assert tensor_of(terms[-1]).dtype == "float64"
     return emit(pd_op.AddNOp, terms)
+
+
+def check(program, feeds, varied, rng, loss=""):
+    """Compares the slope along a random direction in each input. Returns the derived program."""
+    derived = program.apply(AppendBackwardPass(wrt=tuple(varied), loss=loss))
+    column = [name for name, _ in outputs(program.module)].index(loss or "loss")
+    gradients = xpir.Executor(derived).run(feeds)[-len(varied) :]
+    reused = None if any(map(is_random, program.module.walk())) else xpir.Executor(program)
+
+    def value(moved):
+        """A new executor draws the same random numbers again."""
+        return (reused or xpir.Executor(program)).run(feeds | moved)[column]
+
+    for name, gradient in zip(varied, gradients, strict=True):
+        assert (gradient.shape, gradient.dtype) == (feeds[name].shape, feeds[name].dtype)
+        direction = rng.normal(size=gradient.shape)
+        ahead, behind = (
+            value({name: np.asarray(feeds[name] + step * direction)}) for step in (STEP, -STEP)
+        )
+        slope = (ahead - behind).sum() / (2 * STEP)
+        assert (gradient * direction).sum() == pytest.approx(slope, rel=1e-5, abs=1e-6), name
+    return derived
 
 
 CASES = []

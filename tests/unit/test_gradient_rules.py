@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gradient_cases import CASES, scramble
+from gradient_cases import CASES, check, scramble
 
 import xpir
 from xpir.dialects import pd_op
@@ -10,10 +10,7 @@ from xpir.dialects.base import OPS
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import outputs
 from xpir.dialects.pd_op.gradients.base import GRADIENT_OPS
-from xpir.passes.append_backward import AppendBackwardPass
 from xpir.passes.gradients.engine import RULES
-
-STEP = 1e-6
 
 
 def has_rule(op_class):
@@ -25,32 +22,6 @@ def twice_differentiable(case):
     if case.is_complex and GRADIENT_OPS.get(op_class) in GRADIENT_OPS:
         return False  # no second-order op takes complex numbers
     return op_class not in GRADIENT_OPS or has_rule(GRADIENT_OPS[op_class])
-
-
-def check(program, feeds, varied, rng, loss=""):
-    """Compares the slope along a random direction in each input. Returns the derived program."""
-    derived = program.apply(AppendBackwardPass(wrt=tuple(varied), loss=loss))
-    column = [name for name, _ in outputs(program.module)].index(loss or "loss")
-    gradients = xpir.Executor(derived).run(feeds)[-len(varied) :]
-    reused = (
-        None
-        if any(getattr(op, "is_random", False) for op in program.module.walk())
-        else xpir.Executor(program)
-    )
-
-    def value(moved):
-        """A new executor draws the same random numbers again."""
-        return (reused or xpir.Executor(program)).run(feeds | moved)[column]
-
-    for name, gradient in zip(varied, gradients, strict=True):
-        assert (gradient.shape, gradient.dtype) == (feeds[name].shape, feeds[name].dtype)
-        direction = rng.normal(size=gradient.shape)
-        ahead, behind = (
-            value({name: np.asarray(feeds[name] + step * direction)}) for step in (STEP, -STEP)
-        )
-        slope = (ahead - behind).sum() / (2 * STEP)
-        assert (gradient * direction).sum() == pytest.approx(slope, rel=1e-5, abs=1e-6), name
-    return derived
 
 
 def with_second_loss(derived, count):
