@@ -7,7 +7,7 @@ may be made one after another.
 
 from collections.abc import Iterator
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, NoneType
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from xpir.dialects import builtin, pd_op
@@ -21,9 +21,13 @@ from xpir.formats.pir_encoding import is_stateful
 _OUTPUT_OPS = (pd_op.FetchOp, builtin.ShadowOutputOp)
 
 
-def protect_values(module: ModuleOp) -> None:
+def protect_values(module: ModuleOp, *, regions_share: bool) -> None:
+    """`regions_share` is for Paddle 3, which copies nothing into or out of a region.
+
+    It takes those buffers for the region's own, which it then frees or computes in.
+    """
     gather_parameters(module)
-    _Buffers(module).protect()
+    _Buffers(module).protect(regions_share)
 
 
 class _Buffers:
@@ -35,15 +39,14 @@ class _Buffers:
         self.origins: dict[SSAValue, SSAValue] = {}
         """For a result of an in-place op, the first value that its buffer held."""
 
-    def protect(self) -> None:
+    def protect(self, regions_share: bool) -> None:
         for op in self.order:
             if isinstance(op, pd_op.OpaqueOp) and op.format == "json":
                 for index, new in pir_opaque.aliased(op):
                     self._hand_over(op, index, new)
             elif isinstance(op, PdOp) and is_stateful(op):
                 self._protect_operands(op)
-            elif isinstance(op, pd_op.WhileOp):
-                # It overwrites its condition, and frees its inputs even if later ops read them.
+            elif regions_share and _crosses_a_region(op):
                 for index, value in enumerate(tuple(op.operands)):
                     op.operands[index] = self._owned(value, op)
         self._order_stores()
@@ -65,7 +68,7 @@ class _Buffers:
     def _owned(self, value: SSAValue, op: Operation) -> SSAValue:
         """The value or a copy of it, which nothing but `op` will read."""
         emit = Emitter.before(op)
-        if isinstance(value.type, ForeignType):  # nothing can copy it
+        if isinstance(value.type, ForeignType | NoneType):  # nothing can copy it
             return value
         if not isinstance(value.type, VecType):
             return value if self._is_spare(value, op) else _copy(emit, value)
@@ -90,6 +93,8 @@ class _Buffers:
         """Whether `op` is the last to read the value's buffer, in this run and in later ones."""
         if not self._is_made_for(self._origin(value), op):
             return False
+        if isinstance(op, pd_op.WhileOp) and value is op.cond and not value.has_one_use():
+            return False  # Paddle overwrites it without waiting for its other readers
         part = value.owner
         if isinstance(part, builtin.SplitOp | builtin.SliceOp) and not part.input.has_one_use():
             return False
@@ -138,6 +143,12 @@ class _Buffers:
         return self._parameter(value) in parameters or (
             isinstance(owner, Operation) and bool(owner.regions)
         )
+
+
+def _crosses_a_region(op: Operation) -> bool:
+    if isinstance(op, pd_op.YieldOp):
+        return isinstance(op.parent_op(), pd_op.IfOp | pd_op.WhileOp)
+    return isinstance(op, pd_op.WhileOp)
 
 
 def _computes(op: Operation) -> bool:

@@ -21,7 +21,7 @@ def to_json(module: ModuleOp, release: str | None) -> str:
     version, refusals = pir_versions.version_for(release), Refusals()
     module = _working_copy(module, "json", ".json")
     json_ops.adapt(module, version, refusals)
-    protect_values(module)
+    protect_values(module, regions_share=True)
     text = pir_writer.to_text(module, version, refusals)
     newest = version == LATEST_VERSION
     refusals.raise_any(
@@ -35,7 +35,7 @@ def to_legacy(module: ModuleOp) -> LegacyProgram:
     from xpir.lowering.legacy import exporter  # most runs never need its rules
 
     module, refusals = _working_copy(module, "legacy", ".pdmodel"), Refusals()
-    protect_values(module)
+    protect_values(module, regions_share=False)
     program = exporter.export(module, refusals)
     refusals.raise_any("a .pdmodel", "save as .json or .mlir")
     return program

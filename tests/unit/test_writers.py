@@ -173,3 +173,38 @@ def test_outputs_that_one_variable_cannot_hold_are_refused(fetches, message, tmp
         text += f'\npd_op.fetch({value}, name = "{name}", col = {col})'
     with pytest.raises(xpir.XpirError, match=message):
         saved(text, tmp_path / "model.pdmodel")
+
+
+def test_a_json_region_shares_no_buffer_that_is_still_needed(tmp_path):
+    text = """
+        %x = pd_op.data(name = "x", shape = [3])
+        %c = pd_op.data(name = "c", shape = [1], dtype = i1)
+        %kept = pd_op.sin(%x)
+        %spare = pd_op.cos(%x)
+        %go = pd_op.logical_not(%c)
+        %early = pd_op.cast(%go, dtype = f32)
+        %a, %b = pd_op.while(%go, %kept, %spare) body {
+        ^bb0(%p: tensor<3xf32>, %q: tensor<3xf32>):
+          %stop = pd_op.logical_not(%c)
+          %new = pd_op.add(%p, %q)
+          pd_op.yield(%stop, %new, %kept)
+        }
+        %y = pd_op.add(%a, %early)
+        pd_op.fetch(%y, name = "y", col = 0)"""
+    module = xpir.load(saved(text, tmp_path / "model.json")).module
+    (loop,) = (op for op in module.ops if op.regions)
+    makers = [value.owner.name for op in (loop, loop.body.block.last_op) for value in op.operands]
+    assert makers == [
+        f"pd_op.{n}" for n in ["assign", "assign", "cos", "logical_not", "add", "assign"]
+    ]
+
+
+def test_a_json_array_is_stacked_along_an_axis_counted_from_the_front(tmp_path):
+    text = """
+        %x = pd_op.data(name = "x", shape = [3])
+        %zero = pd_op.full(shape = [1], value = 0, dtype = i64)
+        %empty = pd_op.create_array()
+        %array = pd_op.array_write_(%empty, %x, %zero)
+        %y, %sizes = pd_op.array_to_tensor(%array, axis = -1, use_stack = true)
+        pd_op.fetch(%y, name = "y", col = 0)"""
+    assert "axis = 1," in str(xpir.load(saved(text, tmp_path / "model.json")))
