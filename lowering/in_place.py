@@ -93,8 +93,8 @@ class _Buffers:
         """Whether `op` is the last to read the value's buffer, in this run and in later ones."""
         if not self._is_made_for(self._origin(value), op):
             return False
-        if isinstance(op, pd_op.WhileOp) and value is op.cond and not value.has_one_use():
-            return False  # Paddle overwrites it without waiting for its other readers
+        if isinstance(op, pd_op.WhileOp) and not value.has_one_use():
+            return False  # Paddle does not hold a loop back for its inputs' other readers
         part = value.owner
         if isinstance(part, builtin.SplitOp | builtin.SliceOp) and not part.input.has_one_use():
             return False
