@@ -10,11 +10,11 @@ from xdsl.traits import Pure
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.attributes import F32
-from xpir.dialects.base import PdOp, UnknownRank, numbers_of
+from xpir.dialects.base import PdOp, UnknownRank
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.pd_op.interpolate import scaled_size, scales_of
 from xpir.dialects.rules import channels_last, split_image, with_size
-from xpir.dialects.types import DYNAMIC, FLOATS, Tensor, agree, known, tensor_of, type_of
+from xpir.dialects.types import FLOATS, Tensor, agree, known, tensor_of, type_of
 from xpir.formats.refusal import Inexpressible
 
 Expansion: TypeAlias = Callable[[Any, Emitter], SSAValue | None]
@@ -47,45 +47,34 @@ def concat(op: pd_op.ConcatOp, emit: Emitter) -> SSAValue | None:
     return None
 
 
-def gather(op: pd_op.GatherOp, emit: Emitter) -> SSAValue | None:
-    """They misread a negative axis."""
-    (axis,), rank = numbers_of(op.axis) or (DYNAMIC,), tensor_of(op.x).rank
-    if known(axis):
-        return emit(pd_op.GatherOp, op.x, op.index, int(axis) + rank) if axis < 0 else None
-    wrapped = emit(pd_op.RemainderOp, op.axis, number_like(emit, op.axis, rank))
-    return emit(pd_op.GatherOp, op.x, op.index, wrapped)
-
-
 def _fits_across_axis(op: pd_op.PutAlongAxisOp | pd_op.TakeAlongAxisOp) -> bool:
     """They step through `arr` by the sizes of `indices`."""
     shapes = [tensor_of(value).shape for value in (op.arr, op.indices)]
-    return not shapes[0] or agree(*(with_size(s, op.axis % len(s), 0) for s in shapes))
+    return not shapes[0] or agree(*(with_size(s, op.axis, 0) for s in shapes))
 
 
 def take_along_axis(op: pd_op.TakeAlongAxisOp, emit: Emitter) -> SSAValue | None:
     rank = tensor_of(op.arr).rank
     if _fits_across_axis(op):
-        wraps = op.axis < 0 < rank
-        return emit(type(op), op.arr, op.indices, axis=op.axis % rank) if wraps else None
-    axes = [axis for axis in range(rank) if axis != op.axis % rank]
+        return None
+    axes = [axis for axis in range(rank) if axis != op.axis]
     ends = [emit.size(op.indices, axis) for axis in axes]
     part = emit(pd_op.SliceOp, op.arr, [0] * len(axes), ends, axes=axes)
-    return emit(type(op), part, op.indices, axis=op.axis % rank)
+    return emit(type(op), part, op.indices, axis=op.axis)
 
 
 def put_along_axis(op: pd_op.PutAlongAxisOp, emit: Emitter) -> SSAValue | None:
-    """They read `values` as if it had the shape of `indices`, and misread a negative axis."""
+    """They read `values` as if it had the shape of `indices`."""
     shape, values = tensor_of(op.indices).shape, op.values
     axes = range(len(shape))
     if not _fits_across_axis(op):
         raise Inexpressible("its 'indices' must have the sizes of 'arr', except along 'axis'")
-    if not known(*shape) or shape != tensor_of(values).shape:
-        ends = emit(pd_op.ShapeOp, op.indices)
-        values = emit(pd_op.SliceOp, values, [0] * len(axes), ends, axes=axes)
-    elif op.axis >= 0 or not shape:
+    if known(*shape) and shape == tensor_of(values).shape:
         return None
-    attributes = op.attribute_values() | {"axis": op.axis % len(shape)}
-    return emit(pd_op.PutAlongAxisOp, op.arr, op.indices, values, **attributes)
+    values = emit(
+        pd_op.SliceOp, values, [0] * len(axes), emit(pd_op.ShapeOp, op.indices), axes=axes
+    )
+    return emit(pd_op.PutAlongAxisOp, op.arr, op.indices, values, **op.attribute_values())
 
 
 def masked_fill(op: pd_op.MaskedFillOp, emit: Emitter) -> SSAValue:
@@ -181,7 +170,6 @@ CHANGED_OPS: dict[type[PdOp], Expansion] = {
     **dict.fromkeys(pd_op.InterpolateOp.__subclasses__(), interpolate),
     **dict.fromkeys((pd_op.FloorOp, pd_op.CeilOp), already_whole),
     pd_op.ConcatOp: concat,
-    pd_op.GatherOp: gather,
     pd_op.PutAlongAxisOp: put_along_axis,
     pd_op.TakeAlongAxisOp: take_along_axis,
     pd_op.RoundOp: round_to_even,

@@ -60,12 +60,6 @@ class _ForEveryVersion(Pattern[PdOp]):
                 return [dequantized(op, emit), op.in_state, op.in_accum, op.scale]
             case pd_op.FloatResultOp():
                 return on_floats(op, emit)
-            case pd_op.PutAlongAxisOp() if op.axis < 0:
-                axis = op.axis % max(tensor_of(op.arr).rank, 1)
-                return emit.op(type(op), *op.operands, **op.attribute_values() | {"axis": axis})
-            case pd_op.ArrayToTensorOp() if op.axis < 0:  # Paddle crashes on stacking there
-                axis = op.axis % tensor_of(op.out).rank
-                return emit.op(type(op), op.x, axis=axis, use_stack=op.use_stack)
             case pd_op.ClosenessOp():
                 rtol, atol = (emit.cast(value, "float64") for value in (op.rtol, op.atol))
                 if (rtol, atol) != (op.rtol, op.atol):

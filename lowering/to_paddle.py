@@ -13,6 +13,7 @@ from xpir.formats.pir_encoding import LATEST_VERSION
 from xpir.formats.program_desc import LegacyProgram
 from xpir.formats.refusal import Refusals
 from xpir.lowering import json_ops
+from xpir.lowering.front_axes import count_axes_from_the_front
 from xpir.lowering.in_place import protect_values
 from xpir.passes.inline import inline_programs
 
@@ -52,4 +53,5 @@ def _working_copy(module: ModuleOp, format: str, suffix: str) -> ModuleOp:
             "save the program before lowering it, or as .mlir"
         )
     inline_programs(module := module.clone())
+    count_axes_from_the_front(module)
     return module

@@ -46,7 +46,7 @@ def from_start(op: Any, out: Export) -> None:
     out.draft(op, **instead).writes_results(op)
 
 
-exports(pd_op.GatherNdOp, pd_op.IndexSelectOp, pd_op.IndexAddOp)(from_start)
+exports(pd_op.GatherOp, pd_op.GatherNdOp, pd_op.IndexSelectOp, pd_op.IndexAddOp)(from_start)
 exports(pd_op.ScatterOp, pd_op.ScatterNdAddOp)(from_start)
-for op_class in (pd_op.GatherOp, pd_op.TakeAlongAxisOp, pd_op.PutAlongAxisOp):
+for op_class in (pd_op.TakeAlongAxisOp, pd_op.PutAlongAxisOp):
     exports_expanded(op_class, CHANGED_OPS[op_class], from_start)

@@ -49,7 +49,7 @@ def to_tensor(op: pd_op.ArrayToTensorOp, out: Export) -> None:
     if op.out_index.uses:
         raise Inexpressible("it leaves its result 'out_index' empty")
     draft = out.legacy("tensor_array_to_tensor", X=op.x)
-    draft.set(axis=op.axis % tensor_of(op.out).rank, use_stack=op.use_stack)
+    draft.set(axis=op.axis, use_stack=op.use_stack)
     draft.writes(Out=op.out, OutIndex=op.out_index)
 
 
