@@ -212,7 +212,7 @@ class _Reader:
             return self.variables.select_input(self.read(mask), choices, out[0], location)
         if op_class is pd_op.RoundOp and self.version == 1:  # Paddle 3.0 has another rule for ties
             emit = Emitter.at_end(self.variables.block, location)
-            value = round_away_from_zero(emit, *self.operands(source), stated.get("decimals", 0))
+            value = round_away_from_zero(emit, self.operands(source)[0], stated.get("decimals", 0))
             if _is_in_place(tag):
                 self.aliases[source["O"][0]["%"]] = key = self.key(source["I"][0]["%"])
                 return self.overwrite(key, value)

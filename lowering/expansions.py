@@ -1,7 +1,8 @@
-"""Ops that older Paddles lack or compute differently, spelled with ones that they have."""
+"""Ops that a Paddle lacks or computes differently, spelled with ones that it has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, TypeAlias
 
@@ -15,10 +16,22 @@ from xpir.dialects.emitter import Emitter
 from xpir.dialects.pd_op.interpolate import scaled_size, scales_of
 from xpir.dialects.rules import channels_last, split_image, with_size
 from xpir.dialects.types import FLOATS, Tensor, agree, known, tensor_of, type_of
-from xpir.formats.refusal import Inexpressible
+from xpir.formats.refusal import Inexpressible, Refusals
+from xpir.passes.base import Pattern, Replacement, Rewriter
 
 Expansion: TypeAlias = Callable[[Any, Emitter], SSAValue | None]
 """Returns what stands for the op's result, or `None` if the op may stay as it is."""
+
+
+@dataclass
+class Expanding(Pattern[PdOp]):
+    expansions: Mapping[type[PdOp], Callable[[Any, Emitter], Replacement]]
+    refusals: Refusals
+
+    def rewrite(self, op: PdOp, emit: Rewriter) -> Replacement:
+        with self.refusals.watching(op):
+            return expand(op, emit) if (expand := self.expansions.get(type(op))) else None
+        return None
 
 
 def number_like(emit: Emitter, value: SSAValue, number: float) -> SSAValue:
@@ -77,13 +90,16 @@ def put_along_axis(op: pd_op.PutAlongAxisOp, emit: Emitter) -> SSAValue | None:
     return emit(pd_op.PutAlongAxisOp, op.arr, op.indices, values, **op.attribute_values())
 
 
-def masked_fill(op: pd_op.MaskedFillOp, emit: Emitter) -> SSAValue:
-    """Their `where` does not broadcast."""
-    ones = [emit(pd_op.FullLikeOp, value, 1, dtype="bool") for value in op.operands]
+def broadcast_where(emit: Emitter, *parts: SSAValue) -> SSAValue:
+    """Paddle's `where` does not broadcast."""
+    ones = [emit(pd_op.FullLikeOp, value, 1, dtype="bool") for value in parts]
     common = reduce(partial(emit, pd_op.LogicalAndOp), ones)
     shape = [emit.size(common, axis) for axis in range(tensor_of(common).rank)]
-    parts = (op.mask, op.value, op.x)
     return emit(pd_op.WhereOp, *(emit(pd_op.ExpandOp, part, shape) for part in parts))
+
+
+def masked_fill(op: pd_op.MaskedFillOp, emit: Emitter) -> SSAValue:
+    return broadcast_where(emit, op.mask, op.value, op.x)
 
 
 def linear(op: pd_op.LinearV2Op, emit: Emitter) -> SSAValue:
@@ -166,10 +182,16 @@ def interpolate(op: pd_op.InterpolateOp, emit: Emitter) -> SSAValue | None:
     return emit(type(op), op.x, out_size, **op.attribute_values())
 
 
+def grid_sample(op: pd_op.GridSampleOp, emit: Emitter) -> None:
+    if op.mode == "nearest" and tensor_of(op.x).rank == 5:
+        raise Inexpressible("it does not round to the nearest cell of a volume")
+
+
 CHANGED_OPS: dict[type[PdOp], Expansion] = {
     **dict.fromkeys(pd_op.InterpolateOp.__subclasses__(), interpolate),
     **dict.fromkeys((pd_op.FloorOp, pd_op.CeilOp), already_whole),
     pd_op.ConcatOp: concat,
+    pd_op.GridSampleOp: grid_sample,
     pd_op.PutAlongAxisOp: put_along_axis,
     pd_op.TakeAlongAxisOp: take_along_axis,
     pd_op.RoundOp: round_to_even,

@@ -3,6 +3,8 @@
 Given a negative axis, these kernels fail, crash or silently compute something else.
 """
 
+from typing import Any
+
 from xdsl.dialects.builtin import ModuleOp
 
 from xpir.dialects import pd_op
@@ -16,6 +18,7 @@ _AXES: dict[type[PdOp], tuple[str, ...]] = {
     **dict.fromkeys((pd_op.SetValueOp, pd_op.SetValueWithTensorOp), ("axes", "decrease_axes")),
     **dict.fromkeys((pd_op.StridedSliceOp, *pd_op.FftOp.__subclasses__()), ("axes",)),
     pd_op.SliceOp: ("axes", "decrease_axis"),
+    pd_op.TraceOp: ("axis1", "axis2"),
     pd_op.LayerNormOp: ("begin_norm_axis",),
 }
 """The fields that hold axes, in these ops and in their gradient ops."""
@@ -28,6 +31,14 @@ def count_axes_from_the_front(module: ModuleOp) -> None:
             for name in _AXES.get(forward, ()):
                 if hasattr(op, name):
                     _wrap(op, name, max(_rank(op), 1))
+            if forward is pd_op.TraceOp:
+                _order_axes(op)
+
+
+def _order_axes(op: Any) -> None:
+    """Before 3.3, Paddle sorts the two and forgets to mirror the offset."""
+    if op.axis1 > op.axis2:
+        op.axis1, op.axis2, op.offset = op.axis2, op.axis1, -op.offset
 
 
 def _rank(op: PdOp) -> int:

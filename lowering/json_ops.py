@@ -7,8 +7,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from xpir.dialects import builtin, pd_op
+from xpir.dialects.attributes import STR
 from xpir.dialects.base import PdOp
 from xpir.dialects.emitter import Emitter
+from xpir.dialects.rules import channels_last
 from xpir.dialects.types import DType, Shape, TensorArray, tensor_of, type_of
 from xpir.formats.pir_encoding import LATEST_VERSION
 from xpir.formats.pir_versions import has_op
@@ -16,6 +18,7 @@ from xpir.formats.refusal import Refusals
 from xpir.lowering.expansions import (
     CHANGED_OPS,
     NEWER_OPS,
+    Expanding,
     dequantized,
     nothing,
     number_like,
@@ -30,8 +33,23 @@ _WIDER = {"uint8": "int32", "int16": "int32", "float16": "float32", "bfloat16": 
 
 
 def adapt(module: ModuleOp, version: int, refusals: Refusals) -> None:
-    apply_patterns(module, _ForEveryVersion(), _ForOlderVersion(version, refusals), once=True)
+    _rename_layouts(module)
+    expansions = {op: expand for op, expand in NEWER_OPS.items() if not has_op(version, op.name)}
+    patterns: list[Pattern[PdOp]] = [_ForEveryVersion()]
+    if version < LATEST_VERSION:
+        patterns.append(_KnownToBeEmpty())
+        expansions |= CHANGED_OPS
+    apply_patterns(module, *patterns, Expanding(expansions, refusals), once=True)
     _separate_outputs(module)
+
+
+def _rename_layouts(module: ModuleOp) -> None:
+    """Paddle's resizing knows its two layouts by their names for images, whatever the rank."""
+    for op in module.walk():
+        forward = op.forward if isinstance(op, pd_op.GradOp) else type(op)
+        if issubclass(forward, pd_op.InterpolateOp):
+            layout = "NHWC" if channels_last(STR.read(op.properties["data_format"])) else "NCHW"
+            op.properties["data_format"] = STR.encode(layout)
 
 
 def _separate_outputs(module: ModuleOp) -> None:
@@ -77,20 +95,9 @@ class _ForEveryVersion(Pattern[PdOp]):
         return None
 
 
-class _ForOlderVersion(Pattern[PdOp]):
-    def __init__(self, version: int, refusals: Refusals) -> None:
-        self.version, self.refusals = version, refusals
-        self.expansions = {op: e for op, e in NEWER_OPS.items() if not has_op(version, op.name)}
-        if version < LATEST_VERSION:
-            self.expansions |= CHANGED_OPS
-
+class _KnownToBeEmpty(Pattern[PdOp]):
     def rewrite(self, op: PdOp, emit: Rewriter) -> Replacement:
-        if self.version < LATEST_VERSION and (empty := nothing(op, emit)):
-            return empty
-        if expand := self.expansions.get(type(op)):
-            with self.refusals.watching(op):
-                return expand(op, emit)
-        return None
+        return nothing(op, emit)
 
 
 def _written_dtype(array: SSAValue) -> DType | None:

@@ -13,6 +13,7 @@ from xpir.formats.pir_encoding import LATEST_VERSION
 from xpir.formats.program_desc import LegacyProgram
 from xpir.formats.refusal import Refusals
 from xpir.lowering import json_ops
+from xpir.lowering.faults import avoid_faults
 from xpir.lowering.front_axes import count_axes_from_the_front
 from xpir.lowering.in_place import protect_values
 from xpir.passes.inline import inline_programs
@@ -20,7 +21,7 @@ from xpir.passes.inline import inline_programs
 
 def to_json(module: ModuleOp, release: str | None) -> str:
     version, refusals = pir_versions.version_for(release), Refusals()
-    module = _working_copy(module, "json", ".json")
+    module = _working_copy(module, "json", ".json", refusals)
     json_ops.adapt(module, version, refusals)
     protect_values(module, regions_share=True)
     text = pir_writer.to_text(module, version, refusals)
@@ -35,14 +36,14 @@ def to_json(module: ModuleOp, release: str | None) -> str:
 def to_legacy(module: ModuleOp) -> LegacyProgram:
     from xpir.lowering.legacy import exporter  # most runs never need its rules
 
-    module, refusals = _working_copy(module, "legacy", ".pdmodel"), Refusals()
+    module = _working_copy(module, "legacy", ".pdmodel", refusals := Refusals())
     protect_values(module, regions_share=False)
     program = exporter.export(module, refusals)
     refusals.raise_any("a .pdmodel", "save as .json or .mlir")
     return program
 
 
-def _working_copy(module: ModuleOp, format: str, suffix: str) -> ModuleOp:
+def _working_copy(module: ModuleOp, format: str, suffix: str, refusals: Refusals) -> ModuleOp:
     if is_partitioned(module) or any(op.name.startswith("pd_dist.") for op in module.walk()):
         raise XpirError(f"a {suffix} holds no sharding; save it as .mlir, or before sharding it")
     if any(isinstance(op, OpaqueOp) and op.format != format for op in module.walk()):
@@ -54,4 +55,5 @@ def _working_copy(module: ModuleOp, format: str, suffix: str) -> ModuleOp:
         )
     inline_programs(module := module.clone())
     count_axes_from_the_front(module)
+    avoid_faults(module, refusals)
     return module

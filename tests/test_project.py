@@ -42,6 +42,14 @@ def test_every_package_goes_into_the_wheel():
     assert found == set(settings["packages"])
 
 
+def test_pyright_is_told_of_every_package():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]
+    packages = settings["setuptools"]["package-dir"]
+    assert {f"src/{name.replace('.', '/')}" for name in packages} == {
+        *settings["pyright"]["include"]
+    }
+
+
 def test_the_list_of_ops_is_current():
     command = [sys.executable, ROOT / "docs/list_ops.py"]
     printed = subprocess.run(

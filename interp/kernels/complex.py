@@ -7,12 +7,12 @@ from xpir.interp.registry import kernel
 
 @kernel(pd_op.RealOp)
 def real(x: Array) -> Array:
-    return x.real
+    return np.real(x)
 
 
 @kernel(pd_op.ImagOp)
 def imag(x: Array) -> Array:
-    return x.imag
+    return np.imag(x)
 
 
 @kernel(pd_op.AngleOp, fresh=True)
@@ -24,7 +24,7 @@ def angle(x: Array) -> Array:
 
 @kernel(pd_op.AsRealOp, fresh=True)
 def as_real(x: Array) -> Array:
-    return np.stack([x.real, x.imag], -1)
+    return np.stack([np.real(x), np.imag(x)], -1)
 
 
 @kernel(pd_op.AsComplexOp, fresh=True)

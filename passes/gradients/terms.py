@@ -42,7 +42,7 @@ class Term:
 
     def summed_like(self, other: Term) -> Term:
         """The sum over the axes along which `other` was broadcast."""
-        return other.to(pd_op.AddGradOp, self, self)
+        return other.to(pd_op.AddGradOp, self.to(pd_op.AssignOp), self)
 
     def constant(self, number: float) -> Term:
         dtype = self.type.dtype

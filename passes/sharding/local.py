@@ -82,7 +82,7 @@ def _mean(op: Any, shards: Shards, dims: list[int], emit: Emitter) -> None:
     keepdim = getattr(op, "keepdim", False)
     if isinstance(op, pd_op.GradOp):
         share = emit(pd_op.ScaleOp, op.operands[1], factor)
-        fields = {"x": op.x, "out_grad": share, "axis": dims, "keepdim": keepdim}
+        fields = {"x": op.operands[0], "out_grad": share, "axis": dims, "keepdim": keepdim}
         result = emit(GRADIENT_OPS[pd_op.SumOp], **fields)
     else:
         total = emit(pd_op.SumOp, emit.cast(op.x, widened(dtype)), dims, keepdim=keepdim)

@@ -58,7 +58,7 @@ class View:
         self.operands, self.results = operand_slots(op), result_slots(op)
         self._values: dict[str, dict[int, SSAValue]] = {}
         for slot in (*self.operands, *self.results):
-            self._values.setdefault(self.forward_field(slot), {}).setdefault(slot.index, slot.value)
+            self._values.setdefault(self.forward_field(slot), {}).setdefault(slot.part, slot.value)
 
     def forward_field(self, slot: Slot) -> str:
         if not isinstance(self.op, GradOp):
@@ -86,7 +86,7 @@ class View:
 
     def dims(self, notation: Notation, slot: Slot) -> Dims:
         dims = notation.dims.get(self.forward_field(slot), ())
-        return dims[slot.index] if isinstance(dims, list) else dims
+        return dims[slot.part] if isinstance(dims, list) else dims
 
 
 Rule: TypeAlias = Callable[[Any, View], Notation]

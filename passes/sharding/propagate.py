@@ -147,7 +147,7 @@ class _Axis:
         for slot in view.operands:
             dim, dims = sharded_dim(self.placed[slot.value]), view.dims(notation, slot)
             if dim is not None and dim < len(dims) and self._can_cut(node, dims[dim]):
-                names.setdefault(dims[dim], slot.index)
+                names.setdefault(dims[dim], slot.part)
         if notation.separate:
             return [set({index: name for name, index in reversed(names.items())}.values())]
         options: list[Set[Name]] = [{name} for name in names]

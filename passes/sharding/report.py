@@ -4,6 +4,7 @@ import math
 import sys
 from collections import Counter
 from pathlib import Path
+from typing import Any, cast
 
 from xdsl.ir import Operation, SSAValue
 
@@ -63,7 +64,7 @@ def _bytes(value: SSAValue, shards: Shards, whole: bool = False) -> int:
 def _messages(op: Operation, shards: Shards) -> list[tuple[str, str, int]]:
     """What a rank sends under ring algorithms."""
     if isinstance(op, pd_dist.SyncedBatchNormOp | pd_dist.SyncedBatchNormGradOp):
-        moments = 4 * _bytes(op.saved_mean, shards)  # two of them, in float64
+        moments = 4 * _bytes(cast(Any, op).saved_mean, shards)  # two of them, in float64
         return [
             ("all_reduce", axis, 2 * moments - 2 * moments // shards.mesh[axis]) for axis in op.axes
         ]

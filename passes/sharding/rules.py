@@ -238,7 +238,9 @@ def update(op: Any, view: View) -> Notation:
     """Gradients, moments and master weights lie as their parameter does."""
     lead = op.signature.operands[0]
     ranks = [tensor_of(value).rank for value in view.values(lead.name)]
-    each = [tuple((index, dim) for dim in range(rank)) for index, rank in enumerate(ranks)]
+    each: list[Dims] = [
+        tuple((index, dim) for dim in range(rank)) for index, rank in enumerate(ranks)
+    ]
     whole = [name for name in _tensor_fields(op) if name.startswith(_SETTINGS + _COUNTERS)]
     dims = {name: each for name in _tensor_fields(op) if name not in whole}
     return Notation(dims, whole=whole, separate=lead.form is Form.VECTOR)

@@ -25,7 +25,7 @@ PLUMBING = (builtin.CombineOp, builtin.SplitOp, builtin.SliceOp)
 
 class Slot(NamedTuple):
     field: str
-    index: int
+    part: int
     """Its position in the field's vector, or 0."""
     holder: Operation
     """The op itself, or the combine or split beside it."""

@@ -34,15 +34,6 @@ FETCH_X = 'pd_op.fetch(%x, name = "y", col = 0)'
             r"pd_op.fake_quantize_abs_max \(.*\) has no gradient rule",
         ),
         (
-            """%empty = pd_op.create_array()
-            %i = pd_op.full(shape = [1], value = 0, dtype = i64)
-            %list = pd_op.array_write_(%empty, %x, %i)
-            %y = pd_op.array_read(%list, %i)
-            pd_op.fetch(%y, name = "y", col = 0)""",
-            "wrt=x",
-            r"pd_op.array_read \(.*\) has no gradient rule",
-        ),
-        (
             """%c = pd_op.full(shape = [1], value = 1, dtype = i1)
             %p = pd_op.full(shape = [1], value = 0.5)
             %y = pd_op.if(%c) then {

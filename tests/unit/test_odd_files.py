@@ -156,7 +156,7 @@ def test_inputs_of_another_width(given, wanted):
 
 def test_inputs_that_are_not_arrays_of_numbers(folder):
     np.save(folder / "dict.npy", np.array({"x": X}))
-    with pytest.raises(xpir.XpirError, match="holds object, not real numbers"):
+    with pytest.raises(xpir.XpirError, match="holds object, not numbers"):
         arrays.read_arrays(folder / "dict.npy")
     np.savez(folder / "x.npz", x=X)
     with pytest.raises(xpir.XpirError, match="give it as --inputs"):

@@ -208,3 +208,20 @@ def test_a_json_array_is_stacked_along_an_axis_counted_from_the_front(tmp_path):
         %y, %sizes = pd_op.array_to_tensor(%array, axis = -1, use_stack = true)
         pd_op.fetch(%y, name = "y", col = 0)"""
     assert "axis = 1," in str(xpir.load(saved(text, tmp_path / "model.json")))
+
+
+@pytest.mark.parametrize(("suffix", "version"), TARGETS)
+def test_what_paddle_computes_wrongly_is_not_written(suffix, version, tmp_path):
+    source = Path(__file__).with_name("written") / "corners.mlir"
+    text = str(xpir.load(saved(source.read_text(), tmp_path / f"model{suffix}", version)))
+    for absent in ("pd_op.pool2d", "where_grad", "expand_as", "value = -1,", "axes = [-2]"):
+        assert absent not in text
+    assert "offset = -1, axis1 = 1, axis2 = 3" in text
+
+
+def test_a_json_resize_names_its_layout_as_for_an_image(tmp_path):
+    text = """
+        %x = pd_op.data(name = "x", shape = [1, 2, 4])
+        %y = pd_op.linear_interp(%x, out_w = 7, data_format = "NCW")
+        pd_op.fetch(%y, name = "y", col = 0)"""
+    assert '"NCW"' not in saved(text, tmp_path / "model.json").read_text()

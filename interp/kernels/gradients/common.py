@@ -86,6 +86,8 @@ def numbered(shape: Shape) -> Array:
 def moved_back(positions: Array, g: Array, shape: Shape) -> Array:
     """Adds each element of `g` to the position that `numbered` gave it; at 0 it is dropped."""
     if np.iscomplexobj(g):
-        return from_parts(*(moved_back(positions, part, shape) for part in (g.real, g.imag)))
+        return from_parts(
+            *(moved_back(positions, part, shape) for part in (np.real(g), np.imag(g)))
+        )
     sums = np.bincount(positions.ravel(), g.ravel(), math.prod(shape) + 1)
     return sums[1:].reshape(shape).astype(g.dtype)

@@ -18,7 +18,7 @@ def angle_grad(x: Array, g: Array) -> Array:
 
 @kernel(pd_op.ComplexGradOp)
 def complex_grad(real: Array, imag: Array, g: Array) -> Gradients:
-    return unbroadcast(g.real, real.shape), unbroadcast(g.imag, imag.shape)
+    return unbroadcast(np.real(g), real.shape), unbroadcast(np.imag(g), imag.shape)
 
 
 @kernel(pd_op.FftC2cGradOp, fresh=True)
@@ -32,8 +32,8 @@ def _zero_extended(g: Array, like: Array) -> Array:
 
 @kernel(pd_op.FftR2cGradOp)
 def fft_r2c_grad(x: Array, g: Array, *, axes: Ints, normalization: str, is_forward: bool) -> Array:
-    whole = _zero_extended(g, x)
-    return fft_c2c_grad(whole, axes=axes, normalization=normalization, is_forward=is_forward).real
+    g = _zero_extended(g, x)
+    return np.real(fft_c2c_grad(g, axes=axes, normalization=normalization, is_forward=is_forward))
 
 
 @kernel(pd_op.FftC2rGradOp, fresh=True)

@@ -106,14 +106,29 @@ def cross_entropy(op: Any, out: Export) -> None:
 @exports(*_gradients_of(pd_op.StridedSliceOp))
 def strided_slice(op: Any, out: Export) -> None:
     ends = legacy_ends(out, op.x, op.axes, op.starts, op.ends, op.strides)
-    _draft(out, op, ends=ends).set(infer_flags=[1] * len(op.axes), decrease_axis=()).writes_results(
-        op
-    )
+    draft = _draft(out, op, ends=ends).set(infer_flags=[1] * len(op.axes), decrease_axis=())
+    draft.writes_results(op)
 
 
 @exports(*_gradients_of(pd_op.SetValueWithTensorOp))
 def set_value(op: Any, out: Export) -> None:
     ends = legacy_ends(out, op.out_grad, op.axes, op.starts, op.ends, op.steps)
-    _draft(out, op, ends=ends).set(dtype=DTYPE_CODES[tensor_of(op.out_grad).dtype]).writes_results(
-        op
-    )
+    draft = _draft(out, op, ends=ends).set(dtype=DTYPE_CODES[tensor_of(op.out_grad).dtype])
+    draft.writes_results(op)
+
+
+@exports(*_gradients_of(pd_op.FrobeniusNormOp))
+def frobenius_norm(op: Any, out: Export) -> None:
+    _draft(out, op).set(in_dtype=-1, out_dtype=-1).writes_results(op)
+
+
+@exports(*_gradients_of(pd_op.MeshgridOp))
+def meshgrid(op: Any, out: Export) -> None:
+    draft = _draft(out, op)
+    draft.op.inputs[f"outputs{_GRAD}"] = draft.op.inputs.pop(f"Out{_GRAD}")
+    draft.writes_results(op)
+
+
+@exports(*_gradients_of(pd_op.RemainderOp))
+def remainder(op: Any, out: Export) -> None:
+    raise Inexpressible("Paddle 2 has no such op")

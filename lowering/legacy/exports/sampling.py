@@ -1,7 +1,8 @@
 from dataclasses import replace
 
 from xpir.dialects import pd_op
-from xpir.lowering.legacy.export import Export, exports
+from xpir.lowering.expansions import grid_sample
+from xpir.lowering.legacy.export import Export, exports, exports_expanded
 from xpir.lowering.legacy.mapping import MAPPINGS
 
 
@@ -12,3 +13,6 @@ def deformable_conv(op: pd_op.DeformableConvOp, out: Export) -> None:
     if op.mask is None:
         mapping = replace(mapping, legacy_type="deformable_conv_v1")
     out.draft(op, by=mapping).writes_results(op)
+
+
+exports_expanded(pd_op.GridSampleOp, grid_sample)

@@ -1,0 +1,23 @@
+// Forms that xpir runs and no Paddle does, so that the writers must spell them differently.
+%x = pd_op.data(name = "x", shape = [-1, 5, 6, 4])
+%row = pd_op.data(name = "row", shape = [4])
+%size = pd_op.full_int_array(value = [2, 3])
+%last = pd_op.full(shape = [1], value = -1, dtype = i32)
+%one = pd_op.full_int_array(value = [1])
+%three = pd_op.full_int_array(value = [3])
+
+%pooled = pd_op.pool2d(%x, %size, adaptive = true, pooling_type = "max", data_format = "NHWC")
+%larger = pd_op.greater_than(%pooled, %row)
+%chosen = pd_op.where(%larger, %pooled, %row)
+%x_grad, %row_grad = pd_op.where_grad(%larger, %pooled, %row, %chosen)
+%spread = pd_op.expand_as(%row, y = %chosen)
+%halves = pd_op.split_with_num(%chosen, %last, num = 2)
+%left, %right = pd_builtin.split(%halves)
+%cut = pd_op.slice(%x, %one, %three, axes = [-2])
+%trace = pd_op.trace(%x, offset = 1, axis1 = -1, axis2 = 1)
+
+pd_op.fetch(%row_grad, name = "row_grad", col = 0)
+pd_op.fetch(%spread, name = "spread", col = 1)
+pd_op.fetch(%right, name = "right", col = 2)
+pd_op.fetch(%cut, name = "cut", col = 3)
+pd_op.fetch(%trace, name = "trace", col = 4)
