@@ -10,15 +10,19 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
+from xdsl.builder import Builder
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import parameter_ops
 from xpir.dialects.origin import Origin, describe
-from xpir.dialects.types import DType, Tensor, VecType, holds_floats
+from xpir.dialects.types import DType, Tensor, TensorArrayType, VecType, holds_floats
 from xpir.errors import XpirError
+from xpir.passes.gradients import Backward
+from xpir.passes.gradients.loops import repeat
 from xpir.passes.master_weights import with_fields
 from xpir.passes.phases import OUTPUTS, Phases, data_operands
 from xpir.passes.state import State
@@ -26,7 +30,7 @@ from xpir.passes.state import State
 Slot = tuple[Operation, int]
 """One operand of one op."""
 
-_ADDITIVE = builtin.CombineOp | pd_op.AddOp | pd_op.SubtractOp | pd_op.WhereOp
+_ADDITIVE = builtin.CombineOp | pd_op.AddOp | pd_op.SubtractOp | pd_op.WhereOp | pd_op.ArrayWriteOp
 _PRODUCTS = pd_op.MultiplyOp | pd_op.DivideOp | pd_op.MatmulOp
 
 
@@ -140,16 +144,24 @@ def _scale_entries(module: ModuleOp, backward: set[Operation], scale: SSAValue) 
             )
     for user, position in entries:
         if (value := user.operands[position]) not in scaled and holds_floats(value):
-            emit, previous = Emitter.before(user), user.prev_op
-            if isinstance(value.type, VecType):
-                parts = [emit(pd_op.ScaleOp, part, scale) for part in emit.elements(value)]
-                user.operands[position] = emit(builtin.CombineOp, parts)
-            else:
-                user.operands[position] = emit(pd_op.ScaleOp, value, scale)
-            new = user
-            while (new := new.prev_op) and new is not previous:
-                backward.add(new)
+            emit = Backward(Builder(InsertPoint.before(user)), location=user.location)
+            user.operands[position] = _times(emit, value, scale)
+            backward.update(inner for op in emit.emitted for inner in op.walk())
     return scaled
+
+
+def _times(emit: Backward, value: SSAValue, scale: SSAValue) -> SSAValue:
+    def scale_item(inner: Backward, index: SSAValue, array: SSAValue) -> list[SSAValue]:
+        item = inner(pd_op.ScaleOp, inner(pd_op.ArrayReadOp, array, index), scale)
+        return [inner(pd_op.ArrayWriteOp, array, item, index)]
+
+    if isinstance(value.type, VecType):
+        return emit(builtin.CombineOp, [_times(emit, part, scale) for part in emit.elements(value)])
+    if isinstance(value.owner, pd_op.CreateArrayLikeOp) and not value.owner.val:
+        return value
+    if isinstance(value.type, TensorArrayType):
+        return repeat(emit, emit(pd_op.ArrayLengthOp, value), scale_item, [value])[0]
+    return emit(pd_op.ScaleOp, value, scale)
 
 
 def _exits(module: ModuleOp, phases: Phases, scaled: set[SSAValue]) -> dict[SSAValue, list[Slot]]:

@@ -12,7 +12,7 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.backward import forward_ops
 from xpir.dialects.base import PdOp, values_read
 from xpir.dialects.module import is_lowered
-from xpir.dialects.types import holds_floats
+from xpir.dialects.types import TensorArrayType, holds_floats
 from xpir.errors import XpirError
 
 UPDATES = pd_op.OptimizerOp | pd_op.CheckFiniteAndUnscaleOp | pd_op.UpdateLossScalingOp
@@ -44,7 +44,10 @@ class Phases:
             raise XpirError("the program has no backward pass; put append-backward before this")
         backward = ancestors(last_pass) - forward
         for op in module.ops:
-            if op.regions and not backward.isdisjoint(op.walk()):
+            # A gradient that is still in a tensor array is not finished.
+            arrays = (v for v in values_read(op) if isinstance(v.type, TensorArrayType))
+            inside = op.walk() if op.regions else ()
+            if not backward.isdisjoint([*inside, *_owners(arrays)]):
                 backward.update(ancestors([op]) - forward)
         after = _follow_gradients(module, backward)
         backward -= forward  # a loop's or branch's gradient holds a copy of its forward ops

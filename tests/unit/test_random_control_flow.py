@@ -115,3 +115,27 @@ def test_passes_and_formats_keep_the_results(tmp_path, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_gradients_match_finite_differences(seed):
     check(*drawn(seed), ["x", "w"], np.random.default_rng(seed))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_amp_takes_the_step_that_float32_takes(seed):
+    _, feeds = drawn(seed)
+    x, w = (feeds[name].astype("float32") for name in "xw")
+    lines = Generator(seed).lines
+    lines[1] = f'%v1 = pd_builtin.parameter(parameter_name = "w") : {TENSOR}'
+    lines[-2:] = [
+        f"%both = pd_op.multiply({lines[-3].split()[0]}, %v1)",
+        'pd_op.fetch(%both, name = "loss", col = 0)',
+    ]
+    program = xpir.parse("\n".join(lines).replace("f64", "f32"), {"w": w})
+    training = program.apply("append-backward,append-optimizer{kind=sgd lr=1}")
+
+    def step(pipeline):
+        executor = xpir.Executor(training.apply(pipeline))
+        executor.run({"x": x, "n": feeds["n"]})
+        return executor.parameters["w"].astype("float32") - w
+
+    expected = step("")
+    size = abs(expected).max()
+    np.testing.assert_allclose(step("amp{level=O0 loss_scale=8}"), expected, atol=1e-5 * size)
+    np.testing.assert_allclose(step("amp{level=O2 loss_scale=8}"), expected, atol=0.1 * size)
