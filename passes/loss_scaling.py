@@ -65,6 +65,8 @@ class LossScaling:
         groups: dict[DType, dict[SSAValue, list[Slot]]] = {}
         for gradient, uses in _exits(module, phases, scaled).items():
             groups.setdefault(dtype_of(gradient, uses), {})[gradient] = uses
+        if not groups:  # what the optimizer gets went through no gradient op, so it is not scaled
+            return emit.scalar(False, "bool"), {}
         checks = [emit.op(pd_op.CheckFiniteAndUnscaleOp, [*g], scale.out) for g in groups.values()]
         overflowed = any_overflow(checks)
         last: Sequence[Operation] = checks

@@ -236,3 +236,21 @@ def test_a_bad_mark_is_named(mark, message):
     text = f'%x = pd_op.data(name = "x", shape = [2])\n%y = pd_op.exp(%x) {{amp = {mark}}}'
     with pytest.raises(xpir.XpirError, match=message):
         xpir.parse(text).apply("auto-cast")
+
+
+def test_a_weight_whose_gradient_is_never_scaled_needs_no_check():
+    text = """
+        %x = pd_op.data(name = "x", shape = [2])
+        %c = pd_op.data(name = "c", shape = [1], dtype = i1)
+        %w = pd_builtin.parameter(parameter_name = "w") : tensor<2xf32>
+        %loss, %unused = pd_op.while(%c, %x, %w) body {
+        ^bb0(%a: tensor<2xf32>, %b: tensor<2xf32>):
+          %stop = pd_op.logical_not(%c)
+          %next = pd_op.sin(%a)
+          pd_op.yield(%stop, %next, %b)
+        }
+        pd_op.fetch(%loss, name = "loss", col = 0)"""
+    program = xpir.parse(text, {"w": np.ones(2, "float32")})
+    executor = xpir.Executor(program.apply("append-backward,append-optimizer{kind=sgd},amp"))
+    executor.run({"x": [1, 2], "c": [True]})
+    assert executor.parameters["w"].tolist() == [1, 1]
