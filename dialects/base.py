@@ -342,6 +342,11 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
         syntax.print_op(self, printer)
 
 
+def operand_position(op: PdOp, name: str) -> int:
+    """Where a field's operand stands among those that are given."""
+    return [field.name for field in op.operand_fields()].index(name)
+
+
 def values_read(op: Operation) -> Sequence[SSAValue]:
     """Its operands, and those of the ops that it holds."""
     return [value for inner in op.walk() for value in inner.operands] if op.regions else op.operands

@@ -80,6 +80,11 @@ def channels_last(data_format: str) -> bool:
     return data_format.endswith("C") and data_format != "NC"
 
 
+def image_layout(data_format: str) -> str:
+    """The same order of axes by its name for images, which is all that some kernels know."""
+    return "NHWC" if channels_last(data_format) else "NCHW"
+
+
 def split_image(shape: Shape, data_format: str) -> tuple[int, int, Shape]:
     """The batch size, the channel count and the spatial sizes."""
     if channels_last(data_format):

@@ -41,9 +41,13 @@ def where_gradient(op: Any, emit: Emitter) -> list[SSAValue | None] | None:
     ]
 
 
+def _is_adaptive_maximum(op: Any) -> bool:
+    return op.adaptive and op.pooling_type == "max" and not op.global_pooling
+
+
 def adaptive_pool(op: pd_op.Pool2dOp | pd_op.Pool3dOp, emit: Emitter) -> SSAValue | None:
     """Paddle's maximum ignores `adaptive`, unless it also gives the indices."""
-    if not op.adaptive or op.pooling_type != "max" or op.global_pooling:
+    if not _is_adaptive_maximum(op):
         return None
     _, _, size = split_image(tensor_of(op.out).shape, op.data_format)
     if not known(*size):
@@ -58,7 +62,7 @@ def adaptive_pool(op: pd_op.Pool2dOp | pd_op.Pool3dOp, emit: Emitter) -> SSAValu
 
 
 def adaptive_pool_gradient(op: Any, emit: Emitter) -> None:
-    if op.adaptive and op.pooling_type == "max" and not op.global_pooling:
+    if _is_adaptive_maximum(op):
         raise Inexpressible("its maximum ignores 'adaptive'; use max_pool2d_with_index or its kin")
 
 

@@ -8,8 +8,9 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from xpir.dialects import pd_op
-from xpir.dialects.base import PdOp, numbers_of
+from xpir.dialects.base import PdOp, numbers_of, operand_position
 from xpir.dialects.emitter import Emitter
+from xpir.dialects.pd_op.gradients.base import forward_class
 from xpir.dialects.types import DYNAMIC, known, tensor_of
 
 _AXES: dict[type[PdOp], tuple[str, ...]] = {
@@ -27,7 +28,7 @@ _AXES: dict[type[PdOp], tuple[str, ...]] = {
 def count_axes_from_the_front(module: ModuleOp) -> None:
     for op in list(module.walk()):
         if isinstance(op, PdOp):
-            forward = op.forward if isinstance(op, pd_op.GradOp) else type(op)
+            forward = forward_class(op)
             for name in _AXES.get(forward, ()):
                 if hasattr(op, name):
                     _wrap(op, name, max(_rank(op), 1))
@@ -60,4 +61,4 @@ def _wrap(op: PdOp, name: str, rank: int) -> None:
         wrapped = emit(pd_op.RemainderOp, given, emit.scalar(rank, tensor_of(given).dtype))
     else:
         wrapped = given if axis >= 0 else emit.scalar(int(axis) + rank)
-    op.operands[[field.name for field in op.operand_fields()].index(name)] = wrapped
+    op.operands[operand_position(op, name)] = wrapped

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp, NoneType
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.base import PdOp
+from xpir.dialects.base import PdOp, operand_position
 from xpir.dialects.emitter import Emitter
 from xpir.dialects.module import gather_parameters, parameter_ops
 from xpir.dialects.types import ForeignType, TensorArrayType, VecType
@@ -59,7 +59,7 @@ class _Buffers:
             if new not in changed:  # Paddle may leave such a result unset
                 new.replace_all_uses_with(old)
                 continue
-            self._hand_over(op, [f.name for f in op.operand_fields()].index(field.updates), new)
+            self._hand_over(op, operand_position(op, field.updates), new)
 
     def _hand_over(self, op: PdOp, index: int, new: SSAValue) -> None:
         op.operands[index] = own = self._owned(op.operands[index], op)

@@ -10,7 +10,8 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.attributes import STR
 from xpir.dialects.base import PdOp
 from xpir.dialects.emitter import Emitter
-from xpir.dialects.rules import channels_last
+from xpir.dialects.pd_op.gradients.base import forward_class
+from xpir.dialects.rules import image_layout
 from xpir.dialects.types import DType, Shape, TensorArray, tensor_of, type_of
 from xpir.formats.pir_encoding import LATEST_VERSION
 from xpir.formats.pir_versions import has_op
@@ -46,9 +47,8 @@ def adapt(module: ModuleOp, version: int, refusals: Refusals) -> None:
 def _rename_layouts(module: ModuleOp) -> None:
     """Paddle's resizing knows its two layouts by their names for images, whatever the rank."""
     for op in module.walk():
-        forward = op.forward if isinstance(op, pd_op.GradOp) else type(op)
-        if issubclass(forward, pd_op.InterpolateOp):
-            layout = "NHWC" if channels_last(STR.read(op.properties["data_format"])) else "NCHW"
+        if issubclass(forward_class(op), pd_op.InterpolateOp):
+            layout = image_layout(STR.read(op.properties["data_format"]))
             op.properties["data_format"] = STR.encode(layout)
 
 

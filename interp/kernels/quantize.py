@@ -1,6 +1,7 @@
 """The order of the float32 operations is Paddle's, since it decides which way near ties round."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -172,41 +173,22 @@ def unpacked_levels(weight: Array, bits: int, arch: int) -> Array:
     return columns.reshape(-1, 4, per_word // 2, 2).swapaxes(1, 2).reshape(-1, rows).T
 
 
-def _dequantized(weight: Array, scale: Array, bits: int, arch: int, group_size: int) -> Array:
-    if group_size != -1:
-        scale = scale.repeat(group_size, 0)[: weight.shape[1]]
-    return unpacked_levels(weight, bits, arch) * scale
+def _dequantized(weight: Array, scale: Array, op: Any) -> Array:
+    if op.group_size != -1:
+        scale = scale.repeat(op.group_size, 0)[: weight.shape[1]]
+    return unpacked_levels(weight, int(op.weight_dtype.removeprefix("int")), op.arch) * scale
 
 
 @kernel(pd_op.WeightOnlyLinearOp, fresh=True)
 def weight_only_linear(
-    x: Array,
-    weight: Array,
-    bias: Array | None,
-    scale: Array,
-    *,
-    weight_dtype: str,
-    arch: int,
-    group_size: int,
-    memo: Remember,
+    x: Array, weight: Array, bias: Array | None, scale: Array, *, op: Any, memo: Remember
 ) -> Array:
-    bits = int(weight_dtype.removeprefix("int"))
-    product = x @ memo(_dequantized, weight, scale, bits, arch, group_size)
+    product = x @ memo(_dequantized, weight, scale, op)
     return product if bias is None else product + bias
 
 
 @kernel(pd_op.WeightOnlyLinearGradOp, fresh=True)
 def weight_only_linear_grad(
-    x: Array,
-    weight: Array,
-    bias: Array | None,
-    scale: Array,
-    g: Array,
-    *,
-    weight_dtype: str,
-    arch: int,
-    group_size: int,
-    memo: Remember,
+    x: Array, weight: Array, bias: Array | None, scale: Array, g: Array, *, op: Any, memo: Remember
 ) -> Array:
-    bits = int(weight_dtype.removeprefix("int"))
-    return g @ memo(_dequantized, weight, scale, bits, arch, group_size).T
+    return g @ memo(_dequantized, weight, scale, op).T

@@ -1,5 +1,6 @@
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -98,7 +99,7 @@ def regions(x: Array, boxes: Array, boxes_num: Array | None) -> Iterator[tuple[A
             yield image, box
 
 
-def bin_weights(
+def _bin_weights(
     start: float, length: float, bins: int, sampling_ratio: int, size: int
 ) -> tuple[slice, Array]:
     """Along one axis, the pixels that a box samples, and the weight of each in each bin."""
@@ -114,28 +115,26 @@ def bin_weights(
     return slice(first, last + 1), (nearness * counted[..., None]).sum(1) / max(samples, 1)
 
 
+def aligned_regions(
+    images: Array, boxes: Array, boxes_num: Array | None, op: Any
+) -> Iterator[tuple[Array, Array, Array]]:
+    """For each box, a view of its channels-last pixels and its bins' weights by row and column."""
+    _, height, width, _ = images.shape
+    scaled = boxes * op.spatial_scale - (0.5 if op.aligned else 0)
+    for image, box in regions(images, scaled, boxes_num):
+        across, down = box[2:] - box[:2] if op.aligned else np.maximum(box[2:] - box[:2], 1)
+        rows, by_row = _bin_weights(box[1], down, op.pooled_height, op.sampling_ratio, height)
+        columns, by_column = _bin_weights(box[0], across, op.pooled_width, op.sampling_ratio, width)
+        yield image[rows, columns], by_row, by_column
+
+
 @kernel(pd_op.RoiAlignOp, fresh=True)
-def roi_align(
-    x: Array,
-    boxes: Array,
-    boxes_num: Array | None,
-    *,
-    pooled_height: int,
-    pooled_width: int,
-    spatial_scale: float,
-    sampling_ratio: int,
-    aligned: bool,
-) -> Array:
+def roi_align(x: Array, boxes: Array, boxes_num: Array | None, *, op: pd_op.RoiAlignOp) -> Array:
     """A mean of bilinear samples is separable: a matrix for the rows, and one for the columns."""
-    _, channels, height, width = x.shape
-    result = np.empty((len(boxes), pooled_height, pooled_width, channels), x.dtype)
-    images = np.ascontiguousarray(to_channels_last(x, "NCHW"))
-    scaled = boxes * spatial_scale - (0.5 if aligned else 0)
-    for pooled, (image, box) in zip(result, regions(images, scaled, boxes_num), strict=True):
-        across, down = box[2:] - box[:2] if aligned else np.maximum(box[2:] - box[:2], 1)
-        rows, by_row = bin_weights(box[1], down, pooled_height, sampling_ratio, height)
-        columns, by_column = bin_weights(box[0], across, pooled_width, sampling_ratio, width)
-        pooled[:] = np.tensordot(by_row, by_column @ image[rows, columns], 1)
+    result = np.empty((len(boxes), op.pooled_height, op.pooled_width, x.shape[1]), x.dtype)
+    boxed = aligned_regions(np.ascontiguousarray(to_channels_last(x, "NCHW")), boxes, boxes_num, op)
+    for pooled, (pixels, by_row, by_column) in zip(result, boxed, strict=True):
+        pooled[:] = np.tensordot(by_row, by_column @ pixels, 1)
     return from_channels_last(result, "NCHW")
 
 

@@ -21,7 +21,6 @@ from xpir.dialects.types import (
     Foreign,
     Tensor,
     TensorArray,
-    TensorArrayType,
     Type,
     is_exotic,
     type_of,
@@ -191,7 +190,9 @@ class _Importer:
     def _apply_rule(self, op: Translation) -> None:
         source = op.source
         rule = self.control_flow.get(source.type) or RULES[source.type]
-        if source.type in ARRAY_RULES and self._reads(source, TensorArrayType):
+        if source.type in ARRAY_RULES and any(
+            isinstance(type, TensorArray) for type in self._types_read(source)
+        ):
             rule = ARRAY_RULES[source.type]
         try:
             if fused := [name for name in _FUSIONS if source.attributes.get(name)]:
@@ -210,16 +211,12 @@ class _Importer:
             op.bound.clear()
             self._keep_opaque(op)
 
-    def _reads(self, source: LegacyOp, type: type) -> bool:
-        values = map(self.values.get, names_read(source))
-        return any(value and isinstance(value.type, type) for value in values)
+    def _types_read(self, source: LegacyOp) -> list[Type]:
+        return [type_of(value) for value in map(self.values.get, names_read(source)) if value]
 
     def _has_exotic_types(self, source: LegacyOp) -> bool:
-        types = [type_of(value) for value in map(self.values.get, names_read(source)) if value]
-        types += [
-            declared_type(self.variables[n]) for n in names_written(source) if n in self.variables
-        ]
-        return any(map(is_exotic, types))
+        written = filter(None, map(self.variables.get, names_written(source)))
+        return any(map(is_exotic, [*self._types_read(source), *map(declared_type, written)]))
 
     def _passes_sequences_on(self, source: LegacyOp) -> bool:
         """Another op in its place might lose the lengths that a sequence op needs."""

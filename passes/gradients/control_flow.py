@@ -71,12 +71,14 @@ def _carried_at(
 ) -> list[SSAValue]:
     """No array holds arrays, so those come from the loop run up to `step`, if they are needed."""
     types = [argument.type for argument in op.body.block.args]
-    again = repeat(
-        back, step, lambda inner, _, *state: _replay(inner, op.body, state)[1:], op.inputs, types
-    )
+
+    def advance(inner: Backward, _: SSAValue, *state: SSAValue) -> list[SSAValue]:
+        return _replay(inner, op.body, state)[1:]
+
+    again = repeat(back, step, advance, op.inputs, types) if len(tapes) < len(types) else ()
     return [
-        back(pd_op.ArrayReadOp, tapes[index], step) if index in tapes else value
-        for index, value in enumerate(again)
+        back(pd_op.ArrayReadOp, tapes[index], step) if index in tapes else again[index]
+        for index in range(len(types))
     ]
 
 

@@ -42,6 +42,7 @@ class Term:
 
     def summed_like(self, other: Term) -> Term:
         """The sum over the axes along which `other` was broadcast."""
+        # Paddle 3 fails on one value in both places, so one is a copy.
         return other.to(pd_op.AddGradOp, self.to(pd_op.AssignOp), self)
 
     def constant(self, number: float) -> Term:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects.base import PdOp, UnknownRank, require
 from xpir.dialects.fields import Attr, Field, Form, Operand, result
@@ -93,6 +93,11 @@ class GradOp(PdOp):
             return known
         types = types if isinstance(types, tuple) else (types,)
         return {field.name: type for field, type in zip(signature.results, types, strict=True)}
+
+
+def forward_class(op: Operation) -> type[Any]:
+    """The class of the op that this one is the gradient of, or else its own."""
+    return op.forward if isinstance(op, GradOp) else type(op)
 
 
 GRADIENT_OPS: dict[type[PdOp], type[GradOp]] = {}

@@ -13,7 +13,7 @@ from xpir.interp.kernels.gradients.movement import add_rows
 from xpir.interp.kernels.gradients.pool import add_at_pixels
 from xpir.interp.kernels.vision import (
     affine_grid,
-    bin_weights,
+    aligned_regions,
     pixel_shuffle,
     pixel_unshuffle,
     psroi_pool,
@@ -106,13 +106,9 @@ def affine_grid_grad(theta: Array, g: Array, output_shape: Ints, *, align_corner
 def roi_align_grad(x: Array, boxes: Array, boxes_num: Array | None, g: Array, *, op: Any) -> Array:
     batch, channels, height, width = x.shape
     result = np.zeros((batch, height, width, channels), g.dtype)
-    scaled = boxes * op.spatial_scale - (0.5 if op.aligned else 0)
-    boxed = regions(result, scaled, boxes_num)
-    for pooled, (image, box) in zip(to_channels_last(g, "NCHW"), boxed, strict=True):
-        across, down = box[2:] - box[:2] if op.aligned else np.maximum(box[2:] - box[:2], 1)
-        rows, by_row = bin_weights(box[1], down, op.pooled_height, op.sampling_ratio, height)
-        columns, by_column = bin_weights(box[0], across, op.pooled_width, op.sampling_ratio, width)
-        image[rows, columns] += np.tensordot(by_row.T, by_column.T @ pooled, 1)
+    boxed = aligned_regions(result, boxes, boxes_num, op)
+    for pooled, (pixels, by_row, by_column) in zip(to_channels_last(g, "NCHW"), boxed, strict=True):
+        pixels += np.tensordot(by_row.T, by_column.T @ pooled, 1)
     return from_channels_last(result, "NCHW")
 
 

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.pd_op.gradients.base import GRADIENT_OPS, GradOp
-from xpir.dialects.rules import axes_of, channels_last
+from xpir.dialects.rules import axes_of, image_layout
 from xpir.dialects.types import known, tensor_of
 from xpir.formats.proto import DTYPE_CODES
 from xpir.formats.refusal import Inexpressible
@@ -88,7 +88,7 @@ def reduction(op: Any, out: Export) -> None:
 @exports(*_gradients_of(*pd_op.InterpolateOp.__subclasses__()))
 def with_image_layout(op: Any, out: Export) -> None:
     draft = _draft(out, op)
-    draft.set(data_layout="NHWC" if channels_last(op.data_format) else "NCHW").writes_results(op)
+    draft.set(data_layout=image_layout(op.data_format)).writes_results(op)
 
 
 @exports(*_gradients_of(pd_op.TrilOp, pd_op.TriuOp))

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.rules import channels_last
+from xpir.dialects.rules import image_layout
 from xpir.lowering.expansions import interpolate, unsynchronized
 from xpir.lowering.legacy.export import Draft, Export, exports
 
@@ -12,7 +12,7 @@ def _with_image_layout(
     op: pd_op.BatchNormOp | pd_op.GroupNormOp | pd_op.InterpolateOp, out: Export
 ) -> Draft:
     """They name their layout as for an image, whatever the rank."""
-    return out.draft(op).set(data_layout="NHWC" if channels_last(op.data_format) else "NCHW")
+    return out.draft(op).set(data_layout=image_layout(op.data_format))
 
 
 @exports(pd_op.BatchNormOp, pd_op.SyncBatchNormOp)
