@@ -8,7 +8,7 @@ import numpy as np
 import xpir
 from xpir.builder import Value
 from xpir.dialects import pd_op
-from xpir.dialects.types import tensor_of
+from xpir.dialects.core.types import tensor_of
 
 
 def resnet18() -> xpir.Program:

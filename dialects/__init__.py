@@ -4,9 +4,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin
 from xdsl.ir import Dialect
 
-from xpir.dialects import builtin, mesh, pd_dist, pd_kernel, pd_op
-from xpir.dialects.base import OPS
-from xpir.dialects.types import ForeignType, TensorArrayType, VecType
+from xpir.dialects import builtin, pd_dist, pd_kernel, pd_op
+from xpir.dialects.core import mesh
+from xpir.dialects.core.op import OPS
+from xpir.dialects.core.types import ForeignType, TensorArrayType, VecType
 
 __all__ = ["builtin", "pd_dist", "pd_kernel", "pd_op"]
 

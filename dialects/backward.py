@@ -7,10 +7,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin
-from xpir.dialects.base import PdOp
-from xpir.dialects.module import STOP_GRADIENT
+from xpir.dialects.analysis.gradient_flow import STOP_GRADIENT
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import compatible, type_of
 from xpir.dialects.pd_op import AddNOp, GradOp
-from xpir.dialects.types import compatible, type_of
 
 GRADIENT_SUFFIX = "@GRAD"
 

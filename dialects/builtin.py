@@ -6,9 +6,8 @@ import numpy as np
 from xdsl.ir import SSAValue
 from xdsl.irdl import traits_def
 
-from xpir.dialects.attributes import BOOL, DTYPE, I32, I64S, SCALARS, STR
-from xpir.dialects.base import Numbers, PdOp, numbers_of, require
-from xpir.dialects.fields import (
+from xpir.dialects.core.attributes import BOOL, DTYPE, I32, I64S, SCALARS, STR
+from xpir.dialects.core.fields import (
     attribute,
     operand,
     result,
@@ -16,8 +15,18 @@ from xpir.dialects.fields import (
     variadic_result,
     vector_operand,
 )
-from xpir.dialects.rules import sizes
-from xpir.dialects.types import ANY, DYNAMIC, INDICES, InvalidOp, Tensor, Type, known, tensor_of
+from xpir.dialects.core.op import Numbers, PdOp, numbers_of, require
+from xpir.dialects.core.shapes import sizes
+from xpir.dialects.core.types import (
+    ANY,
+    DYNAMIC,
+    INDICES,
+    InvalidOp,
+    Tensor,
+    Type,
+    known,
+    tensor_of,
+)
 
 
 class StructuralOp(PdOp):

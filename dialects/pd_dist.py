@@ -5,14 +5,14 @@ A dimension is cut as `numpy.array_split` cuts it, so shards differ in size by o
 
 from xdsl.dialects.builtin import ModuleOp
 
-from xpir.dialects.attributes import I32, I64, STR, STRS
-from xpir.dialects.base import PdOp, require
 from xpir.dialects.builtin import StructuralOp
-from xpir.dialects.fields import attribute, operand, result, variadic_operand, variadic_result
-from xpir.dialects.mesh import PLACEMENTS, mesh_of, sharded_dim
+from xpir.dialects.core.attributes import I32, I64, STR, STRS
+from xpir.dialects.core.fields import attribute, operand, result, variadic_operand, variadic_result
+from xpir.dialects.core.mesh import PLACEMENTS, mesh_of, sharded_dim
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import same_dtype, with_size
+from xpir.dialects.core.types import ANY, DYNAMIC, INTEGERS, Tensor, tensor_of
 from xpir.dialects.pd_op import BatchNormGradOp, BatchNormOp
-from xpir.dialects.rules import same_dtype, with_size
-from xpir.dialects.types import ANY, DYNAMIC, INTEGERS, Tensor, tensor_of
 
 PARTITIONED = "pd_dist.partitioned"
 """A unit attribute on a module whose types are those of one rank's shards."""

@@ -25,11 +25,12 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from xpir.dialects import fusible, syntax
-from xpir.dialects.base import OPS, Numbers, PdOp
-from xpir.dialects.origin import describe
+from xpir.dialects.analysis import fusible
+from xpir.dialects.core import syntax
+from xpir.dialects.core.locations import describe
+from xpir.dialects.core.op import OPS, Numbers, PdOp
+from xpir.dialects.core.types import DTYPE_OF, ELEMENT_TYPES, DType, InvalidOp
 from xpir.dialects.pd_op import YieldOp
-from xpir.dialects.types import DTYPE_OF, ELEMENT_TYPES, DType, InvalidOp
 from xpir.errors import suggestion
 
 

@@ -3,9 +3,9 @@
 import inspect
 from collections import defaultdict
 
-from xpir.dialects.base import OPS, PdOp
-from xpir.dialects.fields import REQUIRED, Form
-from xpir.dialects.types import LOW_FLOATS
+from xpir.dialects.core.fields import REQUIRED, Form
+from xpir.dialects.core.op import OPS, PdOp
+from xpir.dialects.core.types import LOW_FLOATS
 from xpir.lowering.legacy.translation import RULES
 
 HEAD = """# Ops

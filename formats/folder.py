@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from enum import Enum
 from pathlib import Path
 
-from xpir.dialects.limits import MAX_FILE_BYTES, past
+from xpir.dialects.core.limits import MAX_FILE_BYTES, past
 from xpir.errors import XpirError, listing, suggestion
 from xpir.formats import atomic, proto, sniffing, weights
 

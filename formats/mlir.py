@@ -20,12 +20,12 @@ from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRLexer
 
 from xpir.dialects import load_dialects
-from xpir.dialects.attributes import I64, STR, STRS
-from xpir.dialects.base import OPS
-from xpir.dialects.limits import MAX_LITERAL, MAX_NESTING, check_op_count, past
-from xpir.dialects.module import InvalidProgram, suggest_name, verify
-from xpir.dialects.origin import Origin
-from xpir.dialects.types import Array
+from xpir.dialects.analysis.verifier import InvalidProgram, verify
+from xpir.dialects.core.attributes import I64, STR, STRS
+from xpir.dialects.core.limits import MAX_LITERAL, MAX_NESTING, check_op_count, past
+from xpir.dialects.core.locations import Origin, suggest_name
+from xpir.dialects.core.op import OPS
+from xpir.dialects.core.types import Array
 from xpir.errors import XpirError, suggestion
 from xpir.formats import weights
 

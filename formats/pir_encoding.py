@@ -4,10 +4,10 @@ import json
 import math
 from typing import Any
 
-from xpir.dialects import attributes as kinds
-from xpir.dialects.attributes import Kind
-from xpir.dialects.base import PdOp
-from xpir.dialects.types import (
+from xpir.dialects.core import attributes as kinds
+from xpir.dialects.core.attributes import Kind
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import (
     SPELLING,
     Foreign,
     Tensor,

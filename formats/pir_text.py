@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from xpir.dialects.types import INEXACT, Array, Tensor, known, numpy_dtype
+from xpir.dialects.core.types import INEXACT, Array, Tensor, known, numpy_dtype
 from xpir.errors import XpirError
 from xpir.formats.pir_encoding import (
     ELEMENT_NAMES,

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from xpir.dialects.limits import check_op_count
-from xpir.dialects.origin import Origin
+from xpir.dialects.core.limits import check_op_count
+from xpir.dialects.core.locations import Origin
 from xpir.errors import XpirError
 from xpir.formats import proto
 

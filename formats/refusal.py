@@ -6,9 +6,9 @@ from typing import Any
 
 from xdsl.ir import Operation
 
-from xpir.dialects.attributes import F32, Kind
-from xpir.dialects.origin import describe
-from xpir.dialects.types import FLOATS, tensors_in, type_of
+from xpir.dialects.core.attributes import F32, Kind
+from xpir.dialects.core.locations import describe
+from xpir.dialects.core.types import FLOATS, tensors_in, type_of
 from xpir.errors import XpirError
 
 

@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from xpir.dialects.limits import MAX_RANK
-from xpir.dialects.types import Array, numpy_dtype
+from xpir.dialects.core.limits import MAX_RANK
+from xpir.dialects.core.types import Array, numpy_dtype
 from xpir.errors import XpirError
 from xpir.formats import proto, sniffing
 

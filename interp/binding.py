@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from xpir.dialects.base import PdOp
-from xpir.dialects.fields import Form
-from xpir.dialects.origin import describe
-from xpir.dialects.types import (
+from xpir.dialects.core.fields import Form
+from xpir.dialects.core.locations import describe
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import (
     LOW_FLOATS,
     Array,
     InvalidOp,

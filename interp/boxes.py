@@ -7,7 +7,7 @@ import itertools
 
 import numpy as np
 
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 
 _BLOCK = 128
 """How many boxes `suppress` compares at once: few enough to stay in the cache."""

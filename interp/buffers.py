@@ -6,9 +6,9 @@ from collections.abc import Collection
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
-from xpir.dialects.base import values_read
+from xpir.dialects.core.op import values_read
+from xpir.dialects.core.types import Array, Ints, Shape
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
-from xpir.dialects.types import Array, Ints, Shape
 from xpir.interp.registry import KERNELS
 
 _LINE = 64

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 
 _BLOCK = 1 << 15
 

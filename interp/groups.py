@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from typing import Protocol
 
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.errors import XpirError
 
 

@@ -6,8 +6,8 @@ alone, which is slow when they are few, so per-channel operands are repeated alo
 
 import numpy as np
 
-from xpir.dialects.rules import channels_last
-from xpir.dialects.types import Array
+from xpir.dialects.core.shapes import channels_last
+from xpir.dialects.core.types import Array
 
 _WORTH_REPEATING = 1 << 14
 _LONG_ROW = 256

@@ -17,11 +17,11 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.traits import Pure
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.base import values_read
-from xpir.dialects.module import require_supported
-from xpir.dialects.origin import describe
+from xpir.dialects.analysis.unsupported import require_supported
+from xpir.dialects.core.locations import describe
+from xpir.dialects.core.op import values_read
+from xpir.dialects.core.types import Array, known, tensor_of, tensors_in, type_of
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
-from xpir.dialects.types import Array, known, tensor_of, tensors_in, type_of
 from xpir.errors import XpirError
 from xpir.interp import kernels  # noqa: F401  (importing them registers them)
 from xpir.interp.binding import Call, bind, explain

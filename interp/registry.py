@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from xpir.dialects.base import PdOp
+from xpir.dialects.core.op import PdOp
 
 T = TypeVar("T")
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])

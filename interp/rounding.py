@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from xpir.dialects.types import Array, DType, numpy_dtype, widened
+from xpir.dialects.core.types import Array, DType, numpy_dtype, widened
 
 _BLOCK = 1 << 15
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.interp.layout import padded
 
 

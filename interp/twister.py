@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from xpir.dialects.types import Array, Shape
+from xpir.dialects.core.types import Array, Shape
 
 _WORDS, _HALF = 312, 156
 _LOW_BITS = np.uint64(2**31 - 1)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.interp.binding import Call
 
 VIEW_OPS = frozenset(

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from xpir.dialects import builtin, fusible, pd_op
-from xpir.dialects.base import PdOp
-from xpir.dialects.module import parameter_ops, updates
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.analysis import fusible
+from xpir.dialects.analysis.queries import parameter_ops, updates
+from xpir.dialects.core.op import PdOp
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
-from xpir.passes.base import Parameters, Pass
+from xpir.passes.core.base import Parameters, Pass
 
 _LONGEST = 32
 

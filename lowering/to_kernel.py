@@ -2,11 +2,11 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from xpir.dialects.base import PdOp
+from xpir.dialects.core.op import PdOp
 from xpir.dialects.pd_kernel import KernelOp, KeyAttr
 from xpir.lowering import fusion  # noqa: F401  (importing it registers the pass)
-from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
-from xpir.passes.inline import inline_programs
+from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
+from xpir.passes.simplify.inline import inline_programs
 
 
 class BindKernel(Pattern[PdOp]):

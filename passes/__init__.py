@@ -2,19 +2,19 @@
 
 from typing import TYPE_CHECKING, Any
 
-from xpir.passes.base import Parameters, Pass, Pattern, Rewriter, all_passes, apply_patterns
-from xpir.passes.rule import Constant, Op, Rule, Value, constraint
+from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, all_passes, apply_patterns
+from xpir.passes.core.rule import Constant, Op, Rule, Value, constraint
 
 if TYPE_CHECKING:
-    from xpir.passes.amp import AmpPass
-    from xpir.passes.append_backward import AppendBackwardPass
-    from xpir.passes.append_optimizer import AppendOptimizerPass
-    from xpir.passes.auto_cast import AutoCastPass
-    from xpir.passes.canonicalize import CanonicalizePass
-    from xpir.passes.cse import CsePass
-    from xpir.passes.dce import DcePass
-    from xpir.passes.recompute import RecomputePass
-    from xpir.passes.regions import AmpRegionPass
+    from xpir.passes.amp.auto_cast import AutoCastPass
+    from xpir.passes.amp.regions import AmpRegionPass
+    from xpir.passes.amp.training import AmpPass
+    from xpir.passes.autodiff.append_backward import AppendBackwardPass
+    from xpir.passes.simplify.canonicalize import CanonicalizePass
+    from xpir.passes.simplify.cse import CsePass
+    from xpir.passes.simplify.dce import DcePass
+    from xpir.passes.training.append_optimizer import AppendOptimizerPass
+    from xpir.passes.training.recompute import RecomputePass
 
 __all__ = [
     "AmpPass",

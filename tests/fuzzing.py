@@ -29,12 +29,12 @@ from xdsl.dialects.builtin import ModuleOp
 
 import xpir
 from xpir.dialects import pd_op
-from xpir.dialects.base import PdOp
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.types import Tensor, type_of
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import Tensor, type_of
 from xpir.formats import mlir, program_desc, proto, weights
 from xpir.loading import read
-from xpir.lowering import to_paddle
+from xpir.lowering.paddle import conversion
 from xpir.pipeline import passes_of
 from xpir.tools import arrays
 
@@ -183,9 +183,9 @@ def program_around(op):
 WRITERS = {
     "mlir": lambda module: mlir.to_text(module).encode(),
     "generic": lambda module: mlir.to_stored_text(module, None, generic=True).encode(),
-    "json": lambda module: to_paddle.to_json(module, None).encode(),
-    "pdmodel": lambda module: program_desc.to_binary(to_paddle.to_legacy(module)),
-    "pbtxt": lambda module: program_desc.to_text(to_paddle.to_legacy(module)).encode(),
+    "json": lambda module: conversion.to_json(module, None).encode(),
+    "pdmodel": lambda module: program_desc.to_binary(conversion.to_legacy(module)),
+    "pbtxt": lambda module: program_desc.to_text(conversion.to_legacy(module)).encode(),
 }
 
 
@@ -199,7 +199,7 @@ def written(op, format):
 
 @cache
 def lit_files():
-    files = sorted((ROOT / "tests/lit/ops").glob("*.mlir"))
+    files = sorted((ROOT / "tests/lit/dialects/pd_op").glob("*.mlir"))
     return [file for file in files if "%roundtrip" in file.read_text("utf-8")]
 
 

@@ -8,11 +8,11 @@ from xdsl.dialects.builtin import ModuleOp
 
 import xpir
 from xpir.dialects import pd_op
-from xpir.dialects.base import OPS, is_random
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.module import outputs
-from xpir.dialects.types import COMPLEX, VecType, tensor_of
-from xpir.passes.append_backward import AppendBackwardPass
+from xpir.dialects.analysis.queries import outputs
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.op import OPS, is_random
+from xpir.dialects.core.types import COMPLEX, VecType, tensor_of
+from xpir.passes.autodiff.append_backward import AppendBackwardPass
 
 STEP = 1e-6
 

@@ -8,8 +8,8 @@ from xdsl.ir import SSAValue
 
 import xpir
 from xpir.dialects import pd_op
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.types import VecType, agree, tensor_of
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.types import VecType, agree, tensor_of
 
 ROOT = Path(__file__).parent.parent
 

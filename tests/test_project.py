@@ -9,7 +9,7 @@ import tomllib
 
 from support import ROOT
 
-from xpir.dialects.base import OPS
+from xpir.dialects.core.op import OPS
 from xpir.interp.registry import KERNELS
 
 BUILT_IN = {name: op for name, op in OPS.items() if op.__module__.startswith("xpir.")}

@@ -9,8 +9,8 @@ from typing import IO, BinaryIO
 
 import numpy as np
 
-from xpir.dialects.module import inputs
-from xpir.dialects.types import (
+from xpir.dialects.analysis.queries import inputs
+from xpir.dialects.core.types import (
     FLOATS,
     INEXACT,
     Array,

@@ -12,8 +12,8 @@ import numpy as np
 from xdsl.passes import ModulePass
 
 from xpir.errors import XpirError, listing
-from xpir.passes import match_log
-from xpir.passes.value_names import computing_ops
+from xpir.passes.core import match_log
+from xpir.passes.core.value_names import computing_ops
 from xpir.program import Program
 from xpir.tools import arrays
 

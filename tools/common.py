@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from xpir import plugins
-from xpir.dialects.base import OPS
+from xpir.dialects.core.op import OPS
 from xpir.errors import XpirError, XpirWarning
-from xpir.passes import options
-from xpir.passes.base import all_passes
+from xpir.passes.core import options
+from xpir.passes.core.base import all_passes
 
 
 class _Version(argparse.Action):

@@ -6,8 +6,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from xpir.dialects import builtin, pd_op
+from xpir.dialects.core.types import DType, InvalidOp, tensors_in, type_of
 from xpir.dialects.pd_kernel import KernelOp
-from xpir.dialects.types import DType, InvalidOp, tensors_in, type_of
 
 _COLOURS = {
     "float64": "#cc79a7",

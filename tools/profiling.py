@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Operation
 
-from xpir.dialects.origin import Origin
+from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.types import SPELLING, Array
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
-from xpir.dialects.types import SPELLING, Array
 from xpir.executor import Executor
 from xpir.formats import folder
 from xpir.interp.plan import Step

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from xpir.dialects.mesh import mesh_of, spell_mesh
+from xpir.dialects.core.mesh import mesh_of, spell_mesh
+from xpir.dialects.core.types import Array
 from xpir.dialects.pd_dist import is_partitioned
-from xpir.dialects.types import Array
 from xpir.distributed import given_rank
 from xpir.errors import XpirError, listing
 from xpir.executor import Executor
@@ -153,12 +153,12 @@ def _run(argv: Sequence[str]) -> int:
     _check_ranks(program, args.ranks)
     digger = None
     if args.list_values or args.fetch or args.stop_at_non_finite or args.compare:
-        from xpir.tools import digging  # a plain run need not load the analyses
+        from xpir.tools import debugging  # a plain run need not load the analyses
 
         if args.list_values:
-            print(digging.list_values(program))
+            print(debugging.list_values(program))
             return 0
-        digger = digging.Digger(program, args)
+        digger = debugging.Digger(program, args)
     executor = digger or Executor(program, **_settings(args))
     if args.inputs:
         feeds = arrays.read_feeds(args.inputs, program)

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from xpir.dialects.module import inputs, outputs, parameter_types, unsupported_ops
+from xpir.dialects.analysis.queries import inputs, outputs, parameter_types
+from xpir.dialects.analysis.unsupported import unsupported_ops
+from xpir.dialects.core.types import known, numpy_dtype
 from xpir.dialects.pd_kernel import KernelOp
-from xpir.dialects.types import known, numpy_dtype
 from xpir.formats import folder, pir_text, proto
 from xpir.formats.folder import Format
 from xpir.program import Program, lacks_weights

@@ -3,7 +3,7 @@
 from xdsl.universe import Universe
 
 from xpir.dialects import all_dialects
-from xpir.passes.base import all_passes
+from xpir.passes.core.base import all_passes
 from xpir.plugins import load_installed
 
 load_installed()

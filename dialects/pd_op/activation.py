@@ -2,11 +2,10 @@
 
 import math
 
-from xpir.dialects.attributes import BOOL, F32, F64, I32, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, operand, optional, result
-from xpir.dialects.pd_op.unary import FloatResultOp, UnaryOp
-from xpir.dialects.rules import (
+from xpir.dialects.core.attributes import BOOL, F32, F64, I32, STR
+from xpir.dialects.core.fields import attribute, operand, optional, result
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import (
     axis_of,
     channels_last,
     quotient,
@@ -15,7 +14,8 @@ from xpir.dialects.rules import (
     same_shape,
     with_size,
 )
-from xpir.dialects.types import FLOATS, Shape, Tensor
+from xpir.dialects.core.types import FLOATS, Shape, Tensor
+from xpir.dialects.pd_op.unary import FloatResultOp, UnaryOp
 
 
 class ReluOp(UnaryOp):

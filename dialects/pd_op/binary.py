@@ -1,10 +1,10 @@
 """Elementwise ops on tensors that broadcast as numpy's do."""
 
-from xpir.dialects.attributes import BOOL
-from xpir.dialects.base import PdOp
-from xpir.dialects.fields import attribute, operand, result, scalar_operand
-from xpir.dialects.rules import broadcast, same_dtype, same_shape
-from xpir.dialects.types import ANY, BOOLS, FLOATS, INTEGERS, DType, Tensor, tensor_of
+from xpir.dialects.core.attributes import BOOL
+from xpir.dialects.core.fields import attribute, operand, result, scalar_operand
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.shapes import broadcast, same_dtype, same_shape
+from xpir.dialects.core.types import ANY, BOOLS, FLOATS, INTEGERS, DType, Tensor, tensor_of
 
 
 class BinaryOp(PdOp):

@@ -1,9 +1,9 @@
 """Ops between complex tensors and their parts."""
 
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import operand, result
-from xpir.dialects.rules import broadcast, same_dtype
-from xpir.dialects.types import ANY, COMPLEX, DYNAMIC, PARTS, Tensor, complex_of, part_of
+from xpir.dialects.core.fields import operand, result
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import broadcast, same_dtype
+from xpir.dialects.core.types import ANY, COMPLEX, DYNAMIC, PARTS, Tensor, complex_of, part_of
 
 
 class PartOp(PdOp):

@@ -4,10 +4,9 @@ from xdsl.ir import Region
 from xdsl.irdl import traits_def
 from xdsl.traits import IsTerminator, Pure
 
-from xpir.dialects.attributes import BOOL, I32, I64, STR
-from xpir.dialects.base import PdOp, require
 from xpir.dialects.builtin import StructuralOp
-from xpir.dialects.fields import (
+from xpir.dialects.core.attributes import BOOL, I32, I64, STR
+from xpir.dialects.core.fields import (
     attribute,
     operand,
     optional,
@@ -17,7 +16,8 @@ from xpir.dialects.fields import (
     variadic_result,
     vector_operand,
 )
-from xpir.dialects.types import (
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.types import (
     BOOLS,
     DYNAMIC,
     InvalidOp,

@@ -3,11 +3,10 @@
 import math
 from typing import ClassVar
 
-from xpir.dialects.attributes import I32, I32S, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, ints_operand, operand, optional, result
-from xpir.dialects.pd_op.window import PADDING_ALGORITHMS, VOLUME_FORMATS, Window
-from xpir.dialects.rules import (
+from xpir.dialects.core.attributes import I32, I32S, STR
+from xpir.dialects.core.fields import attribute, ints_operand, operand, optional, result
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import (
     join_image,
     quotient,
     require_rank,
@@ -16,7 +15,8 @@ from xpir.dialects.rules import (
     sizes,
     split_image,
 )
-from xpir.dialects.types import FLOATS, Ints, Shape, Tensor, known
+from xpir.dialects.core.types import FLOATS, Ints, Shape, Tensor, known
+from xpir.dialects.pd_op.window import PADDING_ALGORITHMS, VOLUME_FORMATS, Window
 
 
 class WindowedOp(PdOp):

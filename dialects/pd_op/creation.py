@@ -2,7 +2,8 @@
 
 import math
 
-from xpir.dialects.attributes import (
+from xpir.dialects.builtin import as_dtype
+from xpir.dialects.core.attributes import (
     DTYPE,
     F32,
     I32,
@@ -14,9 +15,7 @@ from xpir.dialects.attributes import (
     SCALAR,
     SCALARS,
 )
-from xpir.dialects.base import Numbers, PdOp, numbers_of, require
-from xpir.dialects.builtin import as_dtype
-from xpir.dialects.fields import (
+from xpir.dialects.core.fields import (
     attribute,
     ints_operand,
     operand,
@@ -24,8 +23,16 @@ from xpir.dialects.fields import (
     scalar_operand,
     vector_operand,
 )
-from xpir.dialects.rules import axis_of, require_offset, require_rank, same_dtype, sizes, with_size
-from xpir.dialects.types import (
+from xpir.dialects.core.op import Numbers, PdOp, numbers_of, require
+from xpir.dialects.core.shapes import (
+    axis_of,
+    require_offset,
+    require_rank,
+    same_dtype,
+    sizes,
+    with_size,
+)
+from xpir.dialects.core.types import (
     ANY,
     DYNAMIC,
     INDICES,

@@ -7,11 +7,11 @@ many belong to each image; without one there is a single image.
 import math
 from typing import ClassVar
 
-from xpir.dialects.attributes import BOOL, F32, F32S, I32, I32S, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, operand, optional, result, vector_operand
-from xpir.dialects.rules import require_rank, same_dtype, same_shape
-from xpir.dialects.types import DYNAMIC, FLOATS, INDICES, Tensor, Type
+from xpir.dialects.core.attributes import BOOL, F32, F32S, I32, I32S, STR
+from xpir.dialects.core.fields import attribute, operand, optional, result, vector_operand
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import require_rank, same_dtype, same_shape
+from xpir.dialects.core.types import DYNAMIC, FLOATS, INDICES, Tensor, Type
 
 
 class DetectionOp(PdOp):

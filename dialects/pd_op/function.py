@@ -1,11 +1,11 @@
 """A program inside a program."""
 
-from xpir.dialects.attributes import BOOL
-from xpir.dialects.base import require
 from xpir.dialects.builtin import StructuralOp
-from xpir.dialects.fields import attribute, region, variadic_operand, variadic_result
+from xpir.dialects.core.attributes import BOOL
+from xpir.dialects.core.fields import attribute, region, variadic_operand, variadic_result
+from xpir.dialects.core.op import require
+from xpir.dialects.core.types import Type, compatible, type_of
 from xpir.dialects.pd_op.control_flow import yielded_types
-from xpir.dialects.types import Type, compatible, type_of
 
 
 class RunProgramOp(StructuralOp):

@@ -2,12 +2,12 @@
 
 import math
 
-from xpir.dialects.attributes import BOOL, F32, I32, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import Attr, attribute, operand, optional, result
+from xpir.dialects.core.attributes import BOOL, F32, I32, STR
+from xpir.dialects.core.fields import Attr, attribute, operand, optional, result
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import broadcast, require_rank, same_dtype, same_shape
+from xpir.dialects.core.types import DYNAMIC, FLOATS, INDICES, Shape, Tensor, agree, known, widened
 from xpir.dialects.pd_op.norm import norm_parameter, require_parameters
-from xpir.dialects.rules import broadcast, require_rank, same_dtype, same_shape
-from xpir.dialects.types import DYNAMIC, FLOATS, INDICES, Shape, Tensor, agree, known, widened
 
 _FLOAT16 = frozenset({"float16"})
 

@@ -2,9 +2,8 @@
 
 import math
 
-from xpir.dialects.attributes import BOOL, I32, I32S, I64, I64S
-from xpir.dialects.base import Numbers, PdOp, UnknownRank, numbers_of, require
-from xpir.dialects.fields import (
+from xpir.dialects.core.attributes import BOOL, I32, I32S, I64, I64S
+from xpir.dialects.core.fields import (
     attribute,
     ints_operand,
     operand,
@@ -12,8 +11,8 @@ from xpir.dialects.fields import (
     scalar_operand,
     vector_operand,
 )
-from xpir.dialects.pd_op.creation import diagonal_size
-from xpir.dialects.rules import (
+from xpir.dialects.core.op import Numbers, PdOp, UnknownRank, numbers_of, require
+from xpir.dialects.core.shapes import (
     axes_of,
     axis_of,
     broadcast,
@@ -24,7 +23,7 @@ from xpir.dialects.rules import (
     sizes,
     with_size,
 )
-from xpir.dialects.types import (
+from xpir.dialects.core.types import (
     ANY,
     BOOLS,
     DYNAMIC,
@@ -38,6 +37,7 @@ from xpir.dialects.types import (
     known,
     tensor_of,
 )
+from xpir.dialects.pd_op.creation import diagonal_size
 
 
 def decreased(shape: Shape, axes: Ints) -> Shape:

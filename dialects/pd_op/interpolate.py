@@ -3,11 +3,11 @@
 import math
 from typing import ClassVar
 
-from xpir.dialects.attributes import BOOL, F32, F64S, I32, STR
-from xpir.dialects.base import PdOp, numbers_of, require
-from xpir.dialects.fields import attribute, ints_operand, operand, optional, result
-from xpir.dialects.rules import join_image, require_rank, split_image
-from xpir.dialects.types import DYNAMIC, FLOATS, Ints, Shape, Tensor, known
+from xpir.dialects.core.attributes import BOOL, F32, F64S, I32, STR
+from xpir.dialects.core.fields import attribute, ints_operand, operand, optional, result
+from xpir.dialects.core.op import PdOp, numbers_of, require
+from xpir.dialects.core.shapes import join_image, require_rank, split_image
+from xpir.dialects.core.types import DYNAMIC, FLOATS, Ints, Shape, Tensor, known
 
 
 def scaled_size(size: int, scale: float) -> int:

@@ -2,10 +2,10 @@
 
 from xdsl.irdl import traits_def
 
-from xpir.dialects.attributes import DTYPE, I32, I64S, INT_ARRAY, PLACE, STR
 from xpir.dialects.builtin import StructuralOp
-from xpir.dialects.fields import attribute, operand, result
-from xpir.dialects.types import ANY, Shape, Tensor, from_paddle_shape
+from xpir.dialects.core.attributes import DTYPE, I32, I64S, INT_ARRAY, PLACE, STR
+from xpir.dialects.core.fields import attribute, operand, result
+from xpir.dialects.core.types import ANY, Shape, Tensor, from_paddle_shape
 
 DECLARED_SHAPE = "declared_shape"
 """On an input whose file states sizes that Paddle does not enforce: those sizes."""

@@ -6,10 +6,10 @@ import string
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from xpir.dialects.attributes import BOOL, F32, I32, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, operand, optional, result, vector_operand
-from xpir.dialects.rules import (
+from xpir.dialects.core.attributes import BOOL, F32, I32, STR
+from xpir.dialects.core.fields import attribute, operand, optional, result, vector_operand
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import (
     axes_of,
     axis_of,
     broadcast,
@@ -18,7 +18,7 @@ from xpir.dialects.rules import (
     same_dtype,
     same_shape,
 )
-from xpir.dialects.types import FLOATS, NUMBERS, Shape, Tensor, agree, known
+from xpir.dialects.core.types import FLOATS, NUMBERS, Shape, Tensor, agree, known
 
 FC_PADDING = 4
 """The unused rows and columns of an `fc` weight that Paddle has padded."""

@@ -2,11 +2,11 @@
 
 import math
 
-from xpir.dialects.attributes import BOOL, F32, I32, I64, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, operand, optional, result
-from xpir.dialects.rules import axis_of, require_rank, same_dtype, same_shape, with_size
-from xpir.dialects.types import FLOATS, INTEGERS, NUMBERS, Tensor
+from xpir.dialects.core.attributes import BOOL, F32, I32, I64, STR
+from xpir.dialects.core.fields import attribute, operand, optional, result
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import axis_of, require_rank, same_dtype, same_shape, with_size
+from xpir.dialects.core.types import FLOATS, INTEGERS, NUMBERS, Tensor
 
 
 class CrossEntropyWithSoftmaxOp(PdOp):

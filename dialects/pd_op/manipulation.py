@@ -2,9 +2,8 @@
 
 import math
 
-from xpir.dialects.attributes import I32, I32S
-from xpir.dialects.base import Numbers, PdOp, UnknownRank, numbers_of, require
-from xpir.dialects.fields import (
+from xpir.dialects.core.attributes import I32, I32S
+from xpir.dialects.core.fields import (
     attribute,
     ints_operand,
     operand,
@@ -12,7 +11,8 @@ from xpir.dialects.fields import (
     scalar_operand,
     vector_operand,
 )
-from xpir.dialects.rules import (
+from xpir.dialects.core.op import Numbers, PdOp, UnknownRank, numbers_of, require
+from xpir.dialects.core.shapes import (
     axes_of,
     axis_of,
     require_static,
@@ -21,7 +21,7 @@ from xpir.dialects.rules import (
     sizes,
     with_size,
 )
-from xpir.dialects.types import (
+from xpir.dialects.core.types import (
     ANY,
     DYNAMIC,
     Ints,

@@ -4,11 +4,11 @@ import math
 
 from xdsl.ir import SSAValue
 
-from xpir.dialects.attributes import BOOL, F32, F64, I32, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import Operand, attribute, operand, optional, result
-from xpir.dialects.rules import axis_of, require_rank, same_dtype, same_shape, split_image
-from xpir.dialects.types import DYNAMIC, FLOATS, Tensor, known, widened
+from xpir.dialects.core.attributes import BOOL, F32, F64, I32, STR
+from xpir.dialects.core.fields import Operand, attribute, operand, optional, result
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import axis_of, require_rank, same_dtype, same_shape, split_image
+from xpir.dialects.core.types import DYNAMIC, FLOATS, Tensor, known, widened
 
 NORM_FORMATS = ("NCHW", "NHWC", "NCDHW", "NDHWC", "NCL", "NLC", "NC", "AnyLayout")
 

@@ -9,12 +9,12 @@ from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from xpir.dialects import syntax
-from xpir.dialects.attributes import BOOL, SCALAR, STR, STRS, Kind, quote
-from xpir.dialects.base import require
 from xpir.dialects.builtin import StructuralOp
-from xpir.dialects.fields import attribute, variadic_operand, variadic_result
-from xpir.dialects.types import Type, spell, type_of
+from xpir.dialects.core import syntax
+from xpir.dialects.core.attributes import BOOL, SCALAR, STR, STRS, Kind, quote
+from xpir.dialects.core.fields import attribute, variadic_operand, variadic_result
+from xpir.dialects.core.op import require
+from xpir.dialects.core.types import Type, spell, type_of
 
 __all__ = ["OpaqueOp"]
 

@@ -5,9 +5,8 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
-from xpir.dialects.attributes import BOOL, F32, I32, I64, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import (
+from xpir.dialects.core.attributes import BOOL, F32, I32, I64, STR
+from xpir.dialects.core.fields import (
     Attr,
     Operand,
     attribute,
@@ -17,8 +16,9 @@ from xpir.dialects.fields import (
     scalar_operand,
     vector_operand,
 )
-from xpir.dialects.rules import same_shape
-from xpir.dialects.types import BOOLS, FLOATS, Tensor, Type, known, widened
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import same_shape
+from xpir.dialects.core.types import BOOLS, FLOATS, Tensor, Type, known, widened
 
 
 def _require_one_element(**tensors: Tensor | None) -> None:

@@ -1,10 +1,10 @@
 """Ops that add a border to a tensor."""
 
-from xpir.dialects.attributes import F64, I32S, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, ints_operand, operand, result, scalar_operand
-from xpir.dialects.rules import join_image, require_rank, sizes, split_image
-from xpir.dialects.types import ANY, Ints, Shape, Tensor, known
+from xpir.dialects.core.attributes import F64, I32S, STR
+from xpir.dialects.core.fields import attribute, ints_operand, operand, result, scalar_operand
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import join_image, require_rank, sizes, split_image
+from xpir.dialects.core.types import ANY, Ints, Shape, Tensor, known
 
 
 def pairs(paddings: Ints) -> list[tuple[int, int]]:

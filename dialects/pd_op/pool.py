@@ -2,12 +2,12 @@
 
 from typing import ClassVar
 
-from xpir.dialects.attributes import BOOL, I32S, I64S, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, ints_operand, operand, result
+from xpir.dialects.core.attributes import BOOL, I32S, I64S, STR
+from xpir.dialects.core.fields import attribute, ints_operand, operand, result
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import join_image, require_rank, split_image
+from xpir.dialects.core.types import FLOATS, Ints, Tensor, known
 from xpir.dialects.pd_op.window import PADDING_ALGORITHMS, VOLUME_FORMATS, Window
-from xpir.dialects.rules import join_image, require_rank, split_image
-from xpir.dialects.types import FLOATS, Ints, Tensor, known
 
 
 class PoolingOp(PdOp):

@@ -1,10 +1,10 @@
 """Ops that simulate integer arithmetic. A scale is what the largest level stands for."""
 
-from xpir.dialects.attributes import BOOL, F32, I32, I32S, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, operand, optional, result, vector_operand
-from xpir.dialects.rules import axis_of, require_rank
-from xpir.dialects.types import FLOATS, NUMBERS, Tensor, Type, agree, known
+from xpir.dialects.core.attributes import BOOL, F32, I32, I32S, STR
+from xpir.dialects.core.fields import attribute, operand, optional, result, vector_operand
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import axis_of, require_rank
+from xpir.dialects.core.types import FLOATS, NUMBERS, Tensor, Type, agree, known
 
 TIES_TO_EVEN, TIES_AWAY = 0, 1
 """The values of `round_type`."""

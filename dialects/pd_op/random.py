@@ -1,11 +1,18 @@
 """Ops that draw random numbers. One with a `seed` other than 0 draws the same ones in each run."""
 
-from xpir.dialects.attributes import BOOL, DTYPE, F32, I32, I32S, PLACE, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, ints_operand, operand, optional, result, scalar_operand
+from xpir.dialects.core.attributes import BOOL, DTYPE, F32, I32, I32S, PLACE, STR
+from xpir.dialects.core.fields import (
+    attribute,
+    ints_operand,
+    operand,
+    optional,
+    result,
+    scalar_operand,
+)
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import require_rank, sizes
+from xpir.dialects.core.types import FLOATS, INDICES, Ints, Tensor, known
 from xpir.dialects.pd_op.creation import CreationOp, counts
-from xpir.dialects.rules import require_rank, sizes
-from xpir.dialects.types import FLOATS, INDICES, Ints, Tensor, known
 
 
 class RandomOp(PdOp):

@@ -1,10 +1,10 @@
 """Recurrent networks on padded batches."""
 
-from xpir.dialects.attributes import BOOL, F32, I32, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, operand, optional, result, vector_operand
-from xpir.dialects.rules import require_rank, same_dtype, same_shape
-from xpir.dialects.types import DYNAMIC, FLOATS, INDICES, Tensor, Type, agree
+from xpir.dialects.core.attributes import BOOL, F32, I32, STR
+from xpir.dialects.core.fields import attribute, operand, optional, result, vector_operand
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import require_rank, same_dtype, same_shape
+from xpir.dialects.core.types import DYNAMIC, FLOATS, INDICES, Tensor, Type, agree
 
 _GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
 

@@ -2,9 +2,8 @@
 
 import math
 
-from xpir.dialects.attributes import BOOL, F32, F64, I32, I32S, I64S, OPTIONAL_DTYPE
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import (
+from xpir.dialects.core.attributes import BOOL, F32, F64, I32, I32S, I64S, OPTIONAL_DTYPE
+from xpir.dialects.core.fields import (
     attribute,
     ints_operand,
     operand,
@@ -12,8 +11,19 @@ from xpir.dialects.fields import (
     scalar_operand,
     vector_operand,
 )
-from xpir.dialects.rules import axes_of, axis_of, broadcast, same_dtype, same_shape
-from xpir.dialects.types import ANY, COMPLEX, DYNAMIC, FLOATS, NUMBERS, Ints, Shape, Tensor, known
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import axes_of, axis_of, broadcast, same_dtype, same_shape
+from xpir.dialects.core.types import (
+    ANY,
+    COMPLEX,
+    DYNAMIC,
+    FLOATS,
+    NUMBERS,
+    Ints,
+    Shape,
+    Tensor,
+    known,
+)
 
 
 def reduced_shape(shape: Shape, axes: Ints, keepdim: bool) -> Shape:

@@ -2,10 +2,17 @@
 
 import math
 
-from xpir.dialects.attributes import I32, I32S, I64, I64S
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, ints_operand, operand, optional, result, vector_operand
-from xpir.dialects.rules import (
+from xpir.dialects.core.attributes import I32, I32S, I64, I64S
+from xpir.dialects.core.fields import (
+    attribute,
+    ints_operand,
+    operand,
+    optional,
+    result,
+    vector_operand,
+)
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import (
     axes_of,
     axis_of,
     broadcast,
@@ -14,7 +21,7 @@ from xpir.dialects.rules import (
     sizes,
     with_size,
 )
-from xpir.dialects.types import ANY, DYNAMIC, INDICES, Ints, InvalidOp, Shape, Tensor
+from xpir.dialects.core.types import ANY, DYNAMIC, INDICES, Ints, InvalidOp, Shape, Tensor
 
 
 def with_rank(shape: Shape, rank: int) -> Shape:

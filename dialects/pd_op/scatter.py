@@ -2,12 +2,12 @@
 
 import math
 
-from xpir.dialects.attributes import BOOL, I32, I64S, SCALARS, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, ints_operand, operand, result, vector_operand
+from xpir.dialects.core.attributes import BOOL, I32, I64S, SCALARS, STR
+from xpir.dialects.core.fields import attribute, ints_operand, operand, result, vector_operand
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import axis_of, broadcast, same_dtype, sizes, with_size
+from xpir.dialects.core.types import ANY, BOOLS, INDICES, Ints, Tensor, agree, known
 from xpir.dialects.pd_op.indexing import gathered, index_shape, sliced
-from xpir.dialects.rules import axis_of, broadcast, same_dtype, sizes, with_size
-from xpir.dialects.types import ANY, BOOLS, INDICES, Ints, Tensor, agree, known
 
 
 class ScatterOp(PdOp):

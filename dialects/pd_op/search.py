@@ -1,11 +1,11 @@
 """Sorting and searching. NaN counts as the largest value, and the first of equal ones wins."""
 
-from xpir.dialects.attributes import BOOL, DTYPE, I32, I32S, I64
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, operand, optional, result, scalar_operand
+from xpir.dialects.core.attributes import BOOL, DTYPE, I32, I32S, I64
+from xpir.dialects.core.fields import attribute, operand, optional, result, scalar_operand
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import axis_of, require_rank, same_shape, with_size
+from xpir.dialects.core.types import DYNAMIC, INDICES, NUMBERS, Ints, Tensor, known
 from xpir.dialects.pd_op.reduction import reduced_shape
-from xpir.dialects.rules import axis_of, require_rank, same_shape, with_size
-from xpir.dialects.types import DYNAMIC, INDICES, NUMBERS, Ints, Tensor, known
 
 
 class ArgExtremeOp(PdOp):

@@ -1,10 +1,10 @@
 """Fourier transforms, and the framing of signals that a short-time transform needs."""
 
-from xpir.dialects.attributes import BOOL, I32, I64, I64S, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, operand, result
-from xpir.dialects.rules import axes_of, with_size
-from xpir.dialects.types import ANY, COMPLEX, PARTS, Tensor, complex_of, known, part_of
+from xpir.dialects.core.attributes import BOOL, I32, I64, I64S, STR
+from xpir.dialects.core.fields import attribute, operand, result
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import axes_of, with_size
+from xpir.dialects.core.types import ANY, COMPLEX, PARTS, Tensor, complex_of, known, part_of
 
 
 class FftOp(PdOp):

@@ -1,8 +1,7 @@
 """Lists of tensors whose length changes at run time. A write returns a new list."""
 
-from xpir.dialects.attributes import BOOL, F32, I32, OPTIONAL_DTYPE
-from xpir.dialects.base import PdOp, UnknownRank, require
-from xpir.dialects.fields import (
+from xpir.dialects.core.attributes import BOOL, F32, I32, OPTIONAL_DTYPE
+from xpir.dialects.core.fields import (
     array_operand,
     attribute,
     ints_operand,
@@ -10,9 +9,9 @@ from xpir.dialects.fields import (
     result,
     scalar_operand,
 )
-from xpir.dialects.pd_op.control_flow import join
-from xpir.dialects.rules import axis_of, with_size
-from xpir.dialects.types import (
+from xpir.dialects.core.op import PdOp, UnknownRank, require
+from xpir.dialects.core.shapes import axis_of, with_size
+from xpir.dialects.core.types import (
     ANY,
     DYNAMIC,
     DType,
@@ -23,6 +22,7 @@ from xpir.dialects.types import (
     Type,
     type_of,
 )
+from xpir.dialects.pd_op.control_flow import join
 
 
 class TensorArrayOp(PdOp):

@@ -1,10 +1,10 @@
 """Elementwise mathematics on one tensor."""
 
-from xpir.dialects.attributes import BOOL, DTYPE, F32, F64, I32, SCALAR
-from xpir.dialects.base import Numbers, PdOp, numbers_of
 from xpir.dialects.builtin import as_dtype
-from xpir.dialects.fields import attribute, operand, result, scalar_operand
-from xpir.dialects.types import (
+from xpir.dialects.core.attributes import BOOL, DTYPE, F32, F64, I32, SCALAR
+from xpir.dialects.core.fields import attribute, operand, result, scalar_operand
+from xpir.dialects.core.op import Numbers, PdOp, numbers_of
+from xpir.dialects.core.types import (
     ANY,
     BOOLS,
     COMPLEX,

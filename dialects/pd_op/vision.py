@@ -1,9 +1,9 @@
 """Ops that rearrange an image, or sample it at computed places."""
 
-from xpir.dialects.attributes import BOOL, F32, I32, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, ints_operand, operand, optional, result
-from xpir.dialects.rules import (
+from xpir.dialects.core.attributes import BOOL, F32, I32, STR
+from xpir.dialects.core.fields import attribute, ints_operand, operand, optional, result
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.shapes import (
     join_image,
     quotient,
     require_rank,
@@ -12,7 +12,7 @@ from xpir.dialects.rules import (
     sizes,
     split_image,
 )
-from xpir.dialects.types import FLOATS, INDICES, Ints, Tensor, known
+from xpir.dialects.core.types import FLOATS, INDICES, Ints, Tensor, known
 
 
 class RearrangeOp(PdOp):

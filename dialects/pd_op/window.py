@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from xpir.dialects.base import require
-from xpir.dialects.types import Ints, Shape, known
+from xpir.dialects.core.op import require
+from xpir.dialects.core.types import Ints, Shape, known
 
 PADDING_ALGORITHMS = ("EXPLICIT", "SAME", "VALID")
 VOLUME_FORMATS = ("NCDHW", "NDHWC", "NCHW", "NHWC", "AnyLayout")

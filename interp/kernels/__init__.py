@@ -1,5 +1,5 @@
 """The numpy kernels, in the same families as the ops. `registry` says how to write one."""
 
-from xpir.dialects.families import import_families
+from xpir.dialects.core.families import import_families
 
 import_families(__name__)

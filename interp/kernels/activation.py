@@ -3,8 +3,8 @@ import math
 import numpy as np
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.types import Array
 from xpir.dialects.pd_op.activation import slope_shape
-from xpir.dialects.types import Array
 from xpir.interp import gaussian
 from xpir.interp.kernels.unary import floating, floating_elementwise
 from xpir.interp.registry import kernel

@@ -1,7 +1,7 @@
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.interp.layout import along_rows
 from xpir.interp.registry import kernel
 

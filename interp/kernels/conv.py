@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.types import Array, Ints, Shape
 from xpir.dialects.pd_op.conv import column_window, transposed_sizes
 from xpir.dialects.pd_op.window import Window
-from xpir.dialects.types import Array, Ints, Shape
 from xpir.interp.layout import from_channels_last, padded, strided_view, to_channels_last
 from xpir.interp.registry import Remember, kernel, no_memo
 from xpir.interp.sampling import sample_linear

@@ -1,8 +1,8 @@
 import numpy as np
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.types import Array, DType, Ints, widened
 from xpir.dialects.pd_op.creation import batch_sized, counts
-from xpir.dialects.types import Array, DType, Ints, widened
 from xpir.interp.registry import kernel
 
 

@@ -4,7 +4,7 @@ from itertools import accumulate
 import numpy as np
 
 from xpir.dialects import pd_dist
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.interp.groups import group
 from xpir.interp.layout import per_channel, to_channels_last
 from xpir.interp.registry import kernel

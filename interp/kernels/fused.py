@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.interp.kernels.activation import gelu, softmax
 from xpir.interp.kernels.norm import layer_norm, moments
 from xpir.interp.kernels.random import dropout

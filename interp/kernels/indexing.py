@@ -3,8 +3,8 @@ from typing import Any
 import numpy as np
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.types import Array, Ints
 from xpir.dialects.pd_op.indexing import cropped, decreased, slice_bounds
-from xpir.dialects.types import Array, Ints
 from xpir.interp.registry import kernel
 
 

@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.types import Array, Ints
 from xpir.dialects.pd_op.interpolate import resized, scales_of
-from xpir.dialects.types import Array, Ints
 from xpir.interp.layout import from_channels_last, to_channels_last
 from xpir.interp.registry import kernel
 

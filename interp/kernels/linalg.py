@@ -3,8 +3,8 @@ import math
 import numpy as np
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.types import Array
 from xpir.dialects.pd_op.linalg import FC_PADDING, FIRST_TRIPLE, einsum_labels
-from xpir.dialects.types import Array
 from xpir.interp.registry import kernel
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.types import Array, Ints, tensor_of, tensors_in, type_of
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.dialects.pd_op.manipulation import (
     flattened,
@@ -12,7 +13,6 @@ from xpir.dialects.pd_op.manipulation import (
     squeezed,
     unsqueezed,
 )
-from xpir.dialects.types import Array, Ints, tensor_of, tensors_in, type_of
 from xpir.interp.registry import kernel
 
 

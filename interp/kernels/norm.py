@@ -3,8 +3,8 @@ import math
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.rules import axis_of, channels_last
-from xpir.dialects.types import Array, Ints
+from xpir.dialects.core.shapes import axis_of, channels_last
+from xpir.dialects.core.types import Array, Ints
 from xpir.interp.layout import from_channels_last, per_channel, to_channels_last
 from xpir.interp.registry import Remember, kernel, no_memo
 

@@ -1,9 +1,9 @@
 import numpy as np
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.shapes import channels_last
+from xpir.dialects.core.types import Array, Ints
 from xpir.dialects.pd_op.padding import padded_volume, pairs
-from xpir.dialects.rules import channels_last
-from xpir.dialects.types import Array, Ints
 from xpir.interp.registry import kernel
 
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.types import Array, Ints
 from xpir.dialects.pd_op.window import Window
-from xpir.dialects.types import Array, Ints
 from xpir.interp.layout import from_channels_last, padded, to_channels_last
 from xpir.interp.registry import kernel
 

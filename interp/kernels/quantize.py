@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.types import Array, Ints
 from xpir.dialects.pd_op.quantize import TIES_TO_EVEN, largest_level
-from xpir.dialects.types import Array, Ints
 from xpir.interp.registry import Remember, kernel
 
 Results = tuple[Array | None, ...]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array, DType, Ints
+from xpir.dialects.core.types import Array, DType, Ints
 from xpir.interp.registry import kernel
 from xpir.interp.twister import Twister
 

@@ -3,8 +3,8 @@ import math
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.rules import axes_of
-from xpir.dialects.types import Array, DType, Ints
+from xpir.dialects.core.shapes import axes_of
+from xpir.dialects.core.types import Array, DType, Ints
 from xpir.interp.registry import kernel
 from xpir.interp.rounding import rounded
 

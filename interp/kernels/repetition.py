@@ -1,9 +1,9 @@
 import numpy as np
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.shapes import axes_of
+from xpir.dialects.core.types import Array, Ints
 from xpir.dialects.pd_op.repetition import expanded
-from xpir.dialects.rules import axes_of
-from xpir.dialects.types import Array, Ints
 from xpir.interp.registry import kernel
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.rules import axes_of
-from xpir.dialects.types import Array, Ints
+from xpir.dialects.core.shapes import axes_of
+from xpir.dialects.core.types import Array, Ints
 from xpir.interp.kernels.indexing import along_axis, flat_index, slices
 from xpir.interp.registry import kernel
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array, Ints
+from xpir.dialects.core.types import Array, Ints
 from xpir.interp.registry import kernel
 
 OPPOSITE: dict[str, Any] = {"backward": "forward", "forward": "backward", "ortho": "ortho"}

@@ -3,7 +3,7 @@ from typing import TypeAlias
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array, Ints
+from xpir.dialects.core.types import Array, Ints
 from xpir.interp.registry import kernel
 from xpir.interp.rounding import rounded
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import COMPLEX, Array, DType, widened
+from xpir.dialects.core.types import COMPLEX, Array, DType, widened
 from xpir.interp import gaussian
 from xpir.interp.registry import kernel
 

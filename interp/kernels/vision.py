@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array, Ints
+from xpir.dialects.core.types import Array, Ints
 from xpir.interp.boxes import image_slices, round_away
 from xpir.interp.layout import from_channels_last, to_channels_last
 from xpir.interp.registry import kernel

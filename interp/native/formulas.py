@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from llvmlite import ir
 
 from xpir.dialects import pd_op
-from xpir.dialects.base import PdOp
+from xpir.dialects.core.op import PdOp
 from xpir.dialects.pd_op.quantize import TIES_TO_EVEN, largest_level
 from xpir.interp import gaussian
 from xpir.interp.native.builder import FLOAT, Target, Value

@@ -9,12 +9,12 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.base import PdOp
-from xpir.dialects.fusible import data_of
+from xpir.dialects.analysis.fusible import data_of
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.shapes import axis_of, channels_last
+from xpir.dialects.core.types import Array, Ints, Shape
 from xpir.dialects.pd_op.conv import transposed_sizes
 from xpir.dialects.pd_op.window import Window
-from xpir.dialects.rules import axis_of, channels_last
-from xpir.dialects.types import Array, Ints, Shape
 from xpir.interp.buffers import aligned_empty
 from xpir.interp.kernels.pool import window_areas
 from xpir.interp.layout import padded

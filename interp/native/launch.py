@@ -7,12 +7,12 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
+from xpir.dialects.core.types import Array, tensor_of
 from xpir.dialects.pd_kernel import FusedOp
-from xpir.dialects.types import Array, tensor_of
 from xpir.interp.buffers import Buffer, aligned_empty
 from xpir.interp.native import compiler, heads
 from xpir.interp.native.selection import EpilogueBuilder, expect
-from xpir.interp.native.team import Team
+from xpir.interp.native.thread_pool import Team
 
 _WORTH_SHARING = 1 << 18
 """Multiplications and epilogue steps, below which one thread is faster."""

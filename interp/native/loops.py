@@ -13,9 +13,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from xpir.dialects.base import PdOp
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import DType
 from xpir.dialects.pd_op.window import Window
-from xpir.dialects.types import DType
 from xpir.interp.native import formulas
 from xpir.interp.native.builder import Function, Index, Pointer, Value, Variable, Walk, lanes_for
 

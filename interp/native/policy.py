@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import SSAValue
 
+from xpir.dialects.core.types import Array, InvalidOp
 from xpir.dialects.pd_kernel import FusedOp
-from xpir.dialects.types import Array, InvalidOp
 from xpir.errors import XpirError
 from xpir.interp.buffers import Buffer
 from xpir.interp.registry import Memo
 
 if TYPE_CHECKING:
-    from xpir.interp.native.team import Team
+    from xpir.interp.native.thread_pool import Team
 
 MODES = ("auto", "numpy", "compiled")
 
@@ -98,10 +98,10 @@ class Jit:
 
     @cached_property
     def team(self) -> Team | None:
-        from xpir.interp.native import compiler, team
+        from xpir.interp.native import compiler, thread_pool
 
         size = self._threads or _default_threads()
-        return team.Team(size, compiler.host()) if size > 1 else None
+        return thread_pool.Team(size, compiler.host()) if size > 1 else None
 
 
 class HotKernel:

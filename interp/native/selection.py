@@ -14,11 +14,11 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.base import PdOp
-from xpir.dialects.fusible import data_of
+from xpir.dialects.analysis.fusible import data_of
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.shapes import channels_last
+from xpir.dialects.core.types import LOW_FLOATS, Array, Ints, Shape, tensor_of
 from xpir.dialects.pd_op.activation import slope_shape
-from xpir.dialects.rules import channels_last
-from xpir.dialects.types import LOW_FLOATS, Array, Ints, Shape, tensor_of
 from xpir.interp.buffers import aligned_empty
 from xpir.interp.kernels.norm import _affine
 from xpir.interp.native.builder import Walk

@@ -5,8 +5,8 @@ from typing import Any
 
 from xdsl.ir import Operation
 
-from xpir.dialects import attributes as kinds
-from xpir.dialects.attributes import Kind
+from xpir.dialects.core import attributes as kinds
+from xpir.dialects.core.attributes import Kind
 from xpir.formats.refusal import narrowed
 
 LIST_TYPES: dict[Kind[Any], str] = {

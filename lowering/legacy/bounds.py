@@ -10,9 +10,9 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.base import numbers_of
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.types import VecType, known
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.op import numbers_of
+from xpir.dialects.core.types import VecType, known
 
 Number = int | SSAValue
 Numbers = SSAValue | Sequence[Number]

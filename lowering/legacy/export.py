@@ -13,20 +13,20 @@ from xdsl.builder import Builder
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from xpir.dialects import attributes as kinds
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.base import PdOp, numbers_of
-from xpir.dialects.emitter import Emitter, OpT
-from xpir.dialects.fields import Attr, Form, Operand
-from xpir.dialects.types import Type, VecType, known, tensor_of, to_ir, type_of
+from xpir.dialects.core import attributes as kinds
+from xpir.dialects.core.emitter import Emitter, OpT
+from xpir.dialects.core.fields import Attr, Form, Operand
+from xpir.dialects.core.op import PdOp, numbers_of
+from xpir.dialects.core.types import Type, VecType, known, tensor_of, to_ir, type_of
 from xpir.formats import proto
 from xpir.formats.pir_encoding import is_stateful
 from xpir.formats.program_desc import LegacyOp, VariableNames
 from xpir.formats.refusal import Inexpressible, fits_float32, narrowed
-from xpir.lowering.expansions import Expansion
 from xpir.lowering.legacy import attribute_types
 from xpir.lowering.legacy.defaults import STATED_DEFAULTS
 from xpir.lowering.legacy.mapping import MAPPINGS, Ints, Mapping, Scalar, Spec
+from xpir.lowering.paddle.expansions import Expansion
 
 _LIMIT = 2**31 - 1
 

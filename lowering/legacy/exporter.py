@@ -8,20 +8,22 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import Pure
 
-from xpir.dialects import builtin, marks, pd_op
-from xpir.dialects.attributes import I32
-from xpir.dialects.base import PdOp
-from xpir.dialects.module import STOP_GRADIENT, inputs, outputs, parameter_types
-from xpir.dialects.origin import Origin
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.analysis.gradient_flow import STOP_GRADIENT
+from xpir.dialects.analysis.queries import inputs, outputs, parameter_types
+from xpir.dialects.core import discardable
+from xpir.dialects.core.attributes import I32
+from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import Tensor, TensorArray, Type, to_paddle_shape, type_of
 from xpir.dialects.pd_op.io import DECLARED_SHAPE, LOD_LEVEL
-from xpir.dialects.types import Tensor, TensorArray, Type, to_paddle_shape, type_of
 from xpir.errors import XpirError, listing
 from xpir.formats.program_desc import LegacyBlock, LegacyOp, LegacyProgram, Variable
 from xpir.formats.refusal import Inexpressible, Refusals
-from xpir.lowering.expansions import nothing
 from xpir.lowering.legacy import exports, opaque, rules  # noqa: F401  (they register themselves)
 from xpir.lowering.legacy.export import EXPORTS, Draft, Export
 from xpir.lowering.legacy.mapping import MAPPINGS
+from xpir.lowering.paddle.expansions import nothing
 
 _VERSION = 2_006_000
 _HOLDERS = {"feed": "FEED_MINIBATCH", "fetch": "FETCH_LIST"}
@@ -130,7 +132,10 @@ class _Exporter:
 
     def append(self, written: LegacyOp, source: Operation) -> None:
         scope = Origin.of(source.location).scope
-        for name, text in (("op_namescope", scope), (marks.SAVED_MARKS, marks.encode(source))):
+        for name, text in (
+            ("op_namescope", scope),
+            (discardable.SAVED_MARKS, discardable.encode(source)),
+        ):
             if text:
                 written.attributes[name], written.attribute_types[name] = text, "STRING"
         if source.has_trait(Pure) and not source.regions:

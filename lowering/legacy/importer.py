@@ -10,27 +10,21 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from xpir.dialects import builtin, marks, pd_op
-from xpir.dialects.attributes import I32, I64S
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.module import drop_implied_stop_gradients, stop_gradient, suggest_name
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.analysis.gradient_flow import drop_implied_stop_gradients, stop_gradient
+from xpir.dialects.core import discardable
+from xpir.dialects.core.attributes import I32, I64S
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.locations import suggest_name
+from xpir.dialects.core.types import DYNAMIC, Foreign, Tensor, TensorArray, Type, is_exotic, type_of
 from xpir.dialects.pd_op.io import DECLARED_SHAPE, LOD_LEVEL
-from xpir.dialects.regions import drop_unused_results, merge_branches
-from xpir.dialects.types import (
-    DYNAMIC,
-    Foreign,
-    Tensor,
-    TensorArray,
-    Type,
-    is_exotic,
-    type_of,
-)
-from xpir.dialects.variables import CONSTANTS, Variables
 from xpir.errors import XpirError
 from xpir.formats.program_desc import LegacyOp, LegacyProgram, Variable
 from xpir.lowering.legacy import opaque, rules  # noqa: F401  (importing rules registers them)
 from xpir.lowering.legacy.opaque import declared_type, names_read, names_written, nested_blocks
 from xpir.lowering.legacy.translation import ARRAY_RULES, RULES, Translation
+from xpir.lowering.ssa.regions import drop_unused_results, merge_branches
+from xpir.lowering.ssa.variables import CONSTANTS, Variables
 
 _STRUCTURAL_SIZE = 4
 """In an input that Paddle does not check, sizes up to this are channels or coordinates."""
@@ -174,9 +168,9 @@ class _Importer:
             self.write(name, value)
             if name in self.variables and isinstance(value.owner, CONSTANTS):
                 self.values.note_constant(value, declared_type(self.variables[name]))
-        if text := source.attributes.get(marks.SAVED_MARKS):
+        if text := source.attributes.get(discardable.SAVED_MARKS):
             for new in op.emitted or filter(None, [self.values.block.last_op]):
-                marks.decode(new, text)
+                discardable.decode(new, text)
         first = self.variables.get(next(iter(source.origin.values), ""))
         owner = op.bound[first.name].owner if first and first.name in op.bound else None
         if (

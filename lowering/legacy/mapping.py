@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from xpir.dialects import attributes as kinds
-from xpir.dialects.base import PdOp
-from xpir.dialects.fields import REQUIRED, Attr, Form, Operand
-from xpir.dialects.types import VecType
+from xpir.dialects.core import attributes as kinds
+from xpir.dialects.core.fields import REQUIRED, Attr, Form, Operand
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import VecType
 from xpir.lowering.legacy.translation import RULES, Translation
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.origin import Origin, describe
-from xpir.dialects.types import (
+from xpir.dialects.core.locations import Origin, describe
+from xpir.dialects.core.types import (
     ELEMENT_TYPES,
     Foreign,
     Tensor,

@@ -7,10 +7,10 @@ from xdsl.builder import Builder
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.base import UnknownRank
-from xpir.dialects.emitter import Emitter, OpT, PdOpT
-from xpir.dialects.fields import REQUIRED
-from xpir.dialects.types import Type, tensor_of
+from xpir.dialects.core.emitter import Emitter, OpT, PdOpT
+from xpir.dialects.core.fields import REQUIRED
+from xpir.dialects.core.op import UnknownRank
+from xpir.dialects.core.types import Type, tensor_of
 from xpir.errors import XpirError
 from xpir.formats import proto
 from xpir.formats.program_desc import LegacyOp, VariableNames

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from xpir.passes.base import Parameters, Pass
+from xpir.passes.core.base import Parameters, Pass
 
 # Each stage imports its modules when it runs: most programs are never sharded.
 

@@ -8,11 +8,11 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_dist, pd_op
-from xpir.dialects.base import PdOp
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.mesh import REPLICATED, sharded_dim
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.mesh import REPLICATED, sharded_dim
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import DType, known, tensor_of, type_of, widened
 from xpir.dialects.pd_op.gradients.base import GRADIENT_OPS
-from xpir.dialects.types import DType, known, tensor_of, type_of, widened
 from xpir.passes.sharding.notation import Divisible, View, notation_of
 from xpir.passes.sharding.rules import reduced_dims
 from xpir.passes.sharding.shards import Layout, Shards

@@ -14,10 +14,10 @@ from typing import Any, TypeAlias, TypeVar
 
 from xdsl.ir import SSAValue
 
-from xpir.dialects.base import PdOp, numbers_of
-from xpir.dialects.mesh import Mesh
+from xpir.dialects.core.mesh import Mesh
+from xpir.dialects.core.op import PdOp, numbers_of
+from xpir.dialects.core.types import Shape, known, tensor_of
 from xpir.dialects.pd_op import GradOp
-from xpir.dialects.types import Shape, known, tensor_of
 from xpir.passes.sharding.slots import Slot, operand_slots, result_slots
 
 Name: TypeAlias = Hashable

@@ -5,17 +5,17 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin, pd_dist, pd_op
-from xpir.dialects.base import PdOp
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.mesh import PARTIAL, REPLICATED, mesh_of
-from xpir.dialects.types import Tensor, VecType, tensor_of, type_of
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.mesh import PARTIAL, REPLICATED, mesh_of
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import Tensor, VecType, tensor_of, type_of
 from xpir.errors import XpirError
-from xpir.passes.dce import remove_dead_ops
 from xpir.passes.sharding import local
 from xpir.passes.sharding.notation import View
 from xpir.passes.sharding.propagate import only_measures
 from xpir.passes.sharding.shards import Layout, Shards
 from xpir.passes.sharding.slots import GIVES, NEEDS, PLUMBING, placed_ops, read_mark
+from xpir.passes.simplify.dce import remove_dead_ops
 
 
 def partition(module: ModuleOp) -> Shards:

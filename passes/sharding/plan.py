@@ -7,12 +7,12 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from xpir.dialects import pd_dist
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.mesh import placements_from_axes, set_mesh
-from xpir.dialects.module import gather_parameters
-from xpir.dialects.types import tensor_of
+from xpir.dialects.analysis.queries import gather_parameters
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.mesh import placements_from_axes, set_mesh
+from xpir.dialects.core.types import tensor_of
 from xpir.errors import XpirError, blaming
-from xpir.passes.value_names import NamedValues
+from xpir.passes.core.value_names import NamedValues
 
 FORMAT_VERSION = 1
 

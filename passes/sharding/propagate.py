@@ -15,15 +15,23 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from xpir.dialects import builtin, pd_dist, pd_op
-from xpir.dialects.base import PdOp
-from xpir.dialects.mesh import PARTIAL, REPLICATED, Mesh, Placement, mesh_of, shard, sharded_dim
-from xpir.dialects.origin import describe
-from xpir.dialects.types import FLOATS, known, tensor_of
+from xpir.dialects.core.locations import describe
+from xpir.dialects.core.mesh import (
+    PARTIAL,
+    REPLICATED,
+    Mesh,
+    Placement,
+    mesh_of,
+    shard,
+    sharded_dim,
+)
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import FLOATS, known, tensor_of
 from xpir.errors import XpirError, XpirWarning, listing
-from xpir.passes.inline import inline_programs
 from xpir.passes.sharding import rules  # noqa: F401  (importing them registers them)
 from xpir.passes.sharding.notation import Divisible, Name, Notation, View, notation_of
 from xpir.passes.sharding.slots import GIVES, NEEDS, Slot, normalise, placed_ops, write_mark
+from xpir.passes.simplify.inline import inline_programs
 
 _ASSUMED_DYNAMIC_SIZE = 32
 _VOLUME = {("S", "R"): 2, ("S", "S"): 1, ("S", "P"): 2, ("P", "R"): 4, ("P", "S"): 2}

@@ -9,9 +9,9 @@ from typing import Any, cast
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin, pd_dist
-from xpir.dialects.base import values_read
-from xpir.dialects.mesh import shard_counts, spell_mesh
-from xpir.dialects.types import known, numpy_dtype, tensors_in, type_of
+from xpir.dialects.core.mesh import shard_counts, spell_mesh
+from xpir.dialects.core.op import values_read
+from xpir.dialects.core.types import known, numpy_dtype, tensors_in, type_of
 from xpir.formats import folder
 from xpir.passes.sharding.shards import Shards
 from xpir.passes.sharding.slots import PLUMBING

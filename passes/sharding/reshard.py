@@ -8,8 +8,8 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import pd_dist
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.mesh import PARTIAL, REPLICATED, Placements, mesh_of, sharded_dim
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.mesh import PARTIAL, REPLICATED, Placements, mesh_of, sharded_dim
 from xpir.passes.sharding.propagate import only_measures
 from xpir.passes.sharding.slots import GIVES, NEEDS, placed_ops, read_mark, write_mark
 

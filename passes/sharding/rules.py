@@ -6,10 +6,10 @@ from itertools import product
 from typing import Any
 
 from xpir.dialects import pd_op
-from xpir.dialects.base import numbers_of
-from xpir.dialects.fields import Form
-from xpir.dialects.rules import axes_of, axis_of, channels_last
-from xpir.dialects.types import FLOATS, Shape, known, tensor_of
+from xpir.dialects.core.fields import Form
+from xpir.dialects.core.op import numbers_of
+from xpir.dialects.core.shapes import axes_of, axis_of, channels_last
+from xpir.dialects.core.types import FLOATS, Shape, known, tensor_of
 from xpir.passes.sharding.notation import Dims, Divisible, Name, NoRule, Notation, View, spmd_rule
 
 

@@ -8,8 +8,8 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import pd_dist
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.mesh import (
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.mesh import (
     PARTIAL,
     REPLICATED,
     Mesh,
@@ -18,7 +18,7 @@ from xpir.dialects.mesh import (
     local_type,
     sharded_dim,
 )
-from xpir.dialects.types import Tensor, known, to_ir, type_of
+from xpir.dialects.core.types import Tensor, known, to_ir, type_of
 from xpir.passes.sharding.reshard import steps
 
 

@@ -8,13 +8,13 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin, pd_dist
-from xpir.dialects.attributes import STRS
-from xpir.dialects.base import PdOp
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.mesh import PLACEMENTS, REPLICATED, Mesh, Placements
-from xpir.dialects.module import gather_parameters
-from xpir.dialects.origin import describe
-from xpir.dialects.types import Tensor, VecType, type_of
+from xpir.dialects.analysis.queries import gather_parameters
+from xpir.dialects.core.attributes import STRS
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.locations import describe
+from xpir.dialects.core.mesh import PLACEMENTS, REPLICATED, Mesh, Placements
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import Tensor, VecType, type_of
 from xpir.errors import XpirError
 
 NEEDS, GIVES = "needs", "gives"

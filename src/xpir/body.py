@@ -8,10 +8,11 @@ from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.module import STOP_GRADIENT, inputs, outputs, parameter_ops, updates
-from xpir.dialects.types import holds_floats
-from xpir.passes.inline import inline_programs
+from xpir.dialects.analysis.gradient_flow import STOP_GRADIENT
+from xpir.dialects.analysis.queries import inputs, outputs, parameter_ops, updates
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.types import holds_floats
+from xpir.passes.simplify.inline import inline_programs
 from xpir.program import Program
 
 

@@ -17,13 +17,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, Region, SSAValue
 
 from xpir.body import Body
-from xpir.dialects import builtin, marks, pd_dist, pd_op
-from xpir.dialects.base import OPS, PdOp
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.mesh import placements_from_axes, set_mesh
-from xpir.dialects.module import stop_gradient, suggest_name, verify
-from xpir.dialects.origin import Origin
-from xpir.dialects.types import (
+from xpir.dialects import builtin, pd_dist, pd_op
+from xpir.dialects.analysis.gradient_flow import stop_gradient
+from xpir.dialects.analysis.verifier import verify
+from xpir.dialects.core import discardable
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.locations import Origin, suggest_name
+from xpir.dialects.core.mesh import placements_from_axes, set_mesh
+from xpir.dialects.core.op import OPS, PdOp
+from xpir.dialects.core.types import (
     ELEMENT_TYPES,
     FLOATS,
     Array,
@@ -34,9 +36,9 @@ from xpir.dialects.types import (
     to_paddle_shape,
 )
 from xpir.errors import XpirError, listing, suggestion
-from xpir.passes.amp_policy import Policy
-from xpir.passes.auto_cast import AutoCastPass, cast_as_built
-from xpir.passes.casting import Caster
+from xpir.passes.amp.auto_cast import AutoCastPass, cast_as_built
+from xpir.passes.amp.casting import Caster
+from xpir.passes.amp.policy import Policy
 from xpir.program import Program, checked_weights
 
 Axes = Sequence[str | None]
@@ -115,7 +117,7 @@ class _Blocks:
 
     scope: str = ""
     policy: Policy | None = None
-    amp: tuple[marks.AmpOptions, ...] = ()
+    amp: tuple[discardable.AmpOptions, ...] = ()
     recompute: str | None = None
     excluded: bool = False
 
@@ -302,7 +304,7 @@ class Builder:
             block,  # pyright: ignore[reportArgumentType]
         )
         stated = enable if outer.amp or not enable else None
-        region = marks.AmpOptions(stated, checked.allow, checked.block)
+        region = discardable.AmpOptions(stated, checked.allow, checked.block)
         policy = replace(checked, allow=(), block=()).policy()
         yield from self._within(policy=policy, amp=(*outer.amp, region))
 
@@ -345,22 +347,22 @@ class Builder:
             previous = block.last_op
             draft = self._emitter().op(op_class, *arguments, result_types=(), **named)
             if draft.has_kernel or draft.regions:
-                marks.set_amp_options(draft, *blocks.amp)
+                discardable.set_amp_options(draft, *blocks.amp)
             if blocks.policy and blocks.policy.level == "O2":
                 self._narrow_weights(draft, blocks.policy)
             op = cast_as_built(draft, blocks.policy, self._caster)
             new: Operation | None = op
             while blocks.recompute and new is not None and new is not previous:  # its casts too
                 if not isinstance(new, pd_op.DataOp | pd_op.FetchOp):
-                    marks.mark_recompute(new, blocks.recompute)
+                    discardable.mark_recompute(new, blocks.recompute)
                     if blocks.excluded:
-                        marks.exclude_from_recompute(new)
+                        discardable.exclude_from_recompute(new)
                 new = new.prev_op
         return op
 
     def _narrow_weights(self, op: PdOp, policy: Policy) -> None:
         """O2 sees weights in the low type. Here they are stored in float32, and cast on use."""
-        if not op.auto_casts or not marks.amp_enabled(op) or policy.keeps_parameters_wide(op):
+        if not op.auto_casts or not discardable.amp_enabled(op) or policy.keeps_parameters_wide(op):
             return
         for position, field in enumerate(op.operand_fields()):
             value = op.operands[position]

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
-from xpir.dialects.module import inputs, outputs, parameter_ops, require_supported, updates
+from xpir.dialects.analysis.queries import inputs, outputs, parameter_ops, updates
+from xpir.dialects.analysis.unsupported import require_supported
+from xpir.dialects.core.types import COMPLEX, FLOATS, INTEGERS, Array, Tensor, agree, tensor_of
 from xpir.dialects.pd_dist import is_partitioned
 from xpir.dialects.pd_kernel import KernelOp
-from xpir.dialects.types import COMPLEX, FLOATS, INTEGERS, Array, Tensor, agree, tensor_of
 from xpir.errors import XpirError, listing, suggestion
 from xpir.interp import stats
 from xpir.interp.native.policy import Jit, mode_of

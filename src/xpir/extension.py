@@ -1,9 +1,9 @@
 """What it takes to define an op of your own, and its kernel."""
 
-from xpir.dialects.attributes import BOOL, F32, I64, I64S, STR
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute, operand, result
-from xpir.dialects.types import Tensor, tensor_of
+from xpir.dialects.core.attributes import BOOL, F32, I64, I64S, STR
+from xpir.dialects.core.fields import attribute, operand, result
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.types import Tensor, tensor_of
 from xpir.interp.registry import kernel
 
 __all__ = [

@@ -13,14 +13,14 @@ from xdsl.rewriter import Rewriter
 
 from xpir.body import Body
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.base import values_read
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.module import outputs
-from xpir.dialects.types import Array, VecType, holds_floats
+from xpir.dialects.analysis.queries import outputs
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.op import values_read
+from xpir.dialects.core.types import Array, VecType, holds_floats
 from xpir.errors import XpirError, suggestion
 from xpir.executor import Executor
-from xpir.passes.dce import remove_dead_ops
-from xpir.passes.gradients import differentiate
+from xpir.passes.autodiff import differentiate
+from xpir.passes.simplify.dce import remove_dead_ops
 from xpir.program import Program, checked_weights
 
 

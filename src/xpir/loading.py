@@ -7,13 +7,15 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from xpir.dialects.limits import check_op_count
-from xpir.dialects.module import parameter_types, verify
-from xpir.dialects.types import Array, Shape, Tensor, agree, from_paddle_shape
+from xpir.dialects.analysis.queries import parameter_types
+from xpir.dialects.analysis.verifier import verify
+from xpir.dialects.core.limits import check_op_count
+from xpir.dialects.core.types import Array, Shape, Tensor, agree, from_paddle_shape
 from xpir.errors import XpirError, XpirWarning, listing, suggestion
-from xpir.formats import folder, mlir, pir_reader, pir_text, program_desc, sniffing, weights
+from xpir.formats import folder, mlir, pir_text, program_desc, sniffing, weights
 from xpir.formats.folder import Format
-from xpir.lowering.legacy import importer
+from xpir.lowering.legacy.importer import translate
+from xpir.lowering.pir import importer
 from xpir.program import Program, checked_weights
 
 
@@ -55,7 +57,7 @@ def read(data: bytes, name: str, path: Path | None, **parsing: bool) -> Program:
     if format is Format.MLIR and pir_text.is_printed(data):
         return _from_printed(text, name)
     module = (
-        pir_reader.parse(text, name) if format is Format.JSON else mlir.parse(text, name, **parsing)
+        importer.parse(text, name) if format is Format.JSON else mlir.parse(text, name, **parsing)
     )
     if format is Format.JSON:
         verify(module)
@@ -79,7 +81,7 @@ def _without_weights(module: ModuleOp, reason: _NoWeights) -> Program:
 
 
 def _from_printed(text: str, name: str) -> Program:
-    module = pir_reader.parse(pir_text.to_json(text, name), name)
+    module = importer.parse(pir_text.to_json(text, name), name)
     verify(module)
     types = parameter_types(module)
     arrays = pir_text.made_up_weights(types)
@@ -107,7 +109,7 @@ def _from_legacy(legacy: program_desc.LegacyProgram, name: str, path: Path | Non
     )
     types = {key: Tensor(array.shape, array.dtype.name) for key, array in arrays.items()}
     try:
-        module = importer.translate(legacy, types)
+        module = translate(legacy, types)
         verify(module)
     except XpirError as error:
         cause = f"; its weights may be another program's: {retyped}" if retyped else ""

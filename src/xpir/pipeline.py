@@ -9,8 +9,8 @@ from xdsl.utils.arg_spec import ArgSpec
 
 from xpir.errors import XpirError, listing, suggestion
 from xpir.lowering import to_kernel  # noqa: F401  (importing it registers the pass)
-from xpir.passes import options
-from xpir.passes.base import PASSES, Pass, all_passes
+from xpir.passes.core import options
+from xpir.passes.core.base import PASSES, Pass, all_passes
 from xpir.plugins import load_installed
 
 Pipeline: TypeAlias = str | ModulePass | Iterable["Pipeline"]

@@ -11,7 +11,7 @@ from pathlib import Path
 from xdsl.passes import ModulePass
 
 from xpir.errors import XpirError, XpirWarning
-from xpir.passes.base import register
+from xpir.passes.core.base import register
 
 ENTRY_POINT_GROUP = "xpir.plugins"
 

@@ -8,13 +8,14 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 
 from xpir.dialects import load_dialects
-from xpir.dialects.module import inputs, outputs, parameter_types, verify
-from xpir.dialects.types import Array, InvalidOp, agree
+from xpir.dialects.analysis.queries import inputs, outputs, parameter_types
+from xpir.dialects.analysis.verifier import verify
+from xpir.dialects.core.types import Array, InvalidOp, agree
 from xpir.errors import XpirError, XpirWarning, listing
 from xpir.formats import atomic, folder, mlir, program_desc, weights
 from xpir.formats.folder import Format
-from xpir.lowering import to_paddle
-from xpir.passes.base import ProgramContext
+from xpir.lowering.paddle import conversion
+from xpir.passes.core.base import ProgramContext
 from xpir.pipeline import Pipeline, passes_of
 
 
@@ -103,11 +104,11 @@ def save(program: Program, path: Path, paddle_version: str | None, generic: bool
             manifest = mlir.Manifest.for_weights(arrays, digest) if arrays else None
             data = mlir.to_stored_text(program.module, manifest, generic=generic).encode()
         case Format.JSON:
-            data = to_paddle.to_json(program.module, paddle_version).encode()
+            data = conversion.to_json(program.module, paddle_version).encode()
         case Format.LEGACY:
-            data = program_desc.to_binary(to_paddle.to_legacy(program.module))
+            data = program_desc.to_binary(conversion.to_legacy(program.module))
         case Format.LEGACY_TEXT:
-            data = program_desc.to_text(to_paddle.to_legacy(program.module)).encode()
+            data = program_desc.to_text(conversion.to_legacy(program.module)).encode()
     files: dict[Path, atomic.Writer] = {}
     if arrays and folder.check_weights_are_free(path, digest):
         files[folder.own_weights(path)] = lambda file: weights.write_tensors(file, arrays.values())

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import xpir
-from xpir.dialects import marks, pd_op
-from xpir.dialects.origin import Origin
+from xpir.dialects import pd_op
+from xpir.dialects.core import discardable
+from xpir.dialects.core.locations import Origin
 
 
 def ops(builder, op_class):
@@ -77,7 +78,7 @@ def test_blocks_nest_and_the_innermost_wins():
                 assert (x @ x).dtype == "bfloat16"
     assert (x @ x).dtype == "float32"
     disabled = ops(b, pd_op.MatmulOp)[0]
-    assert not marks.amp_enabled(disabled)
+    assert not discardable.amp_enabled(disabled)
     origin = Origin.of(disabled.location)
     assert (origin.scope, origin.file) == ("/outer/inner/", __file__)
 
@@ -101,9 +102,11 @@ def test_recompute_blocks_mark_their_ops():
             x = b.exp(x)
             with b.exclude_from_recompute():
                 x = b.relu(x)
-    assert len({marks.recompute_region(op) for op in ops(b, pd_op.ExpOp)} - {None}) == 2
-    assert all(marks.EXCLUDE_FROM_RECOMPUTE in op.attributes for op in ops(b, pd_op.ReluOp))
-    assert not any(marks.EXCLUDE_FROM_RECOMPUTE in op.attributes for op in ops(b, pd_op.ExpOp))
+    assert len({discardable.recompute_region(op) for op in ops(b, pd_op.ExpOp)} - {None}) == 2
+    assert all(discardable.EXCLUDE_FROM_RECOMPUTE in op.attributes for op in ops(b, pd_op.ReluOp))
+    assert not any(
+        discardable.EXCLUDE_FROM_RECOMPUTE in op.attributes for op in ops(b, pd_op.ExpOp)
+    )
 
 
 def test_a_mistake_names_the_line_and_leaves_the_builder_usable():

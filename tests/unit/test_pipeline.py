@@ -5,7 +5,8 @@ import pytest
 
 import xpir
 from xpir.dialects import pd_op
-from xpir.passes import AutoCastPass, CsePass, Pass, base
+from xpir.passes import AutoCastPass, CsePass, Pass
+from xpir.passes.core import base
 from xpir.pipeline import passes_of
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import xpir
-from xpir.dialects.types import known
+from xpir.dialects.core.types import known
 
 SEEDS = range(int(os.environ.get("XPIR_RANDOM_PROGRAMS", "12")))
 EXACT_PASSES = "canonicalize clean-casts cse dce fold-constants inline-programs remove-identities"

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from xpir.dialects.base import PdOp, UnknownRank, require
-from xpir.dialects.fields import Attr, Field, Form, Operand, result
-from xpir.dialects.types import (
+from xpir.dialects.core.fields import Attr, Field, Form, Operand, result
+from xpir.dialects.core.op import PdOp, UnknownRank, require
+from xpir.dialects.core.types import (
     ANY,
     COMPLEX,
     REALS,

@@ -1,11 +1,11 @@
 """The gradients of ops that broadcast. Each is summed back to the shape of its operand."""
 
-from xpir.dialects.attributes import I32
-from xpir.dialects.base import PdOp, require
-from xpir.dialects.fields import attribute
+from xpir.dialects.core.attributes import I32
+from xpir.dialects.core.fields import attribute
+from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.types import Tensor, Type
 from xpir.dialects.pd_op import binary
 from xpir.dialects.pd_op.gradients.base import GradOp, gradient
-from xpir.dialects.types import Tensor, Type
 
 _BOTH = "x y out_grad", "x_grad y_grad"
 

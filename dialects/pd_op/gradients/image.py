@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from xpir.dialects.attributes import STR
-from xpir.dialects.base import PdOp
-from xpir.dialects.fields import attribute
+from xpir.dialects.core.attributes import STR
+from xpir.dialects.core.fields import attribute
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import Tensor
 from xpir.dialects.pd_op import conv, interpolate, norm, pool, vision
 from xpir.dialects.pd_op.gradients.base import GradOp, as_forward_result, gradient
-from xpir.dialects.types import Tensor
 
 _CONV = "input filter out_grad", "input_grad filter_grad"
 _CONV_TRANSPOSE = "x filter out_grad output_size", "x_grad filter_grad"

@@ -1,8 +1,8 @@
 """The gradients of matrix products."""
 
+from xpir.dialects.core.types import Tensor
 from xpir.dialects.pd_op import linalg
 from xpir.dialects.pd_op.gradients.base import GradOp, gradient
-from xpir.dialects.types import Tensor
 
 _BOTH = "x y out_grad", "x_grad y_grad"
 

@@ -1,9 +1,9 @@
 """The gradients of ops that move, pick and repeat elements."""
 
+from xpir.dialects.core.shapes import axes_of
+from xpir.dialects.core.types import Tensor
 from xpir.dialects.pd_op import creation, indexing, manipulation, padding, repetition, scatter
 from xpir.dialects.pd_op.gradients.base import GradOp, as_forward_result, gradient
-from xpir.dialects.rules import axes_of
-from xpir.dialects.types import Tensor
 
 
 def _untransposed(op: GradOp, out_grad: Tensor) -> Tensor:

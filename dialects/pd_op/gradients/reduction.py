@@ -1,7 +1,7 @@
 """The gradients of reductions, scans and sorts."""
 
-from xpir.dialects.attributes import BOOL
-from xpir.dialects.fields import attribute
+from xpir.dialects.core.attributes import BOOL
+from xpir.dialects.core.fields import attribute
 from xpir.dialects.pd_op import reduction, search
 from xpir.dialects.pd_op.gradients.base import gradient
 

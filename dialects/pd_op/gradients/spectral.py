@@ -1,9 +1,9 @@
 """The gradients of ops on complex tensors. That of `a + bj` is `dL/da + j dL/db`."""
 
+from xpir.dialects.core.shapes import with_size
+from xpir.dialects.core.types import COMPLEX, PARTS, Tensor, complex_of
 from xpir.dialects.pd_op import complex, spectral
 from xpir.dialects.pd_op.gradients.base import GradOp, gradient
-from xpir.dialects.rules import with_size
-from xpir.dialects.types import COMPLEX, PARTS, Tensor, complex_of
 
 
 def _as_complex(op: GradOp, out_grad: Tensor) -> Tensor:

@@ -1,5 +1,5 @@
 """The kernels of gradient ops. `g` is always the gradient of the forward op's result."""
 
-from xpir.dialects.families import import_families
+from xpir.dialects.core.families import import_families
 
 import_families(__name__)

@@ -3,7 +3,7 @@ from collections.abc import Callable
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.interp.kernels.binary import broadcast_apply
 from xpir.interp.kernels.complex import conj
 from xpir.interp.kernels.gradients.common import Gradients, Wanted, only, total, unbroadcast

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from xpir.dialects.base import PdOp
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import Array, Ints, Shape
 from xpir.dialects.pd_op import GradOp
-from xpir.dialects.types import Array, Ints, Shape
 from xpir.interp.kernels.complex import from_parts
 from xpir.interp.registry import KERNELS, kernel, no_memo
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.interp.kernels.activation import sigmoid
 from xpir.interp.kernels.gradients.common import formula
 from xpir.interp.kernels.loss import classes

@@ -3,8 +3,8 @@ from itertools import accumulate
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.rules import axes_of, with_size
-from xpir.dialects.types import Array, Ints
+from xpir.dialects.core.shapes import axes_of, with_size
+from xpir.dialects.core.types import Array, Ints
 from xpir.interp.kernels.gradients.common import (
     formula,
     moved_back,

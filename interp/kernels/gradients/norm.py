@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.rules import axis_of
-from xpir.dialects.types import Array, Ints
+from xpir.dialects.core.shapes import axis_of
+from xpir.dialects.core.types import Array, Ints
 from xpir.interp.kernels.gradients.common import Gradients, Wanted, summed, total
 from xpir.interp.kernels.norm import neighbour_sums
 from xpir.interp.layout import from_channels_last, per_channel, to_channels_last

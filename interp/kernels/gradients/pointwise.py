@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.types import Array
 from xpir.dialects.pd_op.activation import slope_shape
-from xpir.dialects.types import Array
 from xpir.interp import gaussian
 from xpir.interp.kernels.activation import sigmoid, silu, softplus
 from xpir.interp.kernels.complex import conj

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.types import Array, Ints
 from xpir.dialects.pd_op.window import Window
-from xpir.dialects.types import Array, Ints
 from xpir.interp.kernels.conv import patches
 from xpir.interp.kernels.gradients.common import formula, moved_back, run_forward
 from xpir.interp.kernels.gradients.conv import inside

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.interp.kernels.activation import sigmoid
 from xpir.interp.kernels.gradients.common import Gradients
 from xpir.interp.kernels.recurrent import CELLS

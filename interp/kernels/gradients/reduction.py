@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array, Ints
+from xpir.dialects.core.types import Array, Ints
 from xpir.interp.kernels.gradients.common import formula, moved_back, numbered, unbroadcast
 from xpir.interp.kernels.indexing import take_along_axis
 from xpir.interp.kernels.reduction import reduced_axes, scan

@@ -1,7 +1,7 @@
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array, Ints
+from xpir.dialects.core.types import Array, Ints
 from xpir.interp.kernels.complex import from_parts
 from xpir.interp.kernels.gradients.common import Gradients, formula, unbroadcast
 from xpir.interp.kernels.spectral import OPPOSITE, fft_c2c, fft_r2c, frame, overlap_add

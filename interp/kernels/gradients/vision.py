@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import Array, Ints
+from xpir.dialects.core.types import Array, Ints
 from xpir.interp.kernels.conv import geometry
 from xpir.interp.kernels.gradients.common import Gradients, moved_back, numbered, run_forward
 from xpir.interp.kernels.gradients.movement import add_rows

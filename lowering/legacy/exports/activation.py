@@ -1,8 +1,8 @@
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.lowering.expansions import number_like
 from xpir.lowering.legacy.export import Export, exports, exports_with
+from xpir.lowering.paddle.expansions import number_like
 
 exports_with(pd_op.Relu6Op, threshold=6.0)
 exports_with(pd_op.SwishOp, beta=1.0)

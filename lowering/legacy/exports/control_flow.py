@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xdsl.ir import Region, SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import type_of
+from xpir.dialects.core.types import type_of
 from xpir.lowering.legacy.export import Export, exports
 
 

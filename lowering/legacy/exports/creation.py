@@ -3,8 +3,8 @@ import sys
 from xdsl.ir import SSAValue
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.attributes import F32
-from xpir.dialects.types import FLOATS, INEXACT, DType, known, part_of, tensor_of, widened
+from xpir.dialects.core.attributes import F32
+from xpir.dialects.core.types import FLOATS, INEXACT, DType, known, part_of, tensor_of, widened
 from xpir.formats.proto import DTYPE_CODES
 from xpir.formats.refusal import fits_float32
 from xpir.lowering.legacy.export import (

@@ -8,9 +8,9 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.shapes import axes_of, image_layout
+from xpir.dialects.core.types import known, tensor_of
 from xpir.dialects.pd_op.gradients.base import GRADIENT_OPS, GradOp
-from xpir.dialects.rules import axes_of, image_layout
-from xpir.dialects.types import known, tensor_of
 from xpir.formats.proto import DTYPE_CODES
 from xpir.formats.refusal import Inexpressible
 from xpir.lowering.legacy.bounds import legacy_ends

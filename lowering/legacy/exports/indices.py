@@ -5,10 +5,10 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.origin import Origin
-from xpir.dialects.types import tensor_of
-from xpir.lowering.expansions import CHANGED_OPS
+from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.types import tensor_of
 from xpir.lowering.legacy.export import Export, constant, constants, exports, exports_expanded
+from xpir.lowering.paddle.expansions import CHANGED_OPS
 
 _INDEX_MAKERS = (pd_op.ArgmaxOp, pd_op.ArgminOp, pd_op.NonzeroOp, pd_op.ArgsortOp, pd_op.TopkOp)
 

@@ -1,8 +1,8 @@
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.lowering.expansions import linear
 from xpir.lowering.legacy.export import Export, exports
+from xpir.lowering.paddle.expansions import linear
 
 exports(pd_op.LinearV2Op)(linear)
 

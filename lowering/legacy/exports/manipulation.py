@@ -1,9 +1,9 @@
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import tensor_of
-from xpir.lowering.expansions import concat
+from xpir.dialects.core.types import tensor_of
 from xpir.lowering.legacy.export import Export, exports, exports_expanded, exports_with
+from xpir.lowering.paddle.expansions import concat
 
 exports_expanded(pd_op.ConcatOp, concat)
 exports_with(pd_op.SplitOp, num=0)

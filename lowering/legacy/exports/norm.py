@@ -3,9 +3,9 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.rules import image_layout
-from xpir.lowering.expansions import interpolate, unsynchronized
+from xpir.dialects.core.shapes import image_layout
 from xpir.lowering.legacy.export import Draft, Export, exports
+from xpir.lowering.paddle.expansions import interpolate, unsynchronized
 
 
 def _with_image_layout(

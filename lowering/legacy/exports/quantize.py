@@ -3,8 +3,8 @@ from xdsl.ir import SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.pd_op.quantize import largest_level
 from xpir.formats.refusal import Inexpressible
-from xpir.lowering.expansions import dequantized
 from xpir.lowering.legacy.export import Export, exports
+from xpir.lowering.paddle.expansions import dequantized
 
 
 @exports(pd_op.QuantizeLinearOp, pd_op.DequantizeLinearOp)

@@ -1,8 +1,8 @@
 from xpir.dialects import pd_op
-from xpir.dialects.types import tensor_of
+from xpir.dialects.core.types import tensor_of
 from xpir.formats.proto import DTYPE_CODES
-from xpir.lowering.expansions import NEWER_OPS
 from xpir.lowering.legacy.export import Export, constants, exports
+from xpir.lowering.paddle.expansions import NEWER_OPS
 
 for op_class in (pd_op.VarOp, pd_op.StdOp):
     exports(op_class)(NEWER_OPS[op_class])

@@ -1,5 +1,5 @@
 from xpir.dialects import pd_op
-from xpir.dialects.types import tensor_of
+from xpir.dialects.core.types import tensor_of
 from xpir.lowering.legacy.export import Export, exports
 
 

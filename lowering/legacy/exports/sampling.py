@@ -1,9 +1,9 @@
 from dataclasses import replace
 
 from xpir.dialects import pd_op
-from xpir.lowering.expansions import grid_sample
 from xpir.lowering.legacy.export import Export, exports, exports_expanded
 from xpir.lowering.legacy.mapping import MAPPINGS
+from xpir.lowering.paddle.expansions import grid_sample
 
 
 @exports(pd_op.DeformableConvOp)

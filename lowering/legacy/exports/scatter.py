@@ -1,11 +1,11 @@
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import tensor_of
+from xpir.dialects.core.types import tensor_of
 from xpir.formats.proto import DTYPE_CODES
-from xpir.lowering.expansions import masked_fill
 from xpir.lowering.legacy.bounds import legacy_ends
 from xpir.lowering.legacy.export import Export, exports
+from xpir.lowering.paddle.expansions import masked_fill
 
 exports(pd_op.MaskedFillOp)(masked_fill)
 

@@ -1,7 +1,7 @@
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import TensorArray, tensor_of, type_of
+from xpir.dialects.core.types import TensorArray, tensor_of, type_of
 from xpir.formats.refusal import Inexpressible
 from xpir.lowering.legacy.export import Export, as_tensor, exports
 from xpir.lowering.legacy.mapping import Ints

@@ -1,11 +1,11 @@
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import tensor_of
+from xpir.dialects.core.types import tensor_of
 from xpir.formats.proto import DTYPE_CODES
 from xpir.formats.refusal import fits_float32
-from xpir.lowering.expansions import already_whole, number_like, on_floats, round_to_even
 from xpir.lowering.legacy.export import Export, exports, exports_expanded
+from xpir.lowering.paddle.expansions import already_whole, number_like, on_floats, round_to_even
 
 for op_class in pd_op.FloatResultOp.__subclasses__():
     exports_expanded(op_class, on_floats)

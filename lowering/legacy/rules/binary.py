@@ -3,8 +3,8 @@ from functools import partial
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.types import COMPLEX, complex_of, known, tensor_of
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.types import COMPLEX, complex_of, known, tensor_of
 from xpir.errors import XpirError
 from xpir.lowering.legacy.mapping import Mapping, Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates

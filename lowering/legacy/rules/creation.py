@@ -1,7 +1,7 @@
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import tensor_of
+from xpir.dialects.core.types import tensor_of
 from xpir.lowering.legacy.mapping import Ints, Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
 

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import tensor_of
+from xpir.dialects.core.types import tensor_of
 from xpir.lowering.legacy.mapping import maps
 from xpir.lowering.legacy.translation import Translation, translates
 

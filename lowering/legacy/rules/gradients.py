@@ -14,12 +14,12 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.backward import GRADIENT_SUFFIX as GRAD
-from xpir.dialects.families import import_families
-from xpir.dialects.types import Type, tensor_of
+from xpir.dialects.core.families import import_families
+from xpir.dialects.core.types import Type, tensor_of
 from xpir.errors import XpirError
 from xpir.formats.program_desc import LegacyOp
 from xpir.lowering.legacy.translation import RULES, Names, Translation, translates
-from xpir.passes.gradients import Backward
+from xpir.passes.autodiff import Backward
 
 _EMPTY = "@EMPTY@"
 _IRREGULAR = {"cross_entropy_grad2": "cross_entropy2_grad"}

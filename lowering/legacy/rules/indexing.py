@@ -1,5 +1,5 @@
 from xpir.dialects import pd_op
-from xpir.dialects.types import tensor_of
+from xpir.dialects.core.types import tensor_of
 from xpir.lowering.legacy.bounds import Bound, legacy_bounds
 from xpir.lowering.legacy.mapping import Ints, Scalar, maps
 from xpir.lowering.legacy.rules.manipulation import at_least_1d

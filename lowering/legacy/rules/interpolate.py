@@ -4,10 +4,10 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.emitter import Emitter
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.shapes import channels_last
+from xpir.dialects.core.types import Tensor, known, tensor_of
 from xpir.dialects.pd_op.interpolate import scaled_size
-from xpir.dialects.rules import channels_last
-from xpir.dialects.types import Tensor, known, tensor_of
 from xpir.lowering.legacy.mapping import Ints, Mapping, Named, maps
 from xpir.lowering.legacy.translation import Translation, translates
 

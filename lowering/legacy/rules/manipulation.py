@@ -4,7 +4,7 @@ from functools import partial, reduce
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.types import known, tensor_of
+from xpir.dialects.core.types import known, tensor_of
 from xpir.lowering.legacy.mapping import Ints, Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
 

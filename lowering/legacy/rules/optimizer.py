@@ -1,5 +1,5 @@
 from xpir.dialects import pd_op
-from xpir.dialects.attributes import F32
+from xpir.dialects.core.attributes import F32
 from xpir.lowering.legacy.mapping import Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
 

@@ -1,6 +1,6 @@
 from xpir.dialects import pd_op
-from xpir.dialects.base import UnknownRank
-from xpir.dialects.types import DYNAMIC, Tensor, TensorArray, Type
+from xpir.dialects.core.op import UnknownRank
+from xpir.dialects.core.types import DYNAMIC, Tensor, TensorArray, Type
 from xpir.lowering.legacy.translation import Translation, translates
 
 

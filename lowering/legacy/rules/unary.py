@@ -1,9 +1,9 @@
 from functools import partial
 
 from xpir.dialects import pd_op
-from xpir.dialects.base import PdOp
-from xpir.dialects.ties import round_away_from_zero
-from xpir.dialects.types import tensor_of
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.rounding import round_away_from_zero
+from xpir.dialects.core.types import tensor_of
 from xpir.lowering.legacy.mapping import Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
 

@@ -9,9 +9,9 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import pd_dist, pd_op
-from xpir.dialects.mesh import REPLICATED, Placements, mesh_of, sharded_dim
-from xpir.dialects.module import inputs, outputs, parameter_ops, updates
-from xpir.dialects.types import Array, tensor_of, to_paddle_shape
+from xpir.dialects.analysis.queries import inputs, outputs, parameter_ops, updates
+from xpir.dialects.core.mesh import REPLICATED, Placements, mesh_of, sharded_dim
+from xpir.dialects.core.types import Array, tensor_of, to_paddle_shape
 
 
 class Boundary:

@@ -2,8 +2,10 @@ from collections.abc import Mapping
 
 from numpy.typing import ArrayLike
 
-from xpir.dialects.module import inputs, require_supported, verify
-from xpir.dialects.types import Array, tensor_of
+from xpir.dialects.analysis.queries import inputs
+from xpir.dialects.analysis.unsupported import require_supported
+from xpir.dialects.analysis.verifier import verify
+from xpir.dialects.core.types import Array, tensor_of
 from xpir.distributed import launch
 from xpir.distributed.boundary import Boundary
 from xpir.executor import Executor

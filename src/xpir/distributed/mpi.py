@@ -11,7 +11,7 @@ import numpy as np
 from mpi4py import MPI
 
 from xpir import plugins
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.distributed.boundary import Boundary
 from xpir.distributed.rank import Rank
 from xpir.errors import XpirError

@@ -6,7 +6,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.distributed.boundary import Boundary, localise
 from xpir.executor import Executor
 from xpir.interp.groups import GROUPS, Group

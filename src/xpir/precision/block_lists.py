@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
-from xpir.dialects.base import PdOp
-from xpir.dialects.types import DType
-from xpir.passes import amp_lists
-from xpir.passes.inference_preset import BLOCKED_BY_DEFAULT, legacy_type
-from xpir.passes.value_names import kind_of
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import DType
+from xpir.passes.amp import op_lists
+from xpir.passes.amp.inference_preset import BLOCKED_BY_DEFAULT, legacy_type
+from xpir.passes.core.value_names import kind_of
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class BlockLists:
     @staticmethod
     def of(ops: Sequence[PdOp], low: Collection[Operation], dtype: DType) -> "BlockLists":
         """`ops` are those that could run in `dtype`, and `low` those that do."""
-        blocked_at_o2 = amp_lists.default_blocked("O2")
+        blocked_at_o2 = op_lists.default_blocked("O2")
         defaults = {_auto_cast_type(op) for op in ops if op.name in blocked_at_o2}
         return BlockLists(
             dtype,

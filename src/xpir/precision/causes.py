@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.precision.limits import Limits
 from xpir.precision.metrics import norm, peak
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement
 
-from xpir.dialects.types import LOW_FLOATS
+from xpir.dialects.core.types import LOW_FLOATS
 from xpir.precision.diagnosis import OpRecord
 from xpir.precision.limits import Limits
 

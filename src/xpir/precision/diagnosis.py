@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from xpir.dialects.types import DType
+from xpir.dialects.core.types import DType
 from xpir.precision.causes import Cause
 from xpir.precision.watch import Place
 

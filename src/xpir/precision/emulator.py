@@ -7,14 +7,14 @@ import numpy as np
 from xdsl.ir import Operation, OpResult
 
 from xpir.dialects import builtin
-from xpir.dialects.base import PdOp
-from xpir.dialects.types import Array, DType
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import Array, DType
 from xpir.interp.binding import Call, bind
 from xpir.interp.registry import KERNELS
 from xpir.interp.rounding import rounded
-from xpir.passes.casting import dtypes_of
-from xpir.passes.low_set import can_run_low, narrowed_operands, run_low
-from xpir.passes.value_names import computing_ops
+from xpir.passes.amp.casting import dtypes_of
+from xpir.passes.amp.low_set import can_run_low, narrowed_operands, run_low
+from xpir.passes.core.value_names import computing_ops
 from xpir.precision.instrumented import InstrumentedExecutor
 from xpir.precision.samples import Feeds
 from xpir.program import Program

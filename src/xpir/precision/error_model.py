@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 from xdsl.ir import Operation
 
 from xpir.dialects import builtin
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.interp.registry import KERNELS
 from xpir.precision.emulator import Emulator
 from xpir.precision.instrumented import producers

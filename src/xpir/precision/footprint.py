@@ -8,12 +8,12 @@ from typing import Any
 
 from xdsl.ir import Operation
 
-from xpir.dialects.base import PdOp
-from xpir.dialects.types import LOW_FLOATS, Array
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import LOW_FLOATS, Array
 from xpir.errors import XpirError
 from xpir.interp.binding import Call
-from xpir.passes.casting import dtypes_of
-from xpir.passes.value_names import computing_ops, is_float_cast
+from xpir.passes.amp.casting import dtypes_of
+from xpir.passes.core.value_names import computing_ops, is_float_cast
 from xpir.precision import work
 from xpir.precision.instrumented import InstrumentedExecutor
 from xpir.precision.metrics import Metric

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin
-from xpir.dialects.base import PdOp
+from xpir.dialects.core.op import PdOp
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.errors import XpirError
 from xpir.executor import Executor
 from xpir.interp.binding import Call
-from xpir.passes.value_names import computing_ops
+from xpir.passes.core.value_names import computing_ops
 from xpir.program import Program
 
 Wrapper: TypeAlias = Callable[[Operation, Call], Call]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from xpir.dialects.types import DType
+from xpir.dialects.core.types import DType
 from xpir.errors import XpirError
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.interp.kernels.complex import as_real
 
 Metric: TypeAlias = Callable[[Sequence[Array], Sequence[Array]], float]

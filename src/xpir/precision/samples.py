@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin
-from xpir.dialects.types import Array
+from xpir.dialects.core.types import Array
 from xpir.errors import XpirError
 from xpir.executor import Executor
 from xpir.precision.instrumented import InstrumentedExecutor

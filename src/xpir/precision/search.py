@@ -8,14 +8,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import Operation
 
-from xpir.dialects import builtin, marks
-from xpir.dialects.base import PdOp
-from xpir.dialects.types import FLOATS, Array
+from xpir.dialects import builtin
+from xpir.dialects.core import discardable
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import FLOATS, Array
 from xpir.errors import XpirError
 from xpir.interp.binding import Call
-from xpir.passes.casting import dtypes_of
-from xpir.passes.low_set import narrowed_operands
-from xpir.passes.value_names import kind_of
+from xpir.passes.amp.casting import dtypes_of
+from xpir.passes.amp.low_set import narrowed_operands
+from xpir.passes.core.value_names import kind_of
 from xpir.precision import work
 from xpir.precision.emulator import Emulator, Observer
 from xpir.precision.error_model import ErrorModel
@@ -71,7 +72,9 @@ class Search:
         for op in self._emulator.ops:
             if narrowed_operands(op) and op not in low:
                 lacking = f"Paddle has no {dtype} GPU kernel for it"
-                reasons[op] = lacking if marks.amp_enabled(op) else "the program turns AMP off here"
+                reasons[op] = (
+                    lacking if discardable.amp_enabled(op) else "the program turns AMP off here"
+                )
         for op, added, worth in zip(model.ops, *model.additions(model.mask(low)), strict=True):
             if op not in low:
                 reasons[op] = self._trade_off(op, math.sqrt(max(added, 0)), worth)

@@ -11,14 +11,14 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin
-from xpir.dialects.base import PdOp
-from xpir.dialects.types import LOW_FLOATS, Array, DType, tensor_of, tensors_in, type_of
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import LOW_FLOATS, Array, DType, tensor_of, tensors_in, type_of
 from xpir.errors import XpirError, XpirWarning
 from xpir.interp.binding import Call, bind
 from xpir.interp.registry import KERNELS
 from xpir.interp.rounding import to_held
-from xpir.passes.to_float32 import ToFloat32Pass, low_dtypes, widen
-from xpir.passes.value_names import computing_ops, is_float_cast, op_names
+from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes, widen
+from xpir.passes.core.value_names import computing_ops, is_float_cast, op_names
 from xpir.pipeline import Pipeline
 from xpir.precision import causes, metrics, work
 from xpir.precision.causes import Cause, Evidence, Rounding

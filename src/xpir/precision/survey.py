@@ -10,10 +10,10 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin
-from xpir.dialects.base import PdOp
+from xpir.dialects.core.op import PdOp
 from xpir.interp.binding import Call
-from xpir.passes.casting import dtypes_of
-from xpir.passes.low_set import narrowed_operands
+from xpir.passes.amp.casting import dtypes_of
+from xpir.passes.amp.low_set import narrowed_operands
 from xpir.precision import causes, metrics, work
 from xpir.precision.causes import Evidence, Rounding
 from xpir.precision.emulator import Emulator, narrow

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from xpir.dialects.types import Array, DType
-from xpir.passes.recipe import Recipe
+from xpir.dialects.core.types import Array, DType
+from xpir.passes.amp.recipe import Recipe
 from xpir.precision.block_lists import BlockLists
 from xpir.precision.diagnosis import Diagnosis
 from xpir.precision.footprint import Footprint, footprint, percent

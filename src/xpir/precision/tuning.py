@@ -8,13 +8,13 @@ from tqdm import tqdm
 from xdsl.ir import Operation
 from xdsl.utils.disjoint_set import DisjointSet
 
-from xpir.dialects.base import PdOp
-from xpir.dialects.module import is_lowered
-from xpir.dialects.types import DType
+from xpir.dialects.analysis.queries import is_lowered
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import DType
 from xpir.errors import XpirError, XpirWarning
-from xpir.passes.recipe import Recipe, fingerprint
-from xpir.passes.to_float32 import ToFloat32Pass, low_dtypes
-from xpir.passes.value_names import op_names
+from xpir.passes.amp.recipe import Recipe, fingerprint
+from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes
+from xpir.passes.core.value_names import op_names
 from xpir.precision.block_lists import BlockLists
 from xpir.precision.emulator import Emulator
 from xpir.precision.instrumented import producers

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from xpir.dialects.base import PdOp
-from xpir.dialects.origin import Origin
-from xpir.dialects.types import Array, DType, Type, VecType, tensors_in, type_of
+from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import Array, DType, Type, VecType, tensors_in, type_of
 from xpir.errors import XpirError, suggestion
 from xpir.interp.binding import Call
 from xpir.interp.rounding import from_held
-from xpir.passes.value_names import computing_ops, op_names, result_names
+from xpir.passes.core.value_names import computing_ops, op_names, result_names
 from xpir.precision.instrumented import results_of
 from xpir.precision.metrics import all_finite, relative_error
 from xpir.program import Program

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xpir.dialects.base import PdOp
-from xpir.dialects.types import Array
-from xpir.passes.value_names import kind_of
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import Array
+from xpir.passes.core.value_names import kind_of
 from xpir.precision.metrics import arrays_in
 
 _SUMS = frozenset({"add", "add_n", "cumsum", "mean", "scale", "subtract", "sum"})

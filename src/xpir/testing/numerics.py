@@ -10,14 +10,14 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from xpir.dialects.base import values_read
-from xpir.dialects.module import outputs, updates
-from xpir.dialects.origin import describe
-from xpir.dialects.types import Array
+from xpir.dialects.analysis.queries import outputs, updates
+from xpir.dialects.core.locations import describe
+from xpir.dialects.core.op import values_read
+from xpir.dialects.core.types import Array
 from xpir.errors import XpirError, XpirWarning
 from xpir.executor import Executor
 from xpir.interp.binding import Call
-from xpir.passes.value_names import computing_ops
+from xpir.passes.core.value_names import computing_ops
 from xpir.pipeline import Pipeline, passes_of
 from xpir.precision.instrumented import InstrumentedExecutor, results_of
 from xpir.precision.metrics import arrays_in, relative_error

@@ -13,10 +13,11 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.base import values_read
-from xpir.dialects.emitter import Emitter
-from xpir.dialects.module import outputs, parameter_types, suggest_name
-from xpir.dialects.types import Tensor, type_of
+from xpir.dialects.analysis.queries import outputs, parameter_types
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.locations import suggest_name
+from xpir.dialects.core.op import values_read
+from xpir.dialects.core.types import Tensor, type_of
 from xpir.errors import XpirError, XpirWarning
 from xpir.executor import Executor
 from xpir.program import Program

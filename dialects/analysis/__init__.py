@@ -1,0 +1,1 @@
+"""Questions about programs. Nothing here changes what a program computes."""

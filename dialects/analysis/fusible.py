@@ -1,0 +1,59 @@
+"""Which ops a fused kernel may hold."""
+
+from collections.abc import Collection, Sequence
+
+from xdsl.ir import SSAValue
+
+from xpir.dialects import pd_op
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import LOW_FLOATS, Tensor, tensor_of, type_of
+
+HEADS = (
+    *(pd_op.Conv2dOp, pd_op.DepthwiseConv2dOp, pd_op.MatmulOp, pd_op.LinearV2Op),
+    *(pd_op.Pool2dOp, pd_op.SoftmaxOp, pd_op.LayerNormOp, pd_op.Conv2dTransposeOp),
+)
+"""The ops that can only come first in a group."""
+
+ELEMENTWISE = (
+    *(pd_op.AddOp, pd_op.SubtractOp, pd_op.MultiplyOp, pd_op.DivideOp, pd_op.MaximumOp),
+    *(pd_op.MinimumOp, pd_op.CastOp, pd_op.ScaleOp, pd_op.ClipOp, pd_op.AbsOp, pd_op.SquareOp),
+    *(pd_op.SqrtOp, pd_op.RsqrtOp, pd_op.ExpOp, pd_op.TanhOp, pd_op.SigmoidOp, pd_op.SiluOp),
+    *(pd_op.SwishOp, pd_op.GeluOp, pd_op.ReluOp, pd_op.Relu6Op, pd_op.LeakyReluOp, pd_op.PreluOp),
+    *(pd_op.HardsigmoidOp, pd_op.HardswishOp, pd_op.BatchNormOp),
+    pd_op.FakeQuantizeMovingAverageAbsMaxOp,
+    pd_op.FakeQuantizeDequantizeMovingAverageAbsMaxOp,
+)
+
+NAMES = frozenset(op.name for op in (*HEADS, *ELEMENTWISE))
+_FLOATS = LOW_FLOATS | {"float32"}
+
+
+def data_of(op: PdOp) -> Sequence[SSAValue]:
+    """The operands of an elementwise op that are not its parameters."""
+    return op.operands if isinstance(op, pd_op.BinaryOp) else op.operands[:1]
+
+
+def can_start(op: PdOp) -> bool:
+    if op.name not in NAMES or any(result.uses for result in op.results[1:]):
+        return False
+    if isinstance(op, pd_op.BatchNormOp) and op.uses_batch_statistics:
+        return False
+    if isinstance(op, pd_op.FakeQuantizeMovingAverageAbsMaxOp) and not op.is_test:
+        return False
+    fields = zip(op.operands, op.operand_fields(), strict=True)
+    data = [op.results[0], *(value for value, field in fields if not field.stands_for_attribute)]
+    return (
+        all(isinstance(type_of(value), Tensor) for value in op.operands)
+        and all(tensor_of(value).dtype in _FLOATS for value in data)
+        and tensor_of(op.results[0]).rank > 0
+    )
+
+
+def can_follow(op: PdOp, earlier: Collection[SSAValue]) -> bool:
+    """For an op that can start. Its parameters are prepared before the loop, so none is earlier."""
+    data, shape = data_of(op), tensor_of(op.results[0]).shape
+    return (
+        isinstance(op, ELEMENTWISE)
+        and {tensor_of(value).shape for value in data if value in earlier} == {shape}
+        and not any(value in earlier for value in op.operands[len(data) :])
+    )

@@ -1,0 +1,52 @@
+"""Questions about a whole program: its inputs, outputs and parameters."""
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.rewriter import Rewriter
+
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.core.types import Tensor, tensor_of
+from xpir.dialects.pd_kernel import KernelOp
+
+
+def inputs(module: ModuleOp) -> dict[str, pd_op.DataOp]:
+    return {op.input_name: op for op in module.ops if isinstance(op, pd_op.DataOp)}
+
+
+def outputs(module: ModuleOp) -> list[tuple[str, SSAValue]]:
+    """The names and values that a run returns, in order."""
+    fetches = sorted(
+        (op for op in module.ops if isinstance(op, pd_op.FetchOp)), key=lambda op: op.col
+    )
+    return [(op.output_name, op.x) for op in fetches] or [
+        (op.output_name, op.value) for op in module.ops if isinstance(op, builtin.ShadowOutputOp)
+    ]
+
+
+def parameter_ops(module: ModuleOp) -> list[builtin.ParameterOp]:
+    return [op for op in module.walk() if isinstance(op, builtin.ParameterOp)]
+
+
+def updates(module: ModuleOp) -> dict[str, SSAValue]:
+    """What a run stores in each parameter that it changes."""
+    stores = (op for op in module.ops if isinstance(op, builtin.SetParameterOp))
+    return {op.parameter_name: op.value for op in stores}
+
+
+def gather_parameters(module: ModuleOp) -> None:
+    """Leaves one op for each parameter, outside all regions."""
+    first: dict[str, builtin.ParameterOp] = {}
+    for op in parameter_ops(module):
+        if (kept := first.setdefault(op.parameter_name, op)) is not op:
+            Rewriter.replace_op(op, [], kept.results)
+        elif (top := module.body.block.find_ancestor_op_in_block(op)) and top is not op:
+            op.detach()
+            module.body.block.insert_op_before(op, top)
+
+
+def is_lowered(module: ModuleOp) -> bool:
+    return any(isinstance(op, KernelOp) for op in module.walk())
+
+
+def parameter_types(module: ModuleOp) -> dict[str, Tensor]:
+    return {op.parameter_name: tensor_of(op.out) for op in parameter_ops(module)}

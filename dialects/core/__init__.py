@@ -1,0 +1,1 @@
+"""The op framework: fields, attributes, types, traits, syntax, shapes and locations."""

@@ -1,0 +1,78 @@
+"""Where an op came from, kept as its location: `loc("y = /block/conv2d"("net.py":12:0))`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    FileLineColLoc,
+    IntAttr,
+    LocationAttr,
+    NameLoc,
+    NoneAttr,
+    StringAttr,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+
+
+@dataclass(frozen=True)
+class Origin:
+    values: tuple[str, ...] = ()
+    """What the source program called the op's results."""
+    scope: str = ""
+    """The name scope or layer path, ending in a slash."""
+    legacy_op: str = ""
+    file: str = ""
+    line: int = 0
+
+    @staticmethod
+    def of(location: Attribute) -> Origin:
+        label = ""
+        if isinstance(location, NameLoc):
+            label, location = location.desc.data, location.location
+        values, _, path = label.rpartition(" = ")
+        scope, slash, legacy_op = path.rpartition("/")
+        source = ("", 0)
+        if isinstance(location, FileLineColLoc):
+            source = (location.filename.data, location.line.data)
+        return Origin(
+            tuple(values.split(", ")) if values else (), scope + slash, legacy_op, *source
+        )
+
+    def location(self) -> LocationAttr:
+        label = self.scope + self.legacy_op
+        if self.values:
+            label = f"{', '.join(self.values)} = {label}"
+        source = None
+        if self.file:
+            source = FileLineColLoc(StringAttr(self.file), IntAttr(self.line), IntAttr(0))
+        if label:
+            return NameLoc(StringAttr(label), source or NoneAttr())
+        return source or UNKNOWN_LOC
+
+    def __str__(self) -> str:
+        parts = [
+            self.legacy_op,
+            self.values and f"'{self.values[0]}'",
+            self.scope and f"in {self.scope}",
+            self.file and f"at {self.file}:{self.line}",
+        ]
+        return " ".join(part for part in parts if part)
+
+
+def describe(op: Operation) -> str:
+    """The op and its place, for a message."""
+    if origin := str(Origin.of(op.location)):
+        return f"{op.name} ({origin})"
+    if op.parent is None:
+        return op.name
+    return f"{op.name} (op {op.parent.get_operation_index(op)} of its block)"
+
+
+def suggest_name(value: SSAValue, name: str) -> None:
+    """Names a value in the text. The printer numbers repeats, so a name never ends in `_1`."""
+    hint = re.sub(r"_+(?=\d+$)", "", re.sub(r"[^A-Za-z0-9_.]+", "_", name))
+    hint = re.sub(r"(_\d+)+$", "", hint)
+    value.name_hint = hint if re.match("[A-Za-z_]", hint) else None

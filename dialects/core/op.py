@@ -1,0 +1,444 @@
+"""The base class of Paddle's ops: construction, type inference and verification."""
+
+from __future__ import annotations
+
+import math
+from abc import ABCMeta
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any, ClassVar, Self, TypeAlias
+
+from xdsl import irdl
+from xdsl.dialects.builtin import UNKNOWN_LOC, NoneType
+from xdsl.ir import Attribute, Operation, OpResult, Region, SSAValue, SSAValues
+from xdsl.irdl import AnyAttr, IRDLOperation, OpDef, traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.rewriter import Rewriter
+from xdsl.traits import Pure
+
+from xpir.dialects.core import syntax
+from xpir.dialects.core.attributes import I32S
+from xpir.dialects.core.fields import REQUIRED, Form, Operand, Signature
+from xpir.dialects.core.limits import MAX_VECTOR, past
+from xpir.dialects.core.locations import describe
+from xpir.dialects.core.types import (
+    DYNAMIC,
+    LOW_FLOATS,
+    SPELLING,
+    DType,
+    InvalidOp,
+    Tensor,
+    TensorArray,
+    Type,
+    compatible,
+    known,
+    spell,
+    tensors_in,
+    to_ir,
+    type_of,
+)
+from xpir.errors import suggestion
+
+Argument: TypeAlias = SSAValue | Sequence[SSAValue] | None
+Numbers: TypeAlias = tuple[Any, ...]
+
+OPS: dict[str, type[PdOp]] = {}
+"""Every op class, by name."""
+
+SEGMENT_SIZES = "operandSegmentSizes"
+MAX_FOLDED_SIZE = 64
+_MAX_FOLD_DEPTH = 12
+_FOLDED = ContextVar[dict[tuple[SSAValue, int], Numbers | None] | None]("folded", default=None)
+"""What one call of `numbers_of` has found: the paths to a value can be exponentially many."""
+
+
+class UnknownRank(InvalidOp):
+    """A result's rank depends on values at run time, so its type must be stated."""
+
+
+def require(condition: object, rule: str) -> None:
+    """Rejects an op from `infer`. The op, its place and its operand types are added to `rule`."""
+    if not condition:
+        raise InvalidOp(rule)
+
+
+class _OpClass(ABCMeta):
+    """`isinstance` by inheritance alone. ABCMeta's would ask each of hundreds of subclasses."""
+
+    __instancecheck__ = type.__instancecheck__  # pyright: ignore[reportAssignmentType]
+    __subclasscheck__ = type.__subclasscheck__  # pyright: ignore[reportAssignmentType]
+
+
+class PdOp(IRDLOperation, metaclass=_OpClass):
+    """An op with Paddle's name and signature, on immutable values.
+
+    A subclass declares its fields and an `infer` method; one that has a `name` joins its dialect.
+    The IRDL definition is derived from the fields, which is many times faster at import than
+    `irdl_op_definition`. Attributes read as plain Python values.
+    """
+
+    signature: ClassVar[Signature]
+    traits = traits_def(Pure())
+
+    legacy_names: ClassVar[tuple[str, ...]] = ()
+    """The legacy ops that this one stands for, if they are named differently; newest first."""
+    low_kernels: ClassVar[frozenset[DType]] = LOW_FLOATS
+    """The low types in which Paddle has a GPU kernel for the op."""
+    auto_casts: ClassVar[bool] = True
+    """If not, auto-cast hands the op its operands in the types that they had."""
+    has_kernel: ClassVar[bool] = True
+    """If not, the op is part of the program's structure, and lowering leaves it alone."""
+
+    _definition: ClassVar[OpDef]
+    _defaults: ClassVar[dict[str, Attribute]]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.signature = Signature.of(cls)
+        if "name" in vars(cls):
+            cls._definition = _irdl_definition(cls)
+            cls._defaults = {
+                field.ir_name: field.kind.encode(field.default)
+                for field in cls.signature.attributes
+                if field.default is not REQUIRED
+            }
+            OPS[cls.name] = cls
+
+    def __init__(
+        self,
+        *operands: Argument,
+        result_types: Sequence[Type] | None = None,
+        regions: Sequence[Region] = (),
+        **fields: Any,
+    ) -> None:
+        """Takes operands by position or name, and attributes by name; infers the result types."""
+        flat, properties = self.pack(operands, fields)
+        if result_types is None:
+            result_types = self.unlinked(flat, properties, regions=regions).infer_types()
+        Operation.__init__(
+            self,
+            operands=flat,
+            result_types=[to_ir(type) for type in result_types],
+            properties=properties,
+            regions=regions,
+        )
+
+    def __post_init__(self) -> None:
+        self.properties = self._defaults | self.properties
+
+    # What each op says about itself.
+
+    def infer(self, *operands: Any, **_: Any) -> Type | tuple[Type, ...]:
+        """The result types, from each operand as its `Form` gives it; `None` if left out."""
+        raise NotImplementedError(self.name)
+
+    def fold_numbers(self, depth: int) -> Numbers | None:
+        """The elements of a small result as far as they are known, for ops that compute shapes."""
+        return None
+
+    def kernel_dtype(self) -> DType:
+        """The element type by which Paddle picks the op's kernel."""
+        values = (*self.operands, *self.results)
+        return next(tensor.dtype for value in values for tensor in tensors_in(type_of(value)))
+
+    def kernel_layout(self) -> str:
+        return getattr(self, "data_format", "any")
+
+    @property
+    def is_random(self) -> bool:
+        """Whether two runs on the same operands may differ."""
+        return False
+
+    def overwrites(self) -> list[tuple[SSAValue, SSAValue]]:
+        """Each operand that Paddle's in-place form overwrites, with the result that it becomes."""
+        pairs = [
+            (getattr(self, field.updates), field.read(self))
+            for field in self.signature.results
+            if field.updates
+        ] or [(self.operands[0], self.results[0])]
+        return [(old, new) for old, new in pairs if old and type_of(new) is not None]
+
+    # Operands and attributes by field.
+
+    def arguments(self) -> Sequence[Any]:
+        """An entry for each operand field: a value, `None`, or a variadic field's values."""
+        operands, signature = self._operands, self.signature
+        if signature.has_optional:
+            remaining = iter(operands)
+            sizes = I32S.read(self.properties[SEGMENT_SIZES])
+            return [next(remaining) if size else None for size in sizes]
+        if signature.has_variadic:
+            fixed = len(signature.operands) - 1
+            return [*operands[:fixed], operands[fixed:]]
+        return operands
+
+    def operand_fields(self) -> list[Operand[Any]]:
+        """The field that each operand belongs to."""
+        fields: list[Operand[Any]] = []
+        for field, argument in zip(self.signature.operands, self.arguments(), strict=True):
+            count = len(argument) if field.form is Form.VARIADIC else argument is not None
+            fields += [field] * count
+        return fields
+
+    def attribute_values(self) -> dict[str, Any]:
+        return {field.name: field.read(self) for field in self.signature.attributes}
+
+    @classmethod
+    def pack(
+        cls, operands: Sequence[Argument], named: Mapping[str, Any]
+    ) -> tuple[list[SSAValue], dict[str, Attribute]]:
+        """Turns a constructor's arguments into xDSL's operands and properties."""
+        signature, unused = cls.signature, dict(named)
+        require(
+            len(operands) <= len(signature.operands),
+            f"{cls.name} takes {len(signature.operands)} operands, not {len(operands)}",
+        )
+        flat: list[SSAValue] = []
+        sizes: list[int] = []
+        for index, field in enumerate(signature.operands):
+            given: Any = operands[index] if index < len(operands) else None
+            given = unused.pop(field.name, None) if given is None else given
+            if field.form is Form.VARIADIC:
+                flat += given or ()
+            elif given is not None:
+                flat.append(SSAValue.get(given))
+            elif not field.optional:
+                raise InvalidOp(f"{cls.name} needs its operand '{field.name}'")
+            sizes.append(given is not None)
+        properties = dict(cls._defaults)
+        for field in signature.attributes:
+            if field.name in unused:
+                value = unused.pop(field.name)
+                try:
+                    properties[field.ir_name] = field.kind.encode(value)
+                except (TypeError, ValueError, OverflowError):
+                    raise InvalidOp(
+                        f"{cls.name}: '{field.ir_name}' must be {field.kind.name}, not {value!r}"
+                    ) from None
+            elif field.default is REQUIRED:
+                raise InvalidOp(f"{cls.name} needs its attribute '{field.ir_name}'")
+        for name in unused:
+            names = [field.name for field in (*signature.operands, *signature.attributes)]
+            raise InvalidOp(f"{cls.name} has no '{name}'{suggestion(name, names)}")
+        if signature.has_optional:
+            properties[SEGMENT_SIZES] = I32S.encode(sizes)
+        return flat, properties
+
+    @classmethod
+    def unlinked(
+        cls,
+        operands: Sequence[SSAValue],
+        properties: dict[str, Attribute],
+        results: Sequence[OpResult] = (),
+        regions: Sequence[Region] = (),
+    ) -> Self:
+        """A stand-in that answers questions about such an op, and is no user of its operands."""
+        op = cls.__new__(cls)
+        op._operands, op.results = SSAValues(operands), SSAValues(results)
+        op.properties, op.attributes, op.regions = properties, {}, tuple(regions)
+        op.location = UNKNOWN_LOC
+        return op
+
+    # Types.
+
+    def infer_types(self) -> tuple[Type, ...]:
+        try:
+            for field in self.signature.attributes:
+                if field.choices and (value := field.read(self)) not in field.choices:
+                    choices = ", ".join(map(field.kind.spell, field.choices))
+                    got = field.kind.spell(value)
+                    raise InvalidOp(f"'{field.ir_name}' must be one of {choices}, not {got}")
+            inferred = self.infer(*map(_view, self.signature.operands, self.arguments()))
+        except UnknownRank as error:
+            # Mostly caught, and `describe` may count the ops of the whole block.
+            raise UnknownRank(f"{self.name}: {error}") from None
+        except InvalidOp as error:
+            raise type(error)(self._quote_operands(str(error))) from None
+        return inferred if isinstance(inferred, tuple) else (inferred,)
+
+    def refresh_types(self) -> None:
+        """Infers the result types again, after an operand has changed."""
+        try:
+            types = self.infer_types()
+        except UnknownRank:
+            types = [self._follow_first_operand(type_of(result)) for result in self.results]
+        for result, type in zip(self.results, types, strict=True):
+            if not isinstance(result.type, NoneType) and type != type_of(result):
+                Rewriter.replace_value_with_new_type(result, to_ir(type))
+
+    def _follow_first_operand(self, stated: Type) -> Type:
+        dtype = self.kernel_dtype()
+        if isinstance(stated, Tensor) and {stated.dtype, dtype} <= LOW_FLOATS | {"float32"}:
+            return stated.with_dtype(dtype)
+        return stated
+
+    def verify_(self) -> None:
+        try:
+            self._verify_fields()
+        except InvalidOp as error:
+            raise InvalidOp(f"{describe(self)}: {error}") from None
+        try:
+            inferred = self.infer_types()
+        except UnknownRank:
+            return
+        stated = [type_of(result) for result in self.results]
+        if len(stated) != len(inferred) or not all(
+            compatible(ours, theirs) or (ours is None and not result.uses)
+            for result, ours, theirs in zip(self.results, stated, inferred, strict=False)
+        ):
+            want, got = (", ".join(map(spell, types)) or "nothing" for types in (inferred, stated))
+            raise InvalidOp(self._quote_operands(f"it returns {want}, not {got}"))
+
+    def _verify_fields(self) -> None:
+        """What the constructor guarantees, and the generic form does not."""
+        signature, count = self.signature, len(self._operands)
+        expected = len(signature.operands)
+        if signature.has_optional:
+            sizes = self.properties.get(SEGMENT_SIZES)
+            flags = I32S.read(sizes) if sizes and I32S.holds(sizes) else ()
+            require(
+                len(flags) == expected
+                and all(
+                    flag == 1 or (flag == 0 and field.optional)
+                    for flag, field in zip(flags, signature.operands, strict=True)
+                ),
+                f"'{SEGMENT_SIZES}' must say which of its {expected} operands are given",
+            )
+            expected = sum(flags)
+        if not (count >= expected - 1 if signature.has_variadic else count == expected):
+            raise InvalidOp(f"it takes {expected} operands, not {count}")
+        for field in signature.attributes:
+            if (value := self.properties.get(field.ir_name)) is None:
+                raise InvalidOp(f"it needs its attribute '{field.ir_name}'")
+            if not field.kind.holds(value):
+                raise InvalidOp(f"'{field.ir_name}' must be {field.kind.name}, not {value}")
+        for name in self.properties.keys() - self._definition.properties.keys():
+            raise InvalidOp(f"it has no '{name}'{suggestion(name, self._definition.properties)}")
+        self.verify_regions()
+        for result in self.results:
+            type_of(result)
+
+    def verify_regions(self) -> None:
+        count = len(self.signature.regions)
+        if len(self.regions) != count or any(len(region.blocks) != 1 for region in self.regions):
+            raise InvalidOp(f"it takes {count} regions of one block each")
+
+    def _quote_operands(self, rule: str) -> str:
+        types = ", ".join(str(operand.type) for operand in self._operands)
+        return f"{describe(self)}: {rule}" + (f"; its operands are ({types})" if types else "")
+
+    # xDSL's interface.
+
+    @classmethod
+    def get_irdl_definition(cls) -> OpDef:
+        return cls._definition
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return syntax.parse_op(cls, parser)
+
+    def print(self, printer: Printer) -> None:
+        syntax.print_op(self, printer)
+
+
+def operand_position(op: PdOp, name: str) -> int:
+    """Where a field's operand stands among those that are given."""
+    return [field.name for field in op.operand_fields()].index(name)
+
+
+def values_read(op: Operation) -> Sequence[SSAValue]:
+    """Its operands, and those of the ops that it holds."""
+    return [value for inner in op.walk() for value in inner.operands] if op.regions else op.operands
+
+
+def is_random(op: Operation) -> bool:
+    return getattr(op, "is_random", False)
+
+
+def numbers_of(value: SSAValue, depth: int = _MAX_FOLD_DEPTH) -> Numbers | None:
+    """The elements of a small tensor or vector, each a number or `DYNAMIC`.
+
+    `None` if their count is unknown or too large to be worth following.
+    """
+    if depth == _MAX_FOLD_DEPTH or (found := _FOLDED.get()) is None:
+        token = _FOLDED.set({})
+        try:
+            return _fold(value, depth)
+        finally:
+            _FOLDED.reset(token)
+    if (value, depth) not in found:
+        found[value, depth] = _fold(value, depth)
+    return found[value, depth]
+
+
+def _fold(value: SSAValue, depth: int) -> Numbers | None:
+    count = sum(math.prod(tensor.shape) for tensor in tensors_in(type_of(value)))
+    if not known(count) or count > MAX_FOLDED_SIZE:
+        return None
+    fold = getattr(value.op, "fold_numbers", None) if isinstance(value, OpResult) else None
+    numbers = fold(depth - 1) if fold and depth else None
+    return numbers if numbers is not None and len(numbers) == count else (DYNAMIC,) * count
+
+
+def _view(field: Operand[Any], argument: Any) -> Any:
+    """What `infer` is given for an operand."""
+    if argument is None:
+        return None
+    if field.form is Form.VARIADIC:
+        return [type_of(value) for value in argument]
+    type = type_of(argument)
+    if field.form is Form.ARRAY:
+        require(isinstance(type, TensorArray), f"'{field.name}' must be a tensor array")
+    elif field.form is Form.VECTOR:
+        if not isinstance(type, list):
+            raise InvalidOp(f"'{field.name}' must be a vector of tensors")
+    elif not (isinstance(type, Tensor) or (isinstance(type, list) and field.form is Form.INTS)):
+        raise InvalidOp(f"'{field.name}' must be a tensor")
+    if any(tensor.dtype not in field.dtypes for tensor in tensors_in(type)):
+        allowed = ", ".join(name for dtype, name in SPELLING.items() if dtype in field.dtypes)
+        raise InvalidOp(f"'{field.name}' must hold one of {allowed}")
+    if not field.stands_for_attribute:
+        return type
+    numbers = numbers_of(argument)
+    if field.form is Form.SCALAR:
+        count = math.prod(tensors_in(type)[0].shape)
+        if known(count) and count != 1:
+            raise InvalidOp(f"'{field.name}' must hold one number")
+        return numbers[0] if numbers else DYNAMIC
+    if numbers is None:
+        sizes = [math.prod(tensor.shape) for tensor in tensors_in(type)]
+        count = len(sizes) if isinstance(type, list) else sizes[0]
+        if not known(count):
+            raise UnknownRank(f"the length of '{field.name}' is dynamic; state the result type")
+        require(count <= MAX_VECTOR, f"'{field.name}' holds {past(MAX_VECTOR, 'numbers')}")
+        return (DYNAMIC,) * count
+    return numbers
+
+
+_ANY = AnyAttr()
+_OPERAND, _OPTIONAL, _VARIADIC = (
+    irdl.OperandDef(_ANY),
+    irdl.OptOperandDef(_ANY),
+    irdl.VarOperandDef(_ANY),
+)
+_RESULT, _RESULTS = irdl.ResultDef(_ANY), irdl.VarResultDef(_ANY)
+_PROPERTY, _REGION = irdl.PropertyDef(_ANY), irdl.SingleBlockRegionDef()
+
+
+def _irdl_definition(op_class: type[PdOp]) -> OpDef:
+    """The op's outline for xDSL's tools. `verify_` checks the types."""
+    signature = op_class.signature
+    definition = OpDef(op_class.name, traits=op_class.traits)
+    for field in signature.operands:
+        single = _OPTIONAL if field.optional else _OPERAND
+        definition.operands.append(
+            (field.name, _VARIADIC if field.form is Form.VARIADIC else single)
+        )
+    definition.results = [(f.name, _RESULTS if f.variadic else _RESULT) for f in signature.results]
+    definition.properties = {field.ir_name: _PROPERTY for field in signature.attributes}
+    definition.regions = [(field.name, _REGION) for field in signature.regions]
+    if signature.has_optional:
+        definition.options.append(irdl.AttrSizedOperandSegments(as_property=True))
+        definition.properties[SEGMENT_SIZES] = _PROPERTY
+    return definition

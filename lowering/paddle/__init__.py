@@ -1,0 +1,1 @@
+"""What the writers of Paddle's two formats share."""

@@ -1,0 +1,1 @@
+"""Translation between PIR JSON and `pd_op`."""

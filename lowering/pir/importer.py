@@ -1,0 +1,358 @@
+"""Reads PIR JSON. In-place ops become pure ones, and every type is inferred afresh."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import compress
+from typing import Any
+
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
+from xdsl.ir import Region, SSAValue
+
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.analysis.gradient_flow import drop_implied_stop_gradients, stop_gradient
+from xpir.dialects.core import discardable
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.limits import check_op_count
+from xpir.dialects.core.locations import Origin, suggest_name
+from xpir.dialects.core.op import OPS, PdOp, UnknownRank
+from xpir.dialects.core.rounding import round_away_from_zero
+from xpir.dialects.core.types import InvalidOp, Tensor, is_exotic, to_paddle_shape, type_of
+from xpir.errors import XpirError
+from xpir.formats.pir_encoding import (
+    LATEST_VERSION,
+    Json,
+    decode_attribute,
+    decode_op_name,
+    decode_type,
+)
+from xpir.lowering.pir import opaque
+from xpir.lowering.pir.opaque import stated_type
+from xpir.lowering.ssa.regions import drop_unused_results
+from xpir.lowering.ssa.variables import CONSTANTS, Key, Variables
+
+_YIELD, _PYLAYER, _SELECT = "2.yield", "1.pylayer", "1.select_input"
+_COPIES_INTO = ("1.assign_out_", "1.assign_array_")
+"""They copy their first operand into their last."""
+
+
+def parse(text: str, name: str) -> ModuleOp:
+    check_op_count(text.count('"O"'), name)  # each op has one list of results
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise XpirError(
+            f"{name} is cut short or not valid JSON ({error}); get a fresh copy"
+        ) from None
+    try:
+        if (header := document["base_code"])["magic"] != "pir":
+            raise KeyError("magic")
+        if not isinstance(header["version"], int | float):
+            raise XpirError(f"its version must be a number, not {json.dumps(header['version'])}")
+        if header["version"] > LATEST_VERSION:
+            raise XpirError(f"it has PIR version {header['version']}; upgrade xpir to read it")
+        return _Reader(header["version"]).program(document["program"]["regions"][0]["blocks"][0])
+    except XpirError as error:
+        raise XpirError(f"{name}: {error}") from None
+    except NotImplementedError as error:
+        raise XpirError(f"{name} uses the type {error}, which xpir does not support") from None
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise XpirError(
+            f"{name} is not a program that Paddle saved ({type(error).__name__}: {error})"
+        ) from None
+
+
+def _op_class(tag: str) -> type[PdOp] | None:
+    name = decode_op_name("1.data" if tag == "1.feed" else tag)
+    return OPS.get(name) or OPS.get(name.removesuffix("_"))
+
+
+def _is_known(tag: str) -> bool:
+    return tag in ("p", _PYLAYER, _SELECT, *_COPIES_INTO) or _op_class(tag) is not None
+
+
+def _is_in_place(tag: str) -> bool:
+    return tag.endswith("_") or tag == "1.array_pop"
+
+
+def _all_ops(block: Json) -> Iterator[Json]:
+    for op in block["ops"]:
+        yield op
+        for region in op.get("regions", ()):
+            for inner in region["blocks"]:
+                yield from _all_ops(inner)
+
+
+def _ids(entries: Json) -> list[int]:
+    return [entry["%"] for entry in entries]
+
+
+def _overwritten_ids(op: Json) -> list[int]:
+    """The operands that an in-place op may overwrite."""
+    ids, op_class = _ids(op["I"]), _op_class(op["#"])
+    if op["#"] in _COPIES_INTO or (op_class and not op_class.signature.operands):
+        return ids[-1:]
+    if op_class is None:
+        return ids
+    updated = {field.updates for field in op_class.signature.results}
+    fields = zip(op_class.signature.operands, ids, strict=False)
+    return [id for field, id in fields if field.name in updated] or ids[:1]
+
+
+def _upgrade(op: Json) -> None:
+    """The betas of Paddle 3.0 had no AMSGrad, and so no place for its state."""
+    if op["#"] in ("1.adam_", "1.adamw_", "1.merged_adam_"):
+        op_class = _op_class(op["#"])
+        if op_class and len(op["I"]) == len(op_class.signature.operands) - 1:
+            op["I"].insert(5, {"%": 0})
+            op["O"].insert(3, {"%": 0, "TT": {"#": "NULL"}})
+
+
+class _Reader:
+    """Each of Paddle's buffers is a variable, known by the id of the value that first names it."""
+
+    def __init__(self, version: int) -> None:
+        self.version = version
+        self.variables = Variables(lambda key: self.parameters.get(key))
+        self.parameters: dict[Key, SSAValue] = {}
+        self.aliases: dict[int, Key] = {}
+        """The buffer of a parameter, or of an in-place op's result."""
+        self.members: dict[Key, list[Key]] = {}
+        """A vector shares the buffers of its tensors."""
+        self.persistable: set[int] = set()
+        self.has_unknown_ops = False
+
+    def program(self, top: Json) -> ModuleOp:
+        self.has_unknown_ops = not all(map(_is_known, {op["#"] for op in _all_ops(top)}))
+        for op in _all_ops(top):
+            _upgrade(op)
+        self.ops(top)
+        block = self.variables.top
+        for name in self.parameters:
+            if final := self.variables.written(name):
+                Emitter.at_end(block).op(builtin.SetParameterOp, final, parameter_name=name)
+        drop_unused_results(block)
+        module = ModuleOp(Region(block))
+        drop_implied_stop_gradients(module)
+        return module
+
+    # Buffers.
+
+    def key(self, id: int) -> Key:
+        return self.aliases.get(id, id)
+
+    def read(self, key: Key) -> SSAValue:
+        if (value := self.variables.get(key)) is None:
+            raise InvalidOp(f"it uses the value {key} before its definition")
+        if key in self.members:
+            latest = tuple(map(self.read, self.members[key]))
+            if latest != tuple(builtin.combined_values(value) or ()):
+                return Emitter.at_end(self.variables.block)(builtin.CombineOp, latest)
+        return value
+
+    def operands(self, source: Json) -> list[Any]:
+        return [self.read(self.key(id)) if id else None for id in _ids(source["I"])]
+
+    def define(self, ids: Sequence[Key], values: Sequence[SSAValue]) -> None:
+        self.variables.declare(ids)
+        for id, value in zip(ids, values, strict=False):
+            self.variables.set(id, value)
+
+    def overwrite(self, key: Key, value: SSAValue) -> None:
+        if key not in self.members:
+            return self.variables.set(key, value)
+        parts = Emitter.at_end(self.variables.block).elements(value)
+        for member, part in zip(self.members[key], parts, strict=True):
+            self.variables.set(member, part)
+        return None
+
+    def parameter(self, name: str, trainable: bool, result: Json) -> None:
+        if name not in self.parameters:
+            types = [decode_type(result["TT"])]
+            op = builtin.ParameterOp(parameter_name=name, trainable=trainable, result_types=types)
+            suggest_name(op.out, name)
+            self.variables.top.add_op(op)
+            self.parameters[name] = op.out
+        self.aliases[result["%"]] = name
+
+    # Ops.
+
+    def ops(self, block: Json) -> list[SSAValue]:
+        """Returns what the block yields."""
+        for index, op in enumerate(block["ops"]):
+            try:
+                if op["#"] == _YIELD:
+                    return self.operands(op)
+                if op["#"] == "p":
+                    self.parameter(op["A"][3], op.get("OA", [1, 0, 1])[1:] == [0, 1], op["O"])
+                else:
+                    self.op(op)
+            except XpirError as error:
+                raise XpirError(f"op {index}: {error}") from None
+        return []
+
+    def op(self, source: Json) -> None:
+        tag, op_class = source["#"], _op_class(source["#"])
+        stated = {entry["N"]: decode_attribute(entry["AT"]) for entry in source["A"]}
+        flags = {entry["N"]: decode_attribute(entry["AT"]) for entry in source.get("OA", ())}
+        stops = bool(flags.get("stop_gradient")) and all(flags["stop_gradient"])
+        location = Origin(scope=str(stated.get("struct_name", ""))).location()
+        if op_class is pd_op.DataOp and any(flags.get("persistable", ())):
+            return self.parameter(stated["name"], not stops, source["O"][0])
+        if op_class is not pd_op.FetchOp:
+            self.persistable.update(compress(_ids(source["O"]), flags.get("persistable", ())))
+        if op_class is builtin.ShadowOutputOp and source["I"][0]["%"] in self.persistable:
+            # How a startup program stores an optimizer's state.
+            op_class, stated = builtin.SetParameterOp, {"parameter_name": stated["output_name"]}
+        if tag in _COPIES_INTO:
+            target = self.aliases[source["O"][0]["%"]] = self.key(source["I"][-1]["%"])
+            return self.overwrite(target, self.read(self.key(source["I"][0]["%"])))
+        if tag == _SELECT:
+            mask, *choices = map(self.key, _ids(source["I"]))
+            self.variables.declare(out := _ids(source["O"]))
+            return self.variables.select_input(self.read(mask), choices, out[0], location)
+        if op_class is pd_op.RoundOp and self.version == 1:  # Paddle 3.0 has another rule for ties
+            emit = Emitter.at_end(self.variables.block, location)
+            value = round_away_from_zero(emit, self.operands(source)[0], stated.get("decimals", 0))
+            if _is_in_place(tag):
+                self.aliases[source["O"][0]["%"]] = key = self.key(source["I"][0]["%"])
+                return self.overwrite(key, value)
+            return self.define(_ids(source["O"]), [value])
+        if tag == _PYLAYER:
+            return self.inline(source)
+        if op_class in (pd_op.IfOp, pd_op.WhileOp):
+            (self.branch if op_class is pd_op.IfOp else self.loop)(source, location)
+            op = self.variables.block.last_op
+            assert op is not None
+            # The file's flags say nothing of what the regions overwrite.
+            stops &= len(op.results) == len(source["O"]) + (op_class is pd_op.WhileOp)
+        else:
+            op = self.known_or_opaque(op_class, stated, source)
+            op.location = location
+            self.variables.block.add_op(op)
+            self.bind(op, source)
+        if stops:
+            stop_gradient(op)
+        if text := stated.get(discardable.SAVED_MARKS):
+            discardable.decode(op, text)
+        return None
+
+    def known_or_opaque(
+        self, op_class: type[PdOp] | None, stated: dict[str, Any], source: Json
+    ) -> PdOp:
+        given = self.operands(source)
+        if op_class:
+            try:
+                return self.build(op_class, given, stated, source)
+            except (InvalidOp, NotImplementedError):
+                # Its operands may have the types that the file states, wrongly, for an unknown op.
+                types = [type_of(value) for value in given if value]
+                types += [stated_type(result["TT"]) for result in source["O"]]
+                if not (self.has_unknown_ops or any(map(is_exotic, types))):
+                    raise
+        regions = [self.opaque_region(region) for region in source.get("regions", ())]
+        return opaque.keep(source, given, regions, "operands" if op_class else "unknown")
+
+    def build(
+        self, op_class: type[PdOp], given: list[Any], stated: dict[str, Any], source: Json
+    ) -> PdOp:
+        signature = op_class.signature
+        if signature.has_variadic:
+            fixed = len(signature.operands) - 1
+            given = [*given[:fixed], given[fixed:]]
+        elif not signature.operands and _is_in_place(source["#"]):
+            given = given[:-1]
+        fields = {f.name: stated[f.ir_name] for f in signature.attributes if f.ir_name in stated}
+        if op_class is pd_op.DataOp and isinstance(
+            type := decode_type(source["O"][0]["TT"]), Tensor
+        ):
+            fields |= {"shape": to_paddle_shape(type.shape), "dtype": type.dtype}
+        try:
+            return op_class(*given, **fields)
+        except UnknownRank:
+            types = [decode_type(result["TT"]) for result in source["O"]]
+            return op_class(*given, result_types=types, **fields)
+
+    def bind(self, op: PdOp, source: Json) -> None:
+        """Names the op's results, and updates the buffers that it overwrites."""
+        ids, keys = _ids(source["O"]), [self.key(id) for id in _ids(source["I"]) if id]
+        self.define(ids, op.results)
+        if isinstance(op, CONSTANTS):
+            self.variables.note_constant(op.out, stated_type(source["O"][0]["TT"]))
+        match op:
+            case pd_op.OpaqueOp():
+                for position, value in opaque.aliased(op):
+                    self.overwrite(keys[position], value)
+            case _ if _is_in_place(source["#"]):
+                # By position: two buffers may hold one value.
+                names = [field.name for field in op.signature.operands]
+                for new in [new for _, new in op.overwrites()] if names else op.results:
+                    index = op.results.index(new)
+                    updated = op.signature.results[index].updates
+                    key = self.key(source["I"][names.index(updated) if updated else 0]["%"])
+                    self.overwrite(key, new)
+                    self.aliases.update(dict.fromkeys(ids[index : index + 1], key))
+            case builtin.CombineOp():
+                self.members[ids[0]] = keys
+            case builtin.SplitOp() if keys[0] in self.members:
+                self.aliases.update(zip(ids, self.members[keys[0]], strict=True))
+            case builtin.SliceOp() if keys[0] in self.members:
+                self.aliases[ids[0]] = self.members[keys[0]][op.index]
+            case pd_op.DataOp():
+                suggest_name(op.out, op.input_name)
+            case _:
+                pass
+
+    # Regions.
+
+    def inline(self, source: Json) -> None:
+        """A layer with a gradient of its own, of which a file holds only the forward block."""
+        (block,) = source["regions"][0]["blocks"]
+        self.define([argument["#"] for argument in block["args"]], self.operands(source))
+        self.define(_ids(source["O"]), self.ops(block))
+
+    def branch(self, source: Json, location: LocationAttr) -> None:
+        ids = _ids(source["O"])
+
+        # Paddle's own translator makes up constants for the side that a legacy block lacks.
+        is_lone = any(e["N"] == "fake_false_branch" and e["AT"]["D"] for e in source["A"])
+
+        def side(region: Json) -> None:
+            for block in region["blocks"]:
+                for id, value in zip(ids, self.ops(block), strict=True):
+                    self.variables.set(id, value)
+                    is_own = value.owner.parent is self.variables.block
+                    if is_lone and is_own and region is source["regions"][1]:
+                        self.variables.mark_placeholder(value, type_of(value))
+
+        self.variables.declare(ids)
+        then, otherwise = (partial(side, region) for region in source["regions"])
+        self.variables.branch(self.operands(source)[0], then, otherwise, location)
+
+    def loop(self, source: Json, location: LocationAttr) -> None:
+        (block,) = source["regions"][0]["blocks"]
+        condition = ("condition", id(source))
+        carried: list[Key] = [condition, *_ids(source["O"])]
+
+        def body() -> None:
+            arguments = [argument["#"] for argument in block["args"]]
+            self.define(arguments, [self.read(key) for key in carried[1:]])
+            for key, value in zip(carried, self.ops(block), strict=True):
+                self.variables.set(key, value)
+
+        self.define(carried, self.operands(source))
+        in_place = (op for op in _all_ops(block) if _is_in_place(op["#"]))
+        keys = [self.key(id) for op in in_place for id in _overwritten_ids(op) if id]
+        written = [member for key in keys for member in self.members.get(key, [key])]
+        self.variables.loop(condition, condition, [*carried, *written], body, location)
+
+    def opaque_region(self, source: Json) -> Region:
+        (block,) = source["blocks"]
+
+        def body() -> None:
+            self.define([argument["#"] for argument in block["args"]], self.variables.block.args)
+            yielded = self.ops(block)
+            if any(op["#"] == _YIELD for op in block["ops"]):
+                Emitter.at_end(self.variables.block).op(pd_op.YieldOp, yielded)
+
+        return self.variables.region([stated_type(a["TT"]) for a in block["args"]], body)

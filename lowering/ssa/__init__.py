@@ -1,0 +1,1 @@
+"""Turns the names and regions of Paddle's files into immutable values."""

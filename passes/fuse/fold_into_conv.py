@@ -1,0 +1,190 @@
+"""Folds what scales and shifts a convolution's channels into its filter and one bias.
+
+The patterns write the new weights as ops on the old ones, and constant folding then computes
+them. So a shared filter is never changed, and text without weights is rewritten all the same.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.analysis.queries import updates
+from xpir.dialects.core.op import numbers_of
+from xpir.dialects.core.shapes import channels_last
+from xpir.dialects.core.types import DYNAMIC, LOW_FLOATS, known, tensor_of, widened
+from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
+from xpir.passes.simplify.fold_constants import fold_constants, is_foldable
+
+OpT = TypeVar("OpT", bound=Operation)
+Convolution: TypeAlias = pd_op.ConvOp | pd_op.TransposedOp
+
+
+@dataclass
+class Layer:
+    """A convolution and perhaps its bias, with the arithmetic on vectors that changes them."""
+
+    conv: Convolution
+    bias: SSAValue | None = None
+
+    def __post_init__(self) -> None:
+        self.type = tensor_of(self.conv.out)
+        self.axis = self.type.rank - 1 if channels_last(self.conv.data_format) else 1
+        self.channels = self.type.shape[self.axis]
+
+    def is_per_channel(self, value: SSAValue) -> bool:
+        shape = tensor_of(value).shape
+        if len(shape) > self.type.rank or not known(*shape):
+            return False
+        along = ((1,) * (self.type.rank - len(shape)) + shape)[self.axis]
+        return math.prod(shape) == along and along in (1, self.channels)
+
+    def vector(self, emit: Rewriter, value: SSAValue) -> SSAValue:
+        """One number, or one for each channel, in at least float32."""
+        return emit(pd_op.ReshapeOp, emit.cast(value, widened(self.type.dtype)), [-1])
+
+    def rebuilt(self, emit: Rewriter, gain: SSAValue | None, shift: SSAValue | None) -> SSAValue:
+        """The layer times `gain`, plus `shift`. Both are vectors."""
+        out, bias = self.conv.out, self.bias and self.vector(emit, self.bias)
+        if gain:
+            image, _, *others = self.conv.arguments()
+            filter = emit.cast(self._scaled_filter(emit, gain), self.type.dtype)
+            out = emit(type(self.conv), image, filter, *others, **self.conv.attribute_values())
+            out.owner.location = self.conv.location  # pyright: ignore[reportAttributeAccessIssue]
+            bias = bias and emit(pd_op.MultiplyOp, bias, gain)
+        if (bias := emit(pd_op.AddOp, bias, shift) if bias and shift else bias or shift) is None:
+            return out
+        shape = [-1 if axis == self.axis else 1 for axis in range(self.type.rank)]
+        return emit(
+            pd_op.AddOp, out, emit.cast(emit(pd_op.ReshapeOp, bias, shape), self.type.dtype)
+        )
+
+    def _scaled_filter(self, emit: Rewriter, gain: SSAValue) -> SSAValue:
+        shape, groups = tensor_of(self.conv.filter).shape, self.conv.groups
+        if isinstance(self.conv, pd_op.TransposedOp):
+            grouped, spread = [groups, shape[0] // groups, shape[1], -1], [groups, 1, -1, 1]
+        else:
+            grouped, spread = [shape[0], -1], [-1, 1]
+        filter = emit.cast(self.conv.filter, widened(self.type.dtype))
+        if tensor_of(gain).shape != (1,):
+            filter, gain = (
+                emit(pd_op.ReshapeOp, filter, grouped),
+                emit(pd_op.ReshapeOp, gain, spread),
+            )
+        return emit(pd_op.ReshapeOp, emit(pd_op.MultiplyOp, filter, gain), shape)
+
+
+class _Folding(Pattern[OpT]):
+    def __init__(self, updated: set[str], low_precision: bool) -> None:
+        self._updated, self._low_precision = updated, low_precision
+        self._constant: dict[SSAValue, bool] = {}
+
+    def constant(self, *values: SSAValue | None) -> bool:
+        for value in filter(None, values):
+            if value not in self._constant:
+                op = value.op if isinstance(value, OpResult) else None
+                self._constant[value] = (
+                    op.parameter_name not in self._updated
+                    if isinstance(op, builtin.ParameterOp)
+                    else op is not None and is_foldable(op) and self._constant_operands(op)
+                )
+            if not self._constant[value]:
+                return False
+        return True
+
+    def _constant_operands(self, op: Operation) -> bool:
+        # Stopping at a convolution keeps the search from climbing the whole network.
+        return not isinstance(op, Convolution) and self.constant(*op.operands)
+
+    def layer(self, value: SSAValue, user: Operation) -> Layer | None:
+        """The layer that gives `value`, if nothing but `user` sees it."""
+        op = value.owner
+        if not isinstance(op, Convolution | pd_op.AddOp) or not value.has_one_use():
+            return None
+        if op.parent is not user.parent or op.attributes != user.attributes:
+            return None
+        if tensor_of(value).dtype in LOW_FLOATS and not self._low_precision:
+            return None
+        if not isinstance(op, pd_op.AddOp):
+            fixed = known(*tensor_of(op.filter).shape) and self.constant(op.filter)
+            return Layer(op) if fixed else None
+        for out, bias in ((op.x, op.y), (op.y, op.x)):
+            layer = self.layer(out, op) if isinstance(out.owner, Convolution) else None
+            if layer and layer.is_per_channel(bias) and self.constant(bias):
+                return Layer(layer.conv, bias)
+        return None
+
+
+class FoldBatchNorm(_Folding[pd_op.BatchNormOp]):
+    def rewrite(self, op: pd_op.BatchNormOp, emit: Rewriter) -> SSAValue | None:
+        if op.uses_batch_statistics or any(result.uses for result in op.results[1:]):
+            return None
+        layer = self.layer(op.x, op)
+        if not layer or channels_last(op.data_format) != (layer.axis != 1):
+            return None
+        if not self.constant(*op.operands[1:]):
+            return None
+        variance = emit(pd_op.ScaleOp, layer.vector(emit, op.variance), 1.0, bias=op.epsilon)
+        gain = emit(pd_op.RsqrtOp, variance)
+        if op.scale:
+            gain = emit(pd_op.MultiplyOp, layer.vector(emit, op.scale), gain)
+        shift = emit(pd_op.ScaleOp, emit(pd_op.MultiplyOp, layer.vector(emit, op.mean), gain), -1.0)
+        if op.bias:
+            shift = emit(pd_op.AddOp, layer.vector(emit, op.bias), shift)
+        return layer.rebuilt(emit, gain, shift)
+
+
+class FoldAffineChannel(_Folding[pd_op.AffineChannelOp]):
+    def rewrite(self, op: pd_op.AffineChannelOp, emit: Rewriter) -> SSAValue | None:
+        layer = self.layer(op.x, op)
+        if not layer or channels_last(op.channel_format) != (layer.axis != 1):
+            return None
+        if not self.constant(op.scale, op.bias):
+            return None
+        return layer.rebuilt(emit, layer.vector(emit, op.scale), layer.vector(emit, op.bias))
+
+
+class FoldScale(_Folding[pd_op.ScaleOp]):
+    def rewrite(self, op: pd_op.ScaleOp, emit: Rewriter) -> SSAValue | None:
+        (factor,) = numbers_of(op.scale) or (DYNAMIC,)
+        if not known(factor) or not (layer := self.layer(op.x, op)):
+            return None
+        dtype, shift = widened(layer.type.dtype), op.bias * (1 if op.bias_after_scale else factor)
+        gain = emit.scalar(factor, dtype)
+        return layer.rebuilt(emit, gain, emit.scalar(shift, dtype) if shift else None)
+
+
+class FoldPerChannel(_Folding[pd_op.AddOp | pd_op.MultiplyOp]):
+    def rewrite(self, op: pd_op.AddOp | pd_op.MultiplyOp, emit: Rewriter) -> SSAValue | None:
+        for out, other in ((op.x, op.y), (op.y, op.x)):
+            layer = self.layer(out, op)
+            if not (layer and layer.is_per_channel(other) and self.constant(other)):
+                continue
+            if isinstance(op, pd_op.MultiplyOp):
+                return layer.rebuilt(emit, layer.vector(emit, other), None)
+            if layer.bias:
+                return layer.rebuilt(emit, None, layer.vector(emit, other))
+        return None
+
+
+@dataclass(frozen=True)
+class FoldIntoConvPass(Pass):
+    """Folds batch norms, scales and biases into the convolution before them. It changes rounding.
+
+    Convolutions in a 16-bit type are left alone unless `low_precision` is set.
+    """
+
+    name = "fold-into-conv"
+
+    low_precision: bool = False
+
+    def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        updated = set(updates(module))
+        patterns = (FoldBatchNorm, FoldAffineChannel, FoldScale, FoldPerChannel)
+        apply_patterns(module, *(each(updated, self.low_precision) for each in patterns), once=True)
+        fold_constants(module, parameters)

@@ -1,0 +1,210 @@
+"""Simplifications that change no result, not even by a rounding, unless an option asks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.core.op import PdOp, numbers_of
+from xpir.dialects.core.shapes import axes_of
+from xpir.dialects.core.types import DYNAMIC, FLOATS, NUMBERS, DType, known, tensor_of
+from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
+from xpir.passes.core.rule import Op, Rule, Value, constraint
+from xpir.passes.simplify.dce import remove_dead_ops
+
+_HOLDS_EXACTLY: dict[DType, set[DType]] = {
+    "bool": {*NUMBERS},
+    "uint8": {"int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"},
+    "int8": {"int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"},
+    "int16": {"int32", "int64", "float32", "float64"},
+    "int32": {"int64", "float64"},
+    "float16": {"float32", "float64"},
+    "bfloat16": {"float32", "float64"},
+    "float32": {"float64"},
+}
+
+
+def _unmarked(op: PdOp, value: SSAValue) -> SSAValue | None:
+    """An op that changes no value still matters if it carries a mark such as `stop_gradient`."""
+    return None if op.attributes else value
+
+
+class DropIdentityCast(Pattern[pd_op.CastOp]):
+    def rewrite(self, op: pd_op.CastOp, emit: Rewriter) -> SSAValue | None:
+        return _unmarked(op, op.x) if tensor_of(op.x).dtype == op.dtype else None
+
+
+class _CastPair(Rule):
+    x = Value()
+    first = Op(pd_op.CastOp, x)
+    second = Op(pd_op.CastOp, first)
+
+    @constraint
+    def first_is_unmarked(self) -> bool:
+        return not self.first.attributes
+
+
+class SkipExactCast(_CastPair):
+    """A first cast that loses nothing can go. One that rounds must stay."""
+
+    @constraint
+    def first_is_exact(self) -> bool:
+        return self.first.dtype in _HOLDS_EXACTLY.get(tensor_of(self.x).dtype, ())
+
+    @constraint
+    def overflows_alike(self) -> bool:
+        """Out of range, a float saturates where an integer wraps."""
+        source = tensor_of(self.x).dtype
+        return (source in FLOATS) == (self.first.dtype in FLOATS) or self.second.dtype == source
+
+    def result(self, emit: Rewriter) -> SSAValue:
+        return emit(pd_op.CastOp, self.x, dtype=self.second.dtype)
+
+
+class NarrowBeforeMoving(Pattern[pd_op.CastOp]):
+    """Widening, moving the elements and narrowing again is only moving them."""
+
+    def rewrite(self, op: pd_op.CastOp, emit: Rewriter) -> SSAValue | None:
+        move = op.x.owner
+        if not isinstance(move, pd_op.ReshapingOp | pd_op.TransposeOp) or not op.x.has_one_use():
+            return None
+        first = move.x.owner
+        if not isinstance(first, pd_op.CastOp) or first.attributes or move.attributes:
+            return None
+        if tensor_of(first.x).dtype != op.dtype or first.dtype not in _HOLDS_EXACTLY.get(
+            op.dtype, ()
+        ):
+            return None
+        arguments = (first.x, *move.arguments()[1:])
+        return emit(
+            type(move), *arguments, result_types=[tensor_of(op.out)], **move.attribute_values()
+        )
+
+
+class SkipRoundTrip(_CastPair):
+    """Keeps the digits that a cast to a narrower float and back would lose."""
+
+    @constraint
+    def returns_to_its_float_type(self) -> bool:
+        source = tensor_of(self.x).dtype
+        return source == self.second.dtype and {source, self.first.dtype} <= FLOATS
+
+    @constraint
+    def second_is_unmarked(self) -> bool:
+        return not self.second.attributes
+
+    def result(self, emit: Rewriter) -> SSAValue:
+        return self.x
+
+
+class DropIdleDropout(Pattern[pd_op.DropoutOp]):
+    def rewrite(self, op: pd_op.DropoutOp, emit: Rewriter) -> SSAValue | None:
+        (p,) = numbers_of(op.p) or (DYNAMIC,)
+        if not op.is_test or op.mask.uses:
+            return None
+        if op.mode == "upscale_in_train" or p == 0:
+            return _unmarked(op, op.x)
+        return emit(pd_op.ScaleOp, op.x, 1 - p) if known(p) else None
+
+
+class DropLoneConcat(Pattern[pd_op.ConcatOp]):
+    def rewrite(self, op: pd_op.ConcatOp, emit: Rewriter) -> SSAValue | None:
+        parts = builtin.combined_values(op.x) or ()
+        return _unmarked(op, parts[0]) if len(parts) == 1 else None
+
+
+class MergeReshapes(Pattern[pd_op.ReshapeOp]):
+    def rewrite(self, op: pd_op.ReshapeOp, emit: Rewriter) -> SSAValue | None:
+        first, sizes = op.x.owner, numbers_of(op.shape)
+        if not isinstance(first, pd_op.ReshapingOp) or first.attributes:
+            return None
+        if sizes is None or not known(*sizes) or 0 in sizes:
+            return None  # a 0 copies a size of the first result
+        return emit(pd_op.ReshapeOp, first.x, op.shape)
+
+
+class DropCopy(Pattern[pd_op.AssignOp]):
+    def rewrite(self, op: pd_op.AssignOp, emit: Rewriter) -> SSAValue | None:
+        return _unmarked(op, op.x)
+
+
+class DropUnitScale(Pattern[pd_op.ScaleOp]):
+    def rewrite(self, op: pd_op.ScaleOp, emit: Rewriter) -> SSAValue | None:
+        return _unmarked(op, op.x) if numbers_of(op.scale) == (1,) and op.bias == 0 else None
+
+
+class DropIdentityReshape(Pattern[pd_op.ReshapingOp]):
+    def rewrite(self, op: pd_op.ReshapingOp, emit: Rewriter) -> SSAValue | None:
+        shape = tensor_of(op.x).shape
+        return _unmarked(op, op.x) if known(*shape) and shape == tensor_of(op.out).shape else None
+
+
+class MergeTransposes(Pattern[pd_op.TransposeOp]):
+    def rewrite(self, op: pd_op.TransposeOp, emit: Rewriter) -> SSAValue | None:
+        perm, first = axes_of(op.perm, len(op.perm)), op.x.owner
+        if isinstance(first, pd_op.TransposeOp) and not first.attributes:
+            return emit(pd_op.TransposeOp, first.x, perm=[first.perm[axis] for axis in perm])
+        return _unmarked(op, op.x) if perm == tuple(range(len(perm))) else None
+
+
+class UnpackCombined(Pattern[builtin.SplitOp | builtin.SliceOp]):
+    def rewrite(
+        self, op: builtin.SplitOp | builtin.SliceOp, emit: Rewriter
+    ) -> Sequence[SSAValue] | None:
+        if (values := builtin.combined_values(op.input)) is None or op.attributes:
+            return None
+        return [values[op.index]] if isinstance(op, builtin.SliceOp) else values
+
+
+_CASTS = (DropIdentityCast(), SkipExactCast(), NarrowBeforeMoving())
+_IDENTITIES = (
+    DropIdleDropout(),
+    DropCopy(),
+    DropUnitScale(),
+    DropLoneConcat(),
+    DropIdentityReshape(),
+    MergeReshapes(),
+    MergeTransposes(),
+    UnpackCombined(),
+)
+
+
+def _simplify(module: ModuleOp, *patterns: Pattern[Any]) -> None:
+    apply_patterns(module, *patterns)
+    remove_dead_ops(module, keep=builtin.ParameterOp)
+
+
+@dataclass(frozen=True)
+class RemoveIdentitiesPass(Pass):
+    """Removes test-mode dropout, copies, unit scales and needless moves. No result changes."""
+
+    name = "remove-identities"
+
+    def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        _simplify(module, *_IDENTITIES)
+
+
+@dataclass(frozen=True)
+class CleanCastsPass(Pass):
+    """Removes the casts that change nothing, and with `round_trips` those that only round."""
+
+    name = "clean-casts"
+
+    round_trips: bool = False
+
+    def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        _simplify(module, *_CASTS, *[SkipRoundTrip()] * self.round_trips)
+
+
+@dataclass(frozen=True)
+class CanonicalizePass(Pass):
+    """Removes identities, exact cast pairs and dead ops. No result changes."""
+
+    name = "canonicalize"
+    _runs_on_shards = True
+
+    def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        _simplify(module, *_CASTS, *_IDENTITIES)

@@ -1,0 +1,40 @@
+from collections import ChainMap
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation
+from xdsl.rewriter import Rewriter
+
+from xpir.dialects.core.op import is_random
+from xpir.passes.core.base import Parameters, Pass
+from xpir.passes.simplify.dce import is_pure
+
+
+def _identity(op: Operation) -> Hashable:
+    properties, attributes = frozenset(op.properties.items()), frozenset(op.attributes.items())
+    return op.name, tuple(op.operands), properties, attributes, tuple(op.result_types)
+
+
+def _merge_repeats(block: Block, seen: ChainMap[Hashable, Operation]) -> None:
+    for op in block.ops:
+        for region in op.regions:
+            for inner in region.blocks:
+                _merge_repeats(inner, seen.new_child())
+        if op.results and not op.regions and is_pure(op) and not is_random(op):
+            first = seen.get(key := _identity(op))
+            if first is None:
+                seen[key] = op
+            else:
+                Rewriter.replace_op(op, [], first.results)
+
+
+@dataclass(frozen=True)
+class CsePass(Pass):
+    """Computes once what is computed twice. Random ops are never merged."""
+
+    name = "cse"
+    _runs_on_shards = True
+
+    def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        _merge_repeats(module.body.block, ChainMap())

@@ -1,0 +1,1 @@
+"""Optimizers, recompute, and the state that a training step keeps."""
