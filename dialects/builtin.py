@@ -15,7 +15,7 @@ from xpir.dialects.core.fields import (
     variadic_result,
     vector_operand,
 )
-from xpir.dialects.core.op import Numbers, PdOp, numbers_of, require
+from xpir.dialects.core.op import Numbers, PdOp, constant_value, require
 from xpir.dialects.core.shapes import sizes
 from xpir.dialects.core.types import (
     ANY,
@@ -24,7 +24,7 @@ from xpir.dialects.core.types import (
     InvalidOp,
     Tensor,
     Type,
-    known,
+    is_static,
     tensor_of,
 )
 
@@ -84,7 +84,7 @@ class ConstantOp(StructuralOp):
         require(math.prod(sizes(self.shape)) == len(self.values), "'values' must fill 'shape'")
         return Tensor(self.shape, self.dtype)
 
-    def fold_numbers(self, depth: int) -> Numbers:
+    def fold_elements(self, depth: int) -> Numbers:
         return as_dtype(self.values, self.dtype)
 
 
@@ -100,8 +100,8 @@ class CombineOp(StructuralOp):
         require(len(tensors) == len(inputs), "a vector holds only tensors")
         return tensors
 
-    def fold_numbers(self, depth: int) -> Numbers | None:
-        parts = [numbers_of(value, depth) for value in self.inputs]
+    def fold_elements(self, depth: int) -> Numbers | None:
+        parts = [constant_value(value, depth) for value in self.inputs]
         return None if None in parts else tuple(n for part in parts for n in part or ())
 
 
@@ -134,7 +134,7 @@ def as_dtype(numbers: Numbers, dtype: str) -> Numbers:
     """Folded numbers as a tensor of `dtype` holds them; unknown where that is not certain."""
 
     def held(number: float) -> float:
-        if not known(number) or (dtype in INDICES and not abs(number) < 2**31):
+        if not is_static(number) or (dtype in INDICES and not abs(number) < 2**31):
             return number if dtype == "int64" and isinstance(number, int) else DYNAMIC
         if dtype in INDICES:
             return int(number)

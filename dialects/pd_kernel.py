@@ -102,7 +102,7 @@ class KernelOp(IRDLOperation):
         """A stand-in for the op that was lowered."""
         if (op_class := OPS.get(self.op_name.data)) is None or not op_class.has_kernel:
             raise InvalidOp(f"{describe(self)}: {self.op_name} is not an op that has a kernel")
-        op = op_class.unlinked(self.operands, dict(self.op_attributes.data), self.results)
+        op = op_class.adaptor(self.operands, dict(self.op_attributes.data), self.results)
         op.location = self.location
         return op
 
@@ -110,8 +110,8 @@ class KernelOp(IRDLOperation):
     def is_random(self) -> bool:
         return self.source.is_random
 
-    def fold_numbers(self, depth: int) -> Numbers | None:
-        return self.source.fold_numbers(depth)
+    def fold_elements(self, depth: int) -> Numbers | None:
+        return self.source.fold_elements(depth)
 
     def verify_(self) -> None:
         source = self.source
@@ -125,7 +125,7 @@ class KernelOp(IRDLOperation):
         start, name = parser.pos, parser.parse_identifier()
         if name not in OPS:
             parser.raise_error(f"unknown op {name}{suggestion(name, OPS)}", start)
-        op = OPS[name].unlinked(*syntax.parse_arguments(OPS[name], parser))
+        op = OPS[name].adaptor(*syntax.parse_arguments(OPS[name], parser))
         op.attributes = parser.parse_optional_attr_dict()
         stated = syntax.parse_result_types(parser)
         return cls.of(op, key, syntax.complete_types(op, stated, parser, start))

@@ -22,7 +22,7 @@ MARKS = {Form.VECTOR: "[]", Form.VARIADIC: "...", Form.INTS: ": ints", Form.SCAL
 def signature(op: type[PdOp]) -> str:
     operands = [f.name + "?" * f.optional + MARKS.get(f.form, "") for f in op.signature.operands]
     attributes = [
-        f.ir_name if f.default is REQUIRED else f"{f.ir_name} = {f.kind.spell(f.default)}"
+        f.ir_name if f.default is REQUIRED else f"{f.ir_name} = {f.kind.format(f.default)}"
         for f in op.signature.attributes
     ]
     results = ", ".join(f.name for f in op.signature.results)

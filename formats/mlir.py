@@ -23,7 +23,7 @@ from xpir.dialects import load_dialects
 from xpir.dialects.analysis.verifier import InvalidProgram, verify
 from xpir.dialects.core.attributes import I64, STR, STRS
 from xpir.dialects.core.limits import MAX_LITERAL, MAX_NESTING, check_op_count, past
-from xpir.dialects.core.locations import Origin, suggest_name
+from xpir.dialects.core.locations import Location, suggest_name
 from xpir.dialects.core.op import OPS
 from xpir.dialects.core.types import Array
 from xpir.errors import XpirError, suggestion
@@ -116,7 +116,7 @@ class _Parser(Parser):
         self._depth -= 1
         self.lines[op] = line
         if op.location is UNKNOWN_LOC and not isinstance(op, ModuleOp):  # not even loc(unknown)
-            op.location = Origin(file=self._name, line=line).location()
+            op.location = Location(file=self._name, line=line).location()
         arguments = [a for region in op.regions for block in region.blocks for a in block.args]
         for value in (*op.results, *arguments):
             suggest_name(value, value.name_hint or "")

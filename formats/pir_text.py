@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from xpir.dialects.core.types import INEXACT, Array, Tensor, known, numpy_dtype
+from xpir.dialects.core.types import INEXACT, Array, Tensor, is_static, numpy_dtype
 from xpir.errors import XpirError
 from xpir.formats.pir_encoding import (
     ELEMENT_NAMES,
@@ -65,7 +65,7 @@ def to_json(text: str, name: str) -> str:
 def made_up_weights(types: Mapping[str, Tensor]) -> dict[str, Array]:
     """The same on every load. There are none if their sizes are dynamic or beyond reason."""
     count = sum(math.prod(type.shape) for type in types.values())
-    if not known(count) or count > _MAX_MADE_UP_ELEMENTS:
+    if not is_static(count) or count > _MAX_MADE_UP_ELEMENTS:
         return {}
     return {name: _made_up(name, type) for name, type in types.items()}
 

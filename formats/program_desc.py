@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xpir.dialects.core.limits import check_op_count
-from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.locations import Location
 from xpir.errors import XpirError
 from xpir.formats import proto
 
@@ -45,7 +45,7 @@ class LegacyOp:
     attributes: dict[str, Any]
     attribute_types: dict[str, str] = field(default_factory=dict[str, str])
     """Each attribute's type, by its name in the format: "INTS"."""
-    origin: Origin = field(default_factory=Origin)
+    origin: Location = field(default_factory=Location)
 
 
 @dataclass
@@ -176,7 +176,7 @@ def _op(message: Any) -> LegacyOp:
     scope = str(op.attributes.get("op_namescope", "/"))
     main = next((outputs[slot] for slot in ("Out", "Y", "Output") if outputs.get(slot)), None)
     names = main or [name for names in outputs.values() for name in names]
-    op.origin = Origin(tuple(names), "" if scope == "/" else scope, op.type, *source)
+    op.origin = Location(tuple(names), "" if scope == "/" else scope, op.type, *source)
     return op
 
 

@@ -16,7 +16,7 @@ from xpir.dialects.core.types import (
     Tensor,
     TensorArray,
     Type,
-    spell,
+    format_type,
     tensor_of,
     tensors_in,
     type_of,
@@ -108,7 +108,9 @@ def explain(op: PdOp, operands: Sequence[Any], error: Exception) -> str:
             ]
         return type_of(value) if value and isinstance(type_of(value), TensorArray) else argument
 
-    actual = ", ".join(spell(typed(*pair)) for pair in zip(operands, op.operands, strict=True))
+    actual = ", ".join(
+        format_type(typed(*pair)) for pair in zip(operands, op.operands, strict=True)
+    )
     try:
         op.infer(*map(typed, arrange(operands) if arrange else operands, op.arguments()))
     except (InvalidOp, ValueError) as broken_rule:

@@ -20,7 +20,7 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.unsupported import require_supported
 from xpir.dialects.core.locations import describe
 from xpir.dialects.core.op import values_read
-from xpir.dialects.core.types import Array, known, tensor_of, tensors_in, type_of
+from xpir.dialects.core.types import Array, is_static, tensor_of, tensors_in, type_of
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.errors import XpirError
 from xpir.interp import kernels  # noqa: F401  (importing them registers them)
@@ -299,7 +299,7 @@ _BOUNDARY = (
 
 def _element_count(values: Sequence[SSAValue]) -> float:
     count = sum(math.prod(t.shape) for value in values for t in tensors_in(type_of(value)))
-    return count if known(count) else math.inf
+    return count if is_static(count) else math.inf
 
 
 def _last_uses(block: Block, kept: Collection[SSAValue]) -> dict[Operation, list[SSAValue]]:

@@ -83,7 +83,7 @@ def overflows(exact: Array, low: Array) -> bool:
     return bool(np.isinf(low).sum() > np.isinf(exact).sum())
 
 
-def to_held(array: Array, dtype: DType) -> Array:
+def to_storage(array: Array, dtype: DType) -> Array:
     """A user's or a file's array, as the interpreter holds it: never to be written to."""
     exact = array.dtype.name == dtype
     held = (np.asarray(array, widened(dtype)) if exact else rounded(array, dtype)).view()
@@ -91,6 +91,6 @@ def to_held(array: Array, dtype: DType) -> Array:
     return held
 
 
-def from_held(array: Array, dtype: DType) -> Array:
+def from_storage(array: Array, dtype: DType) -> Array:
     """A copy in its true type, for the user."""
     return np.array(array, numpy_dtype(dtype), order="C")

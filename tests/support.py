@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 import xpir
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.types import VecType, agree, tensor_of
+from xpir.dialects.core.types import VecType, compatible_shapes, tensor_of
 
 ROOT = Path(__file__).parent.parent
 
@@ -41,5 +41,5 @@ def run_op(op_class, *operands, dynamic=False, **fields):
         emit(pd_op.FetchOp, value, output_name=f"y{col}", col=col)
     results = xpir.Executor(xpir.Program(module)).run(feeds)
     for value, array in zip(values, results, strict=True):
-        assert agree(tensor_of(value).shape, array.shape), (value.type, array.shape)
+        assert compatible_shapes(tensor_of(value).shape, array.shape), (value.type, array.shape)
     return results

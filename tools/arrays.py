@@ -16,7 +16,7 @@ from xpir.dialects.core.types import (
     Array,
     Shape,
     check_size,
-    known,
+    is_static,
     numpy_dtype,
     tensor_of,
 )
@@ -102,7 +102,8 @@ def random_feeds(
     rng, feeds = np.random.default_rng(seed), dict[str, Array]()
     for name, op in inputs(program.module).items():
         usual = (
-            n if known(n) else dynamic_size if axis else 1 for axis, n in enumerate(op.usual_shape)
+            n if is_static(n) else dynamic_size if axis else 1
+            for axis, n in enumerate(op.usual_shape)
         )
         shape, dtype = shapes.get(name, tuple(usual)), tensor_of(op.out).dtype
         check_size(shape)

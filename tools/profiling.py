@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Operation
 
-from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.locations import Location
 from xpir.dialects.core.types import SPELLING, Array
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.executor import Executor
@@ -92,7 +92,7 @@ def write_trace(path: Path, spans: list[Span]) -> None:
 
     def description(op: Operation) -> dict[str, Any]:
         name, key = _label(op)
-        origin = str(Origin.of(next(iter(_kernels(op)), op).location))
+        origin = str(Location.of(next(iter(_kernels(op)), op).location))
         results = [str(type) for type in op.result_types]
         return {"name": name, "args": {"key": key, "origin": origin, "results": results}}
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from xpir.dialects.core.mesh import mesh_of, spell_mesh
+from xpir.dialects.core.mesh import format_mesh, mesh_of
 from xpir.dialects.core.types import Array
 from xpir.dialects.pd_dist import is_partitioned
 from xpir.distributed import given_rank
@@ -122,7 +122,7 @@ def _check_ranks(program: Program, asked: int | None) -> None:
         raise XpirError(
             f"--ranks {asked} needs a sharded program; add -p 'shard{{plan=PLAN.json}}'"
         )
-    raise XpirError(f"the mesh <{spell_mesh(mesh)}> has {count} ranks, not {asked}; change either")
+    raise XpirError(f"the mesh <{format_mesh(mesh)}> has {count} ranks, not {asked}; change either")
 
 
 def _settings(args: argparse.Namespace) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from xpir.dialects.analysis.queries import inputs, outputs, parameter_types
 from xpir.dialects.analysis.unsupported import unsupported_ops
-from xpir.dialects.core.types import known, numpy_dtype
+from xpir.dialects.core.types import is_static, numpy_dtype
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.formats import folder, pir_text, proto
 from xpir.formats.folder import Format
@@ -47,7 +47,7 @@ def summarise(program: Program, format: str) -> str:
     for type in parameter_types(module).values():
         count = math.prod(type.shape)
         tensors[type.dtype] += 1
-        sizes[type.dtype] += count * numpy_dtype(type.dtype).itemsize if known(count) else 0
+        sizes[type.dtype] += count * numpy_dtype(type.dtype).itemsize if is_static(count) else 0
     sections = {
         "format": [format],
         "inputs": _table((name, op.out.type) for name, op in inputs(module).items()),

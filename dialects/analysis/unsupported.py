@@ -5,7 +5,7 @@ from dataclasses import replace
 from xdsl.ir import Block, Operation
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.locations import Location
 from xpir.errors import XpirError
 
 
@@ -30,7 +30,7 @@ def require_supported(root: Operation | Block, action: str) -> None:
         return
     lines = [f"cannot {action}: xpir does not support these ops (see docs/ops.md)"]
     for name, ops in found.items():
-        origin = replace(Origin.of(ops[0].location), legacy_op="")
+        origin = replace(Location.of(ops[0].location), legacy_op="")
         notes = [
             f"{len(ops)} times" * (len(ops) > 1),
             str(origin),

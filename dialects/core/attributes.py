@@ -39,7 +39,7 @@ class Kind(Generic[T]):
     """Normalises a Python value; raises `ValueError` or `TypeError` if it is of another kind."""
     build: Callable[[T], Attribute]
     read: Callable[[Any], T]
-    spell: Callable[[T], str]
+    format: Callable[[T], str]
     """The value in the custom syntax."""
     element: Kind[Any] | None = None
     _built: dict[str, Attribute] = field(default_factory=dict[str, Attribute], repr=False)
@@ -91,12 +91,12 @@ def _to_float32(value: Any) -> float:
         return float(np.float32(_number(value)))
 
 
-def _spell_number(value: object) -> str:
+def _format_number(value: object) -> str:
     return re.sub(r"^(-?\d+)e", r"\1.0e", str(value))  # MLIR's floats need a point
 
 
-def _spell_float32(value: float) -> str:
-    return _spell_number(float(str(np.float32(value))))  # the shortest digits that give it back
+def _format_float32(value: float) -> str:
+    return _format_number(float(str(np.float32(value))))  # the shortest digits that give it back
 
 
 def _text(value: Any) -> str:
@@ -137,10 +137,10 @@ def _list_of(element: Kind[T], dense: IntegerType | None = None) -> Kind[tuple[T
     def read(attribute: Any) -> tuple[T, ...]:
         return tuple(attribute.get_values() if dense else map(element.read, attribute.data))
 
-    def spell(values: tuple[T, ...]) -> str:
-        return f"[{', '.join(map(element.spell, values))}]"
+    def format(values: tuple[T, ...]) -> str:
+        return f"[{', '.join(map(element.format, values))}]"
 
-    return Kind(f"{element.name}[]", coerce, build, read, spell, element)
+    return Kind(f"{element.name}[]", coerce, build, read, format, element)
 
 
 BOOL = Kind[bool](
@@ -153,21 +153,21 @@ BOOL = Kind[bool](
 I32 = _integer(i32)
 I64 = _integer(i64)
 F32 = Kind[float](
-    "f32", _to_float32, lambda v: FloatAttr(v, f32), lambda a: a.value.data, _spell_float32
+    "f32", _to_float32, lambda v: FloatAttr(v, f32), lambda a: a.value.data, _format_float32
 )
 F64 = Kind[float](
     "f64",
     lambda v: float(_number(v)),
     lambda v: FloatAttr(v, f64),
     lambda a: a.value.data,
-    _spell_number,
+    _format_number,
 )
 SCALAR = Kind[int | float](
     "number",
     _number,
     lambda v: IntegerAttr(v, i64) if isinstance(v, int) else FloatAttr(v, f64),
     lambda a: a.value.data,
-    _spell_number,
+    _format_number,
 )
 """Paddle's `Scalar`: an integer or a float, each held exactly."""
 STR = Kind[str]("string", _text, StringAttr, lambda a: a.data, quote)

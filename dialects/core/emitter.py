@@ -14,7 +14,7 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.attributes import F32
 from xpir.dialects.core.fields import Form, Operand
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import DType, known, tensor_of, to_paddle_shape
+from xpir.dialects.core.types import DType, is_static, tensor_of, to_paddle_shape
 
 OpT = TypeVar("OpT", bound=Operation)
 PdOpT = TypeVar("PdOpT", bound=PdOp)
@@ -89,7 +89,7 @@ class Emitter:
     def size(self, value: SSAValue, axis: int) -> int | SSAValue:
         """One of a tensor's sizes: a number if it is static, else a one-element tensor."""
         shape = tensor_of(value).shape
-        if known(shape[axis]):
+        if is_static(shape[axis]):
             return shape[axis]
         axis %= len(shape)
         return self(pd_op.SliceOp, self(pd_op.ShapeOp, value), [axis], [axis + 1], axes=[0])

@@ -18,7 +18,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 
 @dataclass(frozen=True)
-class Origin:
+class Location:
     values: tuple[str, ...] = ()
     """What the source program called the op's results."""
     scope: str = ""
@@ -28,7 +28,7 @@ class Origin:
     line: int = 0
 
     @staticmethod
-    def of(location: Attribute) -> Origin:
+    def of(location: Attribute) -> Location:
         label = ""
         if isinstance(location, NameLoc):
             label, location = location.desc.data, location.location
@@ -37,7 +37,7 @@ class Origin:
         source = ("", 0)
         if isinstance(location, FileLineColLoc):
             source = (location.filename.data, location.line.data)
-        return Origin(
+        return Location(
             tuple(values.split(", ")) if values else (), scope + slash, legacy_op, *source
         )
 
@@ -64,7 +64,7 @@ class Origin:
 
 def describe(op: Operation) -> str:
     """The op and its place, for a message."""
-    if origin := str(Origin.of(op.location)):
+    if origin := str(Location.of(op.location)):
         return f"{op.name} ({origin})"
     if op.parent is None:
         return op.name

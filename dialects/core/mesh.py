@@ -14,7 +14,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from xpir.dialects.core.attributes import STRS, Kind
-from xpir.dialects.core.types import DYNAMIC, InvalidOp, Tensor, known
+from xpir.dialects.core.types import DYNAMIC, InvalidOp, Tensor, is_static
 from xpir.errors import XpirError, listing, suggestion
 
 Mesh: TypeAlias = dict[str, int]
@@ -67,7 +67,7 @@ class MeshAttr(Data[tuple[tuple[str, int], ...]]):
         return tuple(parser.parse_comma_separated_list(parser.Delimiter.ANGLE, axis))
 
     def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{spell_mesh(dict(self.data))}>")
+        printer.print_string(f"<{format_mesh(dict(self.data))}>")
 
     def verify(self) -> None:
         names = [name for name, _ in self.data]
@@ -79,7 +79,7 @@ class MeshAttr(Data[tuple[tuple[str, int], ...]]):
             raise InvalidOp("a mesh needs axes with distinct names and positive sizes: dp = 2")
 
 
-def spell_mesh(mesh: Mesh) -> str:
+def format_mesh(mesh: Mesh) -> str:
     return ", ".join(f"{name} = {size}" for name, size in mesh.items())
 
 
@@ -93,8 +93,8 @@ def set_mesh(module: ModuleOp, mesh: Mapping[str, int]) -> None:
     attribute = MeshAttr(tuple(mesh.items()))
     if module.attributes.setdefault(MESH, attribute) != attribute:
         raise XpirError(
-            f"the program has the mesh <{spell_mesh(mesh_of(module))}>, not "
-            f"<{spell_mesh(dict(mesh))}>; use one mesh throughout"
+            f"the program has the mesh <{format_mesh(mesh_of(module))}>, not "
+            f"<{format_mesh(dict(mesh))}>; use one mesh throughout"
         )
 
 
@@ -130,5 +130,5 @@ def local_type(type: Tensor, mesh: Mesh, placements: Placements) -> Tensor:
     """All ranks run one program, so a size that does not divide evenly is dynamic."""
     pieces = zip(type.shape, shard_counts(mesh, placements, type.rank), strict=True)
     return type.with_shape(
-        size // n if known(size) and size % n == 0 else DYNAMIC for size, n in pieces
+        size // n if is_static(size) and size % n == 0 else DYNAMIC for size, n in pieces
     )

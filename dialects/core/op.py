@@ -32,8 +32,8 @@ from xpir.dialects.core.types import (
     TensorArray,
     Type,
     compatible,
-    known,
-    spell,
+    format_type,
+    is_static,
     tensors_in,
     to_ir,
     type_of,
@@ -50,7 +50,7 @@ SEGMENT_SIZES = "operandSegmentSizes"
 MAX_FOLDED_SIZE = 64
 _MAX_FOLD_DEPTH = 12
 _FOLDED = ContextVar[dict[tuple[SSAValue, int], Numbers | None] | None]("folded", default=None)
-"""What one call of `numbers_of` has found: the paths to a value can be exponentially many."""
+"""What one call of `constant_value` has found: the paths to a value can be exponentially many."""
 
 
 class UnknownRank(InvalidOp):
@@ -115,7 +115,7 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
         """Takes operands by position or name, and attributes by name; infers the result types."""
         flat, properties = self.pack(operands, fields)
         if result_types is None:
-            result_types = self.unlinked(flat, properties, regions=regions).infer_types()
+            result_types = self.adaptor(flat, properties, regions=regions).infer_types()
         Operation.__init__(
             self,
             operands=flat,
@@ -133,7 +133,7 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
         """The result types, from each operand as its `Form` gives it; `None` if left out."""
         raise NotImplementedError(self.name)
 
-    def fold_numbers(self, depth: int) -> Numbers | None:
+    def fold_elements(self, depth: int) -> Numbers | None:
         """The elements of a small result as far as they are known, for ops that compute shapes."""
         return None
 
@@ -226,7 +226,7 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
         return flat, properties
 
     @classmethod
-    def unlinked(
+    def adaptor(
         cls,
         operands: Sequence[SSAValue],
         properties: dict[str, Attribute],
@@ -246,8 +246,8 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
         try:
             for field in self.signature.attributes:
                 if field.choices and (value := field.read(self)) not in field.choices:
-                    choices = ", ".join(map(field.kind.spell, field.choices))
-                    got = field.kind.spell(value)
+                    choices = ", ".join(map(field.kind.format, field.choices))
+                    got = field.kind.format(value)
                     raise InvalidOp(f"'{field.ir_name}' must be one of {choices}, not {got}")
             inferred = self.infer(*map(_view, self.signature.operands, self.arguments()))
         except UnknownRank as error:
@@ -287,7 +287,9 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
             compatible(ours, theirs) or (ours is None and not result.uses)
             for result, ours, theirs in zip(self.results, stated, inferred, strict=False)
         ):
-            want, got = (", ".join(map(spell, types)) or "nothing" for types in (inferred, stated))
+            want, got = (
+                ", ".join(map(format_type, types)) or "nothing" for types in (inferred, stated)
+            )
             raise InvalidOp(self._quote_operands(f"it returns {want}, not {got}"))
 
     def _verify_fields(self) -> None:
@@ -356,7 +358,7 @@ def is_random(op: Operation) -> bool:
     return getattr(op, "is_random", False)
 
 
-def numbers_of(value: SSAValue, depth: int = _MAX_FOLD_DEPTH) -> Numbers | None:
+def constant_value(value: SSAValue, depth: int = _MAX_FOLD_DEPTH) -> Numbers | None:
     """The elements of a small tensor or vector, each a number or `DYNAMIC`.
 
     `None` if their count is unknown or too large to be worth following.
@@ -374,9 +376,9 @@ def numbers_of(value: SSAValue, depth: int = _MAX_FOLD_DEPTH) -> Numbers | None:
 
 def _fold(value: SSAValue, depth: int) -> Numbers | None:
     count = sum(math.prod(tensor.shape) for tensor in tensors_in(type_of(value)))
-    if not known(count) or count > MAX_FOLDED_SIZE:
+    if not is_static(count) or count > MAX_FOLDED_SIZE:
         return None
-    fold = getattr(value.op, "fold_numbers", None) if isinstance(value, OpResult) else None
+    fold = getattr(value.op, "fold_elements", None) if isinstance(value, OpResult) else None
     numbers = fold(depth - 1) if fold and depth else None
     return numbers if numbers is not None and len(numbers) == count else (DYNAMIC,) * count
 
@@ -400,16 +402,16 @@ def _view(field: Operand[Any], argument: Any) -> Any:
         raise InvalidOp(f"'{field.name}' must hold one of {allowed}")
     if not field.stands_for_attribute:
         return type
-    numbers = numbers_of(argument)
+    numbers = constant_value(argument)
     if field.form is Form.SCALAR:
         count = math.prod(tensors_in(type)[0].shape)
-        if known(count) and count != 1:
+        if is_static(count) and count != 1:
             raise InvalidOp(f"'{field.name}' must hold one number")
         return numbers[0] if numbers else DYNAMIC
     if numbers is None:
         sizes = [math.prod(tensor.shape) for tensor in tensors_in(type)]
         count = len(sizes) if isinstance(type, list) else sizes[0]
-        if not known(count):
+        if not is_static(count):
             raise UnknownRank(f"the length of '{field.name}' is dynamic; state the result type")
         require(count <= MAX_VECTOR, f"'{field.name}' holds {past(MAX_VECTOR, 'numbers')}")
         return (DYNAMIC,) * count

@@ -4,7 +4,16 @@ from collections.abc import Iterable
 from itertools import zip_longest
 
 from xpir.dialects.core.op import UnknownRank, require
-from xpir.dialects.core.types import DYNAMIC, DType, Ints, InvalidOp, Shape, Tensor, agree, known
+from xpir.dialects.core.types import (
+    DYNAMIC,
+    DType,
+    Ints,
+    InvalidOp,
+    Shape,
+    Tensor,
+    compatible_shapes,
+    is_static,
+)
 
 
 def same_dtype(*tensors: Tensor | None) -> DType:
@@ -17,8 +26,8 @@ def same_shape(*shapes: Shape, rule: str = "the operands must have one shape") -
     """The shape that all of `shapes` must turn out to be."""
     merged = shapes[0]
     for shape in shapes[1:]:
-        require(agree(merged, shape), rule)
-        merged = tuple(a if known(a) else b for a, b in zip(merged, shape, strict=True))
+        require(compatible_shapes(merged, shape), rule)
+        merged = tuple(a if is_static(a) else b for a, b in zip(merged, shape, strict=True))
     return merged
 
 
@@ -34,7 +43,7 @@ def broadcast(*shapes: Shape) -> Shape:
 
 def axis_of(axis: float, rank: int) -> int:
     """A possibly negative axis, counted from the front. A 0-d tensor takes 0 and -1."""
-    if not known(axis):
+    if not is_static(axis):
         return DYNAMIC
     if not -max(rank, 1) <= axis < max(rank, 1):
         raise InvalidOp(f"axis {axis} is out of range for rank {rank}")
@@ -47,7 +56,7 @@ def axes_of(axes: Iterable[int], rank: int) -> Ints:
 
 def with_size(shape: Shape, axis: int, size: int) -> Shape:
     """`shape` with another size on one axis, which may not be known."""
-    if not known(axis):
+    if not is_static(axis):
         return (DYNAMIC,) * len(shape)
     return (*shape[:axis], size, *shape[axis + 1 :])
 
@@ -55,13 +64,13 @@ def with_size(shape: Shape, axis: int, size: int) -> Shape:
 def sizes(shape: Iterable[int]) -> Shape:
     """A shape that came from attributes or operands, and so may hold anything."""
     shape = tuple(shape)
-    require(all(size >= 0 for size in shape if known(size)), "sizes must not be negative")
+    require(all(size >= 0 for size in shape if is_static(size)), "sizes must not be negative")
     return shape
 
 
 def quotient(size: int, divisor: int, rule: str) -> int:
     """A size split into equal parts."""
-    require(divisor > 0 and (not known(size) or size % divisor == 0), rule)
+    require(divisor > 0 and (not is_static(size) or size % divisor == 0), rule)
     return size // divisor
 
 
@@ -72,7 +81,7 @@ def require_rank(tensor: Tensor, *ranks: int, name: str = "x") -> None:
 
 def require_static(*numbers: float, name: str) -> None:
     """For operands whose values decide a result's rank."""
-    if not known(*numbers):
+    if not is_static(*numbers):
         raise UnknownRank(f"'{name}' is not a constant; state the result type")
 
 

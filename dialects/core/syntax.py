@@ -16,7 +16,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from xpir.dialects.core.fields import Form
-from xpir.dialects.core.types import InvalidOp, spell, to_ir, type_of
+from xpir.dialects.core.types import InvalidOp, format_type, to_ir, type_of
 
 if TYPE_CHECKING:
     from xpir.dialects.core.op import PdOp
@@ -45,7 +45,7 @@ def print_arguments(op: PdOp, printer: Printer) -> None:
             printer.print_string(prefix)
         printer.print_ssa_value(value)
     attributes = [
-        f"{field.ir_name} = {field.kind.spell(value)}"
+        f"{field.ir_name} = {field.kind.format(value)}"
         for field in op.signature.attributes
         if repr(value := field.read(op)) != repr(field.default)
     ]
@@ -66,7 +66,7 @@ def print_result_types(op: PdOp, printer: Printer) -> None:
                 break
             types.pop()
     if types:
-        printer.print_string(" : " + ", ".join(map(spell, types)))
+        printer.print_string(" : " + ", ".join(map(format_type, types)))
 
 
 def parse_op(op_class: type[OpT], parser: Parser) -> OpT:
@@ -78,7 +78,7 @@ def parse_op(op_class: type[OpT], parser: Parser) -> OpT:
     for field in op_class.signature.regions:
         parser.parse_keyword(field.name)
         regions.append(parser.parse_region())
-    stand_in = op_class.unlinked(operands, properties, regions=regions)
+    stand_in = op_class.adaptor(operands, properties, regions=regions)
     return op_class.create(
         operands=operands,
         result_types=complete_types(stand_in, stated, parser, start),

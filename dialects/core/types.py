@@ -103,7 +103,7 @@ DYNAMIC: int = _Dynamic(DYNAMIC_INDEX)
 """A size or integer that is not known until the program runs. Test for it with `known`."""
 
 
-def known(*sizes: float) -> bool:
+def is_static(*sizes: float) -> bool:
     return DYNAMIC not in sizes
 
 
@@ -112,12 +112,14 @@ def from_paddle_shape(sizes: Iterable[int]) -> Shape:
 
 
 def to_paddle_shape(shape: Shape) -> list[int]:
-    return [size if known(size) else -1 for size in shape]
+    return [size if is_static(size) else -1 for size in shape]
 
 
-def agree(a: Shape, b: Shape) -> bool:
+def compatible_shapes(a: Shape, b: Shape) -> bool:
     """Whether the two shapes can be the same at run time."""
-    return len(a) == len(b) and all(x == y or not known(x, y) for x, y in zip(a, b, strict=True))
+    return len(a) == len(b) and all(
+        x == y or not is_static(x, y) for x, y in zip(a, b, strict=True)
+    )
 
 
 @dataclass(frozen=True)
@@ -282,7 +284,7 @@ def is_exotic(type: Type) -> bool:
     return isinstance(type, Foreign) or any(each.dtype in COMPLEX for each in tensors_in(type))
 
 
-def spell(type: Type) -> str:
+def format_type(type: Type) -> str:
     if isinstance(type, list):
         return f"!{VecType.name}<{', '.join(map(str, type))}>"
     return "none" if type is None else str(type)
@@ -291,7 +293,7 @@ def spell(type: Type) -> str:
 def compatible(a: Type, b: Type) -> bool:
     """Whether the types differ at most in which sizes they leave dynamic."""
     if isinstance(a, Tensor) and isinstance(b, Tensor):
-        return a.dtype == b.dtype and agree(a.shape, b.shape)
+        return a.dtype == b.dtype and compatible_shapes(a.shape, b.shape)
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(compatible, a, b))
     if isinstance(a, TensorArray) and isinstance(b, TensorArray):

@@ -24,8 +24,8 @@ from xpir.dialects.core.types import (
     Tensor,
     TensorArray,
     Type,
-    known,
-    spell,
+    format_type,
+    is_static,
     tensors_in,
     type_of,
 )
@@ -81,7 +81,7 @@ class WhileOp(StructuralOp):
             arguments, list(carried), "the body's arguments and the carried values"
         )
         for argument, type in zip(arguments, covering, strict=True):
-            require(argument == type, f"an argument of the body must be {spell(type)}")
+            require(argument == type, f"an argument of the body must be {format_type(type)}")
         return covering
 
 
@@ -141,7 +141,7 @@ def join(a: Type, b: Type) -> Type:
     if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
         return [tensor for pair in zip(a, b, strict=True) for tensor in tensors_in(join(*pair))]
     if a != b:
-        raise InvalidOp(f"{spell(a)} is not {spell(b)}")
+        raise InvalidOp(f"{format_type(a)} is not {format_type(b)}")
     return a
 
 
@@ -157,6 +157,6 @@ def _require_condition(type: Type) -> None:
     if not (
         isinstance(type, Tensor)
         and type.dtype == "bool"
-        and all(size == 1 or not known(size) for size in type.shape)
+        and all(size == 1 or not is_static(size) for size in type.shape)
     ):
-        raise InvalidOp(f"a condition must be one bool, not {spell(type)}")
+        raise InvalidOp(f"a condition must be one bool, not {format_type(type)}")

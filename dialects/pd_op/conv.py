@@ -15,7 +15,7 @@ from xpir.dialects.core.shapes import (
     sizes,
     split_image,
 )
-from xpir.dialects.core.types import FLOATS, Ints, Shape, Tensor, known
+from xpir.dialects.core.types import FLOATS, Ints, Shape, Tensor, is_static
 from xpir.dialects.pd_op.window import PADDING_ALGORITHMS, VOLUME_FORMATS, Window
 
 
@@ -33,7 +33,8 @@ class WindowedOp(PdOp):
         require_rank(image, self.spatial_rank + 2, name=self.signature.operands[0].name)
         require_rank(filter, self.spatial_rank + 2, name="filter")
         require(
-            self.groups > 0 and (not known(filter.shape[0]) or filter.shape[0] % self.groups == 0),
+            self.groups > 0
+            and (not is_static(filter.shape[0]) or filter.shape[0] % self.groups == 0),
             "'groups' must divide the filter's first size",
         )
         spatial = split_image(image.shape, self.data_format)[2]

@@ -23,7 +23,7 @@ from xpir.dialects.core.fields import (
     scalar_operand,
     vector_operand,
 )
-from xpir.dialects.core.op import Numbers, PdOp, numbers_of, require
+from xpir.dialects.core.op import Numbers, PdOp, constant_value, require
 from xpir.dialects.core.shapes import (
     axis_of,
     require_offset,
@@ -41,7 +41,7 @@ from xpir.dialects.core.types import (
     Ints,
     Shape,
     Tensor,
-    known,
+    is_static,
     tensor_of,
 )
 
@@ -68,7 +68,7 @@ class FullOp(CreationOp):
     def infer(self) -> Tensor:
         return Tensor(sizes(self.shape), self.dtype)
 
-    def fold_numbers(self, depth: int) -> Numbers:
+    def fold_elements(self, depth: int) -> Numbers:
         return as_dtype((self.value,), self.dtype) * math.prod(self.shape)
 
 
@@ -83,7 +83,7 @@ class FullIntArrayOp(CreationOp):
     def infer(self) -> Tensor:
         return Tensor((len(self.value),), self.dtype)
 
-    def fold_numbers(self, depth: int) -> Numbers:
+    def fold_elements(self, depth: int) -> Numbers:
         return as_dtype(self.value, self.dtype)
 
 
@@ -127,7 +127,7 @@ class AssignValueOp(CreationOp):
         require(math.prod(sizes(self.shape)) == len(self.values), "'values' must fill 'shape'")
         return Tensor(self.shape, self.dtype)
 
-    def fold_numbers(self, depth: int) -> Numbers:
+    def fold_elements(self, depth: int) -> Numbers:
         return as_dtype(self.values, self.dtype)
 
 
@@ -141,8 +141,8 @@ class AssignOp(PdOp):
     def infer(self, x: Tensor) -> Tensor:
         return x
 
-    def fold_numbers(self, depth: int) -> Numbers | None:
-        return numbers_of(self.x, depth)
+    def fold_elements(self, depth: int) -> Numbers | None:
+        return constant_value(self.x, depth)
 
 
 class ArangeOp(CreationOp):
@@ -158,7 +158,7 @@ class ArangeOp(CreationOp):
 
     def infer(self, start: float, end: float, step: float) -> Tensor:
         require(step != 0, "'step' must not be 0")
-        exact = known(start, end, step) and all(isinstance(n, int) for n in (start, end, step))
+        exact = is_static(start, end, step) and all(isinstance(n, int) for n in (start, end, step))
         return Tensor((max(0, -int((start - end) // step)) if exact else DYNAMIC,), self.dtype)
 
 
@@ -280,7 +280,7 @@ class LogspaceOp(CreationOp):
 def counts(*numbers: float) -> Shape:
     """Sizes from scalar operands, which Paddle may hold as floats."""
     require(all(map(math.isfinite, numbers)), "sizes must be finite")
-    return sizes(int(number) if known(number) else DYNAMIC for number in numbers)
+    return sizes(int(number) if is_static(number) else DYNAMIC for number in numbers)
 
 
 class EyeOp(CreationOp):
@@ -361,7 +361,7 @@ class TriuOp(TriangleOp):
 
 
 def diagonal_size(rows: int, columns: int, offset: int) -> int:
-    if not known(rows, columns):
+    if not is_static(rows, columns):
         return DYNAMIC
     return max(0, min(rows + min(offset, 0), columns - max(offset, 0)))
 

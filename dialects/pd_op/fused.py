@@ -6,7 +6,16 @@ from xpir.dialects.core.attributes import BOOL, F32, I32, STR
 from xpir.dialects.core.fields import Attr, attribute, operand, optional, result
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import broadcast, require_rank, same_dtype, same_shape
-from xpir.dialects.core.types import DYNAMIC, FLOATS, INDICES, Shape, Tensor, agree, known, widened
+from xpir.dialects.core.types import (
+    DYNAMIC,
+    FLOATS,
+    INDICES,
+    Shape,
+    Tensor,
+    compatible_shapes,
+    is_static,
+    widened,
+)
 from xpir.dialects.pd_op.norm import norm_parameter, require_parameters
 
 _FLOAT16 = frozenset({"float16"})
@@ -17,7 +26,7 @@ def _dropout_mode() -> Attr[str]:
 
 
 def _require_shape(name: str, tensor: Tensor | None, shape: Shape) -> None:
-    require(not tensor or agree(tensor.shape, shape), f"'{name}' must be {list(shape)}")
+    require(not tensor or compatible_shapes(tensor.shape, shape), f"'{name}' must be {list(shape)}")
 
 
 def _require_settings(ring_id: int, *rates: float) -> None:
@@ -131,7 +140,7 @@ class FusedAttentionOp(PdOp):
         _require_shape("qkv_weight", weight, (width, DYNAMIC))
         columns = weight.shape[1]
         require(
-            self.num_heads > 0 and not (known(columns) and columns % (3 * self.num_heads)),
+            self.num_heads > 0 and not (is_static(columns) and columns % (3 * self.num_heads)),
             "3 * 'num_heads' must divide the columns of 'qkv_weight'",
         )
         return self.num_heads, columns // (3 * self.num_heads), (columns,)

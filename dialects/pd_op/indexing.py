@@ -11,7 +11,7 @@ from xpir.dialects.core.fields import (
     scalar_operand,
     vector_operand,
 )
-from xpir.dialects.core.op import Numbers, PdOp, UnknownRank, numbers_of, require
+from xpir.dialects.core.op import Numbers, PdOp, UnknownRank, constant_value, require
 from xpir.dialects.core.shapes import (
     axes_of,
     axis_of,
@@ -34,7 +34,7 @@ from xpir.dialects.core.types import (
     Ints,
     Shape,
     Tensor,
-    known,
+    is_static,
     tensor_of,
 )
 from xpir.dialects.pd_op.creation import diagonal_size
@@ -69,7 +69,7 @@ class SliceOp(PdOp):
         require(len(starts) == len(ends) == len(self.axes), "each axis needs a start and an end")
         shape = list(input.shape)
         for axis, start, end in zip(axes_of(self.axes, input.rank), starts, ends, strict=True):
-            if known(shape[axis], start, end):
+            if is_static(shape[axis], start, end):
                 shape[axis] = len(
                     range(shape[axis])[slice_bounds(axis, start, end, self.decrease_axis)]
                 )
@@ -77,14 +77,14 @@ class SliceOp(PdOp):
                 shape[axis] = DYNAMIC
         return input.with_shape(decreased(tuple(shape), self.decrease_axis))
 
-    def fold_numbers(self, depth: int) -> Numbers | None:
-        numbers, starts, ends = (numbers_of(value, depth) for value in self.operands)
+    def fold_elements(self, depth: int) -> Numbers | None:
+        numbers, starts, ends = (constant_value(value, depth) for value in self.operands)
         if (
             numbers
             and starts
             and ends
             and tensor_of(self.input).rank == 1
-            and known(*starts, *ends)
+            and is_static(*starts, *ends)
         ):
             return numbers[slice_bounds(0, starts[0], ends[0], self.decrease_axis)]
         return None
@@ -97,7 +97,7 @@ def sliced(shape: Shape, axes: Ints, starts: Ints, ends: Ints, strides: Ints) ->
     require(0 not in strides, "a stride must not be 0")
     require(shape or not axes, "a 0-d tensor has no axis to slice")
     for axis, *bounds in zip(axes_of(axes, len(shape)), starts, ends, strides, strict=True):
-        static = known(shape[axis], *bounds)
+        static = is_static(shape[axis], *bounds)
         shape = with_size(
             shape, axis, len(range(shape[axis])[slice(*bounds)]) if static else DYNAMIC
         )
@@ -123,7 +123,9 @@ def cropped(shape: Shape, target: Ints, offsets: Ints) -> Shape:
     require(len(target) == len(offsets) == len(shape), "each axis needs a size and an offset")
     room = [size - offset for size, offset in zip(shape, sizes(offsets), strict=True)]
     target = sizes(rest if size == -1 else size for size, rest in zip(target, room, strict=True))
-    fits = all(size <= rest for size, rest in zip(target, room, strict=True) if known(size, rest))
+    fits = all(
+        size <= rest for size, rest in zip(target, room, strict=True) if is_static(size, rest)
+    )
     require(fits, "the box must lie inside 'x'")
     return target
 
@@ -179,12 +181,12 @@ class GatherOp(PdOp):
     def infer(self, x: Tensor, index: Tensor, axis: int) -> Tensor:
         require(x.rank, "'x' must not be 0-d")
         picked, axis = index_shape(index), axis_of(axis, x.rank)
-        if not known(axis):
+        if not is_static(axis):
             return x.with_shape([DYNAMIC] * (x.rank - 1 + len(picked)))
         return x.with_shape((*x.shape[:axis], *picked, *x.shape[axis + 1 :]))
 
-    def fold_numbers(self, depth: int) -> Numbers | None:
-        numbers, index = numbers_of(self.x, depth), numbers_of(self.index, depth)
+    def fold_elements(self, depth: int) -> Numbers | None:
+        numbers, index = constant_value(self.x, depth), constant_value(self.index, depth)
         if not numbers or not index or tensor_of(self.x).rank != 1:
             return None
         return tuple(numbers[i] if 0 <= i < len(numbers) else DYNAMIC for i in index)
@@ -208,7 +210,7 @@ class IndexSelectOp(PdOp):
 def gathered(x: Tensor, index: Tensor) -> Shape:
     """The shape of the slices of `x` at the coordinates along the last axis of `index`."""
     require(index.rank, "'index' must not be 0-d")
-    if not known(depth := index.shape[-1]):
+    if not is_static(depth := index.shape[-1]):
         raise UnknownRank("the last size of 'index' is dynamic; state the result type")
     require(depth <= x.rank, "'index' has more coordinates than 'x' has axes")
     return (*index.shape[:-1], *x.shape[depth:])

@@ -5,14 +5,14 @@ from typing import ClassVar
 
 from xpir.dialects.core.attributes import BOOL, F32, F64S, I32, STR
 from xpir.dialects.core.fields import attribute, ints_operand, operand, optional, result
-from xpir.dialects.core.op import PdOp, numbers_of, require
+from xpir.dialects.core.op import PdOp, constant_value, require
 from xpir.dialects.core.shapes import join_image, require_rank, split_image
-from xpir.dialects.core.types import DYNAMIC, FLOATS, Ints, Shape, Tensor, known
+from xpir.dialects.core.types import DYNAMIC, FLOATS, Ints, Shape, Tensor, is_static
 
 
 def scaled_size(size: int, scale: float) -> int:
     """Paddle multiplies in the precision that it stores the scale in, which once was float32."""
-    if not known(size, scale):
+    if not is_static(size, scale):
         return DYNAMIC
     require(math.isfinite(scale), "scales must be finite")
     return int(F32.coerce(size * scale) if F32.coerce(scale) == scale else size * scale)
@@ -34,7 +34,9 @@ def resized(
     else:
         sizes = stated[-len(image) :]
     require(len(sizes) == len(image), "the result needs a size for each spatial axis")
-    require(all(size > 0 for size in sizes if known(size)), "the result's sizes must be positive")
+    require(
+        all(size > 0 for size in sizes if is_static(size)), "the result's sizes must be positive"
+    )
     return sizes
 
 
@@ -71,7 +73,7 @@ class InterpolateOp(PdOp):
     ) -> Tensor:
         require_rank(x, *(rank + 2 for rank in self.spatial_rank))
         batch, channels, image = split_image(x.shape, self.data_format)
-        factors = self.scale_tensor and (numbers_of(self.scale_tensor) or (DYNAMIC,))
+        factors = self.scale_tensor and (constant_value(self.scale_tensor) or (DYNAMIC,))
         scales = scales_of(factors, self.scale, len(image))
         stated = (self.out_d, self.out_h, self.out_w)
         spatial = resized(image, out_size, size_tensor, scales, stated)

@@ -18,7 +18,7 @@ from xpir.dialects.core.shapes import (
     same_dtype,
     same_shape,
 )
-from xpir.dialects.core.types import FLOATS, NUMBERS, Shape, Tensor, agree, known
+from xpir.dialects.core.types import FLOATS, NUMBERS, Shape, Tensor, compatible_shapes, is_static
 
 FC_PADDING = 4
 """The unused rows and columns of an `fc` weight that Paddle has padded."""
@@ -247,7 +247,7 @@ class CrossOp(PdOp):
         shape = sizes = same_shape(x.shape, y.shape)
         if self.axis != FIRST_TRIPLE:
             sizes = shape[axis_of(self.axis, x.rank) :][:1]
-        require(3 in sizes or not known(*sizes), "the axis must have size 3")
+        require(3 in sizes or not is_static(*sizes), "the axis must have size 3")
         return Tensor(shape, same_dtype(x, y))
 
 
@@ -282,7 +282,10 @@ class TraceOp(PdOp):
 
 
 def _require_square(x: Tensor) -> None:
-    require(x.rank >= 2 and agree(x.shape[-2:-1], x.shape[-1:]), "'x' must hold square matrices")
+    require(
+        x.rank >= 2 and compatible_shapes(x.shape[-2:-1], x.shape[-1:]),
+        "'x' must hold square matrices",
+    )
 
 
 class InverseOp(PdOp):

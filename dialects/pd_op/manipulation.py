@@ -11,7 +11,7 @@ from xpir.dialects.core.fields import (
     scalar_operand,
     vector_operand,
 )
-from xpir.dialects.core.op import Numbers, PdOp, UnknownRank, numbers_of, require
+from xpir.dialects.core.op import Numbers, PdOp, UnknownRank, constant_value, require
 from xpir.dialects.core.shapes import (
     axes_of,
     axis_of,
@@ -28,7 +28,7 @@ from xpir.dialects.core.types import (
     InvalidOp,
     Shape,
     Tensor,
-    known,
+    is_static,
     repeated,
     tensor_of,
 )
@@ -44,7 +44,7 @@ class ShapeOp(PdOp):
     def infer(self, input: Tensor) -> Tensor:
         return Tensor((input.rank,), "int32")
 
-    def fold_numbers(self, depth: int) -> Numbers:
+    def fold_elements(self, depth: int) -> Numbers:
         return tensor_of(self.input).shape
 
 
@@ -68,7 +68,7 @@ class NumelOp(PdOp):
     def infer(self, x: Tensor) -> Tensor:
         return Tensor((), "int64")
 
-    def fold_numbers(self, depth: int) -> Numbers:
+    def fold_elements(self, depth: int) -> Numbers:
         return (math.prod(tensor_of(self.x).shape),)
 
 
@@ -89,8 +89,8 @@ class ReshapingOp(PdOp):
     x = operand(ANY)
     out = result()
 
-    def fold_numbers(self, depth: int) -> Numbers | None:
-        return numbers_of(self.x, depth)
+    def fold_elements(self, depth: int) -> Numbers | None:
+        return constant_value(self.x, depth)
 
 
 def reshaped(shape: Shape, target: Ints) -> Shape:
@@ -102,7 +102,7 @@ def reshaped(shape: Shape, target: Ints) -> Shape:
     total = math.prod(size for axis, size in enumerate(shape) if axis not in copied)
     stated = math.prod(sizes(n for axis, n in enumerate(target) if n != -1 and axis not in copied))
     rest = total // stated if stated else 0
-    if known(total, stated) and (rest * stated if -1 in target else stated) != total:
+    if is_static(total, stated) and (rest * stated if -1 in target else stated) != total:
         raise InvalidOp(f"the elements do not fill the shape {list(target)}")
     return tuple(
         shape[axis] if axis in copied else rest if size == -1 else size
@@ -160,7 +160,7 @@ class SqueezeOp(ReshapingOp):
 
 
 def unsqueezed(shape: Shape, axes: Ints) -> Shape:
-    if not known(*axes):
+    if not is_static(*axes):
         return (DYNAMIC,) * (len(shape) + len(axes))
     is_new = [False] * len(shape)
     for axis in axes:
@@ -199,8 +199,8 @@ class JoiningOp(PdOp):
     x = vector_operand(ANY)
     out = result()
 
-    def fold_numbers(self, depth: int) -> Numbers | None:
-        return numbers_of(self.x, depth) if tensor_of(self.out).rank == 1 else None
+    def fold_elements(self, depth: int) -> Numbers | None:
+        return constant_value(self.x, depth) if tensor_of(self.out).rank == 1 else None
 
 
 class ConcatOp(JoiningOp):
@@ -214,7 +214,7 @@ class ConcatOp(JoiningOp):
         axis = axis_of(axis, x[0].rank)
         others = (with_size(part.shape, axis, DYNAMIC) for part in x)
         shape = same_shape(*others, rule="the operands may differ only along 'axis'")
-        total = sum(part.shape[axis] for part in x) if known(axis) else DYNAMIC
+        total = sum(part.shape[axis] for part in x) if is_static(axis) else DYNAMIC
         return Tensor(with_size(shape, axis, total), same_dtype(*x))
 
 
@@ -234,7 +234,7 @@ class StackOp(JoiningOp):
 def section_sizes(total: int, sections: Ints) -> Shape:
     require(sections.count(-1) <= 1, "'sections' may hold -1 once")
     rest = total - sum(sizes(size for size in sections if size != -1))
-    fits = not known(rest) or (rest >= 0 if -1 in sections else rest == 0)
+    fits = not is_static(rest) or (rest >= 0 if -1 in sections else rest == 0)
     require(fits, "'sections' must add up to the size of the axis")
     return tuple(rest if size == -1 else size for size in sections)
 
@@ -265,7 +265,7 @@ class SplitWithNumOp(PdOp):
 
     def infer(self, x: Tensor, axis: int) -> list[Tensor]:
         axis, total = _cut_axis(x, axis)
-        divides = self.num > 0 and (not known(total) or total % self.num == 0)
+        divides = self.num > 0 and (not is_static(total) or total % self.num == 0)
         require(divides, "'num' must divide the size of the axis")
         return repeated(x.with_shape(with_size(x.shape, axis, total // self.num)), self.num)
 
@@ -280,7 +280,7 @@ class UnbindOp(PdOp):
 
     def infer(self, input: Tensor) -> list[Tensor]:
         axis, total = _cut_axis(input, self.axis)
-        if not known(total):
+        if not is_static(total):
             raise UnknownRank("the size of the axis is dynamic; state the result type")
         return repeated(input.with_shape(input.shape[:axis] + input.shape[axis + 1 :]), total)
 
@@ -303,4 +303,4 @@ class UnstackOp(PdOp):
 def _cut_axis(x: Tensor, axis: int) -> tuple[int, int]:
     require(x.rank, "'x' must not be 0-d")
     axis = axis_of(axis, x.rank)
-    return axis, x.shape[axis] if known(axis) else DYNAMIC
+    return axis, x.shape[axis] if is_static(axis) else DYNAMIC

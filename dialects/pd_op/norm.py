@@ -8,7 +8,7 @@ from xpir.dialects.core.attributes import BOOL, F32, F64, I32, STR
 from xpir.dialects.core.fields import Operand, attribute, operand, optional, result
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import axis_of, require_rank, same_dtype, same_shape, split_image
-from xpir.dialects.core.types import DYNAMIC, FLOATS, Tensor, known, widened
+from xpir.dialects.core.types import DYNAMIC, FLOATS, Tensor, is_static, widened
 
 NORM_FORMATS = ("NCHW", "NHWC", "NCDHW", "NDHWC", "NCL", "NLC", "NC", "AnyLayout")
 
@@ -111,7 +111,7 @@ class GroupNormOp(PdOp):
         require(x.rank >= 2, "'x' must have rank 2 or more")
         batch, channels, _ = split_image(x.shape, self.data_format)
         require(
-            self.groups > 0 and (not known(channels) or channels % self.groups == 0),
+            self.groups > 0 and (not is_static(channels) or channels % self.groups == 0),
             "'groups' must divide the channels",
         )
         require_parameters(x, channels, *affine)

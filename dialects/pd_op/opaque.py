@@ -14,7 +14,7 @@ from xpir.dialects.core import syntax
 from xpir.dialects.core.attributes import BOOL, SCALAR, STR, STRS, Kind, quote
 from xpir.dialects.core.fields import attribute, variadic_operand, variadic_result
 from xpir.dialects.core.op import require
-from xpir.dialects.core.types import Type, spell, type_of
+from xpir.dialects.core.types import Type, format_type, type_of
 
 __all__ = ["OpaqueOp"]
 
@@ -56,7 +56,7 @@ def _spell(tree: Any) -> str:
         return f"{{{', '.join(entries)}}}"
     if isinstance(tree, list):
         return f"[{', '.join(map(_spell, tree))}]"
-    return _kind_of_leaf(tree).spell(tree)
+    return _kind_of_leaf(tree).format(tree)
 
 
 RECORD = Kind[dict[str, Any]]("record", lambda tree: _coerce(dict(tree)), _build, _read, _spell)
@@ -104,7 +104,7 @@ class OpaqueOp(StructuralOp):
         syntax.print_arguments(self, printer)
         printer.print_op_attributes(self.attributes)
         if self.results:
-            printer.print_string(" : " + ", ".join(spell(type_of(r)) for r in self.results))
+            printer.print_string(" : " + ", ".join(format_type(type_of(r)) for r in self.results))
         for region in self.regions:
             printer.print_string(" body ")
             printer.print_region(region)

@@ -18,13 +18,13 @@ from xpir.dialects.core.fields import (
 )
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import same_shape
-from xpir.dialects.core.types import BOOLS, FLOATS, Tensor, Type, known, widened
+from xpir.dialects.core.types import BOOLS, FLOATS, Tensor, Type, is_static, widened
 
 
 def _require_one_element(**tensors: Tensor | None) -> None:
     for name, tensor in tensors.items():
         count = math.prod(tensor.shape) if tensor else 1
-        require(count == 1 or not known(count), f"'{name}' must hold one number")
+        require(count == 1 or not is_static(count), f"'{name}' must hold one number")
 
 
 def _require_like(param: Tensor, **tensors: Tensor | None) -> None:

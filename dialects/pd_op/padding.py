@@ -4,7 +4,7 @@ from xpir.dialects.core.attributes import F64, I32S, STR
 from xpir.dialects.core.fields import attribute, ints_operand, operand, result, scalar_operand
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import join_image, require_rank, sizes, split_image
-from xpir.dialects.core.types import ANY, Ints, Shape, Tensor, known
+from xpir.dialects.core.types import ANY, Ints, Shape, Tensor, is_static
 
 
 def pairs(paddings: Ints) -> list[tuple[int, int]]:
@@ -31,7 +31,7 @@ def padded_volume(shape: Shape, paddings: Ints, mode: str, data_format: str) -> 
     batch, channels, spatial = split_image(shape, data_format)
     axes = list(zip(spatial, pairs(paddings)[::-1], strict=True))
     if mode == "reflect":
-        fits = all(width < size for size, pair in axes for width in pair if known(size, width))
+        fits = all(width < size for size, pair in axes for width in pair if is_static(size, width))
         require(fits, "a reflected border must be narrower than its axis")
     return join_image(batch, channels, sizes(size + sum(pair) for size, pair in axes), data_format)
 

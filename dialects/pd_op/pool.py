@@ -6,7 +6,7 @@ from xpir.dialects.core.attributes import BOOL, I32S, I64S, STR
 from xpir.dialects.core.fields import attribute, ints_operand, operand, result
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import join_image, require_rank, split_image
-from xpir.dialects.core.types import FLOATS, Ints, Tensor, known
+from xpir.dialects.core.types import FLOATS, Ints, Tensor, is_static
 from xpir.dialects.pd_op.window import PADDING_ALGORITHMS, VOLUME_FORMATS, Window
 
 
@@ -30,7 +30,7 @@ class PoolingOp(PdOp):
             spatial = image if self.adaptive else (1,) * len(image)
         elif self.adaptive:
             require(
-                len(size) == len(image) and all(n > 0 for n in size if known(n)),
+                len(size) == len(image) and all(n > 0 for n in size if is_static(n)),
                 "'kernel_size' must have a positive size for each spatial axis",
             )
             spatial = size

@@ -4,7 +4,7 @@ from xpir.dialects.core.attributes import BOOL, F32, I32, I32S, STR
 from xpir.dialects.core.fields import attribute, operand, optional, result, vector_operand
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import axis_of, require_rank
-from xpir.dialects.core.types import FLOATS, NUMBERS, Tensor, Type, agree, known
+from xpir.dialects.core.types import FLOATS, NUMBERS, Tensor, Type, compatible_shapes, is_static
 
 TIES_TO_EVEN, TIES_AWAY = 0, 1
 """The values of `round_type`."""
@@ -229,13 +229,19 @@ class WeightOnlyLinearOp(PdOp):
     def infer(self, x: Tensor, weight: Tensor, bias: Tensor | None, weight_scale: Tensor) -> Tensor:
         require_rank(weight, 2, name="weight")
         columns, rows = weight.shape[0] * (2 if self.weight_dtype == "int4" else 1), weight.shape[1]
-        require(agree(x.shape[-1:], (rows,)), "'x' and 'weight' must have the same last size")
+        require(
+            compatible_shapes(x.shape[-1:], (rows,)),
+            "'x' and 'weight' must have the same last size",
+        )
         tiled = (
-            not known(rows, columns) or rows % (16 if self.arch == 70 else 64) == columns % 16 == 0
+            not is_static(rows, columns)
+            or rows % (16 if self.arch == 70 else 64) == columns % 16 == 0
         )
         require(tiled, "the matrix must fill whole tiles of 64 by 16")
         groups = () if self.group_size == -1 else (-(-rows // self.group_size),)
-        scaled = agree(weight_scale.shape, (*groups, columns))
+        scaled = compatible_shapes(weight_scale.shape, (*groups, columns))
         require(scaled, "'weight_scale' must hold a scale for each column and group")
-        require(not bias or agree(bias.shape, (columns,)), "'bias' must match the columns")
+        require(
+            not bias or compatible_shapes(bias.shape, (columns,)), "'bias' must match the columns"
+        )
         return x.with_shape((*x.shape[:-1], columns))

@@ -11,7 +11,7 @@ from xpir.dialects.core.fields import (
 )
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import require_rank, sizes
-from xpir.dialects.core.types import FLOATS, INDICES, Ints, Tensor, known
+from xpir.dialects.core.types import FLOATS, INDICES, Ints, Tensor, is_static
 from xpir.dialects.pd_op.creation import CreationOp, counts
 
 
@@ -36,7 +36,7 @@ class DropoutOp(PdOp):
     mask = result()
 
     def infer(self, x: Tensor, seed_tensor: Tensor | None, p: float) -> tuple[Tensor, Tensor]:
-        require(not known(p) or 0 <= p <= 1, "'p' must lie between 0 and 1")
+        require(not is_static(p) or 0 <= p <= 1, "'p' must lie between 0 and 1")
         return x, x.with_dtype("uint8")
 
     @property

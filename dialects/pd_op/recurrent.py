@@ -4,7 +4,7 @@ from xpir.dialects.core.attributes import BOOL, F32, I32, STR
 from xpir.dialects.core.fields import attribute, operand, optional, result, vector_operand
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import require_rank, same_dtype, same_shape
-from xpir.dialects.core.types import DYNAMIC, FLOATS, INDICES, Tensor, Type, agree
+from xpir.dialects.core.types import DYNAMIC, FLOATS, INDICES, Tensor, Type, compatible_shapes
 
 _GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
 
@@ -58,9 +58,12 @@ class RnnOp(PdOp):
         widths = [features] * directions + [hidden * directions] * (cells - directions)
         shapes = [(rows, n) for width in widths for n in (width, hidden)] + [(rows,)] * 2 * cells
         for index, (weight, shape) in enumerate(zip(weight_list, shapes, strict=False)):
-            require(agree(weight.shape, shape), f"weight {index} must be {list(shape)}")
+            require(compatible_shapes(weight.shape, shape), f"weight {index} must be {list(shape)}")
         if sequence_length:
-            require(agree(sequence_length.shape, (batch,)), "'sequence_length' must be [batch]")
+            require(
+                compatible_shapes(sequence_length.shape, (batch,)),
+                "'sequence_length' must be [batch]",
+            )
         scratch = Tensor((DYNAMIC,), "uint8")
         out = x.with_shape((steps, state[1], hidden * directions))
         return out, scratch, [x.with_shape(state)] * len(pre_state), scratch
@@ -92,7 +95,15 @@ class GruUnitOp(PdOp):
         same_dtype(input, hidden_prev, weight, bias)
         require_rank(hidden_prev, 2, name="hidden_prev")
         batch, size = hidden_prev.shape
-        require(agree(input.shape, (batch, 3 * size)), "'input' must be [batch, 3 * hidden]")
-        require(agree(weight.shape, (size, 3 * size)), "'weight' must be [hidden, 3 * hidden]")
-        require(not bias or agree(bias.shape, (1, 3 * size)), "'bias' must be [1, 3 * hidden]")
+        require(
+            compatible_shapes(input.shape, (batch, 3 * size)), "'input' must be [batch, 3 * hidden]"
+        )
+        require(
+            compatible_shapes(weight.shape, (size, 3 * size)),
+            "'weight' must be [hidden, 3 * hidden]",
+        )
+        require(
+            not bias or compatible_shapes(bias.shape, (1, 3 * size)),
+            "'bias' must be [1, 3 * hidden]",
+        )
         return input, hidden_prev, hidden_prev

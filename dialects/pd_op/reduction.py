@@ -22,13 +22,13 @@ from xpir.dialects.core.types import (
     Ints,
     Shape,
     Tensor,
-    known,
+    is_static,
 )
 
 
 def reduced_shape(shape: Shape, axes: Ints, keepdim: bool) -> Shape:
     axes = axes_of(axes, len(shape)) or tuple(range(len(shape)))
-    if not known(*axes):
+    if not is_static(*axes):
         return (DYNAMIC,) * (len(shape) if keepdim else max(len(shape) - len(axes), 0))
     if keepdim:
         return tuple(1 if axis in axes else size for axis, size in enumerate(shape))

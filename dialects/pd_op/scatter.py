@@ -6,7 +6,7 @@ from xpir.dialects.core.attributes import BOOL, I32, I64S, SCALARS, STR
 from xpir.dialects.core.fields import attribute, ints_operand, operand, result, vector_operand
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import axis_of, broadcast, same_dtype, sizes, with_size
-from xpir.dialects.core.types import ANY, BOOLS, INDICES, Ints, Tensor, agree, known
+from xpir.dialects.core.types import ANY, BOOLS, INDICES, Ints, Tensor, compatible_shapes, is_static
 from xpir.dialects.pd_op.indexing import gathered, index_shape, sliced
 
 
@@ -22,7 +22,7 @@ class ScatterOp(PdOp):
 
     def infer(self, x: Tensor, index: Tensor, updates: Tensor) -> Tensor:
         row = updates.shape[len(index_shape(index)) :]
-        require(x.rank and agree(x.shape[1:], row), "'updates' must hold rows of 'x'")
+        require(x.rank and compatible_shapes(x.shape[1:], row), "'updates' must hold rows of 'x'")
         return x.with_dtype(same_dtype(x, updates))
 
 
@@ -36,8 +36,8 @@ class ScatterNdAddOp(PdOp):
     out = result()
 
     def infer(self, x: Tensor, index: Tensor, updates: Tensor) -> Tensor:
-        if known(*index.shape[-1:]):
-            fits = agree(gathered(x, index), updates.shape)
+        if is_static(*index.shape[-1:]):
+            fits = compatible_shapes(gathered(x, index), updates.shape)
             require(fits, "'updates' must hold a slice of 'x' for each set of coordinates")
         return x.with_dtype(same_dtype(x, updates))
 
@@ -54,7 +54,10 @@ class IndexAddOp(PdOp):
 
     def infer(self, x: Tensor, index: Tensor, add_value: Tensor) -> Tensor:
         shape = with_size(x.shape, axis_of(self.axis, x.rank), math.prod(index_shape(index)))
-        require(agree(shape, add_value.shape), "'add_value' must hold a slice for each index")
+        require(
+            compatible_shapes(shape, add_value.shape),
+            "'add_value' must hold a slice for each index",
+        )
         return x.with_dtype(same_dtype(x, add_value))
 
 

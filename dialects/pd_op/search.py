@@ -4,7 +4,7 @@ from xpir.dialects.core.attributes import BOOL, DTYPE, I32, I32S, I64
 from xpir.dialects.core.fields import attribute, operand, optional, result, scalar_operand
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import axis_of, require_rank, same_shape, with_size
-from xpir.dialects.core.types import DYNAMIC, INDICES, NUMBERS, Ints, Tensor, known
+from xpir.dialects.core.types import DYNAMIC, INDICES, NUMBERS, Ints, Tensor, is_static
 from xpir.dialects.pd_op.reduction import reduced_shape
 
 
@@ -67,9 +67,11 @@ class TopkOp(PdOp):
     def infer(self, x: Tensor, k: int) -> tuple[Tensor, Tensor]:
         axis = axis_of(self.axis, x.rank)
         size = x.shape[axis] if x.rank else 1
-        require(not known(k) or k >= 0, "'k' must not be negative")
-        require(not known(k, size) or k <= size, f"'k' is {k}, but the axis has {size} elements")
-        shape = with_size(x.shape, axis, int(k) if known(k) else DYNAMIC) if x.rank else ()
+        require(not is_static(k) or k >= 0, "'k' must not be negative")
+        require(
+            not is_static(k, size) or k <= size, f"'k' is {k}, but the axis has {size} elements"
+        )
+        shape = with_size(x.shape, axis, int(k) if is_static(k) else DYNAMIC) if x.rank else ()
         return x.with_shape(shape), Tensor(shape, "int64")
 
 
@@ -107,7 +109,8 @@ class KthvalueOp(OrderStatisticOp):
         size = x.shape[axis_of(self.axis, x.rank)] if x.rank else 1
         require(self.k > 0, "'k' must be positive")
         require(
-            not known(size) or self.k <= size, f"'k' is {self.k}, but the axis has {size} elements"
+            not is_static(size) or self.k <= size,
+            f"'k' is {self.k}, but the axis has {size} elements",
         )
         return super().infer(x)
 

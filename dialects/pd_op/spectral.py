@@ -4,7 +4,7 @@ from xpir.dialects.core.attributes import BOOL, I32, I64, I64S, STR
 from xpir.dialects.core.fields import attribute, operand, result
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import axes_of, with_size
-from xpir.dialects.core.types import ANY, COMPLEX, PARTS, Tensor, complex_of, known, part_of
+from xpir.dialects.core.types import ANY, COMPLEX, PARTS, Tensor, complex_of, is_static, part_of
 
 
 class FftOp(PdOp):
@@ -56,8 +56,8 @@ class FftC2rOp(FftOp):
     def infer(self, x: Tensor) -> Tensor:
         axis = self.last_axis(x)
         size = self.last_dim_size or 2 * (x.shape[axis] - 1)
-        require(size > 0 or not known(size), "the result's length must be positive")
-        fits = not known(x.shape[axis]) or x.shape[axis] == size // 2 + 1
+        require(size > 0 or not is_static(size), "the result's length must be positive")
+        fits = not is_static(x.shape[axis]) or x.shape[axis] == size // 2 + 1
         require(fits, "the last of 'axes' must have the size last_dim_size // 2 + 1")
         return Tensor(with_size(x.shape, axis, size), part_of(x.dtype))
 
@@ -76,7 +76,7 @@ class FrameOp(PdOp):
         require(x.rank, "'x' must not be 0-d")
         require(min(self.frame_length, self.hop_length) > 0, "the lengths must be positive")
         spare = x.shape[self.axis] - self.frame_length
-        require(spare >= 0 or not known(spare), "'frame_length' must not exceed the signal's")
+        require(spare >= 0 or not is_static(spare), "'frame_length' must not exceed the signal's")
         count = spare // self.hop_length + 1
         if self.axis == 0:
             return x.with_shape((count, self.frame_length, *x.shape[1:]))

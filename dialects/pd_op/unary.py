@@ -3,7 +3,7 @@
 from xpir.dialects.builtin import as_dtype
 from xpir.dialects.core.attributes import BOOL, DTYPE, F32, F64, I32, SCALAR
 from xpir.dialects.core.fields import attribute, operand, result, scalar_operand
-from xpir.dialects.core.op import Numbers, PdOp, numbers_of
+from xpir.dialects.core.op import Numbers, PdOp, constant_value
 from xpir.dialects.core.types import (
     ANY,
     BOOLS,
@@ -47,8 +47,8 @@ class CastOp(PdOp):
     def infer(self, x: Tensor) -> Tensor:
         return x.with_dtype(self.dtype)
 
-    def fold_numbers(self, depth: int) -> Numbers | None:
-        numbers = numbers_of(self.x, depth)
+    def fold_elements(self, depth: int) -> Numbers | None:
+        numbers = constant_value(self.x, depth)
         return numbers and as_dtype(numbers, self.dtype)
 
 

@@ -12,7 +12,7 @@ from xpir.dialects.core.shapes import (
     sizes,
     split_image,
 )
-from xpir.dialects.core.types import FLOATS, INDICES, Ints, Tensor, known
+from xpir.dialects.core.types import FLOATS, INDICES, Ints, Tensor, is_static
 
 
 class RearrangeOp(PdOp):
@@ -152,7 +152,9 @@ class RegionPoolOp(PdOp):
                 boxes_num.shape, x.shape[:1], rule="'boxes_num' needs a count for each image"
             )
         else:
-            require(x.shape[0] == 1 or not known(x.shape[0]), "a batch of images needs 'boxes_num'")
+            require(
+                x.shape[0] == 1 or not is_static(x.shape[0]), "a batch of images needs 'boxes_num'"
+            )
         bins = (self.pooled_height, self.pooled_width)
         require(min(*bins, self.spatial_scale) > 0, "the pooled sizes and scale must be positive")
         return Tensor((boxes.shape[0], x.shape[1], *bins), same_dtype(x, boxes))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from xpir.dialects.core.op import require
-from xpir.dialects.core.types import Ints, Shape, known
+from xpir.dialects.core.types import Ints, Shape, is_static
 
 PADDING_ALGORITHMS = ("EXPLICIT", "SAME", "VALID")
 VOLUME_FORMATS = ("NCDHW", "NDHWC", "NCHW", "NHWC", "AnyLayout")
@@ -37,7 +37,7 @@ class Window:
             "the window needs a size, a stride and a padding for each spatial axis",
         )
         require(
-            all(n > 0 for n in (*size, *strides, *dilations) if known(n)),
+            all(n > 0 for n in (*size, *strides, *dilations) if is_static(n)),
             "window sizes, strides and dilations must be positive",
         )
         if padding_algorithm == "SAME":
@@ -49,7 +49,7 @@ class Window:
         else:
             padding = tuple(zip(paddings[::2], paddings[1::2], strict=True))
         require(
-            all(n >= 0 for pair in padding for n in pair if known(n)),
+            all(n >= 0 for pair in padding for n in pair if is_static(n)),
             "paddings must not be negative",
         )
         return Window(image, size, strides, dilations, padding)
@@ -65,7 +65,9 @@ class Window:
             _truncated_quotient(size + sum(pads) - extent + (stride - 1) * ceil_mode, stride) + 1
             for size, pads, extent, stride in self._axes()
         )
-        require(all(n > 0 for n in counts if known(n)), "the window must fit in the padded image")
+        require(
+            all(n > 0 for n in counts if is_static(n)), "the window must fit in the padded image"
+        )
         return counts
 
     def spread(self) -> Shape:
@@ -85,5 +87,5 @@ def _truncated_quotient(room: int, stride: int) -> int:
 
 def _same_padding(image: int, size: int, stride: int) -> tuple[int, int]:
     total = ((image + stride - 1) // stride - 1) * stride + size - image
-    total = max(total, 0) if known(total) else total
+    total = max(total, 0) if is_static(total) else total
     return total // 2, total - total // 2

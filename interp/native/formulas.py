@@ -9,7 +9,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.pd_op.quantize import TIES_TO_EVEN, largest_level
 from xpir.interp import gaussian
-from xpir.interp.native.builder import FLOAT, Target, Value
+from xpir.interp.native.builder import FLOAT, Register, Target
 
 _TO_INTEGER = 1.5 * 2**23
 """Adding this rounds a small number to an integer, and leaves that in the low bits."""
@@ -17,7 +17,7 @@ _LN2_HIGH = 0.693359375
 _EXPONENT = 0x7F800000
 
 
-def round_to_float16(x: Value, target: Target) -> Value:
+def round_to_float16(x: Register, target: Target) -> Register:
     if target.converts_float16:
         return x.convert("fptrunc", ir.HalfType()).convert("fpext", FLOAT)
     size = abs(x)
@@ -27,25 +27,25 @@ def round_to_float16(x: Value, target: Target) -> Value:
     return size.where(size > 65504, math.inf).intrinsic("copysign", x)
 
 
-def round_to_bfloat16(x: Value, any_nan: bool) -> Value:
+def round_to_bfloat16(x: Register, any_nan: bool) -> Register:
     """Without `any_nan`, a NaN must have empty low bits, as those made from bfloat16 values do."""
     bits = x.bits()
     result = ((bits + 0x7FFF + (bits >> 16 & 1)) & -0x10000).as_float()
     return result.where(x.is_nan(), math.nan) if any_nan else result
 
 
-def maximum(x: Value, y: Value) -> Value:
+def maximum(x: Register, y: Register) -> Register:
     return x.at_least(y).where(y.is_nan(), y)
 
 
-def _polynomial(x: Value, coefficients: Iterable[float]) -> Value:
+def _polynomial(x: Register, coefficients: Iterable[float]) -> Register:
     result, *others = map(x.like, coefficients)
     for coefficient in others:
         result = result.multiply_add(x, coefficient)
     return result
 
 
-def _exp_parts(x: Value) -> tuple[Value, Value]:
+def _exp_parts(x: Register) -> tuple[Register, Register]:
     """An integer `n` and a small `m`, such that `exp(x)` is `2**n * (1 + m)`."""
     shifted = x.multiply_add(1 / math.log(2), _TO_INTEGER)
     n = shifted - _TO_INTEGER
@@ -54,46 +54,46 @@ def _exp_parts(x: Value) -> tuple[Value, Value]:
     return shifted.bits() - x.like(_TO_INTEGER).bits(), series.multiply_add(rest * rest, rest)
 
 
-def _power_of_two(n: Value) -> Value:
+def _power_of_two(n: Register) -> Register:
     return (n + 127 << 23).as_float()
 
 
-def exp(x: Value) -> Value:
+def exp(x: Register) -> Register:
     n, m = _exp_parts(x.clip(-104, 89))
     half = n >> 1  # two factors reach the subnormals and infinity
     return (m + 1) * _power_of_two(half) * _power_of_two(n - half)
 
 
-def _tanh(x: Value) -> Value:
+def _tanh(x: Register) -> Register:
     n, m = _exp_parts(abs(x).at_most(10) * 2)
     power = _power_of_two(n)
     expm1 = m.multiply_add(power, power - 1)
     return (expm1 / (expm1 + 2)).intrinsic("copysign", x)
 
 
-def _sigmoid(x: Value) -> Value:
+def _sigmoid(x: Register) -> Register:
     return 1 / (exp(-x) + 1)
 
 
-def _gelu(x: Value, *, approximate: bool) -> Value:
+def _gelu(x: Register, *, approximate: bool) -> Register:
     if approximate:
         return 0.5 * x * (1 + _tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)))
     log_odds = _polynomial((x * x).at_most(gaussian._FITTED_SQUARE), gaussian._COEFFICIENTS) * x
     return x / (exp(-log_odds) + 1)
 
 
-def _hardswish(x: Value, *, is_rounded: bool) -> Value:
+def _hardswish(x: Register, *, is_rounded: bool) -> Register:
     product = (x + 3).clip(0, 6) * x
     return product / 6 if is_rounded else product * (1 / 6)  # the last bit may decide a tie
 
 
-def _scale(x: Value, factor: Value, *, bias: float, bias_after_scale: bool) -> Value:
+def _scale(x: Register, factor: Register, *, bias: float, bias_after_scale: bool) -> Register:
     if not bias:
         return x * factor
     return x * factor + bias if bias_after_scale else (x + bias) * factor
 
 
-def _levels(x: Value, scale: Value, *, bit_length: int, round_type: int) -> Value:
+def _levels(x: Register, scale: Register, *, bit_length: int, round_type: int) -> Register:
     top = largest_level(bit_length)
     factor = top * (1 / (scale + 1e-6).where(scale > 1e-30, scale))
     if round_type == TIES_TO_EVEN:
@@ -103,12 +103,12 @@ def _levels(x: Value, scale: Value, *, bit_length: int, round_type: int) -> Valu
     return whole + (2 * (exact - whole)).intrinsic("trunc")
 
 
-def _nearest_level(x: Value, scale: Value, *, bit_length: int, round_type: int) -> Value:
+def _nearest_level(x: Register, scale: Register, *, bit_length: int, round_type: int) -> Register:
     level = _levels(x, scale, bit_length=bit_length, round_type=round_type)
     return level * scale / largest_level(bit_length)
 
 
-FORMULAS: dict[type[PdOp], Callable[..., Value]] = {
+FORMULAS: dict[type[PdOp], Callable[..., Register]] = {
     pd_op.AddOp: lambda x, y: x + y,
     pd_op.SubtractOp: lambda x, y: x - y,
     pd_op.MultiplyOp: lambda x, y: x * y,
@@ -117,7 +117,7 @@ FORMULAS: dict[type[PdOp], Callable[..., Value]] = {
     pd_op.MinimumOp: lambda x, y: x.at_most(y).where(y.is_nan(), y),
     pd_op.CastOp: lambda x: x,
     pd_op.ScaleOp: _scale,
-    pd_op.ClipOp: Value.clip,
+    pd_op.ClipOp: Register.clip,
     pd_op.AbsOp: lambda x: abs(x),
     pd_op.SquareOp: lambda x: x * x,
     pd_op.SqrtOp: lambda x: x.intrinsic("sqrt"),

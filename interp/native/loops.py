@@ -17,7 +17,7 @@ from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import DType
 from xpir.dialects.pd_op.window import Window
 from xpir.interp.native import formulas
-from xpir.interp.native.builder import Function, Index, Pointer, Value, Variable, Walk, lanes_for
+from xpir.interp.native.builder import Function, Index, Pointer, Register, Variable, Walk, lanes_for
 
 _INTERLEAVED = 4
 """An epilogue is one long dependency chain, so it works on this many vectors at once."""
@@ -27,7 +27,7 @@ class Nest(Protocol):
     @property
     def tasks(self) -> int: ...
 
-    def emit(self, f: Function, task: Value) -> None: ...
+    def emit(self, f: Function, task: Register) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Source:
         strides = [stride for _, stride in self.rows.axes]
         return self.has_channels and strides == [channels]
 
-    def load(self, base: Pointer, row: Value, channel: Value, count: int) -> Value:
+    def load(self, base: Pointer, row: Register, channel: Register, count: int) -> Register:
         start = base + self.rows.offset(row)
         return (start + channel).load(count) if self.has_channels else start.broadcast(count)
 
@@ -64,7 +64,7 @@ class Epilogue:
     channels: int
     stages: tuple[Stage, ...]
 
-    def emit(self, f: Function, first: Value, end: Value, start: Index, width: int) -> None:
+    def emit(self, f: Function, first: Register, end: Register, start: Index, width: int) -> None:
         """Finishes `width` channels from `start`, in the rows from `first` to `end`."""
         if not self.stages:
             return
@@ -86,7 +86,13 @@ class Epilogue:
         return list(dict.fromkeys(each for each in operands if isinstance(each, Source)))
 
     def _finish(
-        self, f: Function, first: Value, end: Value, channel: Value, count: int, together: int
+        self,
+        f: Function,
+        first: Register,
+        end: Register,
+        channel: Register,
+        count: int,
+        together: int,
     ) -> None:
         """Takes `together` rows at a time, as one long vector."""
         out, bases = f.array(0), {source: f.array(source.array) for source in self._sources()}
@@ -95,7 +101,7 @@ class Epilogue:
         if together > 1:
             fixed = {source: value.shuffle(repeated) for source, value in fixed.items()}
         for row in f.range(first, end, together):
-            values: dict[Source | int, Value] = {
+            values: dict[Source | int, Register] = {
                 s: fixed.get(s) or s.load(bases[s], row, channel, count * together) for s in bases
             }
             for number, stage in enumerate(self.stages):
@@ -104,7 +110,7 @@ class Epilogue:
             (out + row * self.channels + channel).store(result, count * together)
 
 
-def _compute(f: Function, stage: Stage, operands: list[Value]) -> Value:
+def _compute(f: Function, stage: Stage, operands: list[Register]) -> Register:
     value = formulas.FORMULAS[stage.op](*operands, **dict(stage.attributes))
     if stage.round_to == "float16":
         return formulas.round_to_float16(value, f.target)
@@ -128,7 +134,7 @@ class Elementwise:
     def tasks(self) -> int:
         return -(-self.rows // self._rows_per_task)
 
-    def emit(self, f: Function, task: Value) -> None:
+    def emit(self, f: Function, task: Register) -> None:
         first = task * self._rows_per_task
         end = (first + self._rows_per_task).at_most(self.rows)
         self.epilogue.emit(f, first, end, 0, self.epilogue.channels)
@@ -170,7 +176,7 @@ class Product:
     def tasks(self) -> int:
         return self.batches * self._strips * self._blocks
 
-    def emit(self, f: Function, task: Value) -> None:
+    def emit(self, f: Function, task: Register) -> None:
         block, strip = task % self._blocks, task // self._blocks % self._strips
         batch = task // (self._blocks * self._strips)
         first = strip * self.rows_per_task
@@ -184,7 +190,13 @@ class Product:
                 self._patch(f, batch, first, end, block, rest)
 
     def _patch(
-        self, f: Function, batch: Value, first: Value, end: Value, block: Value, width: int
+        self,
+        f: Function,
+        batch: Register,
+        first: Register,
+        end: Register,
+        block: Register,
+        width: int,
     ) -> None:
         channels, lanes, above = self.epilogue.channels, f.target.lanes, batch * self.rows
         pitch, depth = self.phases * channels, self.x_depth.length
@@ -248,7 +260,7 @@ class Sliding:
     def tasks(self) -> int:
         return self.images * self.positions[0]
 
-    def emit(self, f: Function, task: Value) -> None:
+    def emit(self, f: Function, task: Register) -> None:
         window, width = self.window, self.positions[1]
         stride, before = window.strides[1], window.padding[1][0]
         tiles = -(-width // (f.target.registers // 4))
@@ -267,7 +279,7 @@ class Sliding:
                     self._tile(f, task, moving, left, tile)
         self.epilogue.emit(f, task * width, (task + 1) * width, 0, self.epilogue.channels)
 
-    def _tile(self, f: Function, task: Value, left: Value, like: int, pixels: int) -> None:
+    def _tile(self, f: Function, task: Register, left: Register, like: int, pixels: int) -> None:
         """`pixels` neighbours from `left`, which meet the border as those from `like` do."""
         window, channels = self.window, self.epilogue.channels
         (height, width), (row_stride, stride) = window.image, window.strides
@@ -316,7 +328,7 @@ class Normalise:
     tasks: int
     epsilon: float | None
 
-    def emit(self, f: Function, task: Value) -> None:
+    def emit(self, f: Function, task: Register) -> None:
         size = self.epilogue.channels
         x, out = f.array(1) + task * size, f.array(0) + task * size
         if self.epsilon is None:
@@ -335,16 +347,18 @@ class Normalise:
         self,
         f: Function,
         row: Pointer,
-        combine: Callable[[Value, Value], Value],
+        combine: Callable[[Register, Register], Register],
         identity: float,
-        term: Callable[[Value], Value] = lambda value: value,
-    ) -> Value:
+        term: Callable[[Register], Register] = lambda value: value,
+    ) -> Register:
         lanes = f.target.lanes
         total = Variable(f.full(lanes, identity))
         for start, count in f.spans(self.epilogue.channels, lanes):
             total.set(combine(total.get(), term((row + start).load(count, lanes, identity))))
         return total.get().across_lanes(combine)
 
-    def _map(self, f: Function, x: Pointer, out: Pointer, apply: Callable[[Value], Value]) -> None:
+    def _map(
+        self, f: Function, x: Pointer, out: Pointer, apply: Callable[[Register], Register]
+    ) -> None:
         for start, count in f.spans(self.epilogue.channels, f.target.lanes):
             (out + start).store(apply((x + start).load(count, f.target.lanes)), count)

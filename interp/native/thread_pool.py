@@ -15,7 +15,7 @@ from typing import Any
 from llvmlite import ir
 
 from xpir.interp.native import compiler
-from xpir.interp.native.builder import INDEX, POINTER, Function, Target, Value, Variable
+from xpir.interp.native.builder import INDEX, POINTER, Function, Register, Target, Variable
 
 _UNCLAIMED, _FINISHED, _KERNEL, _ARRAYS, _TASKS, _SHARES, _YIELD = range(7)
 _EAGER_SPINS, _SPINS = 1 << 8, 1 << 11
@@ -26,11 +26,11 @@ def _field(f: Function, number: int) -> Any:
     return f.builder.gep(f.table, [INDEX(number)], source_etype=INDEX)
 
 
-def _read(f: Function, number: int) -> Value:
+def _read(f: Function, number: int) -> Register:
     return f.first.wrap(f.builder.load_atomic(_field(f, number), "acquire", 8, typ=INDEX))
 
 
-def _write(f: Function, number: int, value: Value) -> None:
+def _write(f: Function, number: int, value: Register) -> None:
     f.builder.atomic_rmw("xchg", _field(f, number), value.ir, "seq_cst")
 
 

@@ -11,8 +11,8 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.op import numbers_of
-from xpir.dialects.core.types import VecType, known
+from xpir.dialects.core.op import constant_value
+from xpir.dialects.core.types import VecType, is_static
 
 Number = int | SSAValue
 Numbers = SSAValue | Sequence[Number]
@@ -57,8 +57,8 @@ def items(emit: Emitter, numbers: Numbers, count: int) -> list[Number]:
 
 
 def _folded(number: Number) -> Number:
-    folded = numbers_of(number) if isinstance(number, SSAValue) else None
-    return folded[0] if folded and known(*folded) else number
+    folded = constant_value(number) if isinstance(number, SSAValue) else None
+    return folded[0] if folded and is_static(*folded) else number
 
 
 def _tensor(emit: Emitter, number: Number) -> SSAValue:
@@ -98,8 +98,8 @@ def legacy_ends(
     strides: SSAValue,
 ) -> SSAValue:
     """The way back: the ends with which a legacy op takes the elements that Python's bounds do."""
-    steps = numbers_of(strides)
-    if steps is not None and known(*steps) and all(step > 0 for step in steps):
+    steps = constant_value(strides)
+    if steps is not None and is_static(*steps) and all(step > 0 for step in steps):
         return ends
     columns = (_each(emit, numbers, len(axes)) for numbers in (starts, ends, strides))
     bounds = [Bound(*parts) for parts in zip(axes, *columns, strict=True)]
@@ -108,7 +108,7 @@ def legacy_ends(
 
 
 def _each(emit: Emitter, numbers: SSAValue, count: int) -> list[Number]:
-    if (folded := numbers_of(numbers)) and known(*folded):
+    if (folded := constant_value(numbers)) and is_static(*folded):
         return list(folded)
     parts = emit.elements(numbers) if isinstance(numbers.type, VecType) else numbers
     return items(emit, parts, count)

@@ -17,8 +17,8 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.core import attributes as kinds
 from xpir.dialects.core.emitter import Emitter, OpT
 from xpir.dialects.core.fields import Attr, Form, Operand
-from xpir.dialects.core.op import PdOp, numbers_of
-from xpir.dialects.core.types import Type, VecType, known, tensor_of, to_ir, type_of
+from xpir.dialects.core.op import PdOp, constant_value
+from xpir.dialects.core.types import Type, VecType, is_static, tensor_of, to_ir, type_of
 from xpir.formats import proto
 from xpir.formats.pir_encoding import is_stateful
 from xpir.formats.program_desc import LegacyOp, VariableNames
@@ -134,7 +134,7 @@ class Draft:
                     raise
         if not has_slot:
             return self._computed(spec.attribute, value)
-        if spec.attribute and (partly := numbers_of(value)):
+        if spec.attribute and (partly := constant_value(value)):
             self.put(spec.attribute, [n if abs(n) < 2**31 else -1 for n in partly])
         if spec.tensors and (isinstance(value.type, VecType) or not spec.tensor):
             return self.reads(**{spec.tensors: as_items(self.emit, value)})
@@ -218,8 +218,8 @@ def _write_operand(draft: Draft, field: Operand[Any], spec: Spec, argument: Any)
 
 def constants(value: SSAValue) -> tuple[Any, ...] | None:
     """The elements of a small tensor or vector, if all are known."""
-    numbers = numbers_of(value)
-    return numbers if numbers is not None and known(*numbers) else None
+    numbers = constant_value(value)
+    return numbers if numbers is not None and is_static(*numbers) else None
 
 
 def constant(value: SSAValue) -> Any:
@@ -234,7 +234,7 @@ def as_items(emit: Emitter, ints: SSAValue) -> list[SSAValue]:
     """Computed integers as older runtimes want a list of them: each an int32 tensor of size 1."""
     if isinstance(ints.type, VecType):
         items = emit.elements(ints)
-    elif not known(count := tensor_of(ints := with_rank_one(emit, ints)).shape[0]):
+    elif not is_static(count := tensor_of(ints := with_rank_one(emit, ints)).shape[0]):
         raise Inexpressible("the number of its computed integers must be known")
     else:
         items = [emit(pd_op.SliceOp, ints, [n], [n + 1], axes=[0]) for n in range(count)]
@@ -268,11 +268,11 @@ def _saturated(emit: Emitter, bounds: SSAValue) -> SSAValue:
 
 
 Replacement: TypeAlias = SSAValue | Sequence[SSAValue] | None
-Rule: TypeAlias = Callable[[Any, Export], Replacement]
+ExportRule: TypeAlias = Callable[[Any, Export], Replacement]
 """Writes the op's results itself, or returns the values that stand for them."""
-RuleT = TypeVar("RuleT", bound=Rule)
+RuleT = TypeVar("RuleT", bound=ExportRule)
 
-EXPORTS: dict[type[Operation], Rule] = {}
+EXPORTS: dict[type[Operation], ExportRule] = {}
 
 
 def exports(*op_classes: type[Operation]) -> Callable[[RuleT], RuleT]:
@@ -283,7 +283,9 @@ def exports(*op_classes: type[Operation]) -> Callable[[RuleT], RuleT]:
     return register
 
 
-def exports_expanded(op_class: type[PdOp], expand: Expansion, write: Rule | None = None) -> None:
+def exports_expanded(
+    op_class: type[PdOp], expand: Expansion, write: ExportRule | None = None
+) -> None:
     """The op's expansion. Where it needs none, `write` or else its mapping."""
 
     def rule(op: PdOp, out: Export) -> Replacement:

@@ -13,7 +13,7 @@ from xpir.dialects.analysis.gradient_flow import STOP_GRADIENT
 from xpir.dialects.analysis.queries import inputs, outputs, parameter_types
 from xpir.dialects.core import discardable
 from xpir.dialects.core.attributes import I32
-from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.locations import Location
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Tensor, TensorArray, Type, to_paddle_shape, type_of
 from xpir.dialects.pd_op.io import DECLARED_SHAPE, LOD_LEVEL
@@ -131,7 +131,7 @@ class _Exporter:
         self._holder(name).variables[name] = _variable(name, type)
 
     def append(self, written: LegacyOp, source: Operation) -> None:
-        scope = Origin.of(source.location).scope
+        scope = Location.of(source.location).scope
         for name, text in (
             ("op_namescope", scope),
             (discardable.SAVED_MARKS, discardable.encode(source)),

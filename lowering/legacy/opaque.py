@@ -7,7 +7,7 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.locations import Origin, describe
+from xpir.dialects.core.locations import Location, describe
 from xpir.dialects.core.types import (
     ELEMENT_TYPES,
     Foreign,
@@ -187,7 +187,7 @@ class _Restorer:
             if self.reads.get(old, new) != new:
                 block.ops.append(LegacyOp("assign", {"X": [self.reads[old]]}, {"Out": [new]}, {}))
         restored = self.legacy_op(self.details | {"type": self.op.op_name})
-        block.ops.append(replace(restored, origin=Origin.of(self.op.location)))
+        block.ops.append(replace(restored, origin=Location.of(self.op.location)))
         for held in self.details.get("blocks", ()):
             variables = [self.variable(*entry) for entry in held["variables"].items()]
             self.blocks.append(

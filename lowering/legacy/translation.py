@@ -125,11 +125,11 @@ class Translation(Emitter):
         return self(pd_op.ReshapeOp, value, shape)
 
 
-Rule = Callable[[Translation], object]
-RuleT = TypeVar("RuleT", bound=Rule)
+ImportRule = Callable[[Translation], object]
+RuleT = TypeVar("RuleT", bound=ImportRule)
 
-RULES: dict[str, Rule] = {}
-ARRAY_RULES: dict[str, Rule] = {}
+RULES: dict[str, ImportRule] = {}
+ARRAY_RULES: dict[str, ImportRule] = {}
 """For ops that take either tensors or tensor arrays, when they are given an array."""
 
 

@@ -14,7 +14,14 @@ from xpir.dialects.core.attributes import F32
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp, UnknownRank
 from xpir.dialects.core.shapes import channels_last, split_image, with_size
-from xpir.dialects.core.types import FLOATS, Tensor, agree, known, tensor_of, type_of
+from xpir.dialects.core.types import (
+    FLOATS,
+    Tensor,
+    compatible_shapes,
+    is_static,
+    tensor_of,
+    type_of,
+)
 from xpir.dialects.pd_op.interpolate import scaled_size, scales_of
 from xpir.formats.refusal import Inexpressible, Refusals
 from xpir.passes.core.base import Pattern, Replacement, Rewriter
@@ -44,7 +51,7 @@ def nothing(op: PdOp, emit: Emitter) -> SSAValue | None:
     if len(op.results) != 1 or not (op.operands and op.has_kernel and op.has_trait(Pure)):
         return None
     type = type_of(op.results[0])
-    if isinstance(type, Tensor) and 0 in type.shape and known(*type.shape):
+    if isinstance(type, Tensor) and 0 in type.shape and is_static(*type.shape):
         with suppress(UnknownRank):  # the type is then only what some file stated
             op.infer_types()
             return emit(pd_op.FullOp, shape=type.shape, value=0, dtype=type.dtype)
@@ -63,7 +70,7 @@ def concat(op: pd_op.ConcatOp, emit: Emitter) -> SSAValue | None:
 def _fits_across_axis(op: pd_op.PutAlongAxisOp | pd_op.TakeAlongAxisOp) -> bool:
     """They step through `arr` by the sizes of `indices`."""
     shapes = [tensor_of(value).shape for value in (op.arr, op.indices)]
-    return not shapes[0] or agree(*(with_size(s, op.axis, 0) for s in shapes))
+    return not shapes[0] or compatible_shapes(*(with_size(s, op.axis, 0) for s in shapes))
 
 
 def take_along_axis(op: pd_op.TakeAlongAxisOp, emit: Emitter) -> SSAValue | None:
@@ -82,7 +89,7 @@ def put_along_axis(op: pd_op.PutAlongAxisOp, emit: Emitter) -> SSAValue | None:
     axes = range(len(shape))
     if not _fits_across_axis(op):
         raise Inexpressible("its 'indices' must have the sizes of 'arr', except along 'axis'")
-    if known(*shape) and shape == tensor_of(values).shape:
+    if is_static(*shape) and shape == tensor_of(values).shape:
         return None
     values = emit(
         pd_op.SliceOp, values, [0] * len(axes), emit(pd_op.ShapeOp, op.indices), axes=axes
@@ -168,7 +175,9 @@ def interpolate(op: pd_op.InterpolateOp, emit: Emitter) -> SSAValue | None:
         or op.scale_tensor
         or all(
             F32.coerce(scale) == scale
-            or (known(size) and scaled_size(size, scale) == scaled_size(size, F32.coerce(scale)))
+            or (
+                is_static(size) and scaled_size(size, scale) == scaled_size(size, F32.coerce(scale))
+            )
             for size, scale in zip(image, scales, strict=False)
         )
     ):

@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.op import PdOp, numbers_of, operand_position
-from xpir.dialects.core.types import DYNAMIC, known, tensor_of
+from xpir.dialects.core.op import PdOp, constant_value, operand_position
+from xpir.dialects.core.types import DYNAMIC, is_static, tensor_of
 from xpir.dialects.pd_op.gradients.base import forward_class
 
 _AXES: dict[type[PdOp], tuple[str, ...]] = {
@@ -56,8 +56,8 @@ def _wrap(op: PdOp, name: str, rank: int) -> None:
     if isinstance(given, int | tuple):
         setattr(op, name, given % rank if isinstance(given, int) else [a % rank for a in given])
         return
-    (axis,), emit = numbers_of(given) or (DYNAMIC,), Emitter.before(op)
-    if not known(axis):
+    (axis,), emit = constant_value(given) or (DYNAMIC,), Emitter.before(op)
+    if not is_static(axis):
         wrapped = emit(pd_op.RemainderOp, given, emit.scalar(rank, tensor_of(given).dtype))
     else:
         wrapped = given if axis >= 0 else emit.scalar(int(axis) + rank)

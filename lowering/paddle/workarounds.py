@@ -11,7 +11,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import channels_last, split_image
-from xpir.dialects.core.types import agree, known, tensor_of
+from xpir.dialects.core.types import compatible_shapes, is_static, tensor_of
 from xpir.formats.refusal import Inexpressible, Refusals
 from xpir.lowering.paddle.expansions import Expanding, broadcast_where, number_like
 from xpir.passes.autodiff.terms import Term
@@ -20,7 +20,7 @@ from xpir.passes.core.base import apply_patterns
 
 def _broadcasts(op: PdOp) -> bool:
     shapes = [tensor_of(value).shape for value in op.operands]
-    return not all(agree(a, b) for a, b in combinations(shapes, 2))
+    return not all(compatible_shapes(a, b) for a, b in combinations(shapes, 2))
 
 
 def where(op: pd_op.WhereOp, emit: Emitter) -> SSAValue | None:
@@ -50,7 +50,7 @@ def adaptive_pool(op: pd_op.Pool2dOp | pd_op.Pool3dOp, emit: Emitter) -> SSAValu
     if not _is_adaptive_maximum(op):
         return None
     _, _, size = split_image(tensor_of(op.out).shape, op.data_format)
-    if not known(*size):
+    if not is_static(*size):
         raise Inexpressible("its adaptive maximum needs a constant 'kernel_size'")
     indexed = pd_op.MaxPool2dWithIndexOp if len(size) == 2 else pd_op.MaxPool3dWithIndexOp
     pool = partial(emit, indexed, kernel_size=size, adaptive=True)

@@ -15,7 +15,7 @@ from xpir.dialects.core import attributes as kinds
 from xpir.dialects.core import discardable
 from xpir.dialects.core.attributes import Kind
 from xpir.dialects.core.fields import Form
-from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.locations import Location
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import type_of
 from xpir.formats.pir_encoding import (
@@ -141,7 +141,7 @@ class _Writer:
 
     def notes(self, op: PdOp) -> list[Json]:
         notes = {
-            "struct_name": Origin.of(op.location).scope,
+            "struct_name": Location.of(op.location).scope,
             discardable.SAVED_MARKS: discardable.encode(op),
         }
         return [_entry(name, kinds.STR, text) for name, text in notes.items() if text]

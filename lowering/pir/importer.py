@@ -14,7 +14,7 @@ from xpir.dialects.analysis.gradient_flow import drop_implied_stop_gradients, st
 from xpir.dialects.core import discardable
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.limits import check_op_count
-from xpir.dialects.core.locations import Origin, suggest_name
+from xpir.dialects.core.locations import Location, suggest_name
 from xpir.dialects.core.op import OPS, PdOp, UnknownRank
 from xpir.dialects.core.rounding import round_away_from_zero
 from xpir.dialects.core.types import InvalidOp, Tensor, is_exotic, to_paddle_shape, type_of
@@ -196,7 +196,7 @@ class _Reader:
         stated = {entry["N"]: decode_attribute(entry["AT"]) for entry in source["A"]}
         flags = {entry["N"]: decode_attribute(entry["AT"]) for entry in source.get("OA", ())}
         stops = bool(flags.get("stop_gradient")) and all(flags["stop_gradient"])
-        location = Origin(scope=str(stated.get("struct_name", ""))).location()
+        location = Location(scope=str(stated.get("struct_name", ""))).location()
         if op_class is pd_op.DataOp and any(flags.get("persistable", ())):
             return self.parameter(stated["name"], not stops, source["O"][0])
         if op_class is not pd_op.FetchOp:

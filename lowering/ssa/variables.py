@@ -18,7 +18,7 @@ from xdsl.ir import Block, Region, SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.limits import MAX_NESTING, past
-from xpir.dialects.core.op import numbers_of
+from xpir.dialects.core.op import constant_value
 from xpir.dialects.core.types import (
     DYNAMIC,
     INDICES,
@@ -26,9 +26,9 @@ from xpir.dialects.core.types import (
     Tensor,
     TensorArray,
     Type,
-    agree,
-    known,
-    spell,
+    compatible_shapes,
+    format_type,
+    is_static,
     tensor_of,
     to_ir,
     type_of,
@@ -284,7 +284,8 @@ def _either(key: Key, first: _Held, *others: _Held) -> _Held:
         if (common := _common(first, other)) is None:
             subject = f"'{key}'" if isinstance(key, str) else "a value"
             raise XpirError(
-                f"{subject} is {spell(first.type)} or {spell(other.type)}, depending on the path "
+                f"{subject} is {format_type(first.type)} or {format_type(other.type)}, "
+                "depending on the path "
                 "taken; give it one rank and element type"
             )
         first = common
@@ -298,8 +299,8 @@ def _without_sizes(held: _Held) -> _Held:
 
 
 def _constant(value: SSAValue) -> float | None:
-    numbers = numbers_of(value)
-    return numbers[0] if numbers and len(numbers) == 1 and known(*numbers) else None
+    numbers = constant_value(value)
+    return numbers[0] if numbers and len(numbers) == 1 and is_static(*numbers) else None
 
 
 def _is_small_constant(value: SSAValue) -> bool:
@@ -309,7 +310,7 @@ def _is_small_constant(value: SSAValue) -> bool:
 
 def _as_type(emit: Emitter, value: SSAValue | None, type: Type) -> SSAValue:
     """`value` where `type` covers it; else a scalar respelled, or a placeholder of that type."""
-    vector = type if isinstance(type, Tensor) and agree(type.shape, (1,)) else None
+    vector = type if isinstance(type, Tensor) and compatible_shapes(type.shape, (1,)) else None
     if value and vector and type_of(value) == vector.with_shape([]):
         return emit(pd_op.ReshapeOp, value, [1])
     if value and _common(_Held(type), _Held(type_of(value))) == _Held(type):
@@ -317,9 +318,9 @@ def _as_type(emit: Emitter, value: SSAValue | None, type: Type) -> SSAValue:
     if isinstance(type, TensorArray):
         return emit(pd_op.CreateArrayOp, dtype=type.dtype)
     if not isinstance(type, Tensor):
-        raise XpirError(f"a value of the type {spell(type)} is written on only some paths")
+        raise XpirError(f"a value of the type {format_type(type)} is written on only some paths")
     number = _constant(value) if value else None
-    shape = [size if known(size) else 1 for size in type.shape]
+    shape = [size if is_static(size) else 1 for size in type.shape]
     if number is None or (abs(number) >= 2**63 and type.dtype not in ("float32", "float64")):
         number = 0
     return emit(pd_op.FullOp, shape=shape, value=number, dtype=type.dtype)

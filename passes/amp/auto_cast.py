@@ -15,7 +15,7 @@ from xpir.dialects.core.emitter import Emitter, PdOpT
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import DType, tensor_of, to_ir
 from xpir.errors import XpirError, XpirWarning, blaming, listing
-from xpir.interp.rounding import from_held, overflows, rounded
+from xpir.interp.rounding import from_storage, overflows, rounded
 from xpir.passes.amp.casting import Caster, dtypes_of
 from xpir.passes.amp.policy import Policy
 from xpir.passes.amp.regions import ops_touching
@@ -224,7 +224,7 @@ def store_low(module: ModuleOp, parameters: Parameters, names: set[str], dtype: 
         low = rounded(parameters[name], dtype)
         if overflows(parameters[name], low):
             overflowed.append(name)
-        parameters[name] = from_held(low, dtype)
+        parameters[name] = from_storage(low, dtype)
     if overflowed:
         message = f"these weights overflow {dtype} and now hold inf: {listing(overflowed)}"
         warnings.warn(f"{message}; use level=O1 or bfloat16", XpirWarning, stacklevel=2)

@@ -10,7 +10,7 @@ from xpir.dialects.analysis.queries import parameter_ops, updates
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import tensor_of
 from xpir.errors import XpirError, XpirWarning, listing
-from xpir.interp.rounding import from_held, overflows, rounded
+from xpir.interp.rounding import from_storage, overflows, rounded
 from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 
 
@@ -61,7 +61,7 @@ class CompressWeightsPass(Pass):
             if overflows(parameters[name], low):
                 overflowing.append(name)
             else:
-                parameters[name] = from_held(low, self.dtype)
+                parameters[name] = from_storage(low, self.dtype)
         if overflowing:
             message = f"these weights would overflow {self.dtype}, and stay float32"
             warnings.warn(f"{message}: {', '.join(overflowing)}", XpirWarning, stacklevel=2)

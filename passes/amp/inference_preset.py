@@ -3,7 +3,7 @@ from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
-from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.locations import Location
 from xpir.dialects.core.op import PdOp
 from xpir.errors import blaming
 from xpir.passes.amp import op_lists
@@ -33,7 +33,7 @@ BLOCKED_BY_DEFAULT = frozenset(
 
 def legacy_type(op: PdOp) -> str:
     """The op type that Paddle Inference's lists know the op by."""
-    return Origin.of(op.location).legacy_op or next(iter(op.legacy_names), kind_of(op))
+    return Location.of(op.location).legacy_op or next(iter(op.legacy_names), kind_of(op))
 
 
 @dataclass(frozen=True)

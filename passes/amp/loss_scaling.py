@@ -18,7 +18,7 @@ from xdsl.rewriter import InsertPoint
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import parameter_ops
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.locations import Origin, describe
+from xpir.dialects.core.locations import Location, describe
 from xpir.dialects.core.types import DType, Tensor, TensorArrayType, VecType, holds_floats
 from xpir.errors import XpirError
 from xpir.passes.amp.master_weights import with_fields
@@ -60,7 +60,7 @@ class LossScaling:
         if first is None:
             raise XpirError("nothing uses the gradients; put append-optimizer before this pass")
         emit = Emitter.before(first)
-        emit.location = Origin(scope="/loss_scaling/").location()
+        emit.location = Location(scope="/loss_scaling/").location()
 
         groups: dict[DType, dict[SSAValue, list[Slot]]] = {}
         for gradient, uses in _exits(module, phases, scaled).items():
@@ -205,7 +205,7 @@ def skip_step_if(module: ModuleOp, overflowed: SSAValue) -> None:
     outputs = [
         op for op in block.ops if isinstance(op, OUTPUTS) and not any(r.uses for r in op.results)
     ]
-    Emitter.at_end(block, Origin(scope="/loss_scaling/").location()).insert(choice)
+    Emitter.at_end(block, Location(scope="/loss_scaling/").location()).insert(choice)
     chosen = dict(zip(pairs, choice.results, strict=True))
     for op in outputs:
         block.add_op(block.detach_op(op))

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.core import discardable
-from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.locations import Location
 from xpir.errors import XpirError, blaming, listing
 from xpir.passes.amp import op_lists
 from xpir.passes.core.base import Parameters, Pass
@@ -30,7 +30,7 @@ def matching_scope(scope: str, pattern: str) -> str | None:
 
 def ops_in_scope(module: ModuleOp, pattern: str) -> dict[Operation, str]:
     """The ops in a name scope that matches, each with that scope."""
-    scopes = {op: Origin.of(op.location).scope for op in module.walk() if op is not module}
+    scopes = {op: Location.of(op.location).scope for op in module.walk() if op is not module}
     matches = {scope: matching_scope(scope, pattern) for scope in set(scopes.values())}
     if found := {op: match for op, scope in scopes.items() if (match := matches[scope])}:
         return found
@@ -50,8 +50,8 @@ def ops_touching(module: ModuleOp, names: Sequence[str]) -> set[Operation]:
         for value in named.get(name) or [listed.anywhere(name)]:
             found.update(_producers(value), _users(value))
     # A legacy op may have become several, which share its location.
-    sources = {op.location for op in found if Origin.of(op.location).legacy_op}
-    sources = {location for location in sources if Origin.of(location).values}
+    sources = {op.location for op in found if Location.of(op.location).legacy_op}
+    sources = {location for location in sources if Location.of(location).values}
     found.update(op for op in module.walk() if op.location in sources)
     return {op for op in found if not isinstance(op, builtin.StructuralOp)}
 
@@ -66,7 +66,7 @@ def _named_values(op: Operation) -> Iterator[tuple[str, SSAValue]]:
             yield op.output_name, op.operands[0]
         case _:
             yield from ((value.name_hint, value) for value in op.results if value.name_hint)
-            names = Origin.of(op.location).values
+            names = Location.of(op.location).values
             if names and op.results:
                 in_step = isinstance(op, builtin.SplitOp) and len(names) == len(op.results)
                 yield names[0], op.results[0]

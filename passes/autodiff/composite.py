@@ -5,7 +5,7 @@ from typing import Any
 from xpir.dialects import pd_op
 from xpir.dialects.core.locations import describe
 from xpir.dialects.core.op import require
-from xpir.dialects.core.types import known
+from xpir.dialects.core.types import is_static
 from xpir.dialects.pd_op.linalg import FC_PADDING
 from xpir.passes.autodiff.terms import Term, expands
 
@@ -70,7 +70,7 @@ def fused_attention(x: Term, *operands: Any, op: pd_op.FusedAttentionOp) -> tupl
         weight = weight.to(pd_op.FlattenOp, start_axis=0, stop_axis=2).to(
             pd_op.TransposeOp, perm=[1, 0]
         )
-    require(known(heads, size), f"{describe(op)} has a gradient only with static weights")
+    require(is_static(heads, size), f"{describe(op)} has a gradient only with static weights")
     qkv = _plus(out @ weight, bias and bias.to(pd_op.ReshapeOp, [-1]))
     qkv = qkv.to(pd_op.ReshapeOp, [0, 0, 3, heads, size]).to(
         pd_op.TransposeOp, perm=[2, 0, 3, 1, 4]

@@ -30,10 +30,10 @@ Gradient: TypeAlias = SSAValue | Sequence[SSAValue | None] | None
 """That of a tensor, or those of a vector's tensors. `None` is zero."""
 Gradients: TypeAlias = Mapping[str, Gradient] | Iterable[tuple[SSAValue, Gradient]]
 """By the name of an op's operand, or paired with a value that the op uses."""
-Rule: TypeAlias = Callable[["Backward", Any], Gradients]
-RuleT = TypeVar("RuleT", bound=Rule)
+GradientRule: TypeAlias = Callable[["Backward", Any], Gradients]
+RuleT = TypeVar("RuleT", bound=GradientRule)
 
-RULES: dict[type[PdOp], Rule] = {}
+RULES: dict[type[PdOp], GradientRule] = {}
 """For the ops whose gradient is not simply their gradient op."""
 NOT_DIFFERENTIABLE: dict[type[PdOp], str] = {}
 """The ops through which no gradient flows, and why not."""

@@ -10,9 +10,9 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.locations import describe
-from xpir.dialects.core.op import numbers_of, require
+from xpir.dialects.core.op import constant_value, require
 from xpir.dialects.core.shapes import channels_last
-from xpir.dialects.core.types import known, tensors_in, type_of
+from xpir.dialects.core.types import is_static, tensors_in, type_of
 from xpir.dialects.pd_op import GradOp
 from xpir.passes.autodiff.engine import Backward, Gradients, gradient_rule
 
@@ -95,9 +95,12 @@ def of_padding(back: Backward, op: GradOp) -> Gradients:
 def of_pooling(back: Backward, op: Any) -> Gradients:
     if op.pooling_type == "avg":
         return back.gradient_op(op)
-    window = numbers_of(op.kernel_size)
+    window = constant_value(op.kernel_size)
     require(
-        window and known(*window) and op.padding_algorithm == "EXPLICIT" and len(op.paddings) == 2,
+        window
+        and is_static(*window)
+        and op.padding_algorithm == "EXPLICIT"
+        and len(op.paddings) == 2,
         f"{describe(op)} has a gradient only with a fixed window and symmetric padding",
     )
     last = channels_last(op.data_format)

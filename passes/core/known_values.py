@@ -21,7 +21,7 @@ from xpir.dialects.core.types import ELEMENT_TYPES, Array, Tensor, numpy_dtype, 
 from xpir.errors import XpirError
 from xpir.interp.binding import bind
 from xpir.interp.registry import KERNELS
-from xpir.interp.rounding import rounded, to_held
+from xpir.interp.rounding import rounded, to_storage
 
 _MAX_DEPTH = 6
 
@@ -104,5 +104,5 @@ class KnownValues:
         assert isinstance(value, OpResult) and isinstance(op, PdOp)
         if isinstance(op, ParameterOp) and self._parameters:
             array = self._parameters[op.parameter_name]
-            return to_held(array, array.dtype.name)
+            return to_storage(array, array.dtype.name)
         return evaluate(op, [self._compute(operand) for operand in op.operands])[value.index]

@@ -14,7 +14,7 @@ from xdsl.ir import Operation, SSAValue
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import inputs, outputs, parameter_ops
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.locations import Location
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import FLOATS, VecType, tensor_of, tensors_in, type_of
 from xpir.dialects.pd_kernel import KernelOp
@@ -49,7 +49,7 @@ def op_names(module: ModuleOp) -> dict[Operation, str]:
         names[op] = f"{kind}#{counts[kind]}"
         counts[kind] += 1
     writers: dict[str, Operation] = {}  # of a variable that is written again, the last write
-    for origin, run in groupby(sources, lambda op: Origin.of(op.location)):
+    for origin, run in groupby(sources, lambda op: Location.of(op.location)):
         ops = [op for op in run if origin.legacy_op == "cast" or not is_float_cast(sources[op])]
         if origin.values and origin.legacy_op != "fetch" and ops:
             writer = _main_op(ops)
@@ -60,7 +60,7 @@ def op_names(module: ModuleOp) -> dict[Operation, str]:
 
 def result_names(op: Operation, name: str) -> list[str]:
     """A name for each result of the op called `name`; for a vector, one for each element."""
-    origin = Origin.of(op.location)
+    origin = Location.of(op.location)
     if _names_each_element(op, origin) and origin.values[0] == name:
         return list(origin.values)
     count = sum(max(len(tensors_in(type_of(result))), 1) for result in op.results)
@@ -116,7 +116,7 @@ def _main_op(ops: Sequence[Operation]) -> Operation:
     return ops[-1]
 
 
-def _names_each_element(op: Operation, origin: Origin) -> bool:
+def _names_each_element(op: Operation, origin: Location) -> bool:
     if len(op.results) != 1 or not isinstance(op.results[0].type, VecType):
         return False
     return len(tensors_in(type_of(op.results[0]))) == len(origin.values) > 0

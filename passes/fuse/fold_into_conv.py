@@ -15,9 +15,9 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import updates
-from xpir.dialects.core.op import numbers_of
+from xpir.dialects.core.op import constant_value
 from xpir.dialects.core.shapes import channels_last
-from xpir.dialects.core.types import DYNAMIC, LOW_FLOATS, known, tensor_of, widened
+from xpir.dialects.core.types import DYNAMIC, LOW_FLOATS, is_static, tensor_of, widened
 from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.simplify.fold_constants import fold_constants, is_foldable
 
@@ -39,7 +39,7 @@ class Layer:
 
     def is_per_channel(self, value: SSAValue) -> bool:
         shape = tensor_of(value).shape
-        if len(shape) > self.type.rank or not known(*shape):
+        if len(shape) > self.type.rank or not is_static(*shape):
             return False
         along = ((1,) * (self.type.rank - len(shape)) + shape)[self.axis]
         return math.prod(shape) == along and along in (1, self.channels)
@@ -111,7 +111,7 @@ class _Folding(Pattern[OpT]):
         if tensor_of(value).dtype in LOW_FLOATS and not self._low_precision:
             return None
         if not isinstance(op, pd_op.AddOp):
-            fixed = known(*tensor_of(op.filter).shape) and self.constant(op.filter)
+            fixed = is_static(*tensor_of(op.filter).shape) and self.constant(op.filter)
             return Layer(op) if fixed else None
         for out, bias in ((op.x, op.y), (op.y, op.x)):
             layer = self.layer(out, op) if isinstance(out.owner, Convolution) else None
@@ -151,8 +151,8 @@ class FoldAffineChannel(_Folding[pd_op.AffineChannelOp]):
 
 class FoldScale(_Folding[pd_op.ScaleOp]):
     def rewrite(self, op: pd_op.ScaleOp, emit: Rewriter) -> SSAValue | None:
-        (factor,) = numbers_of(op.scale) or (DYNAMIC,)
-        if not known(factor) or not (layer := self.layer(op.x, op)):
+        (factor,) = constant_value(op.scale) or (DYNAMIC,)
+        if not is_static(factor) or not (layer := self.layer(op.x, op)):
             return None
         dtype, shift = widened(layer.type.dtype), op.bias * (1 if op.bias_after_scale else factor)
         gain = emit.scalar(factor, dtype)

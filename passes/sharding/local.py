@@ -11,7 +11,7 @@ from xpir.dialects import pd_dist, pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.mesh import REPLICATED, sharded_dim
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import DType, known, tensor_of, type_of, widened
+from xpir.dialects.core.types import DType, is_static, tensor_of, type_of, widened
 from xpir.dialects.pd_op.gradients.base import GRADIENT_OPS
 from xpir.passes.sharding.notation import Divisible, View, notation_of
 from xpir.passes.sharding.rules import reduced_dims
@@ -93,9 +93,11 @@ def _mean(op: Any, shards: Shards, dims: list[int], emit: Emitter) -> None:
 def _reshape(op: Any, shards: Shards, x_names: Any, out_names: Any, emit: Emitter) -> None:
     target: list[int | SSAValue] = []
     for dim, (size, name) in enumerate(zip(tensor_of(op.out).shape, out_names, strict=True)):
-        assert known(size) or not isinstance(name, Divisible)
+        assert is_static(size) or not isinstance(name, Divisible)
         target.append(
-            size if known(size) else emit.size(op.x, dim if name is None else x_names.index(name))
+            size
+            if is_static(size)
+            else emit.size(op.x, dim if name is None else x_names.index(name))
         )
     types = [type_of(op.out)]
     shards.replace(op, [emit(pd_op.ReshapeOp, op.x, target, result_types=types)])
@@ -165,7 +167,7 @@ def _check_broadcast(op: PdOp, shards: Shards, emit: Emitter) -> None:
                 dim + each.whole.rank in map(sharded_dim, each.placements)
                 for each in (first, second)
             )
-            if both_cut and not known(first.whole.shape[dim], second.whole.shape[dim]):
+            if both_cut and not is_static(first.whole.shape[dim], second.whole.shape[dim]):
                 checked = emit(
                     pd_dist.SameSizeOp, op.operands[position], op.operands[other], dim=dim
                 )

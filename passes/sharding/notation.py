@@ -15,8 +15,8 @@ from typing import Any, TypeAlias, TypeVar
 from xdsl.ir import SSAValue
 
 from xpir.dialects.core.mesh import Mesh
-from xpir.dialects.core.op import PdOp, numbers_of
-from xpir.dialects.core.types import Shape, known, tensor_of
+from xpir.dialects.core.op import PdOp, constant_value
+from xpir.dialects.core.types import Shape, is_static, tensor_of
 from xpir.dialects.pd_op import GradOp
 from xpir.passes.sharding.slots import Slot, operand_slots, result_slots
 
@@ -78,9 +78,9 @@ class View:
 
     def constants(self, field: str) -> tuple[Any, ...]:
         """The value of an operand that stands for an attribute."""
-        parts = [numbers_of(value) for value in self.values(field)]
+        parts = [constant_value(value) for value in self.values(field)]
         numbers = tuple(number for part in parts for number in part or ())
-        if None in parts or not known(*numbers):
+        if None in parts or not is_static(*numbers):
             raise NoRule
         return numbers
 
@@ -89,10 +89,10 @@ class View:
         return dims[slot.part] if isinstance(dims, list) else dims
 
 
-Rule: TypeAlias = Callable[[Any, View], Notation]
-RuleT = TypeVar("RuleT", bound=Rule)
+SpmdRule: TypeAlias = Callable[[Any, View], Notation]
+RuleT = TypeVar("RuleT", bound=SpmdRule)
 
-RULES: dict[type, Rule] = {}
+RULES: dict[type, SpmdRule] = {}
 
 
 def spmd_rule(*op_classes: type[PdOp]) -> Callable[[RuleT], RuleT]:
@@ -105,7 +105,7 @@ def spmd_rule(*op_classes: type[PdOp]) -> Callable[[RuleT], RuleT]:
     return register
 
 
-def rule_for(op_class: type) -> Rule | None:
+def rule_for(op_class: type) -> SpmdRule | None:
     return next((RULES[base] for base in op_class.__mro__ if base in RULES), None)
 
 

@@ -26,7 +26,7 @@ from xpir.dialects.core.mesh import (
     sharded_dim,
 )
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import FLOATS, known, tensor_of
+from xpir.dialects.core.types import FLOATS, is_static, tensor_of
 from xpir.errors import XpirError, XpirWarning, listing
 from xpir.passes.sharding import rules  # noqa: F401  (importing them registers them)
 from xpir.passes.sharding.notation import Divisible, Name, Notation, View, notation_of
@@ -254,4 +254,4 @@ class _Axis:
 
 
 def _volume(value: SSAValue) -> int:
-    return math.prod(n if known(n) else _ASSUMED_DYNAMIC_SIZE for n in tensor_of(value).shape)
+    return math.prod(n if is_static(n) else _ASSUMED_DYNAMIC_SIZE for n in tensor_of(value).shape)

@@ -9,9 +9,9 @@ from typing import Any, cast
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin, pd_dist
-from xpir.dialects.core.mesh import shard_counts, spell_mesh
+from xpir.dialects.core.mesh import format_mesh, shard_counts
 from xpir.dialects.core.op import values_read
-from xpir.dialects.core.types import known, numpy_dtype, tensors_in, type_of
+from xpir.dialects.core.types import is_static, numpy_dtype, tensors_in, type_of
 from xpir.formats import folder
 from xpir.passes.sharding.shards import Shards
 from xpir.passes.sharding.slots import PLUMBING
@@ -35,7 +35,7 @@ def describe(shards: Shards) -> str:
     weights = sum(_bytes(value, shards) for value in parameters)
     whole = sum(_bytes(value, shards, whole=True) for value in parameters)
     rows = [
-        ("mesh", f"{spell_mesh(shards.mesh)}: {math.prod(shards.mesh.values()):,} ranks"),
+        ("mesh", f"{format_mesh(shards.mesh)}: {math.prod(shards.mesh.values()):,} ranks"),
         *(
             (label, f"{count} calls, {sent[label]:,} bytes")
             for label, count in sorted(calls.items())
@@ -46,7 +46,7 @@ def describe(shards: Shards) -> str:
     ]
     width = max(len(label) for label, _ in rows)
     lines = [f"{label:<{width}}  {text}" for label, text in rows]
-    if not all(known(*layout.whole.shape) for layout in shards.layouts.values()):
+    if not all(is_static(*layout.whole.shape) for layout in shards.layouts.values()):
         lines.append("Dynamic sizes are counted as 1 on each rank.")
     return "\n".join(lines) + "\n"
 
@@ -58,7 +58,9 @@ def _bytes(value: SSAValue, shards: Shards, whole: bool = False) -> int:
         counts = shard_counts(shards.mesh, layout.placements, layout.whole.rank)
         sizes = (-(-n // count) for n, count in zip(layout.whole.shape, counts, strict=True))
         tensors = [layout.whole if whole else layout.whole.with_shape(sizes)]
-    return sum(math.prod(filter(known, t.shape)) * numpy_dtype(t.dtype).itemsize for t in tensors)
+    return sum(
+        math.prod(filter(is_static, t.shape)) * numpy_dtype(t.dtype).itemsize for t in tensors
+    )
 
 
 def _messages(op: Operation, shards: Shards) -> list[tuple[str, str, int]]:

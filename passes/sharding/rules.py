@@ -7,9 +7,9 @@ from typing import Any
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.fields import Form
-from xpir.dialects.core.op import numbers_of
+from xpir.dialects.core.op import constant_value
 from xpir.dialects.core.shapes import axes_of, axis_of, channels_last
-from xpir.dialects.core.types import FLOATS, Shape, known, tensor_of
+from xpir.dialects.core.types import FLOATS, Shape, is_static, tensor_of
 from xpir.passes.sharding.notation import Dims, Divisible, Name, NoRule, Notation, View, spmd_rule
 
 
@@ -96,16 +96,20 @@ def copied_dims(view: View) -> set[int]:
     if isinstance(op, pd_op.FlattenOp):
         return set(range(axis_of(getattr(view.op, "start_axis", 0), view.rank("x"))))
     if isinstance(view.op, pd_op.ReshapeOp):
-        return {dim for dim, size in enumerate(numbers_of(view.op.shape) or ()) if size == 0}
+        return {dim for dim, size in enumerate(constant_value(view.op.shape) or ()) if size == 0}
     return set()
 
 
 def _same_count(a: Shape, b: Shape, copied: Collection[int] = ()) -> bool:
     counts = (
-        math.prod(n for dim, n in enumerate(s) if known(n) or dim not in copied) for s in (a, b)
+        math.prod(n for dim, n in enumerate(s) if is_static(n) or dim not in copied) for s in (a, b)
     )
-    dynamic = ([dim for dim, n in enumerate(s) if not known(n)] for s in (a, b))
-    return known(count := next(counts)) and count == next(counts) and next(dynamic) == next(dynamic)
+    dynamic = ([dim for dim, n in enumerate(s) if not is_static(n)] for s in (a, b))
+    return (
+        is_static(count := next(counts))
+        and count == next(counts)
+        and next(dynamic) == next(dynamic)
+    )
 
 
 @spmd_rule(pd_op.ReshapingOp)
@@ -117,13 +121,15 @@ def reshape(op: Any, view: View) -> Notation:
     for (dim, size), (new_dim, new_size) in product(enumerate(before), enumerate(after)):
         if {size, new_size} & {0, 1} or not _same_count(before[:dim], after[:new_dim], copied):
             continue
-        if known(size, new_size):
+        if is_static(size, new_size):
             x[dim] = out[new_dim] = (
                 dim if size == new_size else Divisible(dim, math.gcd(size, new_size))
             )
         elif dim == new_dim in copied or _same_count(before[dim + 1 :], after[new_dim + 1 :]):
             x[dim] = out[new_dim] = dim
-    if sum(not known(n) and out[dim] is None and dim not in copied for dim, n in enumerate(after)):
+    if sum(
+        not is_static(n) and out[dim] is None and dim not in copied for dim, n in enumerate(after)
+    ):
         raise NoRule  # a rank could not work out the shape of its shard
     return Notation({"x": tuple(x), "out": tuple(out)}, linear=True)
 
@@ -168,7 +174,7 @@ def take_slice(op: Any, view: View) -> Notation:
 @spmd_rule(pd_op.EmbeddingOp)
 def embedding(op: Any, view: View) -> Notation:
     ids, rows = _all_but(view.rank("x")), view.shape("weight")[0]
-    each_rank_has_rows = known(rows) and rows >= math.prod(view.mesh.values())
+    each_rank_has_rows = is_static(rows) and rows >= math.prod(view.mesh.values())
     weight = ("rows" if each_rank_has_rows else None, "width")
     return Notation({"x": ids, "weight": weight, "out": (*ids, "width")})
 

@@ -18,7 +18,7 @@ from xpir.dialects.core.mesh import (
     local_type,
     sharded_dim,
 )
-from xpir.dialects.core.types import Tensor, known, to_ir, type_of
+from xpir.dialects.core.types import Tensor, is_static, to_ir, type_of
 from xpir.passes.sharding.reshard import steps
 
 
@@ -56,7 +56,7 @@ class Shards:
 
     def whole_size(self, emit: Emitter, value: SSAValue, dim: int) -> int | SSAValue:
         """A dynamic size of a sharded dimension costs a small collective."""
-        if known(size := self.layouts[value].whole.shape[dim]):
+        if is_static(size := self.layouts[value].whole.shape[dim]):
             return size
         size = emit.size(value, dim)
         for axis in self.axes_sharding(value, dim):

@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.core.op import PdOp, numbers_of
+from xpir.dialects.core.op import PdOp, constant_value
 from xpir.dialects.core.shapes import axes_of
-from xpir.dialects.core.types import DYNAMIC, FLOATS, NUMBERS, DType, known, tensor_of
+from xpir.dialects.core.types import DYNAMIC, FLOATS, NUMBERS, DType, is_static, tensor_of
 from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.core.rule import Op, Rule, Value, constraint
 from xpir.passes.simplify.dce import remove_dead_ops
@@ -102,12 +102,12 @@ class SkipRoundTrip(_CastPair):
 
 class DropIdleDropout(Pattern[pd_op.DropoutOp]):
     def rewrite(self, op: pd_op.DropoutOp, emit: Rewriter) -> SSAValue | None:
-        (p,) = numbers_of(op.p) or (DYNAMIC,)
+        (p,) = constant_value(op.p) or (DYNAMIC,)
         if not op.is_test or op.mask.uses:
             return None
         if op.mode == "upscale_in_train" or p == 0:
             return _unmarked(op, op.x)
-        return emit(pd_op.ScaleOp, op.x, 1 - p) if known(p) else None
+        return emit(pd_op.ScaleOp, op.x, 1 - p) if is_static(p) else None
 
 
 class DropLoneConcat(Pattern[pd_op.ConcatOp]):
@@ -118,10 +118,10 @@ class DropLoneConcat(Pattern[pd_op.ConcatOp]):
 
 class MergeReshapes(Pattern[pd_op.ReshapeOp]):
     def rewrite(self, op: pd_op.ReshapeOp, emit: Rewriter) -> SSAValue | None:
-        first, sizes = op.x.owner, numbers_of(op.shape)
+        first, sizes = op.x.owner, constant_value(op.shape)
         if not isinstance(first, pd_op.ReshapingOp) or first.attributes:
             return None
-        if sizes is None or not known(*sizes) or 0 in sizes:
+        if sizes is None or not is_static(*sizes) or 0 in sizes:
             return None  # a 0 copies a size of the first result
         return emit(pd_op.ReshapeOp, first.x, op.shape)
 
@@ -133,13 +133,15 @@ class DropCopy(Pattern[pd_op.AssignOp]):
 
 class DropUnitScale(Pattern[pd_op.ScaleOp]):
     def rewrite(self, op: pd_op.ScaleOp, emit: Rewriter) -> SSAValue | None:
-        return _unmarked(op, op.x) if numbers_of(op.scale) == (1,) and op.bias == 0 else None
+        return _unmarked(op, op.x) if constant_value(op.scale) == (1,) and op.bias == 0 else None
 
 
 class DropIdentityReshape(Pattern[pd_op.ReshapingOp]):
     def rewrite(self, op: pd_op.ReshapingOp, emit: Rewriter) -> SSAValue | None:
         shape = tensor_of(op.x).shape
-        return _unmarked(op, op.x) if known(*shape) and shape == tensor_of(op.out).shape else None
+        return (
+            _unmarked(op, op.x) if is_static(*shape) and shape == tensor_of(op.out).shape else None
+        )
 
 
 class MergeTransposes(Pattern[pd_op.TransposeOp]):

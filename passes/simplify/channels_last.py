@@ -11,9 +11,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.core.op import PdOp, numbers_of
+from xpir.dialects.core.op import PdOp, constant_value
 from xpir.dialects.core.shapes import channels_last
-from xpir.dialects.core.types import DYNAMIC, known, tensor_of
+from xpir.dialects.core.types import DYNAMIC, is_static, tensor_of
 from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.simplify.dce import remove_dead_ops
 
@@ -96,8 +96,8 @@ class TurnBroadcasting(_Turning[pd_op.BinaryOp | pd_op.WhereOp]):
 
 class TurnConcat(_Turning[pd_op.ConcatOp]):
     def rewrite(self, op: pd_op.ConcatOp, emit: Rewriter) -> list[SSAValue] | None:
-        parts, (axis,) = builtin.combined_values(op.x) or (), numbers_of(op.axis) or (DYNAMIC,)
-        if not known(axis) or self.images.turned.keys().isdisjoint(parts):
+        parts, (axis,) = builtin.combined_values(op.x) or (), constant_value(op.axis) or (DYNAMIC,)
+        if not is_static(axis) or self.images.turned.keys().isdisjoint(parts):
             return None
         parts = [self.images.nhwc(part, emit) for part in parts]
         return self.images.turn(op, emit, parts, _TO_NCHW[int(axis)])

@@ -15,14 +15,14 @@ from xdsl.traits import Pure
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import parameter_ops, parameter_types, updates
 from xpir.dialects.core.locations import suggest_name
-from xpir.dialects.core.op import MAX_FOLDED_SIZE, PdOp, numbers_of
+from xpir.dialects.core.op import MAX_FOLDED_SIZE, PdOp, constant_value
 from xpir.dialects.core.types import (
     COMPLEX,
     FLOATS,
     INDICES,
     Array,
     Tensor,
-    known,
+    is_static,
     tensor_of,
     tensors_in,
     type_of,
@@ -31,7 +31,7 @@ from xpir.dialects.pd_op import quantize
 from xpir.errors import XpirError
 from xpir.interp import kernels  # noqa: F401  (importing them registers them)
 from xpir.interp.registry import KERNELS
-from xpir.interp.rounding import from_held, to_held
+from xpir.interp.rounding import from_storage, to_storage
 from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.core.known_values import evaluate
 from xpir.passes.simplify.dce import remove_dead_ops
@@ -57,7 +57,7 @@ def _bytes(values: Iterable[SSAValue]) -> float:
         for value in values
         for tensor in tensors_in(type_of(value))
     )
-    return total if known(total) else math.inf
+    return total if is_static(total) else math.inf
 
 
 class _Constants:
@@ -70,7 +70,9 @@ class _Constants:
         fixed = parameters.keys() - updates(module)
         for op in module.walk():
             if isinstance(op, builtin.ParameterOp) and op.parameter_name in fixed:
-                self.held[op.out] = to_held(parameters[op.parameter_name], tensor_of(op.out).dtype)
+                self.held[op.out] = to_storage(
+                    parameters[op.parameter_name], tensor_of(op.out).dtype
+                )
                 self.source[op.out] = op
             elif is_foldable(op) and all(value in self.held for value in op.operands):
                 self._compute(op)
@@ -91,8 +93,8 @@ class _Constants:
 
     def _read_static_sizes(self, value: SSAValue) -> None:
         if isinstance(type := type_of(value), Tensor) and type.dtype in INDICES:
-            numbers = numbers_of(value)
-            if numbers is not None and known(*numbers):
+            numbers = constant_value(value)
+            if numbers is not None and is_static(*numbers):
                 self.held[value] = np.array(numbers, type.dtype).reshape(type.shape)
 
     def replaces(self, op: Operation) -> bool:
@@ -131,7 +133,7 @@ class _Materialize(Pattern[PdOp]):
         names = (f"{stem}_{index}" if index else stem for index in count())
         name = next(name for name in names if name not in self._taken)
         self._taken.add(name)
-        self._parameters[name] = from_held(held, dtype).copy(order="C")
+        self._parameters[name] = from_storage(held, dtype).copy(order="C")
         stored = builtin.ParameterOp(
             parameter_name=name,
             trainable=source is not None and source.trainable,

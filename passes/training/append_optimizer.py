@@ -9,7 +9,7 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import parameter_ops
 from xpir.dialects.backward import named_gradients
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.locations import Location
 from xpir.dialects.core.types import LOW_FLOATS, Tensor, tensor_of, widened
 from xpir.errors import XpirError, listing
 from xpir.passes.core.base import Parameters, Pass
@@ -67,7 +67,7 @@ class AppendOptimizerPass(Pass):
             )
         state = State(module, parameters)
         rate = state.add("learning_rate", Tensor((), "float32"), self.lr).out
-        emit = Emitter.at_end(module.body.block, Origin(scope="/optimizer/").location())
+        emit = Emitter.at_end(module.body.block, Location(scope="/optimizer/").location())
         updates = [
             self._update(emit, state, weights[name], gradients[name].value, rate)
             for name in trained

@@ -8,7 +8,7 @@ from xpir.dialects import builtin
 from xpir.dialects.analysis.queries import parameter_types
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.locations import suggest_name
-from xpir.dialects.core.types import Array, Tensor, known, numpy_dtype
+from xpir.dialects.core.types import Array, Tensor, is_static, numpy_dtype
 from xpir.errors import XpirError
 from xpir.passes.core.base import Parameters
 
@@ -22,7 +22,7 @@ class State:
         self._parameters = parameters if parameters or not self._taken else None
 
     def add(self, stem: str, type: Tensor, initial: float | Array) -> builtin.ParameterOp:
-        if not known(*type.shape):
+        if not is_static(*type.shape):
             raise XpirError(f"'{stem}' would be a {type}; give the parameter a static shape")
         number = 0
         while (name := f"{stem}_{number}") in self._taken:

@@ -22,7 +22,7 @@ from xpir.dialects.analysis.gradient_flow import stop_gradient
 from xpir.dialects.analysis.verifier import verify
 from xpir.dialects.core import discardable
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.locations import Origin, suggest_name
+from xpir.dialects.core.locations import Location, suggest_name
 from xpir.dialects.core.mesh import placements_from_axes, set_mesh
 from xpir.dialects.core.op import OPS, PdOp
 from xpir.dialects.core.types import (
@@ -334,7 +334,7 @@ class Builder:
         caller = sys._getframe()  # pyright: ignore[reportPrivateUsage]
         while caller.f_back and caller.f_globals is globals():
             caller = caller.f_back
-        origin = Origin(
+        origin = Location(
             scope=self._thread.blocks.scope, file=caller.f_code.co_filename, line=caller.f_lineno
         )
         return Emitter.at_end(self._module.body.block, origin.location())

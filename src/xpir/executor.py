@@ -8,14 +8,22 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xpir.dialects.analysis.queries import inputs, outputs, parameter_ops, updates
 from xpir.dialects.analysis.unsupported import require_supported
-from xpir.dialects.core.types import COMPLEX, FLOATS, INTEGERS, Array, Tensor, agree, tensor_of
+from xpir.dialects.core.types import (
+    COMPLEX,
+    FLOATS,
+    INTEGERS,
+    Array,
+    Tensor,
+    compatible_shapes,
+    tensor_of,
+)
 from xpir.dialects.pd_dist import is_partitioned
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.errors import XpirError, listing, suggestion
 from xpir.interp import stats
 from xpir.interp.native.policy import Jit, mode_of
 from xpir.interp.plan import Instrument, Plan, RunError
-from xpir.interp.rounding import from_held, to_held
+from xpir.interp.rounding import from_storage, to_storage
 from xpir.lowering.fusion import FuseKernelsPass
 from xpir.program import Program, checked_weights
 
@@ -84,7 +92,7 @@ class Executor:
             FuseKernelsPass().run(module, {})
         self._outputs = [value for _, value in outputs(module)]
         self._updates = updates(module)
-        held = {name: to_held(array, array.dtype.name) for name, array in self._weights.items()}
+        held = {name: to_storage(array, array.dtype.name) for name, array in self._weights.items()}
         self._state = {name: held[name] for name in self._updates if name in held} | self._state
         stored = parameter_ops(module)
         self._state_ops = [op for op in stored if op.parameter_name in self._state]
@@ -123,14 +131,15 @@ class Executor:
             # A read-only array may be a view of a feed, which its owner is free to change.
             self._state[name] = array if array.flags.writeable else array.copy()
         return [
-            from_held(a, tensor_of(v).dtype) for a, v in zip(results, self._outputs, strict=False)
+            from_storage(a, tensor_of(v).dtype)
+            for a, v in zip(results, self._outputs, strict=False)
         ]
 
     @property
     def parameters(self) -> dict[str, Array]:
         """The weights as the runs so far have left them."""
         return self._weights | {
-            name: from_held(array, tensor_of(self._updates[name]).dtype)
+            name: from_storage(array, tensor_of(self._updates[name]).dtype)
             for name, array in self._state.items()
         }
 
@@ -196,12 +205,12 @@ def _argument(name: str, given: ArrayLike, type: Tensor) -> Array:
     narrows = type.dtype in INTEGERS and array.dtype != type.dtype
     if narrows and not np.array_equal(array, array.astype(type.dtype)):
         raise XpirError(f"the input '{name}' holds a number that {type.dtype} cannot; correct it")
-    if not agree(array.shape, type.shape):
+    if not compatible_shapes(array.shape, type.shape):
         raise XpirError(
             f"the input '{name}' has the shape {list(array.shape)}, but the program takes "
             f"{list(type.shape)}; reshape or resize it"
         )
-    return to_held(array, type.dtype)
+    return to_storage(array, type.dtype)
 
 
 def _blas_controller() -> Any:

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xpir.dialects.analysis.queries import parameter_types
 from xpir.dialects.analysis.verifier import verify
 from xpir.dialects.core.limits import check_op_count
-from xpir.dialects.core.types import Array, Shape, Tensor, agree, from_paddle_shape
+from xpir.dialects.core.types import Array, Shape, Tensor, compatible_shapes, from_paddle_shape
 from xpir.errors import XpirError, XpirWarning, listing, suggestion
 from xpir.formats import folder, mlir, pir_text, program_desc, sniffing, weights
 from xpir.formats.folder import Format
@@ -141,7 +141,7 @@ def _stored_weights(shapes: Mapping[str, Shape], path: Path | None) -> dict[str,
         raise XpirError(f"{mismatch}: it has {len(arrays)} tensors, not {len(shapes)}; {advice}")
     for (name, shape), array in zip(shapes.items(), arrays, strict=True):
         # Paddle's versions differ on whether a scalar has one axis or none.
-        if not (agree(array.shape, shape) or {array.shape, shape} <= {(), (1,)}):
+        if not (compatible_shapes(array.shape, shape) or {array.shape, shape} <= {(), (1,)}):
             raise XpirError(
                 f"{mismatch}: '{name}' is {list(array.shape)}, not {list(shape)}; {advice}"
             )

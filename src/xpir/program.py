@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xpir.dialects import load_dialects
 from xpir.dialects.analysis.queries import inputs, outputs, parameter_types
 from xpir.dialects.analysis.verifier import verify
-from xpir.dialects.core.types import Array, InvalidOp, agree
+from xpir.dialects.core.types import Array, InvalidOp, compatible_shapes
 from xpir.errors import XpirError, XpirWarning, listing
 from xpir.formats import atomic, folder, mlir, program_desc, weights
 from xpir.formats.folder import Format
@@ -79,7 +79,7 @@ def checked_weights(program: Program) -> dict[str, Array]:
         )
     for name, type in types.items():
         array = program.parameters[name]
-        if array.dtype.name != type.dtype or not agree(array.shape, type.shape):
+        if array.dtype.name != type.dtype or not compatible_shapes(array.shape, type.shape):
             raise XpirError(
                 f"the parameter '{name}' is {type} in the program, but its weights are "
                 f"{array.dtype.name}{list(array.shape)}; make the two agree"

@@ -6,7 +6,7 @@ import pytest
 import xpir
 from xpir.dialects import pd_op
 from xpir.dialects.core import discardable
-from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.locations import Location
 
 
 def ops(builder, op_class):
@@ -79,7 +79,7 @@ def test_blocks_nest_and_the_innermost_wins():
     assert (x @ x).dtype == "float32"
     disabled = ops(b, pd_op.MatmulOp)[0]
     assert not discardable.amp_enabled(disabled)
-    origin = Origin.of(disabled.location)
+    origin = Location.of(disabled.location)
     assert (origin.scope, origin.file) == ("/outer/inner/", __file__)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import xpir
-from xpir.dialects.core.types import known
+from xpir.dialects.core.types import is_static
 
 SEEDS = range(int(os.environ.get("XPIR_RANDOM_PROGRAMS", "12")))
 EXACT_PASSES = "canonicalize clean-casts cse dce fold-constants inline-programs remove-identities"
@@ -81,7 +81,7 @@ class Generator:
             except xpir.XpirError:
                 continue
             # What else is dynamic might not fit when it runs.
-            if all(map(known, value.shape[1:])) and min(value.shape[1:], default=1) > 0:
+            if all(map(is_static, value.shape[1:])) and min(value.shape[1:], default=1) > 0:
                 self.values.append(value)
         for index, value in enumerate([self.values[-1], *self.random.sample(self.values, 3)]):
             self.b.output(f"y{index}", value)

@@ -17,7 +17,7 @@ from xpir.dialects.core.types import (
     DType,
     Type,
     compatible,
-    spell,
+    format_type,
     tensors_in,
     type_of,
 )
@@ -48,7 +48,7 @@ class GradOp(PdOp):
 
     def as_forward(self) -> Any:
         """A stand-in for the forward op, which has its attributes but no operands."""
-        return self.forward.unlinked((), self.forward._defaults | self.properties)
+        return self.forward.adaptor((), self.forward._defaults | self.properties)
 
     def incoming(self) -> dict[str, SSAValue]:
         """The gradients that it is given, by the name of the forward op's result."""
@@ -68,7 +68,7 @@ class GradOp(PdOp):
         known = {s.name: given[name] for name, s in self.sources.items() if not s.is_gradient}
         for name, type in self._forward_results(known).items():
             if type is not None and gradients.get(name) is not None:
-                rule = f"the gradient of '{name}' must be a {spell(type)}"
+                rule = f"the gradient of '{name}' must be a {format_type(type)}"
                 require(compatible(gradients[name], type), rule)
         first = next(filter(None, gradients.values()), None)
         require(first is not None, "it needs a gradient")
@@ -86,7 +86,7 @@ class GradOp(PdOp):
             return known
         operands = [getattr(self, field.name) for field in signature.operands]
         attributes = {field.name: field.read(self) for field in signature.attributes}
-        stand_in = self.forward.unlinked(*self.forward.pack(operands, attributes))
+        stand_in = self.forward.adaptor(*self.forward.pack(operands, attributes))
         try:
             types = stand_in.infer(*(known[field.name] for field in signature.operands))
         except UnknownRank:

@@ -88,7 +88,7 @@ def _undone_by(inverse: type[PdOp]) -> Callable[[GradOp, Tensor], Any]:
     def infer(op: GradOp, out_grad: Tensor) -> Any:
         names = (field.name for field in inverse.signature.attributes)
         values = (op.properties[field.name] for field in op.signature.attributes)
-        return inverse.unlinked((), dict(zip(names, values, strict=True))).infer(out_grad)
+        return inverse.adaptor((), dict(zip(names, values, strict=True))).infer(out_grad)
 
     return infer
 

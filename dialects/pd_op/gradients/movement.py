@@ -14,7 +14,7 @@ def _untransposed(op: GradOp, out_grad: Tensor) -> Tensor:
 
 def _stacked(op: GradOp, out_grad: list[Tensor]) -> Tensor:
     axis = op.properties["axis"]
-    return manipulation.StackOp.unlinked((), {"axis": axis}).infer(out_grad)
+    return manipulation.StackOp.adaptor((), {"axis": axis}).infer(out_grad)
 
 
 ReshapeGradOp = gradient(manipulation.ReshapeOp, "x out_grad")

@@ -64,7 +64,7 @@ def run_kernel(op_class: type[PdOp], *operands: Any, **attributes: Any) -> Any:
     properties = {
         fields[n].ir_name: fields[n].kind.encode(value) for n, value in attributes.items()
     }
-    return _run(op_class.unlinked((), op_class._defaults | properties), operands)
+    return _run(op_class.adaptor((), op_class._defaults | properties), operands)
 
 
 def run_forward(op: GradOp, *operands: Any) -> Any:

@@ -4,7 +4,7 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.attributes import F32
-from xpir.dialects.core.types import FLOATS, INEXACT, DType, known, part_of, tensor_of, widened
+from xpir.dialects.core.types import FLOATS, INEXACT, DType, is_static, part_of, tensor_of, widened
 from xpir.formats.proto import DTYPE_CODES
 from xpir.formats.refusal import fits_float32
 from xpir.lowering.legacy.export import (
@@ -70,7 +70,7 @@ def full_like(op: pd_op.FullLikeOp, out: Export) -> SSAValue | None:
     # The legacy kernel rejects inf and NaN.
     if number is not None and abs(number) < 2**24 and fits_float32(op, number):
         return out.mapped(op)
-    shape = like.shape if known(*like.shape) else out(pd_op.ShapeOp, op.x)
+    shape = like.shape if is_static(*like.shape) else out(pd_op.ShapeOp, op.x)
     return out(pd_op.FullWithTensorOp, op.value, shape, dtype=like.dtype)
 
 

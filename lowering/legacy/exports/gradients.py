@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.shapes import axes_of, image_layout
-from xpir.dialects.core.types import known, tensor_of
+from xpir.dialects.core.types import is_static, tensor_of
 from xpir.dialects.pd_op.gradients.base import GRADIENT_OPS, GradOp
 from xpir.formats.proto import DTYPE_CODES
 from xpir.formats.refusal import Inexpressible
@@ -60,7 +60,7 @@ def gradient(op: GradOp, out: Export) -> None:
 @exports(*_gradients_of(pd_op.ReshapeOp, pd_op.FlattenOp, pd_op.SqueezeOp, pd_op.UnsqueezeOp))
 def reshaping(op: Any, out: Export) -> SSAValue:
     shape = tensor_of(op.x).shape
-    static = known(*shape) and 0 not in shape
+    static = is_static(*shape) and 0 not in shape
     return out(pd_op.ReshapeOp, op.out_grad, shape if static else out(pd_op.ShapeOp, op.x))
 
 

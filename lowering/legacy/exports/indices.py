@@ -5,7 +5,7 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.locations import Location
 from xpir.dialects.core.types import tensor_of
 from xpir.lowering.legacy.export import Export, constant, constants, exports, exports_expanded
 from xpir.lowering.paddle.expansions import CHANGED_OPS
@@ -32,7 +32,7 @@ def _size(op: Any, x: SSAValue, out: Export) -> int | SSAValue:
 
 def from_start(op: Any, out: Export) -> None:
     x, index = op.operands[:2]
-    was_legacy = Origin.of(op.location).legacy_op  # so it was never given a negative index
+    was_legacy = Location.of(op.location).legacy_op  # so it was never given a negative index
     if not was_legacy and tensor_of(x).rank and _may_be_negative(index):
         # Unlike a comparison with 0, these do not broadcast, which fails for an empty index.
         sign = out(pd_op.ClipOp, index, -1, 0)

@@ -4,7 +4,7 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.types import COMPLEX, complex_of, known, tensor_of
+from xpir.dialects.core.types import COMPLEX, complex_of, is_static, tensor_of
 from xpir.errors import XpirError
 from xpir.lowering.legacy.mapping import Mapping, Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
@@ -33,7 +33,7 @@ def _with_trailing_ones(emit: Emitter, value: SSAValue, count: int) -> SSAValue:
         if -count > len(shape) or set(shape[count:]) != {1}:
             raise XpirError(f"{value.type} does not fit into the other operand at this axis")
         return emit(pd_op.SqueezeOp, value, range(count, 0))
-    if known(*shape):
+    if is_static(*shape):
         return emit(pd_op.ReshapeOp, value, shape + (1,) * count)
     ones = emit(pd_op.FullOp, shape=[count], value=1, dtype="int32")
     return emit(pd_op.ReshapeOp, value, emit(pd_op.ConcatOp, [emit(pd_op.ShapeOp, value), ones], 0))

@@ -6,7 +6,7 @@ from xdsl.ir import SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.shapes import channels_last
-from xpir.dialects.core.types import Tensor, known, tensor_of
+from xpir.dialects.core.types import Tensor, is_static, tensor_of
 from xpir.dialects.pd_op.interpolate import scaled_size
 from xpir.lowering.legacy.mapping import Ints, Mapping, Named, maps
 from xpir.lowering.legacy.translation import Translation, translates
@@ -29,7 +29,9 @@ def resize(mapping: Mapping, op: Translation, **overrides: Any) -> None:
     if lone := [axis for axis in axes if result.shape[axis] == 1]:
         new.operands[0] = _first_everywhere(op.before(new), new.x, lone)
     only_enlarges = len(new.operands) == 1 and new.scale and min(new.scale) >= 1
-    if (unsure := [axis for axis in axes if not known(result.shape[axis])]) and not only_enlarges:
+    if (
+        unsure := [axis for axis in axes if not is_static(result.shape[axis])]
+    ) and not only_enlarges:
         image = new.x  # the first resize only tells the sizes
         for axis in unsure:
             is_lone = op(pd_op.EqualOp, op.size(new.output, axis), op.scalar(1))
@@ -53,7 +55,7 @@ def first_generation(mapping: Mapping, op: Translation) -> None:
         pass
     elif not isinstance(scale, SSAValue) and scale == int(scale):
         fields["scale"] = (scale,) * len(image)
-    elif not isinstance(scale, SSAValue) and known(*image):
+    elif not isinstance(scale, SSAValue) and is_static(*image):
         sizes = [scaled_size(size, scale) for size in reversed(image)]
         fields.update(zip(("out_w", "out_h", "out_d"), sizes, strict=False))
     else:

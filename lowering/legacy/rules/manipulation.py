@@ -4,7 +4,7 @@ from functools import partial, reduce
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.types import known, tensor_of
+from xpir.dialects.core.types import is_static, tensor_of
 from xpir.lowering.legacy.mapping import Ints, Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
 
@@ -76,7 +76,7 @@ def unstack(op: Translation) -> None:
 def unbind(op: Translation) -> None:
     """Where the size of the axis is dynamic, only the outputs tell how many slices there are."""
     x, axis = op.input(), op.attribute("axis", 0)
-    if known(tensor_of(x).shape[axis]):
+    if is_static(tensor_of(x).shape[axis]):
         UNBIND.translate(op)
     else:
         slices = op(pd_op.UnstackOp, x, axis=axis, num=len(op.source.outputs["Out"]))
@@ -87,7 +87,7 @@ def unbind(op: Translation) -> None:
 def flatten_to_matrix(op: Translation) -> None:
     x, axis = op.input(), op.attribute("axis", 1)
     shape = tensor_of(x).shape
-    if known(columns := math.prod(shape[axis:])) and columns:
+    if is_static(columns := math.prod(shape[axis:])) and columns:
         op.bind(op.reshape(x, [-1, columns]))
         return
     if axis in (0, len(shape)):

@@ -9,7 +9,7 @@ from xpir.dialects.core.types import Array, tensor_of
 from xpir.distributed import launch
 from xpir.distributed.boundary import Boundary
 from xpir.executor import Executor
-from xpir.interp.rounding import from_held
+from xpir.interp.rounding import from_storage
 from xpir.program import Program, checked_weights
 
 
@@ -37,7 +37,7 @@ class ShardedExecutor(Executor):
     def run(self, feeds: Mapping[str, ArrayLike] | None = None) -> list[Array]:
         boundary = self._boundary
         whole = {
-            name: from_held(array, tensor_of(op.out).dtype)
+            name: from_storage(array, tensor_of(op.out).dtype)
             for (name, op), array in zip(
                 self._inputs.items(), self._arguments(feeds or {}), strict=True
             )

@@ -16,7 +16,7 @@ from xpir.dialects.core.types import LOW_FLOATS, Array, DType, tensor_of, tensor
 from xpir.errors import XpirError, XpirWarning
 from xpir.interp.binding import Call, bind
 from xpir.interp.registry import KERNELS
-from xpir.interp.rounding import to_held
+from xpir.interp.rounding import to_storage
 from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes, widen
 from xpir.passes.core.value_names import computing_ops, is_float_cast, op_names
 from xpir.pipeline import Pipeline
@@ -98,7 +98,7 @@ def _unrounded_weights(low: Program, original: Program) -> dict[str, Array]:
         if array.dtype.name in LOW_FLOATS
         and (exact := original.parameters.get(name)) is not None
         and exact.dtype == np.float32
-        and np.array_equal(to_held(exact, array.dtype.name), array.astype(np.float32))
+        and np.array_equal(to_storage(exact, array.dtype.name), array.astype(np.float32))
     }
 
 
@@ -132,7 +132,7 @@ class _Twins:
         widen(widened, {})
         pairs = zip(computing_ops(low.module), computing_ops(widened), strict=True)
         self._wide_ops = {op: wide for (op, _), (_, wide) in pairs}
-        self._weights = {name: to_held(array, "float32") for name, array in weights.items()}
+        self._weights = {name: to_storage(array, "float32") for name, array in weights.items()}
         self._limits = limits
         self._rng = np.random.default_rng(0)  # as the executor's, so both draw the same numbers
         self._shadows: dict[int, _Shadow] = {}

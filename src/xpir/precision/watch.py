@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from xpir.dialects.core.locations import Origin
+from xpir.dialects.core.locations import Location
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Array, DType, Type, VecType, tensors_in, type_of
 from xpir.errors import XpirError, suggestion
 from xpir.interp.binding import Call
-from xpir.interp.rounding import from_held
+from xpir.interp.rounding import from_storage
 from xpir.passes.core.value_names import computing_ops, op_names, result_names
 from xpir.precision.instrumented import results_of
 from xpir.precision.metrics import all_finite, relative_error
@@ -35,7 +35,7 @@ class Place:
 
     @staticmethod
     def of(op: PdOp, name: str) -> "Place":
-        origin = Origin.of(op.location)
+        origin = Location.of(op.location)
         source = origin.file and f"{origin.file}:{origin.line}"
         return Place(*map(printable, (name, op.name, origin.scope, source)))
 
@@ -107,7 +107,7 @@ class Watcher:
 
     def _see(self, name: str, array: Array, operands: Any) -> None:
         if name in self._fetch:
-            self.fetched[name] = from_held(array, self._dtypes[name])
+            self.fetched[name] = from_storage(array, self._dtypes[name])
         if (theirs := self._compare.get(name)) is not None:
             self.errors[name] = error_against_dump(array, theirs, self._dtypes[name])
         if self._stop and not all_finite(array):

@@ -9,7 +9,7 @@ import pytest
 import xpir
 from xpir.dialects.analysis.queries import inputs, parameter_types
 from xpir.dialects.core.op import OPS
-from xpir.dialects.core.types import known
+from xpir.dialects.core.types import is_static
 from xpir.formats.program_desc import parse_binary
 from xpir.lowering.legacy import exporter
 from xpir.lowering.legacy.mapping import MAPPINGS
@@ -33,7 +33,7 @@ STRUCTURE = {
 def drawn(types, seed):
     rng = np.random.default_rng(seed)
     return {
-        name: rng.uniform(-4, 4, [n if known(n) else 4 for n in type.shape]).astype(type.dtype)
+        name: rng.uniform(-4, 4, [n if is_static(n) else 4 for n in type.shape]).astype(type.dtype)
         for name, type in types.items()
     }
 

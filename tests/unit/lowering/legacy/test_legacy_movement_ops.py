@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import xpir
-from xpir.dialects.core.types import agree, tensor_of
+from xpir.dialects.core.types import compatible_shapes, tensor_of
 from xpir.formats.program_desc import LegacyBlock, LegacyOp, LegacyProgram, Variable
 from xpir.lowering.legacy.importer import translate
 
@@ -38,7 +38,9 @@ def legacy(request):
         ]
         module = translate(LegacyProgram([LegacyBlock(variables, ops)]), {})
         (result,) = xpir.Executor(xpir.Program(module)).run(feeds)
-        assert agree(tensor_of(module.body.block.last_op.operands[0]).shape, result.shape)
+        assert compatible_shapes(
+            tensor_of(module.body.block.last_op.operands[0]).shape, result.shape
+        )
         return result
 
     return run
