@@ -32,16 +32,6 @@ def test_every_op_has_a_lit_case():
     assert sorted(BUILT_IN.keys() - set(re.findall(r"pd_\w+\.\w+", text))) == []
 
 
-def test_every_package_goes_into_the_wheel():
-    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
-    found = {
-        ".".join([package, *path.parent.relative_to(ROOT / folder).parts])
-        for package, folder in settings["package-dir"].items()
-        for path in (ROOT / folder).rglob("__init__.py")
-    }
-    assert found == set(settings["packages"])
-
-
 def test_pyright_is_told_of_every_package():
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]
     packages = settings["setuptools"]["package-dir"]

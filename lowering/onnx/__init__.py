@@ -1,0 +1,1 @@
+"""Translation from `pd_op` to ONNX."""
