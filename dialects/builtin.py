@@ -17,6 +17,7 @@ from xpir.dialects.core.fields import (
 )
 from xpir.dialects.core.op import Numbers, PdOp, constant_value, require
 from xpir.dialects.core.shapes import sizes
+from xpir.dialects.core.traits import Observable, WritesState
 from xpir.dialects.core.types import (
     ANY,
     DYNAMIC,
@@ -51,7 +52,7 @@ class SetParameterOp(StructuralOp):
     """Stores a tensor as a parameter, for the runs after this one."""
 
     name = "pd_builtin.set_parameter"
-    traits = traits_def()
+    traits = traits_def(WritesState())
     value = operand(ANY)
     parameter_name = attribute(STR)
 
@@ -63,7 +64,7 @@ class ShadowOutputOp(StructuralOp):
     """Names a value and keeps it alive. These are the outputs of a program that has no fetch."""
 
     name = "pd_builtin.shadow_output"
-    traits = traits_def()
+    traits = traits_def(Observable())
     value = operand(ANY)
     output_name = attribute(STR)
 

@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import cache
 
 from xdsl.dialects.builtin import DictionaryAttr, StringAttr
@@ -23,7 +23,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
-from xdsl.traits import Pure
+from xdsl.traits import EffectInstance, MemoryEffect, RecursiveMemoryEffect, get_effects
 
 from xpir.dialects.analysis import fusible
 from xpir.dialects.core import syntax
@@ -69,6 +69,13 @@ def _key(layout: str, dtype: DType) -> KeyAttr:
     return KeyAttr(StringAttr("cpu"), StringAttr(layout), ELEMENT_TYPES[dtype])
 
 
+class _EffectsOfSource(MemoryEffect):
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance] | None:
+        assert isinstance(op, KernelOp)
+        return get_effects(op.source)
+
+
 @irdl_op_definition
 class KernelOp(IRDLOperation):
     """Runs the kernel that `key` picks for a `pd_op` op, with that op's operands and attributes."""
@@ -79,7 +86,7 @@ class KernelOp(IRDLOperation):
     op_name = prop_def(StringAttr)
     op_attributes = prop_def(DictionaryAttr)
     key = prop_def(KeyAttr)
-    traits = traits_def(Pure())
+    traits = traits_def(_EffectsOfSource())
 
     @classmethod
     def of(
@@ -146,7 +153,7 @@ class FusedOp(IRDLOperation):
     name = "pd_kernel.fused"
     out = result_def()
     body = region_def("single_block")
-    traits = traits_def(Pure())
+    traits = traits_def(RecursiveMemoryEffect())
     assembly_format = "$body attr-dict `:` type($out)"
 
     @classmethod

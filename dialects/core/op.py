@@ -15,13 +15,14 @@ from xdsl.irdl import AnyAttr, IRDLOperation, OpDef, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.rewriter import Rewriter
-from xdsl.traits import Pure
+from xdsl.traits import Pure, get_effects
 
 from xpir.dialects.core import syntax
 from xpir.dialects.core.attributes import I32S
 from xpir.dialects.core.fields import REQUIRED, Form, Operand, Signature
 from xpir.dialects.core.limits import MAX_VECTOR, past
 from xpir.dialects.core.locations import describe
+from xpir.dialects.core.traits import RANDOM_NUMBERS, Random
 from xpir.dialects.core.types import (
     DYNAMIC,
     LOW_FLOATS,
@@ -96,6 +97,8 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.signature = Signature.of(cls)
+        if "is_random" in vars(cls) and not cls.has_trait(Random):
+            raise TypeError(f"{cls.__name__} has is_random, so its traits must include Random()")
         if "name" in vars(cls):
             cls._definition = _irdl_definition(cls)
             cls._defaults = {
@@ -147,8 +150,8 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
 
     @property
     def is_random(self) -> bool:
-        """Whether two runs on the same operands may differ."""
-        return False
+        """Whether two runs on the same operands may differ. Only a `Random` op may override it."""
+        return self.has_trait(Random)
 
     def overwrites(self) -> list[tuple[SSAValue, SSAValue]]:
         """Each operand that Paddle's in-place form overwrites, with the result that it becomes."""
@@ -355,7 +358,8 @@ def values_read(op: Operation) -> Sequence[SSAValue]:
 
 
 def is_random(op: Operation) -> bool:
-    return getattr(op, "is_random", False)
+    """Whether it, or an op that it holds, is known to draw random numbers."""
+    return any(effect.resource is RANDOM_NUMBERS for effect in get_effects(op) or ())
 
 
 def constant_value(value: SSAValue, depth: int = _MAX_FOLD_DEPTH) -> Numbers | None:

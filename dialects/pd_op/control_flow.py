@@ -2,7 +2,7 @@
 
 from xdsl.ir import Region
 from xdsl.irdl import traits_def
-from xdsl.traits import IsTerminator, Pure
+from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
 
 from xpir.dialects.builtin import StructuralOp
 from xpir.dialects.core.attributes import BOOL, I32, I64, STR
@@ -17,6 +17,7 @@ from xpir.dialects.core.fields import (
     vector_operand,
 )
 from xpir.dialects.core.op import PdOp, require
+from xpir.dialects.core.traits import Observable
 from xpir.dialects.core.types import (
     BOOLS,
     DYNAMIC,
@@ -47,6 +48,7 @@ class IfOp(StructuralOp):
     """Runs one of two regions, and returns what that one yields."""
 
     name = "pd_op.if"
+    traits = traits_def(RecursiveMemoryEffect())
     cond = operand(BOOLS)
     outputs = variadic_result()
     then = region()
@@ -65,6 +67,7 @@ class WhileOp(StructuralOp):
     """
 
     name = "pd_op.while"
+    traits = traits_def(RecursiveMemoryEffect())
     cond = operand(BOOLS)
     inputs = variadic_operand()
     outputs = variadic_result()
@@ -89,7 +92,7 @@ class AssertOp(PdOp):
     """Stops the run, quoting `data`, unless the condition holds."""
 
     name = "pd_op.assert"
-    traits = traits_def()
+    traits = traits_def(Observable())
     auto_casts = False
     cond = operand(BOOLS)
     data = optional(vector_operand())
@@ -104,7 +107,7 @@ class PrintOp(PdOp):
     """Writes the first `summarize` elements of `x` to standard error, and returns `x`."""
 
     name = "pd_op.print"
-    traits = traits_def()
+    traits = traits_def(Observable())
     auto_casts = False
     x = operand()
     first_n = attribute(I32, -1)

@@ -1,5 +1,8 @@
 """A program inside a program."""
 
+from xdsl.irdl import traits_def
+from xdsl.traits import RecursiveMemoryEffect
+
 from xpir.dialects.builtin import StructuralOp
 from xpir.dialects.core.attributes import BOOL
 from xpir.dialects.core.fields import attribute, region, variadic_operand, variadic_result
@@ -12,6 +15,7 @@ class RunProgramOp(StructuralOp):
     """Runs its body on its operands. With `is_test` no gradient flows through it."""
 
     name = "pd_op.run_program"
+    traits = traits_def(RecursiveMemoryEffect())
     inputs = variadic_operand()
     is_test = attribute(BOOL, False)
     outputs = variadic_result()

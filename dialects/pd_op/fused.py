@@ -2,10 +2,13 @@
 
 import math
 
+from xdsl.irdl import traits_def
+
 from xpir.dialects.core.attributes import BOOL, F32, I32, STR
 from xpir.dialects.core.fields import Attr, attribute, operand, optional, result
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import broadcast, require_rank, same_dtype, same_shape
+from xpir.dialects.core.traits import Random
 from xpir.dialects.core.types import (
     DYNAMIC,
     FLOATS,
@@ -38,6 +41,7 @@ class FusedAttentionOp(PdOp):
     """Multi-head self-attention with its projections, dropouts, residual and layer norm."""
 
     name = "pd_op.fused_attention"
+    traits = traits_def(Random())
     low_kernels = _FLOAT16
     x = operand(FLOATS)
     ln_scale = optional(norm_parameter())
@@ -158,6 +162,7 @@ class FusedFeedforwardOp(PdOp):
     """Two linear layers with their activation, dropouts, residual and layer norm."""
 
     name = "pd_op.fused_feedforward"
+    traits = traits_def(Random())
     low_kernels = _FLOAT16
     x = operand(FLOATS)
     dropout1_seed = optional(operand(INDICES))

@@ -5,6 +5,7 @@ from xdsl.irdl import traits_def
 from xpir.dialects.builtin import StructuralOp
 from xpir.dialects.core.attributes import DTYPE, I32, I64S, INT_ARRAY, PLACE, STR
 from xpir.dialects.core.fields import attribute, operand, result
+from xpir.dialects.core.traits import Observable
 from xpir.dialects.core.types import ANY, Shape, Tensor, from_paddle_shape
 
 DECLARED_SHAPE = "declared_shape"
@@ -17,7 +18,7 @@ class DataOp(StructuralOp):
     """An input. A size of -1 is dynamic."""
 
     name = "pd_op.data"
-    traits = traits_def()
+    traits = traits_def(Observable())
     input_name = attribute(STR, name="name")
     shape = attribute(INT_ARRAY)
     dtype = attribute(DTYPE, "float32")
@@ -40,7 +41,7 @@ class FetchOp(StructuralOp):
     """An output. Outputs are ordered by `col`."""
 
     name = "pd_op.fetch"
-    traits = traits_def()
+    traits = traits_def(Observable())
     x = operand(ANY)
     output_name = attribute(STR, name="name")
     col = attribute(I32)

@@ -1,5 +1,7 @@
 """Ops that draw random numbers. One with a `seed` other than 0 draws the same ones in each run."""
 
+from xdsl.irdl import traits_def
+
 from xpir.dialects.core.attributes import BOOL, DTYPE, F32, I32, I32S, PLACE, STR
 from xpir.dialects.core.fields import (
     attribute,
@@ -11,17 +13,16 @@ from xpir.dialects.core.fields import (
 )
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import require_rank, sizes
+from xpir.dialects.core.traits import Random
 from xpir.dialects.core.types import FLOATS, INDICES, Ints, Tensor, is_static
 from xpir.dialects.pd_op.creation import CreationOp, counts
 
 
 class RandomOp(PdOp):
-    @property
-    def is_random(self) -> bool:
-        return True
+    traits = traits_def(Random())
 
 
-class DropoutOp(PdOp):
+class DropoutOp(RandomOp):
     """`x` with each element zeroed with probability `p`, and scaled in training or in inference."""
 
     name = "pd_op.dropout"

@@ -1,9 +1,12 @@
 """Recurrent networks on padded batches."""
 
+from xdsl.irdl import traits_def
+
 from xpir.dialects.core.attributes import BOOL, F32, I32, STR
 from xpir.dialects.core.fields import attribute, operand, optional, result, vector_operand
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import require_rank, same_dtype, same_shape
+from xpir.dialects.core.traits import Random
 from xpir.dialects.core.types import DYNAMIC, FLOATS, INDICES, Tensor, Type, compatible_shapes
 
 _GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
@@ -13,6 +16,7 @@ class RnnOp(PdOp):
     """Layers of LSTM, GRU or plain cells over `x`, which is [time, batch, features]."""
 
     name = "pd_op.rnn"
+    traits = traits_def(Random())
     low_kernels = frozenset()
     x = operand(FLOATS)
     pre_state = vector_operand(FLOATS)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from xdsl.ir import IRNode, OpResult, SSAValue
-from xdsl.traits import Pure
 
 from xpir.dialects.builtin import (
     CombineOp,
@@ -17,6 +16,7 @@ from xpir.dialects.builtin import (
     SplitOp,
 )
 from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.traits import is_pure
 from xpir.dialects.core.types import ELEMENT_TYPES, Array, Tensor, numpy_dtype, type_of
 from xpir.errors import XpirError
 from xpir.interp.binding import bind
@@ -94,8 +94,7 @@ class KnownValues:
             depth > 0
             and isinstance(op, PdOp)
             and (op.name in KERNELS or isinstance(op, CombineOp | ConstantOp))
-            and op.has_trait(Pure)
-            and not op.is_random
+            and is_pure(op)
             and all(self._is_known(operand, depth - 1) for operand in op.operands)
         )
 

@@ -6,9 +6,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 from xdsl.rewriter import Rewriter
 
-from xpir.dialects.core.op import is_random
+from xpir.dialects.core.traits import is_pure
 from xpir.passes.core.base import Parameters, Pass
-from xpir.passes.simplify.dce import is_pure
 
 
 def _identity(op: Operation) -> Hashable:
@@ -21,7 +20,7 @@ def _merge_repeats(block: Block, seen: ChainMap[Hashable, Operation]) -> None:
         for region in op.regions:
             for inner in region.blocks:
                 _merge_repeats(inner, seen.new_child())
-        if op.results and not op.regions and is_pure(op) and not is_random(op):
+        if op.results and not op.regions and is_pure(op):
             first = seen.get(key := _identity(op))
             if first is None:
                 seen[key] = op

@@ -2,16 +2,12 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.traits import IsTerminator, Pure
+from xdsl.traits import IsTerminator
 
 from xpir.dialects import builtin
 from xpir.dialects.analysis.queries import updates
+from xpir.dialects.core.traits import is_removable
 from xpir.passes.core.base import Parameters, Pass
-
-
-def is_pure(op: Operation) -> bool:
-    """Whether the op, with all that it holds, does nothing but compute its results."""
-    return all(inner.has_trait(Pure, value_if_unregistered=False) for inner in op.walk())
 
 
 def remove_dead_ops(module: ModuleOp, keep: type[Operation] | tuple[()] = ()) -> None:
@@ -20,7 +16,7 @@ def remove_dead_ops(module: ModuleOp, keep: type[Operation] | tuple[()] = ()) ->
     for op in list(module.walk(reverse=True, region_first=True)):
         needed = any(result.uses for result in op.results) or op.has_trait(IsTerminator)
         needed |= isinstance(op, builtin.ParameterOp) and op.parameter_name in updated
-        if not needed and not isinstance(op, keep) and is_pure(op):
+        if not needed and not isinstance(op, keep) and is_removable(op):
             op.detach()
             op.erase()
 

@@ -10,12 +10,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
-from xdsl.traits import Pure
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import parameter_ops, parameter_types, updates
 from xpir.dialects.core.locations import suggest_name
 from xpir.dialects.core.op import MAX_FOLDED_SIZE, PdOp, constant_value
+from xpir.dialects.core.traits import is_pure
 from xpir.dialects.core.types import (
     COMPLEX,
     FLOATS,
@@ -45,8 +45,8 @@ def is_foldable(op: Operation) -> TypeGuard[PdOp]:
     return isinstance(op, _STRUCTURAL) or (
         isinstance(op, PdOp)
         and op.name in KERNELS
-        and op.has_trait(Pure)
-        and not (op.is_random or op.regions)
+        and is_pure(op)
+        and not op.regions
         and type(op).__module__ != quantize.__name__
     )
 

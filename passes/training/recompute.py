@@ -13,10 +13,10 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.core import discardable
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import is_random, values_read
+from xpir.dialects.core.traits import is_pure
 from xpir.errors import XpirError, blaming
 from xpir.passes.amp.regions import ops_in_scope
 from xpir.passes.core.base import Parameters, Pass
-from xpir.passes.simplify.dce import is_pure
 from xpir.passes.training.phases import Phases, ancestors
 
 _GLUE = pd_op.CastOp | builtin.CombineOp
@@ -109,7 +109,7 @@ def _dropped_values(forward: list[Operation], regions: dict[Operation, str]) -> 
             continue
         if isinstance(op, pd_op.DropoutOp) and op.is_random:
             dropped.add(op.out)
-        elif op.operands and is_pure(op) and not any(map(is_random, op.walk())):
+        elif op.operands and is_pure(op):
             dropped.update(op.results)
     return dropped
 
