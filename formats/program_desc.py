@@ -68,12 +68,24 @@ class LegacyProgram:
 
 def parse_binary(data: bytes, name: str) -> LegacyProgram:
     try:
-        return _program(proto.decode("ProgramDesc", data), name)
+        message = proto.decode("ProgramDesc", data)
+        if _predates_variable_types(message):
+            raise XpirError(
+                f"{name} is in the format of Paddle Fluid before February 2018, which no later "
+                "Paddle reads either; build the network again in a newer Paddle, and save it there"
+            )
+        return _program(message, name)
     except ValueError:
         raise XpirError(
             f"{name} is cut short, damaged or not a Paddle program; get a fresh copy of the "
             "model's .pdmodel, __model__ or .json file"
         ) from None
+
+
+def _predates_variable_types(message: Any) -> bool:
+    """A variable's type was then a number, which protobuf skips where it expects a message."""
+    variables = [variable for block in message.blocks for variable in block.vars]
+    return bool(variables) and all(v.name and not v.HasField("type") for v in variables)
 
 
 def parse_text(text: str, name: str) -> LegacyProgram:

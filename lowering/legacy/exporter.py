@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.traits import Pure
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.gradient_flow import STOP_GRADIENT
@@ -15,6 +14,7 @@ from xpir.dialects.core import discardable
 from xpir.dialects.core.attributes import I32
 from xpir.dialects.core.locations import Location
 from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.traits import is_removable
 from xpir.dialects.core.types import Tensor, TensorArray, Type, to_paddle_shape, type_of
 from xpir.dialects.pd_op.io import DECLARED_SHAPE, LOD_LEVEL
 from xpir.errors import XpirError, listing
@@ -138,7 +138,7 @@ class _Exporter:
         ):
             if text:
                 written.attributes[name], written.attribute_types[name] = text, "STRING"
-        if source.has_trait(Pure) and not source.regions:
+        if is_removable(source) and not source.regions:
             self.removable.add(id(written))
         self.block.ops.append(written)
 

@@ -1,5 +1,6 @@
 """Turns a legacy program, whose variables are written many times, into immutable values."""
 
+import math
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -12,6 +13,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.gradient_flow import drop_implied_stop_gradients, stop_gradient
+from xpir.dialects.backward import GRADIENT_SUFFIX
 from xpir.dialects.core import discardable
 from xpir.dialects.core.attributes import I32, I64S
 from xpir.dialects.core.emitter import Emitter
@@ -94,6 +96,10 @@ class _Importer:
         type = declared_type(self._variable(name))
         return type.with_shape([DYNAMIC] * type.rank) if isinstance(type, Tensor) else type
 
+    def declared_size(self, name: str) -> int:
+        type = declared_type(self._variable(name))
+        return math.prod(type.shape) if isinstance(type, Tensor) else DYNAMIC
+
     def _unwritten(self, name: Any) -> SSAValue | None:
         if (variable := self.variables.get(name)) is None:
             return None
@@ -108,8 +114,29 @@ class _Importer:
             (op for op in ops if op.type == "feed"), key=lambda op: op.attributes.get("col", 0)
         )
         fed = [name for op in feeds for name in op.outputs.get("Out", ())]
-        return fed or [
-            name for name, variable in self.variables.items() if variable.need_check_feed
+        return fed or self._unfed_inputs()
+
+    def _unfed_inputs(self) -> list[str]:
+        """A training program has no feed ops. Its inputs are the tensors that nothing writes."""
+        unwritten, written = set[str](), set[str]()
+        for index, block in enumerate(self.program.blocks):
+            for op in block.ops:
+                written.update(names_written(op))
+                # Control flow may hand on a variable that never has a value.
+                if op.type not in self.control_flow and not (index and op.type == "assign"):
+                    unwritten.update(names_read(op))
+                unwritten.update(op.inputs.get("Cond", ()))
+        unwritten -= written
+        return [
+            name
+            for name, variable in self.variables.items()
+            if variable.need_check_feed
+            or (
+                name in unwritten
+                and self._is_tensor(name)
+                and not variable.persistable
+                and GRADIENT_SUFFIX not in name  # a gradient that nothing computes is zero
+            )
         ]
 
     def _variable(self, name: str) -> Variable:

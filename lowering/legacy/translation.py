@@ -10,7 +10,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter, OpT, PdOpT
 from xpir.dialects.core.fields import REQUIRED
 from xpir.dialects.core.op import UnknownRank
-from xpir.dialects.core.types import Type, tensor_of
+from xpir.dialects.core.types import Type, is_static, tensor_of
 from xpir.errors import XpirError
 from xpir.formats import proto
 from xpir.formats.program_desc import LegacyOp, VariableNames
@@ -26,6 +26,10 @@ class Names(Protocol):
     def write(self, name: str, value: SSAValue) -> None: ...
     def declared(self, name: str) -> Type:
         """The type that the file states, less its sizes, which are often wrong."""
+        ...
+
+    def declared_size(self, name: str) -> int:
+        """The number of elements that the file states, which may be `DYNAMIC`."""
         ...
 
 
@@ -100,6 +104,10 @@ class Translation(Emitter):
     ) -> SSAValue | Sequence[int | SSAValue]:
         """A list of integers: from one tensor, else from a tensor each, else from the attribute."""
         whole, parts = self.optional_input(tensor), self.inputs(tensors)
+        if whole and not is_static(*tensor_of(whole).shape):
+            # Its length may decide a rank, which Paddle too takes from the declaration.
+            length = self.names.declared_size(self.source.inputs[tensor][0])
+            whole = self.reshape(whole, [length]) if is_static(length) else whole
         given = whole or parts or self.attribute(attribute, default)
         return [given] if isinstance(given, int) else given
 

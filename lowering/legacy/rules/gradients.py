@@ -155,6 +155,9 @@ class _Replay:
     def declared(self, name: str) -> Type:
         return self.outer.declared(name)
 
+    def declared_size(self, name: str) -> int:
+        return self.outer.declared_size(name)
+
     def finish(self, back: Backward, kept: list[SSAValue]) -> None:
         """Puts the real results of the forward op in place of the replayed ones."""
         for replayed, real in self.results:
