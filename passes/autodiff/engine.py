@@ -18,11 +18,12 @@ from xpir.dialects.core.discardable import AMP
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.fields import Form
 from xpir.dialects.core.locations import describe
-from xpir.dialects.core.op import PdOp, values_read
+from xpir.dialects.core.op import PdOp, is_random, values_read
 from xpir.dialects.core.types import TensorArrayType, VecType, holds_floats, tensors_in, type_of
 from xpir.dialects.pd_op.gradients.base import GRADIENT_OPS, GradOp
 from xpir.errors import XpirError
 from xpir.passes.autodiff.loops import add_arrays
+from xpir.passes.decompose.registry import decomposition_of
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -216,6 +217,9 @@ class Backward(Emitter):
             gradients = rule(self, op)
         elif type(op) in GRADIENT_OPS:
             gradients = self.gradient_op(op)
+        elif (decomposition := decomposition_of(type(op))) and not is_random(op):
+            wanted = [bool(self.terms.get(result)) for result in op.results]
+            gradients = self.through(op, partial(decomposition, op, wanted=wanted))
         else:
             raise XpirError(
                 f"{describe(op)} has no gradient rule, and the loss depends on it; "

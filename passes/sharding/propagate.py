@@ -27,9 +27,11 @@ from xpir.dialects.core.mesh import (
 )
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import FLOATS, is_static, tensor_of
+from xpir.dialects.pd_op.gradients.base import forward_class
 from xpir.errors import XpirError, XpirWarning, listing
+from xpir.passes.decompose.rewriting import decompose
 from xpir.passes.sharding import rules  # noqa: F401  (importing them registers them)
-from xpir.passes.sharding.notation import Divisible, Name, Notation, View, notation_of
+from xpir.passes.sharding.notation import Divisible, Name, Notation, View, notation_of, rule_for
 from xpir.passes.sharding.slots import GIVES, NEEDS, Slot, normalise, placed_ops, write_mark
 from xpir.passes.simplify.inline import inline_programs
 
@@ -67,6 +69,7 @@ def propagate(module: ModuleOp) -> None:
     if not (mesh := mesh_of(module)):
         raise XpirError('the program has no mesh; give a plan, as in shard{plan="plan.json"}')
     inline_programs(module)
+    decompose(module, lambda op: rule_for(forward_class(op)) is None)
     placed_ops(module)
     normalise(module, mesh)
     nodes = [_Node(view := View(op, mesh), notation_of(view)) for op in placed_ops(module)]

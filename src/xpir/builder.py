@@ -22,20 +22,18 @@ from xpir.dialects.analysis.gradient_flow import stop_gradient
 from xpir.dialects.analysis.verifier import verify
 from xpir.dialects.core import discardable
 from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.expression import Expr, OpBuilder
 from xpir.dialects.core.locations import Location, suggest_name
 from xpir.dialects.core.mesh import placements_from_axes, set_mesh
-from xpir.dialects.core.op import OPS, PdOp
+from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import (
     ELEMENT_TYPES,
-    FLOATS,
     Array,
     DType,
     Tensor,
-    VecType,
     tensor_of,
-    to_paddle_shape,
 )
-from xpir.errors import XpirError, listing, suggestion
+from xpir.errors import XpirError, listing
 from xpir.passes.amp.auto_cast import AutoCastPass, cast_as_built
 from xpir.passes.amp.casting import Caster
 from xpir.passes.amp.policy import Policy
@@ -45,70 +43,8 @@ Axes = Sequence[str | None]
 Initializer = Literal["xavier", "kaiming", "normal", "zeros", "ones"]
 
 
-@dataclass(frozen=True)
-class Value:
-    """A tensor of a program that is being built. It has the arithmetic operators."""
-
-    _builder: Builder
-    ir: SSAValue
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """A dynamic size is -1."""
-        return tuple(to_paddle_shape(tensor_of(self.ir).shape))
-
-    @property
-    def dtype(self) -> DType:
-        return tensor_of(self.ir).dtype
-
-    def __repr__(self) -> str:
-        return f"Value({self.ir.type})"
-
-    def __add__(self, other: Value | float) -> Value:
-        if isinstance(other, Value):
-            return self._builder.add(self, other)
-        return self._builder.scale(self, 1.0, bias=self._held(other))
-
-    def __sub__(self, other: Value | float) -> Value:
-        return self._builder.subtract(self, other) if isinstance(other, Value) else self + -other
-
-    def __mul__(self, other: Value | float) -> Value:
-        if isinstance(other, Value):
-            return self._builder.multiply(self, other)
-        return self._builder.scale(self, self._held(other))
-
-    def __truediv__(self, other: Value | float) -> Value:
-        return self._builder.divide(self, self._tensor(other))
-
-    def __pow__(self, other: Value | float) -> Value:
-        if isinstance(other, Value):
-            return self._builder.elementwise_pow(self, other)
-        return self._builder.pow(self, y=self._held(other))
-
-    def __matmul__(self, other: Value) -> Value:
-        return self._builder.matmul(self, other)
-
-    def __neg__(self) -> Value:
-        return self * -1.0
-
-    def __rsub__(self, other: float) -> Value:
-        return self._builder.scale(self, -1.0, bias=self._held(other))
-
-    def __rtruediv__(self, other: float) -> Value:
-        return self._tensor(other) / self
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def _held(self, number: float) -> float:
-        """An op would silently truncate it to the type of the tensor."""
-        if self.dtype not in FLOATS and number % 1:
-            raise XpirError(f"{self} cannot hold {number}; cast it to a float type first")
-        return number
-
-    def _tensor(self, other: Value | float) -> Value:
-        if isinstance(other, Value):
-            return other
-        return self._builder.full(shape=(), value=self._held(other), dtype=self.dtype)
+Value = Expr
+"""A tensor of a program that is being built."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +62,7 @@ class _PerThread(threading.local):
     blocks = _Blocks()
 
 
-class Builder:
+class Builder(OpBuilder):
     """Every `pd_op` op is a method, with the op's operands and attributes as its arguments.
 
     >>> b = Builder()
@@ -134,6 +70,7 @@ class Builder:
     >>> program = b.program()
 
     A method returns the op's first result, or a list for a vector; `op` returns all of them.
+    A result that updates a parameter is stored in it.
     """
 
     def __init__(self, seed: int = 0) -> None:
@@ -192,23 +129,6 @@ class Builder:
         with self._lock:
             verify(self._module)
             return Program(self._module.clone(), self._parameters)
-
-    def op(self, name: str, /, *operands: Any, **fields: Any) -> list[Any]:
-        """Builds the op `pd_op.NAME`. A result that updates a parameter is stored in it."""
-        if (op_class := OPS.get(f"pd_op.{name}")) is None:
-            names = [full.removeprefix("pd_op.") for full in OPS]
-            raise XpirError(f"there is no op '{name}'{suggestion(name, names)}")
-        op = self._build(op_class, *operands, **fields)
-        is_state = any(field.updates for field in op.signature.results[1:])
-        for old, new in op.overwrites() if is_state else ():
-            self._store(old, new)
-        return [self._wrap(result) for result in op.results]
-
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        if f"pd_op.{name}" not in OPS:
-            names = [full.removeprefix("pd_op.") for full in OPS]
-            raise AttributeError(f"there is no op '{name}'{suggestion(name, names)}")
-        return lambda *operands, **fields: self.op(name, *operands, **fields)[0]
 
     def linear(self, x: Value, features: int, name: str | None = None) -> Value:
         """`x @ w + b`, with the new parameters `NAME.w_0` and `NAME.b_0`."""
@@ -332,7 +252,7 @@ class Builder:
 
     def _emitter(self) -> Emitter:
         caller = sys._getframe()  # pyright: ignore[reportPrivateUsage]
-        while caller.f_back and caller.f_globals is globals():
+        while caller.f_back and caller.f_globals.get("__name__") in (__name__, Expr.__module__):
             caller = caller.f_back
         origin = Location(
             scope=self._thread.blocks.scope, file=caller.f_code.co_filename, line=caller.f_lineno
@@ -358,6 +278,9 @@ class Builder:
                     if blocks.excluded:
                         discardable.exclude_from_recompute(new)
                 new = new.prev_op
+        if any(field.updates for field in op.signature.results[1:]):
+            for old, updated in op.overwrites():
+                self._store(old, updated)
         return op
 
     def _narrow_weights(self, op: PdOp, policy: Policy) -> None:
@@ -380,16 +303,9 @@ class Builder:
                 )
 
     def _unwrap(self, given: Any) -> Any:
-        if isinstance(given, Value):
-            if given._builder is not self:  # pyright: ignore[reportPrivateUsage]
-                raise XpirError(f"{given} belongs to another builder; call its program instead")
-            return given.ir
-        return [self._unwrap(item) for item in given] if isinstance(given, list | tuple) else given
-
-    def _wrap(self, result: SSAValue) -> Value | list[Value]:
-        if not isinstance(result.type, VecType):
-            return Value(self, result)
-        return [Value(self, part) for part in self._build(builtin.SplitOp, result).results]
+        if isinstance(given, Value) and given.ops is not self:
+            raise XpirError(f"{given} belongs to another builder; call its program instead")
+        return super()._unwrap(given)
 
     def _unused_name(self, stem: str) -> str:
         taken = {name.partition(".")[0] for name in self._parameters}

@@ -8,7 +8,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec
 
 from xpir.errors import XpirError, listing, suggestion
-from xpir.lowering import to_kernel  # noqa: F401  (importing it registers the pass)
+from xpir.lowering import targets, to_kernel  # noqa: F401  (importing them registers passes)
 from xpir.passes.core import options
 from xpir.passes.core.base import PASSES, Pass, all_passes
 from xpir.plugins import load_installed

@@ -8,6 +8,7 @@ import pytest
 
 import xpir
 from xpir.dialects import pd_op
+from xpir.dialects.core.locations import describe
 from xpir.passes import Constant, Op, Pass, Pattern, Rule, Value, apply_patterns, constraint
 from xpir.passes.core.match_log import recording
 from xpir.testing import NumericsError, verify_numerics
@@ -152,7 +153,7 @@ def test_a_change_that_reaches_no_output_is_not_blamed():
     with pytest.raises(NumericsError) as caught:
         verify_numerics(program := build(body), Apply(TanhIsSigmoid()), FEEDS)
     last = [op for op in program.module.ops if isinstance(op, pd_op.TanhOp)][-1]
-    assert xpir.dialects.origin.describe(last) in str(caught.value)
+    assert describe(last) in str(caught.value)
 
 
 def test_a_wrong_result_is_reduced():

@@ -1,0 +1,83 @@
+"""Runs an op that has no kernel of its own as the ops that it decomposes into."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from xdsl.ir import Block, SSAValue
+from xdsl.rewriter import Rewriter
+
+from xpir.dialects import builtin
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.expression import Expr, Ops
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import Tensor, to_ir
+from xpir.dialects.pd_kernel import KernelOp, KeyAttr
+from xpir.interp.plan import Plan
+from xpir.interp.registry import Kernel, Remember, no_memo
+
+Compute: TypeAlias = Callable[[PdOp, Ops, Sequence[Any], Sequence[bool]], list[Any]]
+
+
+def composite_kernel(compute: Compute, exact: bool) -> Kernel:
+    """The parts are built for the operands at hand, so every size and scalar is static there."""
+
+    def prepare(op: PdOp, types: list[Any], wanted: Sequence[bool], rng: Any) -> Plan:
+        block = Block()
+        ops = Ops(Emitter.at_end(block, op.location))
+        results = compute(op, ops, [_argument(ops, block, type) for type in types], wanted)
+        values = [_value(ops, each) for each, used in zip(results, wanted, strict=True) if used]
+        # A list of the results keeps them alive, and follows them while their ops are replaced.
+        end = builtin.CombineOp.create(operands=values)
+        block.add_op(end)
+        _lower(block)
+        values = list(end.operands)
+        Rewriter.erase_op(end)
+        return Plan(block, block.args, values, {}, rng)
+
+    def run(
+        *operands: Any,
+        op: PdOp,
+        wanted: Sequence[bool],
+        rng: np.random.Generator,
+        memo: Remember = no_memo,
+    ) -> Any:
+        if len(wanted) == 1:
+            wanted = (True,)
+        plan = memo(prepare, op, [_type(operand) for operand in operands], wanted, rng)
+        parts = (each if isinstance(each, list) else [each] for each in operands)
+        arrays = [array for part in parts for array in part if isinstance(array, np.ndarray)]
+        results = iter(plan.run(arrays)[0])
+        returned = [next(results) if used else None for used in wanted]
+        return returned if len(returned) > 1 else returned[0]
+
+    return Kernel(run, exact, fresh=False)
+
+
+def _type(operand: Any) -> Any:
+    if isinstance(operand, np.ndarray):
+        return Tensor(operand.shape, operand.dtype.name)
+    return [_type(part) for part in operand] if isinstance(operand, list | tuple) else operand
+
+
+def _argument(ops: Ops, block: Block, type: Any) -> Any:
+    if isinstance(type, Tensor):
+        return Expr(ops, block.insert_arg(to_ir(type), len(block.args)))
+    return [_argument(ops, block, part) for part in type] if isinstance(type, list) else type
+
+
+def _value(ops: Ops, result: Expr | list[Expr]) -> SSAValue:
+    if isinstance(result, list):
+        return ops.emit(builtin.CombineOp, [part.ir for part in result])
+    return result.ir
+
+
+def _lower(block: Block) -> None:
+    """Gives each op its kernel, and drops those that no wanted result needs."""
+    for op in list(block.walk(reverse=True)):
+        if not isinstance(op, PdOp) or not op.results:
+            continue
+        if not any(result.uses for result in op.results):
+            Rewriter.erase_op(op)
+        elif op.has_kernel:
+            Rewriter.replace_op(op, KernelOp.of(op, KeyAttr.of(op)))

@@ -1,0 +1,140 @@
+"""Rewrites a program until a target can express every op of it. A writer then only spells."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from xpir.dialects.analysis.unsupported import require_supported
+from xpir.dialects.core.locations import describe
+from xpir.dialects.pd_dist import is_partitioned
+from xpir.dialects.pd_kernel import KernelOp
+from xpir.dialects.pd_op import OpaqueOp
+from xpir.errors import XpirError
+from xpir.passes.core.base import Parameters
+from xpir.passes.decompose.registry import CannotDecompose, decomposition_of
+from xpir.passes.decompose.rewriting import Rewrite, decomposed, replace
+from xpir.passes.simplify.inline import inline_programs
+
+
+class IllegalOp(XpirError):
+    """The target has no form of an op that gives the same result. The message says why."""
+
+
+class Target(ABC):
+    """What a format, in one version, can express."""
+
+    suffix: str
+    """That of its files."""
+    title: str
+    """What errors call it: "JSON for Paddle 3.0"."""
+    advice: str
+    """What to do about ops that it cannot express."""
+    opaque_format: str | None = None
+    """The `format` of the opaque ops that it can give back."""
+
+    def prepare(self, module: ModuleOp, parameters: Parameters) -> None:  # noqa: B027
+        """Rewrites the whole program before its ops are legalized."""
+
+    def workarounds(self, op: Operation) -> Iterable[Rewrite]:
+        """Its own rewrites to try on the op, in order. One may raise `IllegalOp`."""
+        return ()
+
+    @abstractmethod
+    def check(self, op: Operation) -> None:
+        """Raises `IllegalOp` unless the writer can spell the op as it is."""
+
+    def finish(self, module: ModuleOp, parameters: Parameters) -> None:  # noqa: B027
+        """Rewrites the whole program once it is legal, and must keep it so."""
+
+
+class IllegalOps:
+    """Collects the ops that a target cannot express, so that one error names them all."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._places: dict[tuple[str, str], dict[Operation, str]] = {}
+
+    def add(self, op: Operation, reason: str, place: str = "") -> None:
+        self._places.setdefault((op.name, reason), {})[op] = place or describe(op)
+
+    def raise_any(self) -> None:
+        lines: list[str] = []
+        for (_, reason), places in self._places.items():
+            first, *others = places.values()
+            more = f" and {len(others)} more" if others else ""
+            lines.append(f"\n  {first}{more}: {reason}")
+        if lines:
+            title, advice = self._target.title, self._target.advice
+            raise XpirError(f"{title} cannot express these ops; {advice}:{''.join(lines)}")
+
+
+@dataclass(frozen=True)
+class _Pending:
+    op: Operation
+    source: Operation
+    """The op of the given program that this one is a part of."""
+    applied: frozenset[object] = frozenset()
+    """The rewrites that led to it. None applies to its own products, so legalization ends."""
+
+
+def legalize(module: ModuleOp, parameters: Parameters, target: Target) -> None:
+    """Applies the target's workarounds, then decompositions, until every op is legal."""
+    _require_plain_program(module, target)
+    inline_programs(module)
+    target.prepare(module, parameters)
+    illegal = IllegalOps(target)
+    pending = [_Pending(op, op) for op in reversed(list(module.body.walk()))]
+    while pending:
+        each = pending.pop()
+        if each.op.get_toplevel_object() is not module:
+            continue
+        try:
+            pending += reversed(_legalize_op(each, target))
+        except IllegalOp as error:
+            if each.op.name == each.source.name:
+                illegal.add(each.op, str(error))
+            else:
+                illegal.add(each.source, f"it is written with {each.op.name}, and {error}")
+    illegal.raise_any()
+    target.finish(module, parameters)
+
+
+def _legalize_op(pending: _Pending, target: Target) -> list[_Pending]:
+    """Returns the ops that took its place, if any did."""
+
+    def parts(added: list[Operation], rewrite: object) -> list[_Pending]:
+        applied = pending.applied | {rewrite}
+        return [_Pending(inner, pending.source, applied) for new in added for inner in new.walk()]
+
+    op = pending.op
+    try:
+        for rewrite in target.workarounds(op):
+            if rewrite not in pending.applied and (added := replace(op, rewrite)) is not None:
+                return parts(added, rewrite)
+        target.check(op)
+    except IllegalOp:
+        if type(op) in pending.applied or not decomposition_of(type(op)):
+            raise
+        try:
+            return parts(replace(op, decomposed) or [], type(op))
+        except CannotDecompose as error:
+            raise IllegalOp(str(error)) from None
+    return []
+
+
+def _require_plain_program(module: ModuleOp, target: Target) -> None:
+    ops = list(module.walk())
+    if is_partitioned(module) or any(op.dialect_name() == "pd_dist" for op in ops):
+        raise XpirError(
+            f"a {target.suffix} holds no sharding; save it as .mlir, or before sharding it"
+        )
+    if any(isinstance(op, OpaqueOp) and op.format != target.opaque_format for op in ops):
+        require_supported(module, f"save it as {target.suffix}")
+    if lowered := next((op for op in ops if isinstance(op, KernelOp)), None):
+        raise XpirError(
+            f"{describe(lowered)} cannot be in a {target.suffix}; "
+            "save the program before lowering it, or as .mlir"
+        )
