@@ -21,7 +21,7 @@ from xpir.dialects.core.types import (
     tensor_of,
 )
 from xpir.errors import XpirError, listing, suggestion
-from xpir.formats import folder, sniffing
+from xpir.formats import overwriting, sniffing
 from xpir.program import Program
 
 _PRINTED_IN_FULL = 32
@@ -137,7 +137,7 @@ def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
                     stored = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
                     np.lib.format.write_array(member, stored, allow_pickle=False)
 
-    folder.write_beside_models({path: write})
+    overwriting.write_beside_models({path: write})
 
 
 def describe_array(name: str, array: Array) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from xdsl.passes import ModulePass
 
 from xpir.errors import XpirError
-from xpir.formats import atomic, folder, mlir
+from xpir.formats import atomic, folder, mlir, overwriting
 from xpir.loading import read
 from xpir.pipeline import passes_of
 from xpir.program import Program, save
@@ -121,7 +121,7 @@ def _run(argv: Sequence[str]) -> int:
     elif output.suffix == ".mlir":
         atomic.write_files({output: text})
     else:
-        folder.write_beside_models({output: text})
+        overwriting.write_beside_models({output: text})
     return 0
 
 

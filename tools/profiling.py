@@ -13,7 +13,7 @@ from xpir.dialects.core.locations import Location
 from xpir.dialects.core.types import SPELLING, Array
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.executor import Executor
-from xpir.formats import folder
+from xpir.formats import overwriting
 from xpir.interp.plan import Step
 
 WARM_UP, RUNS = 5, 5
@@ -102,4 +102,4 @@ def write_trace(path: Path, spans: list[Span]) -> None:
         | {"ph": "X", "pid": 0, "tid": 0, "ts": (start - zero) / 1e3, "dur": took / 1e3}
         for op, start, took, _ in sorted(spans, key=lambda span: span.start)
     ]
-    folder.write_beside_models({path: json.dumps({"traceEvents": events})})
+    overwriting.write_beside_models({path: json.dumps({"traceEvents": events})})

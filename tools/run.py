@@ -13,7 +13,7 @@ from xpir.dialects.pd_dist import is_partitioned
 from xpir.distributed import given_rank
 from xpir.errors import XpirError, listing
 from xpir.executor import Executor
-from xpir.formats import folder
+from xpir.formats import overwriting
 from xpir.interp.native.policy import MODES
 from xpir.loading import load, read
 from xpir.pipeline import passes_of
@@ -145,7 +145,7 @@ def _run(argv: Sequence[str]) -> int:
     if args.inputs and args.shape:
         raise XpirError("--shape is for random inputs; leave it out, or leave out --inputs")
     for path in filter(None, [args.outputs, args.trace]):  # before a run that may be long
-        folder.check_is_no_model(path)
+        overwriting.check_is_no_model(path)
     program = (
         read(sys.stdin.buffer.read(), "<stdin>", None) if args.input == "-" else load(args.input)
     )

@@ -11,14 +11,14 @@ from xpir.dialects.analysis.queries import inputs, outputs, parameter_types
 from xpir.dialects.analysis.unsupported import unsupported_ops
 from xpir.dialects.core.types import is_static, numpy_dtype
 from xpir.dialects.pd_kernel import KernelOp
-from xpir.formats import folder, pir_text, proto
-from xpir.formats.folder import Format
+from xpir.formats import pir_text, proto, registry
+from xpir.formats.registry import Format
 from xpir.program import Program, lacks_weights
 
 
 def describe_format(data: bytes, name: str) -> str:
     """The format and version of a file that has been read without error."""
-    match folder.format_of(data, Path(name)):
+    match registry.format_of(data, Path(name)):
         case Format.JSON:
             return f"PIR JSON, version {json.loads(data)['base_code']['version']}"
         case Format.MLIR if pir_text.is_printed(data):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from xpir import precision
 from xpir.errors import XpirError, XpirWarning
-from xpir.formats import folder
+from xpir.formats import folder, overwriting, registry
 from xpir.loading import load
 from xpir.pipeline import passes_of
 from xpir.precision.diagnosis import table
@@ -47,7 +47,7 @@ def _check(args: argparse.Namespace, model: Path) -> None:
     if args.paddle_version and not args.output:
         raise XpirError("--paddle-version is for a saved file; add -o OUT.json")
     if args.output:
-        folder.format_to_write(args.output)
+        registry.format_to_write(args.output)
     taken = [model, folder.combined_weights(model), *args.inputs]
     weights = args.output and folder.own_weights(args.output)
     for path in filter(None, [args.output, weights, args.recipe, args.report, args.json]):
@@ -57,7 +57,7 @@ def _check(args: argparse.Namespace, model: Path) -> None:
             raise XpirError(f"{path} is an input or another output; give it a name of its own")
         taken.append(path)
     for path in filter(None, [args.recipe, args.report, args.json]):
-        folder.check_is_no_model(path)
+        overwriting.check_is_no_model(path)
 
 
 def _run(argv: Sequence[str]) -> int:
@@ -90,7 +90,7 @@ def _run(argv: Sequence[str]) -> int:
         texts[args.json] = diagnosis.to_json()
     if isinstance(result, precision.Tuned) and args.output:
         result.program.save(args.output, args.paddle_version)
-    folder.write_beside_models(texts)
+    overwriting.write_beside_models(texts)
     print("\n\n".join(lines))
     return OVER_BUDGET if isinstance(result, precision.Tuned) and not result.meets_budget else 0
 

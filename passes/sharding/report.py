@@ -12,7 +12,7 @@ from xpir.dialects import builtin, pd_dist
 from xpir.dialects.core.mesh import format_mesh, shard_counts
 from xpir.dialects.core.op import values_read
 from xpir.dialects.core.types import is_static, numpy_dtype, tensors_in, type_of
-from xpir.formats import folder
+from xpir.formats import overwriting
 from xpir.passes.sharding.shards import Shards
 from xpir.passes.sharding.slots import PLUMBING
 
@@ -22,7 +22,7 @@ def write(shards: Shards, destination: str) -> None:
     if destination == "-":
         sys.stderr.write(describe(shards))
     else:
-        folder.write_beside_models({Path(destination): describe(shards)})
+        overwriting.write_beside_models({Path(destination): describe(shards)})
 
 
 def describe(shards: Shards) -> str:

@@ -12,8 +12,8 @@ from xpir.dialects.analysis.queries import inputs, outputs, parameter_types
 from xpir.dialects.analysis.verifier import verify
 from xpir.dialects.core.types import Array, InvalidOp, compatible_shapes
 from xpir.errors import XpirError, XpirWarning, listing
-from xpir.formats import atomic, folder, mlir, program_desc, weights
-from xpir.formats.folder import Format
+from xpir.formats import atomic, folder, mlir, overwriting, program_desc, registry, weights
+from xpir.formats.registry import Format
 from xpir.lowering.paddle import conversion
 from xpir.passes.core.base import ProgramContext
 from xpir.pipeline import Pipeline, passes_of
@@ -89,7 +89,7 @@ def checked_weights(program: Program) -> dict[str, Array]:
 
 def save(program: Program, path: Path, paddle_version: str | None, generic: bool = False) -> None:
     verify(program.module)
-    format = folder.format_to_write(path)
+    format = registry.format_to_write(path)
     if paddle_version is not None and format is not Format.JSON:
         raise XpirError(f"a Paddle version is for JSON; leave it out for {path.name}")
     if format in (Format.MLIR, Format.LEGACY_TEXT) and lacks_weights(program):
@@ -110,6 +110,6 @@ def save(program: Program, path: Path, paddle_version: str | None, generic: bool
         case Format.LEGACY_TEXT:
             data = program_desc.to_text(conversion.to_legacy(program.module)).encode()
     files: dict[Path, atomic.Writer] = {}
-    if arrays and folder.check_weights_are_free(path, digest):
+    if arrays and overwriting.check_weights_are_free(path, digest):
         files[folder.own_weights(path)] = lambda file: weights.write_tensors(file, arrays.values())
     atomic.write_files(files | {path: lambda file: file.write(data)})
