@@ -11,12 +11,13 @@ from typing import BinaryIO
 
 from xpir.errors import XpirError
 
-Writer = Callable[[BinaryIO], object]
+Content = str | bytes | Callable[[BinaryIO], object]
+Files = Mapping[Path, Content]
 
 _PREVIOUS = ".before-save-"
 
 
-def write_files(contents: Mapping[Path, str | Writer]) -> None:
+def write_files(contents: Files) -> None:
     """Writes every file beside its place, and only then moves them in. Text goes as UTF-8.
 
     The last file is the one that readers open, and which leads them to the others. It is never in
@@ -52,9 +53,11 @@ def write_files(contents: Mapping[Path, str | Writer]) -> None:
                 temporary.unlink()
 
 
-def _write(file: BinaryIO, content: str | Writer) -> None:
+def _write(file: BinaryIO, content: Content) -> None:
     if isinstance(content, str):
         file.write(content.encode())
+    elif isinstance(content, bytes):
+        file.write(content)
     else:
         content(file)
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from xpir.dialects.core.limits import MAX_FILE_BYTES, past
 from xpir.errors import XpirError, listing, suggestion
-from xpir.formats import atomic, proto, sniffing
-from xpir.formats.registry import BY_SUFFIX, format_of
+from xpir.formats import atomic, sniffing
+from xpir.formats.registry import FORMATS, readable_suffixes
 
 _COMBINED_NAMES = ("params", "__params__")
 
@@ -14,19 +14,7 @@ _COMBINED_NAMES = ("params", "__params__")
 def is_program(path: Path) -> bool:
     if not path.is_file() or path.name.startswith("."):
         return False
-    if path.suffix.lower() == ".json":
-        data = path.read_bytes() if path.stat().st_size <= MAX_FILE_BYTES else b""
-        text = data.decode(sniffing.encoding_of(data), "replace")
-        return '"base_code"' in text or text.startswith("version https://git-lfs")
-    if path.suffix.lower() in BY_SUFFIX or path.name == "__model__":
-        return True
-    with path.open("rb") as file:
-        if file.read(1) != b"\n" or path.stat().st_size > MAX_FILE_BYTES:  # the tag of a block
-            return False
-    try:
-        return any(block.ops for block in proto.decode("ProgramDesc", path.read_bytes()).blocks)
-    except ValueError:
-        return False
+    return any(format.readable and format.holds_program(path) for format in FORMATS)
 
 
 def programs_in(folder: Path) -> list[Path]:
@@ -40,7 +28,7 @@ def find_program(path: Path) -> Path:
     if path.is_dir():
         found = programs_in(path)
     else:
-        found = [p for suffix in BY_SUFFIX if (p := Path(f"{path}{suffix}")).is_file()]
+        found = [p for suffix in readable_suffixes() if (p := Path(f"{path}{suffix}")).is_file()]
     if not found:
         raise XpirError(_why_no_program(path))
     if len(found) > 1:
@@ -51,7 +39,7 @@ def find_program(path: Path) -> Path:
 def _small_enough(path: Path) -> Path:
     if path.stat().st_size > MAX_FILE_BYTES:
         with path.open("rb") as file:
-            format_of(file.read(sniffing.HEAD), path)  # it is more likely the weights
+            sniffing.refuse_if_no_program(file.read(sniffing.HEAD), path)  # it may be the weights
         raise XpirError(f"{path} has {past(MAX_FILE_BYTES, 'bytes')}")
     return path
 
@@ -93,7 +81,8 @@ def combined_weights(program: Path) -> Path | None:
     if (own := own_weights(program)).is_file():
         return own
     candidates = [program.with_name(name) for name in _COMBINED_NAMES]
-    if program.suffix.lower() not in BY_SUFFIX:  # a name such as __model__ says nothing of them
+    # A name such as __model__ says nothing of them.
+    if program.suffix.lower() not in readable_suffixes():
         stems = {path.stem for path in programs_in(program.parent) if path != program}
         unclaimed = [p for p in program.parent.glob("*.pdiparams") if p.stem not in stems]
         candidates += unclaimed if len(unclaimed) == 1 else []

@@ -1,18 +1,16 @@
-"""Decodes text as editors save it, and says what a file is when it is not what was asked for."""
+"""Says what a file is when it is not what was asked for."""
 
-import codecs
 import re
 from pathlib import Path
 
 from xpir.errors import XpirError
+from xpir.formats import text
 
 HEAD = 4096
 """Enough of a file's start to tell what it is."""
 
-_ENCODINGS = {  # UTF-32's mark begins like UTF-16's
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
+WEIGHTS_START = bytes(12)
+
 _IMPOSTORS = {
     rb"version https://git-lfs": "is a Git LFS pointer, not the file; run 'git lfs pull'",
     rb"\x80[\x02-\x05]": (
@@ -25,19 +23,14 @@ _IMPOSTORS = {
 }
 
 
-def encoding_of(data: bytes) -> str:
-    """Windows PowerShell's `>` writes UTF-16, and Notepad may put a mark before UTF-8."""
-    return next((name for name, marks in _ENCODINGS.items() if data.startswith(marks)), "utf-8-sig")
-
-
-def decode_text(data: bytes, name: str) -> str:
-    """The text, with any line ends as `\\n`."""
-    try:
-        text = data.decode(encoding_of(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise XpirError(f"{name}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+def refuse_if_no_program(data: bytes, path: Path) -> None:
+    if data.startswith(WEIGHTS_START):
+        raise XpirError(f"{path} holds weights; give the program that is beside it, or the folder")
+    refuse_impostor(data[:HEAD], path)
+    if not text.decode(data[:HEAD], str(path), "replace").strip() and not data[HEAD:].strip():
+        raise XpirError(f"{path} is empty; give a Paddle program")
+    if path.suffix == ".onnx":
+        raise XpirError(f"{path} is an ONNX model; give the Paddle model that it was made from")
 
 
 def refuse_impostor(head: bytes, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Binds a program's parameters to the weights that are stored beside it."""
+"""Binds a program's parameters to the weights that are stored beside it, and writes those."""
 
 import os
 from collections.abc import Mapping
@@ -12,27 +12,25 @@ from xpir.errors import XpirError, listing, suggestion
 from xpir.formats import (
     folder,
     mlir,
+    overwriting,
     weights,
 )
+from xpir.formats.atomic import Files
+from xpir.formats.registry import Contents
 
 
 class NoWeights(Exception):
     """Says where the weights were looked for. Without them a program can still be rewritten."""
 
 
-def stored_weights_of(module: ModuleOp, path: Path | None) -> dict[str, Array]:
-    return stored_weights(
-        {n: type.shape for n, type in sorted(parameter_types(module).items())}, path
-    )
-
-
-def stored_weights(shapes: Mapping[str, Shape], path: Path | None) -> dict[str, Array]:
+def by_order(shapes: Mapping[str, Shape], path: Path | None) -> dict[str, Array]:
     """Paddle's own layouts: one file of all the tensors in order of name, or a file for each."""
     if not shapes:
         return {}
     if path is None:
         raise NoWeights("load the program from its folder, so that they are found beside it")
     if source := folder.combined_weights(path):
+        overwriting.protect(source, model=path)
         arrays = list(weights.read_tensors(source))
     else:
         source, arrays = path.parent, _separate_weights(list(shapes), path)
@@ -41,12 +39,18 @@ def stored_weights(shapes: Mapping[str, Shape], path: Path | None) -> dict[str, 
     if len(arrays) != len(shapes):
         raise XpirError(f"{mismatch}: it has {len(arrays)} tensors, not {len(shapes)}; {advice}")
     for (name, shape), array in zip(shapes.items(), arrays, strict=True):
-        # Paddle's versions differ on whether a scalar has one axis or none.
-        if not (compatible_shapes(array.shape, shape) or {array.shape, shape} <= {(), (1,)}):
+        # Paddle may declare a scalar, or a quantizer's scale, with other axes of size 1.
+        if not (
+            compatible_shapes(array.shape, shape) or _squeezed(array.shape) == _squeezed(shape)
+        ):
             raise XpirError(
                 f"{mismatch}: '{name}' is {list(array.shape)}, not {list(shape)}; {advice}"
             )
     return dict(zip(shapes, arrays, strict=True))
+
+
+def _squeezed(shape: Shape) -> list[int]:
+    return [size for size in shape if size != 1]
 
 
 def _separate_weights(names: list[str], program: Path) -> list[Array]:
@@ -65,12 +69,13 @@ def _separate_weights(names: list[str], program: Path) -> list[Array]:
         raise XpirError(f"{program.parent} lacks the weight files {listing(missing)}; restore them")
     arrays = {file: list(weights.read_tensors(file)) for file in files}
     for file in files:
+        overwriting.protect(file, model=program)
         if len(arrays[file]) != 1:
             raise XpirError(f"{file} holds {len(arrays[file])} tensors, not 1; get a fresh copy")
     return [arrays[file][0] for file in files]
 
 
-def manifest_weights(module: ModuleOp, path: Path | None) -> dict[str, Array]:
+def by_manifest(module: ModuleOp, path: Path | None) -> dict[str, Array]:
     """Binds by the manifest's names, and only to a file with its digest."""
     used, manifest = parameter_types(module), mlir.Manifest.of(module)
     if not used:
@@ -94,6 +99,7 @@ def manifest_weights(module: ModuleOp, path: Path | None) -> dict[str, Array]:
             )
     else:
         raise NoWeights("put the .pdiparams file that the text was saved with beside it")
+    overwriting.protect(source, model=path)
     stored = dict(zip(manifest.names, arrays, strict=True))
     for name in used.keys() - stored.keys():
         raise XpirError(
@@ -101,3 +107,11 @@ def manifest_weights(module: ModuleOp, path: Path | None) -> dict[str, Array]:
             f"{suggestion(name, stored.keys() - used.keys())}; use the name that it was saved under"
         )
     return {name: stored[name] for name in used}
+
+
+def weights_file(contents: Contents, program: Path) -> Files:
+    """The `.pdiparams` to write beside a program, unless the one that is there will do."""
+    if not contents.weights or not overwriting.check_weights_are_free(program, contents.digest):
+        return {}
+    arrays = contents.weights.values()
+    return {folder.own_weights(program): lambda file: weights.write_tensors(file, arrays)}

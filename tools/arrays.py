@@ -41,6 +41,7 @@ def read_feeds(path: Path, program: Program) -> dict[str, Array]:
 
 def read_arrays(path: Path) -> Array | dict[str, Array]:
     """An `.npy` or an `.npz`, whatever its name. Unlike `numpy.load` it trusts no stated size."""
+    overwriting.protect(path)
     try:
         data = path.read_bytes()
     except OSError as error:

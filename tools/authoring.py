@@ -63,11 +63,7 @@ def check_flags(args: argparse.Namespace) -> None:
         raise XpirError("there is no pass to look at; add -p PIPELINE")
     if args.reduce and args.reduce.suffix != ".mlir":
         raise XpirError(f"--reduce writes MLIR text; name it {args.reduce.stem}.mlir")
-    if args.reduce:
-        written = [args.reduce.resolve(), args.reduce.with_suffix(".npz").resolve()]
-        if any(given and Path(given).resolve() in written for given in (args.input, args.inputs)):
-            raise XpirError(f"--reduce {args.reduce} would replace an input; give another name")
-    if (args.print_checks or args.print_dot) and args.output not in (None, "-"):
+    if (args.print_checks or args.print_dot) and args.output:
         raise XpirError("these flags print to standard output; write '> FILE' in place of -o")
 
 

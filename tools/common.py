@@ -8,12 +8,14 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from xpir import plugins
 from xpir.dialects.core.op import OPS
 from xpir.errors import XpirError, XpirWarning
+from xpir.formats import overwriting
 from xpir.passes.core import options
 from xpir.passes.core.base import all_passes
 
@@ -70,7 +72,7 @@ def run_command(name: str, body: Callable[[Sequence[str]], int], argv: Sequence[
     argv = sys.argv[1:] if argv is None else argv
     early = argparse.ArgumentParser(prog=name, add_help=False, allow_abbrev=False)
     _add_load(early)  # before the real parser, whose help lists the passes
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), overwriting.protecting_inputs():
         warnings.simplefilter("always", XpirWarning)
         warnings.showwarning = lambda message, *_: print(
             f"{name}: warning: {message}", file=sys.stderr
@@ -78,6 +80,7 @@ def run_command(name: str, body: Callable[[Sequence[str]], int], argv: Sequence[
         try:
             plugins.load_installed()
             for file in early.parse_known_args(argv)[0].load:
+                overwriting.protect(Path(file))
                 plugins.load_file(Path(file))
             status = body(argv)
             sys.stdout.flush()
@@ -90,6 +93,12 @@ def run_command(name: str, body: Callable[[Sequence[str]], int], argv: Sequence[
             return 1
         except KeyboardInterrupt:
             return 130
+
+
+def read_stdin() -> bytes:
+    with suppress(io.UnsupportedOperation):  # a caller of `main` may have replaced the stream
+        overwriting.protect(sys.stdin.fileno())
+    return sys.stdin.buffer.read()
 
 
 def _help_row(name: str, definition: type) -> str:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from xdsl.passes import ModulePass
 
-from xpir.errors import XpirError
-from xpir.formats import atomic, folder, mlir, overwriting
+from xpir.formats import atomic, folder, mlir, overwriting, registry
+from xpir.formats.registry import Source
 from xpir.loading import read
 from xpir.pipeline import passes_of
-from xpir.program import Program, save
-from xpir.tools import authoring, checks, diagnostics, drawing, summary
-from xpir.tools.common import command_parser, run_command
+from xpir.program import Program
+from xpir.tools import authoring, checks, diagnostics, drawing, outputs, summary
+from xpir.tools.common import command_parser, read_stdin, run_command
 
-_SEPARATOR = re.compile(rb"^(?://|#) -----+[ \t\r]*$", re.MULTILINE)
+_SEPARATOR = re.compile(rb"^(?://|#) -----+[ \t]*$", re.MULTILINE)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -30,14 +30,7 @@ def _parser() -> argparse.ArgumentParser:
         default="-",
         help="a model file or folder in any format; - for standard input",
     )
-    add(
-        "-o",
-        "--output",
-        "--output-file",
-        metavar="FILE",
-        help="save as .mlir, .json or .pdmodel, with the weights beside it",
-    )
-    add("--paddle-version", metavar="V", help="the Paddle that must load the saved file")
+    outputs.add_save_flags(parser, "--output-file")
     for flag, text in {
         "--summary": "print the format, inputs, outputs, ops and weights instead of the program",
         "--split-input-file": "treat the parts between '// -----' lines as separate programs",
@@ -87,12 +80,19 @@ def _parts(data: bytes) -> list[bytes]:
 def _run(argv: Sequence[str]) -> int:
     args = _parser().parse_args(argv)
     passes = passes_of(args.passes)
+    if args.output == Path("-"):
+        args.output = None
+    output: Path | None = args.output
+    options = outputs.save_options(args)
     authoring.check_flags(args)
     path = None if args.input == "-" else folder.find_program(Path(args.input))
-    data, name = (path.read_bytes(), str(path)) if path else (sys.stdin.buffer.read(), "<stdin>")
-    output = None if args.output in (None, "-") else Path(args.output)
-    if args.paddle_version and not output:
-        raise XpirError("--paddle-version is for a saved file; add -o OUT.json")
+    data, name = (path.read_bytes(), str(path)) if path else (read_stdin(), "<stdin>")
+    reduced_inputs = args.reduce and args.reduce.with_suffix(".npz")
+    outputs.guard(passes, [args.inputs], [reduced_inputs], models=[output, args.reduce])
+    if path:
+        overwriting.protect(path, model=path)
+    if args.reduce:
+        overwriting.check_is_no_input(args.reduce)
 
     def process(source: bytes) -> Program:
         parsing = {
@@ -102,13 +102,19 @@ def _run(argv: Sequence[str]) -> int:
         return _rewrite(read(source, name, path, **parsing), passes, args)
 
     if args.summary or (output and not (args.split_input_file or args.verify_diagnostics)):
+        if output:
+            if args.print_op_generic and output.suffix == ".mlir":
+                options["generic"] = True
+            registry.format_to_write(output, options)  # before passes that may take long
         program = process(data)
         if output:
-            save(program, output, args.paddle_version, generic=args.print_op_generic)
+            program.save(output, **options)
         if args.summary:
-            sys.stdout.write(summary.summarise(program, summary.describe_format(data, name)))
+            source = Source(data, name)
+            format = registry.format_of(source).describe(source)
+            sys.stdout.write(summary.summarise(program, format))
         return 0
-    parts = _parts(data) if args.split_input_file else [data]
+    parts = _parts(Source(data, name).text.encode()) if args.split_input_file else [data]
     if args.verify_diagnostics:
         texts = diagnostics.verify(parts, name, lambda part: _text(process(part), args))
     else:
@@ -116,9 +122,9 @@ def _run(argv: Sequence[str]) -> int:
     text = "// -----\n".join(texts)
     if output is None:
         sys.stdout.write(text)
-    elif path and output.exists() and output.samefile(path):
-        raise XpirError(f"these flags give test output, which must not replace {output}")
     elif output.suffix == ".mlir":
+        overwriting.check_is_no_input(output)
+        overwriting.check_keeps_its_weights(output, text)
         atomic.write_files({output: text})
     else:
         overwriting.write_beside_models({output: text})

@@ -13,13 +13,12 @@ from xpir.dialects.pd_dist import is_partitioned
 from xpir.distributed import given_rank
 from xpir.errors import XpirError, listing
 from xpir.executor import Executor
-from xpir.formats import overwriting
 from xpir.interp.native.policy import MODES
 from xpir.loading import load, read
 from xpir.pipeline import passes_of
 from xpir.program import Program
-from xpir.tools import arrays
-from xpir.tools.common import command_parser, run_command
+from xpir.tools import arrays, outputs
+from xpir.tools.common import command_parser, read_stdin, run_command
 
 
 def _natural(text: str) -> int:
@@ -144,11 +143,8 @@ def _run(argv: Sequence[str]) -> int:
     passes = passes_of(args.passes)
     if args.inputs and args.shape:
         raise XpirError("--shape is for random inputs; leave it out, or leave out --inputs")
-    for path in filter(None, [args.outputs, args.trace]):  # before a run that may be long
-        overwriting.check_is_no_model(path)
-    program = (
-        read(sys.stdin.buffer.read(), "<stdin>", None) if args.input == "-" else load(args.input)
-    )
+    outputs.guard(passes, reads=[args.inputs, args.compare], writes=[args.outputs, args.trace])
+    program = read(read_stdin(), "<stdin>", None) if args.input == "-" else load(args.input)
     program = program.apply(passes) if passes else program
     _check_ranks(program, args.ranks)
     digger = None

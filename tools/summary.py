@@ -1,39 +1,14 @@
 """`xpir-opt --summary`: what a model is, on one screen."""
 
-import json
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 
 from xpir.dialects.analysis.queries import inputs, outputs, parameter_types
 from xpir.dialects.analysis.unsupported import unsupported_ops
 from xpir.dialects.core.types import is_static, numpy_dtype
 from xpir.dialects.pd_kernel import KernelOp
-from xpir.formats import pir_text, proto, registry
-from xpir.formats.registry import Format
 from xpir.program import Program, lacks_weights
-
-
-def describe_format(data: bytes, name: str) -> str:
-    """The format and version of a file that has been read without error."""
-    match registry.format_of(data, Path(name)):
-        case Format.JSON:
-            return f"PIR JSON, version {json.loads(data)['base_code']['version']}"
-        case Format.MLIR if pir_text.is_printed(data):
-            return "Paddle's printed text"
-        case Format.MLIR:
-            stated = re.search(rb"xpir\.format = (\d+)", data)
-            return "MLIR text" + (f", format {int(stated[1])}" if stated else "")
-        case Format.LEGACY_TEXT:
-            return "legacy ProgramDesc, as protobuf text"
-        case Format.LEGACY:
-            version = proto.decode("ProgramDesc", data).version.version
-            release = f"{version // 10**6}.{version // 1000 % 1000}.{version % 1000}"
-            return "legacy ProgramDesc, " + (
-                f"saved by Paddle {release}" if version else "no version"
-            )
 
 
 def summarise(program: Program, format: str) -> str:

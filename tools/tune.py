@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from xdsl.passes import ModulePass
+
 from xpir import precision
 from xpir.errors import XpirError, XpirWarning
 from xpir.formats import folder, overwriting, registry
@@ -13,7 +15,7 @@ from xpir.loading import load
 from xpir.pipeline import passes_of
 from xpir.precision.diagnosis import table
 from xpir.precision.report import comparison, tuned_summary
-from xpir.tools import arrays
+from xpir.tools import arrays, outputs
 from xpir.tools.common import command_parser, run_command
 
 OVER_BUDGET = 3
@@ -29,8 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--inputs", type=Path, nargs="+", action="extend", metavar="X.npz", help="real samples")
     add("--dtype", choices=["float16", "bfloat16"], default="float16", help="(default float16)")
     add("--budget", type=float, metavar="B", help="the largest relative L2 error (default 0.01)")
-    add("-o", "--output", type=Path, metavar="FILE", help="save as .mlir, .json or .pdmodel")
-    add("--paddle-version", metavar="V", help="the Paddle that must load the saved file")
+    outputs.add_save_flags(parser)
     add("--recipe", type=Path, metavar="R.json", help="save the choice, for auto-cast{recipe=...}")
     add("--report", type=Path, metavar="R.html", help="save a report")
     add("--diagnose", action="store_true", help="do not tune; print what happens to each op")
@@ -38,32 +39,29 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _check(args: argparse.Namespace, model: Path) -> None:
+def _check(args: argparse.Namespace, passes: Sequence[ModulePass], model: Path) -> None:
     """Finds what would fail only after the search."""
     if not args.inputs:
         raise XpirError("there are no samples; give real inputs with --inputs X.npz...")
     if args.diagnose and (args.output or args.recipe or args.budget is not None):
         raise XpirError("--diagnose does not tune; leave out -o, --recipe and --budget")
-    if args.paddle_version and not args.output:
-        raise XpirError("--paddle-version is for a saved file; add -o OUT.json")
+    options = outputs.save_options(args)
+    saved = []
     if args.output:
-        registry.format_to_write(args.output)
-    taken = [model, folder.combined_weights(model), *args.inputs]
-    weights = args.output and folder.own_weights(args.output)
-    for path in filter(None, [args.output, weights, args.recipe, args.report, args.json]):
+        registry.format_to_write(args.output, options)
+        saved = [args.output, folder.own_weights(args.output)]
+    texts = [args.recipe, args.report, args.json]
+    outputs.guard(passes, [model, folder.combined_weights(model), *args.inputs], texts, saved)
+    for path in filter(None, [*saved, *texts]):
         if not path.parent.is_dir() or path.is_dir():
             raise XpirError(f"cannot write {path}; name a file in a folder that exists")
-        if path.resolve() in [other.resolve() for other in taken if other]:
-            raise XpirError(f"{path} is an input or another output; give it a name of its own")
-        taken.append(path)
-    for path in filter(None, [args.recipe, args.report, args.json]):
-        overwriting.check_is_no_model(path)
+        overwriting.check_is_no_input(path)
 
 
 def _run(argv: Sequence[str]) -> int:
     args = _parser().parse_args(argv)
     passes, model = passes_of(args.passes), folder.find_program(Path(args.input))
-    _check(args, model)
+    _check(args, passes, model)
     program = load(model)
     samples = [arrays.read_feeds(path, program) for path in args.inputs]
     if args.diagnose:
@@ -89,7 +87,7 @@ def _run(argv: Sequence[str]) -> int:
     if args.json:
         texts[args.json] = diagnosis.to_json()
     if isinstance(result, precision.Tuned) and args.output:
-        result.program.save(args.output, args.paddle_version)
+        result.program.save(args.output, **outputs.save_options(args))
     overwriting.write_beside_models(texts)
     print("\n\n".join(lines))
     return OVER_BUDGET if isinstance(result, precision.Tuned) and not result.meets_budget else 0

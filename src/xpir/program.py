@@ -4,17 +4,18 @@ import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from xpir import file_formats  # noqa: F401  (importing it registers the formats)
 from xpir.dialects import load_dialects
 from xpir.dialects.analysis.queries import inputs, outputs, parameter_types
 from xpir.dialects.analysis.verifier import verify
 from xpir.dialects.core.types import Array, InvalidOp, compatible_shapes
 from xpir.errors import XpirError, XpirWarning, listing
-from xpir.formats import atomic, folder, mlir, overwriting, program_desc, registry, weights
-from xpir.formats.registry import Format
-from xpir.lowering.paddle import conversion
+from xpir.formats import mlir, overwriting, registry
+from xpir.formats.registry import Contents
 from xpir.passes.core.base import ProgramContext
 from xpir.pipeline import Pipeline, passes_of
 
@@ -54,13 +55,27 @@ class Program:
         program._why_no_weights = self._why_no_weights
         return program
 
-    def save(self, path: str | os.PathLike[str], paddle_version: str | None = None) -> None:
-        """Writes `.mlir`, `.json`, `.pdmodel` or `.pbtxt`, and beside it a `.pdiparams`.
+    def save(
+        self, path: str | os.PathLike[str], paddle_version: str | None = None, **options: Any
+    ) -> None:
+        """Writes the program and its weights in the format that the suffix names.
 
-        `paddle_version` is the oldest Paddle that must load the JSON: "3.0" to "3.3", the default.
-        Refuses to change weights that another program in that folder uses.
+        The options are those of the format. `paddle_version` is the oldest Paddle that must load
+        JSON: "3.0" to "3.3", the default. Refuses to change weights that another program uses.
         """
-        save(self, Path(path), paddle_version)
+        verify(self.module)
+        path = Path(path)
+        given = options | {"paddle_version": paddle_version}
+        options = {name: value for name, value in given.items() if value is not None}
+        format = registry.format_to_write(path, options)
+        if format.needs_weights or not lacks_weights(self):
+            files = format.write(Contents(self.module, checked_weights(self)), path, **options)
+        else:
+            files = format.write(Contents(self.module, {}, self._why_no_weights), path, **options)
+            overwriting.check_keeps_its_weights(path, files[path])
+            message = f"{path} is saved without weights: {self._why_no_weights}"
+            warnings.warn(message, XpirWarning, stacklevel=2)
+        overwriting.write_model(path, files)
 
     def __str__(self) -> str:
         return mlir.to_text(self.module)
@@ -85,31 +100,3 @@ def checked_weights(program: Program) -> dict[str, Array]:
                 f"{array.dtype.name}{list(array.shape)}; make the two agree"
             )
     return {name: program.parameters[name] for name in types}
-
-
-def save(program: Program, path: Path, paddle_version: str | None, generic: bool = False) -> None:
-    verify(program.module)
-    format = registry.format_to_write(path)
-    if paddle_version is not None and format is not Format.JSON:
-        raise XpirError(f"a Paddle version is for JSON; leave it out for {path.name}")
-    if format in (Format.MLIR, Format.LEGACY_TEXT) and lacks_weights(program):
-        message = f"{path} is saved without weights: {program._why_no_weights}"
-        warnings.warn(message, XpirWarning, stacklevel=3)
-        arrays = {}
-    else:
-        arrays = checked_weights(program)
-    digest = weights.digest(arrays.values())
-    match format:
-        case Format.MLIR:
-            manifest = mlir.Manifest.for_weights(arrays, digest) if arrays else None
-            data = mlir.to_stored_text(program.module, manifest, generic=generic).encode()
-        case Format.JSON:
-            data = conversion.to_json(program.module, paddle_version).encode()
-        case Format.LEGACY:
-            data = program_desc.to_binary(conversion.to_legacy(program.module))
-        case Format.LEGACY_TEXT:
-            data = program_desc.to_text(conversion.to_legacy(program.module)).encode()
-    files: dict[Path, atomic.Writer] = {}
-    if arrays and overwriting.check_weights_are_free(path, digest):
-        files[folder.own_weights(path)] = lambda file: weights.write_tensors(file, arrays.values())
-    atomic.write_files(files | {path: lambda file: file.write(data)})
