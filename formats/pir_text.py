@@ -43,9 +43,9 @@ _DTYPES = {name: dtype for dtype, name in ELEMENT_NAMES.items()} | {"b": "bool",
 _FLAGS = ("persistable", "stop_gradient", "trainable")
 
 
-def is_printed(data: bytes) -> bool:
+def is_printed(text: str) -> bool:
     """Whether it is such text, perhaps among the lines of a log."""
-    return b') = "' in data and bool(_OP_START.search(data.decode("utf-8-sig", "replace")))
+    return ') = "' in text and bool(_OP_START.search(text))
 
 
 def to_json(text: str, name: str) -> str:

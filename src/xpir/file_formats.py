@@ -119,7 +119,7 @@ class PrintedPir(Format):
     title = "Paddle's printed text"
 
     def detects(self, source: Source) -> bool:
-        return pir_text.is_printed(source.text.encode())
+        return pir_text.is_printed(source.text)
 
     def read(self, source: Source) -> Contents:
         module = _from_json(pir_text.to_json(source.text, source.name), source.name)

@@ -22,9 +22,10 @@ def load(path: str | os.PathLike[str]) -> Program:
 
 def parse(text: str, parameters: Mapping[str, Array] | None = None) -> Program:
     """Reads a program from MLIR text, PIR JSON, protobuf text or Paddle's printed text."""
-    if parameters is not None and pir_text.is_printed(text.encode()):
-        text = pir_text.to_json(text, "<text>")  # so that no weights are made up
-    program = read(text.encode(), "<text>", None)
+    source = Source(text.encode(), "<text>")
+    if parameters is not None and pir_text.is_printed(source.text):
+        text = pir_text.to_json(source.text, source.name)  # so that no weights are made up
+    program = read(text.encode(), source.name, None)
     return program if parameters is None else Program(program.module, parameters)
 
 
