@@ -70,6 +70,15 @@ class Window:
         )
         return counts
 
+    def covering_padding(self, positions: Shape) -> tuple[tuple[int, int], ...]:
+        """The least border that holds every position. The last one may overhang `padding`."""
+        return tuple(
+            (before, max(0, (count - 1) * stride + extent - before - size))
+            for count, (size, (before, _), extent, stride) in zip(
+                positions, self._axes(), strict=True
+            )
+        )
+
     def spread(self) -> Shape:
         """The sizes of a transposed convolution's result, before any output padding."""
         return tuple(

@@ -57,7 +57,7 @@ def conv(
     window, positions = geometry(
         image.shape[1:-1], filter.shape[2:], strides, paddings, padding_algorithm, dilations
     )
-    image = padded(image, window.padding)
+    image = padded(image, window.covering_padding(positions))
     if groups > 1 and filter.shape[:2] == (groups, 1) and x.ndim == 4:
         result = _depthwise(image, memo(_taps_along_row, filter, positions[1]), window, positions)
     else:
@@ -226,7 +226,7 @@ def unfold(
 ) -> Array:
     window = column_window(x.shape[2:], kernel_sizes, strides, paddings, dilations)
     positions = window.positions()
-    image = padded(to_channels_last(x, "NCHW"), window.padding)
+    image = padded(to_channels_last(x, "NCHW"), window.covering_padding(positions))
     columns = patches(image, window, positions).transpose(0, 5, 3, 4, 1, 2).copy()
     return columns.reshape(len(x), x.shape[1] * math.prod(kernel_sizes), math.prod(positions))
 
@@ -244,7 +244,8 @@ def fold(
     window = column_window(output_sizes, kernel_sizes, strides, paddings, dilations)
     positions, channels = window.positions(), x.shape[1] // math.prod(kernel_sizes)
     columns = x.reshape(len(x), channels, *kernel_sizes, *positions).transpose(0, 4, 5, 2, 3, 1)
-    canvas = padded(np.zeros((len(x), *output_sizes, channels), x.dtype), window.padding)
+    image = np.zeros((len(x), *output_sizes, channels), x.dtype)
+    canvas = padded(image, window.covering_padding(positions))
     targets = patches(canvas, window, positions)
     for tap in np.ndindex(kernel_sizes):
         targets[..., *tap, :] += columns[..., *tap, :]

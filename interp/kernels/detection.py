@@ -20,6 +20,7 @@ from xpir.interp.boxes import (
 from xpir.interp.registry import kernel
 
 _LARGEST_STRETCH = math.log(1000 / 16)
+_OVERLAPS_AT_ONCE = 1 << 16
 
 Floats = tuple[float, ...]
 Survivors = Callable[[Array, Array], tuple[Array, Array]]
@@ -189,17 +190,27 @@ def multiclass_nms3(
     return _detections(boxes, [select(*image) for image in images])
 
 
+def _matrix_decay(boxes: Array, op: pd_op.MatrixNmsOp) -> Array:
+    """The factor for each box's score. The matrix of overlaps is held a few rows at a time."""
+    worst, decay = np.zeros((2, len(boxes)), boxes.dtype)
+    height = max(1, _OVERLAPS_AT_ONCE // max(len(boxes), 1))
+    for start in range(0, len(boxes), height):
+        end = min(start + height, len(boxes))
+        overlap = overlaps(boxes[start:end], boxes[:end], not op.normalized)
+        better = np.tri(end - start, end, start - 1, dtype=bool)
+        worst[start:end] = np.fmax.reduce(overlap, 1, initial=0, where=better)
+        if op.use_gaussian:
+            factors = np.exp((worst[:end] ** 2 - overlap**2) * op.gaussian_sigma)
+        else:
+            factors = (1 - overlap) / (1 - worst[:end])
+        decay[start:end] = np.fmin.reduce(factors, 1, initial=1, where=better)
+    return decay
+
+
 @kernel(pd_op.MatrixNmsOp, fresh=True)
 def matrix_nms(bboxes: Array, scores: Array, *, op: pd_op.MatrixNmsOp) -> tuple[Array, ...]:
     def survivors(boxes: Array, scores: Array) -> tuple[Array, Array]:
-        better = np.tri(len(boxes), k=-1, dtype=bool)
-        overlap = overlaps(boxes, boxes, not op.normalized)
-        worst = np.fmax.reduce(overlap, 1, initial=0, where=better)
-        if op.use_gaussian:
-            decay = np.exp((worst**2 - overlap**2) * op.gaussian_sigma)
-        else:
-            decay = (1 - overlap) / (1 - worst)
-        scores = scores * np.fmin.reduce(decay, 1, initial=1, where=better)
+        scores = scores * _matrix_decay(boxes, op)
         kept = np.flatnonzero(scores > op.post_threshold)
         return kept, scores[kept]
 

@@ -59,16 +59,6 @@ def _adaptive(image: Array, counts: Ints, maximum: bool) -> Array:
     return np.ascontiguousarray(image)
 
 
-def covering_padding(window: Window, positions: Ints) -> tuple[tuple[int, int], ...]:
-    """The border that holds every position, which may be larger than asked for in ceil mode."""
-    return tuple(
-        (before, max(0, (count - 1) * stride + size - before - length))
-        for (before, _), count, stride, size, length in zip(
-            window.padding, positions, window.strides, window.size, window.image, strict=True
-        )
-    )
-
-
 def window_areas(window: Window, positions: Ints, exclusive: bool) -> Array:
     """What each sum is divided by, [*positions, 1]. Paddle knows only the leading padding here."""
     areas = np.ones((), np.int64)
@@ -85,7 +75,7 @@ def _sliding(
     image: Array, window: Window, positions: Ints, maximum: bool, exclusive: bool
 ) -> Array:
     combine, fill = (np.maximum, float(np.finfo(image.dtype).min)) if maximum else (np.add, 0)
-    result = padded(image, covering_padding(window, positions), fill)
+    result = padded(image, window.covering_padding(positions), fill)
     for axis, (count, size, stride) in enumerate(
         zip(positions, window.size, window.strides, strict=True), 1
     ):

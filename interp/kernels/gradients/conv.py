@@ -55,7 +55,8 @@ def _by_group(x: Array, groups: int, leading: int) -> Array:
 
 
 def filter_gradient(image: Array, g: Array, window: Window, groups: int) -> Array:
-    view = patches(padded(image, window.padding), window, g.shape[1:-1])
+    positions = g.shape[1:-1]
+    view = patches(padded(image, window.covering_padding(positions)), window, positions)
     inputs, outputs, g = image.shape[-1] // groups, g.shape[-1] // groups, np.ascontiguousarray(g)
     result = np.zeros((groups, outputs, math.prod(window.size) * inputs), g.dtype)
     if groups > 1 and inputs == outputs == 1:
@@ -83,12 +84,8 @@ def image_gradient(g: Array, filter: Array, window: Window, groups: int) -> Arra
         return _correlate(g, mirrored, replace(window, padding=margins), groups)
 
     # Otherwise each tap's share is added to the pixels that it was read from.
-    sizes = [
-        max(size + before, (count - 1) * stride + extent)
-        for size, (before, _), count, stride, extent in zip(
-            window.image, window.padding, g.shape[1:], window.strides, window.extent, strict=False
-        )
-    ]
+    padding = window.covering_padding(g.shape[1:-1])
+    sizes = [size + sum(pads) for size, pads in zip(window.image, padding, strict=True)]
     canvas = np.zeros((len(g), *sizes, groups * inputs), g.dtype)
     view = patches(canvas, window, g.shape[1:-1])
     taps = np.ascontiguousarray(np.moveaxis(grouped, (0, 1, 2), (-3, -2, -1)))

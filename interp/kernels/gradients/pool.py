@@ -13,7 +13,7 @@ from xpir.interp.kernels.conv import patches
 from xpir.interp.kernels.gradients.common import formula, moved_back, run_forward
 from xpir.interp.kernels.gradients.conv import inside
 from xpir.interp.kernels.interpolate import axis_taps
-from xpir.interp.kernels.pool import adaptive_bounds, covering_padding, window_areas
+from xpir.interp.kernels.pool import adaptive_bounds, window_areas
 from xpir.interp.layout import from_channels_last, padded, to_channels_last
 from xpir.interp.registry import kernel
 
@@ -67,7 +67,7 @@ def _sliding(
     image: Array, out: Array, g: Array, window: Window, maximum: bool, exclusive: bool
 ) -> Array:
     positions = g.shape[1:-1]
-    padding = covering_padding(window, positions)
+    padding = window.covering_padding(positions)
     sizes = (size + sum(pads) for size, pads in zip(window.image, padding, strict=True))
     canvas = np.zeros((len(g), *sizes, g.shape[-1]), g.dtype)
     targets = patches(canvas, window, positions)
