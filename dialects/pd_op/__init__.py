@@ -21,6 +21,7 @@ from xpir.dialects.pd_op.opaque import *
 from xpir.dialects.pd_op.optimizer import *
 from xpir.dialects.pd_op.padding import *
 from xpir.dialects.pd_op.pool import *
+from xpir.dialects.pd_op.primitives import mark_primitives
 from xpir.dialects.pd_op.quantize import *
 from xpir.dialects.pd_op.random import *
 from xpir.dialects.pd_op.recurrent import *
@@ -32,3 +33,5 @@ from xpir.dialects.pd_op.spectral import *
 from xpir.dialects.pd_op.tensor_array import *
 from xpir.dialects.pd_op.unary import *
 from xpir.dialects.pd_op.vision import *
+
+mark_primitives()
