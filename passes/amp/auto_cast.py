@@ -1,4 +1,3 @@
-import warnings
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import Literal, Self, TypeGuard
@@ -14,9 +13,10 @@ from xpir.dialects.core import discardable
 from xpir.dialects.core.emitter import Emitter, PdOpT
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import DType, tensor_of, to_ir
-from xpir.errors import XpirError, XpirWarning, blaming, listing
-from xpir.interp.rounding import from_storage, overflows, rounded
+from xpir.errors import XpirError, blaming, listing
+from xpir.interp.rounding import from_storage, rounded
 from xpir.passes.amp.casting import Caster, dtypes_of
+from xpir.passes.amp.overflow import ConstantRanges
 from xpir.passes.amp.policy import Policy
 from xpir.passes.amp.regions import ops_touching
 from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
@@ -32,6 +32,11 @@ def is_auto_cast(op: Operation) -> TypeGuard[PdOp]:
     """Whether the policy picks the op's type."""
     casts = isinstance(op, PdOp) and op.auto_casts and not isinstance(op, _FOLLOWS_OPERANDS)
     return casts and bool(op.operands)
+
+
+def overflowing_ops(module: ModuleOp, ranges: ConstantRanges, dtype: DType) -> set[PdOp]:
+    """The ops that stay in float32, as the low type would turn a weight or a constant into inf."""
+    return {op for op in module.walk() if is_auto_cast(op) and ranges.reads_overflowing(op, dtype)}
 
 
 def _keeps_types(op: Operation) -> bool:
@@ -117,8 +122,10 @@ class CastingPass(Pass):
         with blaming(self.name):
             return Policy.of(self.level, self.dtype, self.promote, self.allow, self.block)
 
-    def _mark_blocked_values(self, module: ModuleOp) -> None:
+    def _mark_float32_ops(self, module: ModuleOp, ranges: ConstantRanges) -> None:
         for op in ops_touching(module, self.block_values) if self.block_values else ():
+            discardable.keep_float32(op)
+        for op in overflowing_ops(module, ranges, self.dtype) if self.level != "O0" else ():
             discardable.keep_float32(op)
 
 
@@ -158,21 +165,22 @@ class AutoCastPass(CastingPass):
 
             replay(self.recipe, module, parameters)
             return
+        ranges = ConstantRanges(parameters)
         with blaming(self.name):
-            self._mark_blocked_values(module)
+            self._mark_float32_ops(module, ranges)
         policy, caster = self.policy(), Caster()
         keep = KeepOperandTypes(caster, module)
         if self.level == "O2":
-            store_low(module, parameters, low_parameters(module, policy), self.dtype)
+            store_low(module, parameters, low_parameters(module, policy, ranges), self.dtype)
         apply_patterns(
             module, FollowOperands(caster), CastOperands(caster, policy), keep, once=True
         )
 
 
 def low_parameters(
-    module: ModuleOp, policy: Policy, ignoring: Container[Operation] = ()
+    module: ModuleOp, policy: Policy, ranges: ConstantRanges, ignoring: Container[Operation] = ()
 ) -> set[str]:
-    """The float32 weights that O2 stores low: not a norm's, not state, and not a setting."""
+    """The float32 weights that O2 stores low: not a norm's, state, a setting, or too large."""
 
     def needs_float32(user: Operation, position: int) -> bool:
         if isinstance(user, builtin.CombineOp):
@@ -199,7 +207,8 @@ def low_parameters(
     for op in ops:
         uses = [use for use in _real_uses(op.out) if use.operation not in ignoring]
         only_ignored = op.out.uses and not uses
-        if only_ignored or any(needs_float32(use.operation, use.index) for use in uses):
+        is_needed = any(needs_float32(use.operation, use.index) for use in uses)
+        if only_ignored or is_needed or ranges.overflows(op.out, policy.low):
             wide.add(op.parameter_name)
     return {op.parameter_name for op in ops if tensor_of(op.out).dtype == "float32"} - wide
 
@@ -219,12 +228,5 @@ def store_low(module: ModuleOp, parameters: Parameters, names: set[str], dtype: 
             IrRewriter.replace_value_with_new_type(
                 op.out, to_ir(tensor_of(op.out).with_dtype(dtype))
             )
-    overflowed: list[str] = []
-    for name in sorted(names & parameters.keys()):
-        low = rounded(parameters[name], dtype)
-        if overflows(parameters[name], low):
-            overflowed.append(name)
-        parameters[name] = from_storage(low, dtype)
-    if overflowed:
-        message = f"these weights overflow {dtype} and now hold inf: {listing(overflowed)}"
-        warnings.warn(f"{message}; use level=O1 or bfloat16", XpirWarning, stacklevel=2)
+    for name in names & parameters.keys():
+        parameters[name] = from_storage(rounded(parameters[name], dtype), dtype)

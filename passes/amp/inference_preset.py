@@ -7,7 +7,9 @@ from xpir.dialects.core.locations import Location
 from xpir.dialects.core.op import PdOp
 from xpir.errors import blaming
 from xpir.passes.amp import op_lists
+from xpir.passes.amp.auto_cast import overflowing_ops
 from xpir.passes.amp.low_set import can_run_low, run_low
+from xpir.passes.amp.overflow import ConstantRanges
 from xpir.passes.core.base import Parameters, Pass
 from xpir.passes.core.value_names import kind_of
 
@@ -48,6 +50,8 @@ class ConvertToMixedPrecisionPass(Pass):
     dtype: Literal["float16", "bfloat16"] = "float16"
     allow: tuple[str, ...] = ()
     block: tuple[str, ...] = ()
+    let_overflow: bool = False
+    """Whether weights and constants that are too large become inf, to show what Paddle would do."""
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
         with blaming(self.name):
@@ -59,4 +63,6 @@ class ConvertToMixedPrecisionPass(Pass):
                 and op.name not in blocked
                 and (op.name in allowed or legacy_type(op) not in BLOCKED_BY_DEFAULT)
             }
+            if not self.let_overflow:
+                low -= overflowing_ops(module, ConstantRanges(parameters), self.dtype)
             run_low(module, parameters, self.dtype, low)

@@ -13,7 +13,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xpir.dialects.core.types import LOW_FLOATS, DType
 from xpir.errors import XpirError, listing, suggestion
+from xpir.passes.amp.auto_cast import overflowing_ops
 from xpir.passes.amp.low_set import can_run_low, run_low
+from xpir.passes.amp.overflow import ConstantRanges
 from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes
 from xpir.passes.core.base import Parameters
 from xpir.passes.core.value_names import computing_ops, kind_of, op_names
@@ -74,7 +76,9 @@ class Recipe:
                 f"the recipe names {listing(unknown, 3)}, which the program does not have{hint}; "
                 "xpir-run --list-values shows the names"
             )
-        chosen = (op for op, name in names.items() if name not in self.float32)
+        # The weights may have changed since the recipe was made.
+        wide = overflowing_ops(module, ConstantRanges(parameters), self.dtype)
+        chosen = (op for op, name in names.items() if name not in self.float32 and op not in wide)
         run_low(module, parameters, self.dtype, {o for o in chosen if can_run_low(o, self.dtype)})
 
 

@@ -28,6 +28,7 @@ from xpir.passes.amp.auto_cast import (
 )
 from xpir.passes.amp.casting import Caster, dtypes_of
 from xpir.passes.amp.loss_scaling import LossScaling, Slot, any_overflow, skip_step_if
+from xpir.passes.amp.overflow import ConstantRanges
 from xpir.passes.core.base import Parameters, Pattern, Rewriter, apply_patterns
 from xpir.passes.training import recompute
 from xpir.passes.training.phases import UPDATES, Phases, ancestors, data_operands
@@ -166,9 +167,11 @@ class AmpPass(CastingPass):
             # The copies are made again afterwards, which gives them their originals' types.
             recomputed = recompute.undo(module)
             master_weights.unmerge_optimizers(module)
-            self._mark_blocked_values(module)
+            self._mark_float32_ops(module, ranges := ConstantRanges(parameters))
             state = State(module, parameters)
-            names = self._add_master_weights(module, state) if self.level == "O2" else set[str]()
+            names = set[str]()
+            if self.level == "O2":
+                names = self._add_master_weights(module, state, ranges)
             low, phases = LowWeights(names, self.dtype, self.master_grad), Phases.of(module)
             overflowed, checked = self._scale(module, phases, state, low)
             if self.level != "O0":
@@ -178,12 +181,14 @@ class AmpPass(CastingPass):
             if recomputed:
                 recompute.recompute(module)
 
-    def _add_master_weights(self, module: ModuleOp, state: State) -> set[str]:
+    def _add_master_weights(
+        self, module: ModuleOp, state: State, ranges: ConstantRanges
+    ) -> set[str]:
         """Returns the names of the parameters to store low. Only the forward pass has a say."""
         phases, trained = Phases.of(module), master_weights.trained_weights(module)
         later = phases.backward | phases.update | phases.forward_of.keys()
         ignored = {op for op in later if not isinstance(op, _NEEDS_FLOAT32)} | trained.keys()
-        names = low_parameters(module, self.policy(), ignored)
+        names = low_parameters(module, self.policy(), ranges, ignored)
         for store, step in trained.items():
             if store.parameter_name in names:
                 master_weights.add_master_weight(step, state, phases.update)

@@ -80,7 +80,7 @@ class Tuned:
             "float32": "",
             "O1": f"auto-cast{{level=O1 dtype={dtype}}}",
             "O2": f"auto-cast{{level=O2 dtype={dtype}}}",
-            "Paddle Inference": f"convert-to-mixed-precision{{dtype={dtype}}}",
+            "Paddle Inference": f"convert-to-mixed-precision{{dtype={dtype} let_overflow=true}}",
         }
         others = {
             name: baseline.measure(quietly(baseline.program, p)) for name, p in pipelines.items()
