@@ -8,17 +8,18 @@ from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, ClassVar, Self, TypeAlias
 
-from xdsl import irdl
 from xdsl.dialects.builtin import UNKNOWN_LOC, NoneType
 from xdsl.ir import Attribute, Operation, OpResult, Region, SSAValue, SSAValues
-from xdsl.irdl import AnyAttr, IRDLOperation, OpDef, traits_def
+from xdsl.irdl import IRDLOperation, OpDef, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure, get_effects
 
 from xpir.dialects.core import syntax
+from xpir.dialects.core.arguments import Argument, pack_arguments, verify_fields
 from xpir.dialects.core.attributes import I32S
+from xpir.dialects.core.definition import SEGMENT_SIZES, irdl_definition
 from xpir.dialects.core.fields import REQUIRED, Form, Operand, Signature
 from xpir.dialects.core.limits import MAX_VECTOR, past
 from xpir.dialects.core.locations import describe
@@ -39,15 +40,12 @@ from xpir.dialects.core.types import (
     to_ir,
     type_of,
 )
-from xpir.errors import suggestion
 
-Argument: TypeAlias = SSAValue | Sequence[SSAValue] | None
 Numbers: TypeAlias = tuple[Any, ...]
 
 OPS: dict[str, type[PdOp]] = {}
 """Every op class, by name."""
 
-SEGMENT_SIZES = "operandSegmentSizes"
 MAX_FOLDED_SIZE = 64
 _MAX_FOLD_DEPTH = 12
 _FOLDED = ContextVar[dict[tuple[SSAValue, int], Numbers | None] | None]("folded", default=None)
@@ -100,7 +98,7 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
         if "is_random" in vars(cls) and not cls.has_trait(Random):
             raise TypeError(f"{cls.__name__} has is_random, so its traits must include Random()")
         if "name" in vars(cls):
-            cls._definition = _irdl_definition(cls)
+            cls._definition = irdl_definition(cls)
             cls._defaults = {
                 field.ir_name: field.kind.encode(field.default)
                 for field in cls.signature.attributes
@@ -192,41 +190,8 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
         cls, operands: Sequence[Argument], named: Mapping[str, Any]
     ) -> tuple[list[SSAValue], dict[str, Attribute]]:
         """Turns a constructor's arguments into xDSL's operands and properties."""
-        signature, unused = cls.signature, dict(named)
-        require(
-            len(operands) <= len(signature.operands),
-            f"{cls.name} takes {len(signature.operands)} operands, not {len(operands)}",
-        )
-        flat: list[SSAValue] = []
-        sizes: list[int] = []
-        for index, field in enumerate(signature.operands):
-            given: Any = operands[index] if index < len(operands) else None
-            given = unused.pop(field.name, None) if given is None else given
-            if field.form is Form.VARIADIC:
-                flat += given or ()
-            elif given is not None:
-                flat.append(SSAValue.get(given))
-            elif not field.optional:
-                raise InvalidOp(f"{cls.name} needs its operand '{field.name}'")
-            sizes.append(given is not None)
-        properties = dict(cls._defaults)
-        for field in signature.attributes:
-            if field.name in unused:
-                value = unused.pop(field.name)
-                try:
-                    properties[field.ir_name] = field.kind.encode(value)
-                except (TypeError, ValueError, OverflowError):
-                    raise InvalidOp(
-                        f"{cls.name}: '{field.ir_name}' must be {field.kind.name}, not {value!r}"
-                    ) from None
-            elif field.default is REQUIRED:
-                raise InvalidOp(f"{cls.name} needs its attribute '{field.ir_name}'")
-        for name in unused:
-            names = [field.name for field in (*signature.operands, *signature.attributes)]
-            raise InvalidOp(f"{cls.name} has no '{name}'{suggestion(name, names)}")
-        if signature.has_optional:
-            properties[SEGMENT_SIZES] = I32S.encode(sizes)
-        return flat, properties
+        flat, properties = pack_arguments(cls, operands, named)
+        return flat, cls._defaults | properties
 
     @classmethod
     def adaptor(
@@ -278,7 +243,10 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
 
     def verify_(self) -> None:
         try:
-            self._verify_fields()
+            verify_fields(self)
+            self.verify_regions()
+            for result in self.results:
+                type_of(result)
         except InvalidOp as error:
             raise InvalidOp(f"{describe(self)}: {error}") from None
         try:
@@ -294,35 +262,6 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
                 ", ".join(map(format_type, types)) or "nothing" for types in (inferred, stated)
             )
             raise InvalidOp(self._quote_operands(f"it returns {want}, not {got}"))
-
-    def _verify_fields(self) -> None:
-        """What the constructor guarantees, and the generic form does not."""
-        signature, count = self.signature, len(self._operands)
-        expected = len(signature.operands)
-        if signature.has_optional:
-            sizes = self.properties.get(SEGMENT_SIZES)
-            flags = I32S.read(sizes) if sizes and I32S.holds(sizes) else ()
-            require(
-                len(flags) == expected
-                and all(
-                    flag == 1 or (flag == 0 and field.optional)
-                    for flag, field in zip(flags, signature.operands, strict=True)
-                ),
-                f"'{SEGMENT_SIZES}' must say which of its {expected} operands are given",
-            )
-            expected = sum(flags)
-        if not (count >= expected - 1 if signature.has_variadic else count == expected):
-            raise InvalidOp(f"it takes {expected} operands, not {count}")
-        for field in signature.attributes:
-            if (value := self.properties.get(field.ir_name)) is None:
-                raise InvalidOp(f"it needs its attribute '{field.ir_name}'")
-            if not field.kind.holds(value):
-                raise InvalidOp(f"'{field.ir_name}' must be {field.kind.name}, not {value}")
-        for name in self.properties.keys() - self._definition.properties.keys():
-            raise InvalidOp(f"it has no '{name}'{suggestion(name, self._definition.properties)}")
-        self.verify_regions()
-        for result in self.results:
-            type_of(result)
 
     def verify_regions(self) -> None:
         count = len(self.signature.regions)
@@ -420,31 +359,3 @@ def _view(field: Operand[Any], argument: Any) -> Any:
         require(count <= MAX_VECTOR, f"'{field.name}' holds {past(MAX_VECTOR, 'numbers')}")
         return (DYNAMIC,) * count
     return numbers
-
-
-_ANY = AnyAttr()
-_OPERAND, _OPTIONAL, _VARIADIC = (
-    irdl.OperandDef(_ANY),
-    irdl.OptOperandDef(_ANY),
-    irdl.VarOperandDef(_ANY),
-)
-_RESULT, _RESULTS = irdl.ResultDef(_ANY), irdl.VarResultDef(_ANY)
-_PROPERTY, _REGION = irdl.PropertyDef(_ANY), irdl.SingleBlockRegionDef()
-
-
-def _irdl_definition(op_class: type[PdOp]) -> OpDef:
-    """The op's outline for xDSL's tools. `verify_` checks the types."""
-    signature = op_class.signature
-    definition = OpDef(op_class.name, traits=op_class.traits)
-    for field in signature.operands:
-        single = _OPTIONAL if field.optional else _OPERAND
-        definition.operands.append(
-            (field.name, _VARIADIC if field.form is Form.VARIADIC else single)
-        )
-    definition.results = [(f.name, _RESULTS if f.variadic else _RESULT) for f in signature.results]
-    definition.properties = {field.ir_name: _PROPERTY for field in signature.attributes}
-    definition.regions = [(field.name, _REGION) for field in signature.regions]
-    if signature.has_optional:
-        definition.options.append(irdl.AttrSizedOperandSegments(as_property=True))
-        definition.properties[SEGMENT_SIZES] = _PROPERTY
-    return definition
