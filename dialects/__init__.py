@@ -11,6 +11,9 @@ from xpir.dialects.core.types import ForeignType, TensorArrayType, VecType
 
 __all__ = ["builtin", "pd_dist", "pd_kernel", "pd_op"]
 
+BUILT_IN_OPS = frozenset(OPS)
+"""The names of xpir's own ops. `OPS` also gains those that users define."""
+
 _ATTRIBUTES = {
     "pd_builtin": [VecType],
     "pd_op": [TensorArrayType, ForeignType],

@@ -6,7 +6,7 @@ import math
 from abc import ABCMeta
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, NoneType
 from xdsl.ir import Attribute, Operation, OpResult, Region, SSAValue, SSAValues
@@ -41,6 +41,7 @@ from xpir.dialects.core.types import (
     type_of,
 )
 
+OpT = TypeVar("OpT", bound="PdOp")
 Numbers: TypeAlias = tuple[Any, ...]
 
 OPS: dict[str, type[PdOp]] = {}
@@ -284,6 +285,11 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
 
     def print(self, printer: Printer) -> None:
         syntax.print_op(self, printer)
+
+
+def family(*bases: type[OpT]) -> list[type[OpT]]:
+    """The ops defined so far that derive from any of `bases`, however indirectly."""
+    return [op for op in OPS.values() if issubclass(op, bases)]
 
 
 def operand_position(op: PdOp, name: str) -> int:

@@ -8,7 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.ir import Operation
-from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, Resource, get_effects
+from xdsl.traits import (
+    EffectInstance,
+    MemoryEffect,
+    MemoryEffectKind,
+    OpTrait,
+    Resource,
+    get_effects,
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,10 @@ class Observable(MemoryEffect):
     @classmethod
     def get_effects(cls, op: Operation) -> Set[EffectInstance]:
         return {EffectInstance(MemoryEffectKind.WRITE, resource=_OUTSIDE)}
+
+
+class Quantizer(OpTrait):
+    """The op marks a tensor as quantized. Engines look for it, so constant folding leaves it."""
 
 
 def is_pure(op: Operation) -> bool:

@@ -10,7 +10,6 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from xdsl.dialects import builtin
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, NoneType, StringAttr, TensorType
 from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
@@ -18,35 +17,21 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from xpir.dialects.core.dtypes import DTYPES, DType
 from xpir.dialects.core.limits import MAX_ELEMENTS, MAX_RANK, MAX_VECTOR, past
 from xpir.errors import XpirError
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 Ints: TypeAlias = tuple[int, ...]
-DType: TypeAlias = str
-"""An element type, by the name that Paddle and numpy share: "float32"."""
 
-ELEMENT_TYPES: dict[DType, Attribute] = {
-    "bool": builtin.i1,
-    "uint8": builtin.IntegerType(8, builtin.Signedness.UNSIGNED),
-    "int8": builtin.i8,
-    "int16": builtin.i16,
-    "int32": builtin.i32,
-    "int64": builtin.i64,
-    "float16": builtin.f16,
-    "bfloat16": builtin.bf16,
-    "float32": builtin.f32,
-    "float64": builtin.f64,
-    "complex64": builtin.ComplexType(builtin.f32),
-    "complex128": builtin.ComplexType(builtin.f64),
-}
+ELEMENT_TYPES = {name: dtype.ir for name, dtype in DTYPES.items()}
 DTYPE_OF = {element: dtype for dtype, element in ELEMENT_TYPES.items()}
 SPELLING = {dtype: str(element) for dtype, element in ELEMENT_TYPES.items()}
 
-LOW_FLOATS = frozenset({"float16", "bfloat16"})
-FLOATS = LOW_FLOATS | {"float32", "float64"}
-INTEGERS = frozenset({"uint8", "int8", "int16", "int32", "int64"})
+LOW_FLOATS = frozenset(name for name, dtype in DTYPES.items() if dtype.rounded_from)
+FLOATS = frozenset(name for name, dtype in DTYPES.items() if dtype.kind == "float")
+INTEGERS = frozenset(name for name, dtype in DTYPES.items() if dtype.kind == "integer")
 INDICES = frozenset({"int32", "int64"})
 NUMBERS = FLOATS | INTEGERS
 BOOLS = frozenset({"bool"})
@@ -65,16 +50,12 @@ class InvalidOp(XpirError, VerifyException):
 
 
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
-    if dtype == "bfloat16":
-        import ml_dtypes  # slow to import, and most programs never need it
-
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(dtype)
+    return DTYPES[dtype].numpy
 
 
 def widened(dtype: DType) -> DType:
     """The type that a kernel computes in."""
-    return "float32" if dtype in LOW_FLOATS else dtype
+    return DTYPES[dtype].rounded_from or dtype
 
 
 def part_of(dtype: DType) -> DType:
@@ -100,7 +81,7 @@ class _Dynamic(int):
 
 
 DYNAMIC: int = _Dynamic(DYNAMIC_INDEX)
-"""A size or integer that is not known until the program runs. Test for it with `known`."""
+"""A size or integer that is not known until the program runs. Test for it with `is_static`."""
 
 
 def is_static(*sizes: float) -> bool:

@@ -1,5 +1,8 @@
 """Elementwise ops on tensors that broadcast as numpy's do."""
 
+from xdsl.irdl import traits_def
+from xdsl.traits import Commutative, Pure
+
 from xpir.dialects.core.attributes import BOOL
 from xpir.dialects.core.fields import attribute, operand, result, scalar_operand
 from xpir.dialects.core.op import PdOp
@@ -30,6 +33,7 @@ class AddOp(ArithmeticOp):
     """`x + y`."""
 
     name = "pd_op.add"
+    traits = traits_def(Pure(), Commutative())
     legacy_names = ("elementwise_add",)
 
 
@@ -44,6 +48,7 @@ class MultiplyOp(ArithmeticOp):
     """`x * y`."""
 
     name = "pd_op.multiply"
+    traits = traits_def(Pure(), Commutative())
     legacy_names = ("elementwise_mul",)
 
 
@@ -92,12 +97,14 @@ class EqualOp(ComparisonOp):
     """`x == y`."""
 
     name = "pd_op.equal"
+    traits = traits_def(Pure(), Commutative())
 
 
 class NotEqualOp(ComparisonOp):
     """`x != y`."""
 
     name = "pd_op.not_equal"
+    traits = traits_def(Pure(), Commutative())
 
 
 class LessThanOp(ComparisonOp):
@@ -196,36 +203,42 @@ class LogicalAndOp(LogicalOp):
     """Whether both elements are true."""
 
     name = "pd_op.logical_and"
+    traits = traits_def(Pure(), Commutative())
 
 
 class LogicalOrOp(LogicalOp):
     """Whether either element is true."""
 
     name = "pd_op.logical_or"
+    traits = traits_def(Pure(), Commutative())
 
 
 class LogicalXorOp(LogicalOp):
     """Whether just one of the elements is true."""
 
     name = "pd_op.logical_xor"
+    traits = traits_def(Pure(), Commutative())
 
 
 class BitwiseAndOp(BitwiseOp):
     """`x & y`."""
 
     name = "pd_op.bitwise_and"
+    traits = traits_def(Pure(), Commutative())
 
 
 class BitwiseOrOp(BitwiseOp):
     """`x | y`."""
 
     name = "pd_op.bitwise_or"
+    traits = traits_def(Pure(), Commutative())
 
 
 class BitwiseXorOp(BitwiseOp):
     """`x ^ y`."""
 
     name = "pd_op.bitwise_xor"
+    traits = traits_def(Pure(), Commutative())
 
 
 class BitwiseLeftShiftOp(BitShiftOp):

@@ -1,9 +1,13 @@
 """Ops that simulate integer arithmetic. A scale is what the largest level stands for."""
 
+from xdsl.irdl import traits_def
+from xdsl.traits import Pure
+
 from xpir.dialects.core.attributes import BOOL, F32, I32, I32S, STR
 from xpir.dialects.core.fields import attribute, operand, optional, result, vector_operand
 from xpir.dialects.core.op import PdOp, require
 from xpir.dialects.core.shapes import axis_of, require_rank
+from xpir.dialects.core.traits import Quantizer
 from xpir.dialects.core.types import FLOATS, NUMBERS, Tensor, Type, compatible_shapes, is_static
 
 TIES_TO_EVEN, TIES_AWAY = 0, 1
@@ -17,6 +21,7 @@ def largest_level(bit_length: int) -> int:
 class FakeQuantizeOp(PdOp):
     """The levels, or the values that they stand for, are held in the type of `x`."""
 
+    traits = traits_def(Pure(), Quantizer())
     low_kernels = frozenset({"float16"})
     x = operand(FLOATS)
     bit_length = attribute(I32, 8, choices=range(1, 17))
@@ -115,6 +120,7 @@ class MovingAverageAbsMaxScaleOp(PdOp):
     """`x` itself, and a moving average of its largest magnitude, which training updates."""
 
     name = "pd_op.moving_average_abs_max_scale"
+    traits = traits_def(Pure(), Quantizer())
     low_kernels = frozenset({"float16"})
     x = operand(FLOATS)
     in_accum = optional(operand(FLOATS, promotes=False))
@@ -137,6 +143,7 @@ class FakeDequantizeMaxAbsOp(PdOp):
     """`x * scale / max_range`: the values that the levels in `x` stand for."""
 
     name = "pd_op.fake_dequantize_max_abs"
+    traits = traits_def(Pure(), Quantizer())
     low_kernels = frozenset({"float16"})
     x = operand(NUMBERS)
     scale = operand(FLOATS)
@@ -151,6 +158,7 @@ class FakeChannelWiseDequantizeMaxAbsOp(PdOp):
     """The values that the levels in `x` stand for, given a scale per channel and one for all."""
 
     name = "pd_op.fake_channel_wise_dequantize_max_abs"
+    traits = traits_def(Pure(), Quantizer())
     low_kernels = frozenset({"float16"})
     x = operand(NUMBERS)
     scales = vector_operand(FLOATS)
@@ -168,6 +176,7 @@ class FakeChannelWiseDequantizeMaxAbsOp(PdOp):
 class LinearQuantizationOp(PdOp):
     """A negative `quant_axis` means one scale for all. Like Paddle, it ignores `zero_point`."""
 
+    traits = traits_def(Pure(), Quantizer())
     low_kernels = frozenset({"float16"})
     x = operand(NUMBERS)
     scale = operand(FLOATS)
@@ -217,6 +226,7 @@ class WeightOnlyLinearOp(PdOp):
     """`x @ w + bias`, where `weight` holds the levels of `w`, packed for the GPU `arch`."""
 
     name = "pd_op.weight_only_linear"
+    traits = traits_def(Pure(), Quantizer())
     x = operand(FLOATS)
     weight = operand({"int8"})
     bias = optional(operand(FLOATS, narrows=False))

@@ -26,7 +26,7 @@ from xpir.dialects.core.types import Array, Tensor
 from xpir.dialects.pd_dist import is_partitioned
 from xpir.errors import XpirError, listing, suggestion
 from xpir.passes.core import match_log, options
-from xpir.passes.core.known_values import KnownValues
+from xpir.passes.core.constants import Constants
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -112,11 +112,11 @@ def register(pass_class: type[ModulePass]) -> None:
 class Rewriter(Emitter):
     """Emits ops before the matched one, with its location and marks such as `stop_gradient`."""
 
-    def __init__(self, xdsl: PatternRewriter, matched: Operation, known: KnownValues) -> None:
+    def __init__(self, xdsl: PatternRewriter, matched: Operation, constants: Constants) -> None:
         super().__init__(xdsl, matched.location)
         self.xdsl = xdsl
         self._matched = matched
-        self._known = known
+        self._constants = constants
 
     def insert(self, op: OpT) -> OpT:
         op.attributes = self._matched.attributes | op.attributes
@@ -124,13 +124,13 @@ class Rewriter(Emitter):
 
     def constant(self, value: SSAValue) -> Array | None:
         """The value's array, read-only, if it comes from literals and weights that never change."""
-        return self._known.array(value)
+        return self._constants.array(value)
 
     def parameter(self, name: str, array: Array, *, trainable: bool = True) -> SSAValue:
         """Adds a weight. A name that is taken gets a number."""
         array, outermost = np.asarray(array), self._matched
         type = Tensor(array.shape, array.dtype.name)
-        name = self._known.add(name, array)
+        name = self._constants.add(name, array)
         op = ParameterOp(parameter_name=name, trainable=trainable, result_types=[type])
         op.location = self.location
         suggest_name(op.out, name)
@@ -159,10 +159,10 @@ class Pattern(RewritePattern, Generic[OpT]):
 
     def match_and_rewrite(self, op: Any, rewriter: PatternRewriter, /) -> None:
         if isinstance(op, self.root):
-            self._replace(op, rewriter, KnownValues(op.get_toplevel_object(), None))
+            self._replace(op, rewriter, Constants(op.get_toplevel_object(), None))
 
-    def _replace(self, op: Any, rewriter: PatternRewriter, known: KnownValues) -> None:
-        emit = Rewriter(rewriter, op, known)
+    def _replace(self, op: Any, rewriter: PatternRewriter, constants: Constants) -> None:
+        emit = Rewriter(rewriter, op, constants)
         match self.rewrite(op, emit):
             case None:
                 match_log.note_miss(self, op)
@@ -174,12 +174,13 @@ class Pattern(RewritePattern, Generic[OpT]):
             case values:
                 results = values
         match_log.note_match(self, op)
+        constants.forget_arrays()
         rewriter.replace(op, [], [*results, *[None] * (len(op.results) - len(results))])
 
 
 class _FirstThatApplies(RewritePattern):
-    def __init__(self, patterns: Sequence[RewritePattern], known: KnownValues) -> None:
-        self._patterns, self._known = patterns, known
+    def __init__(self, patterns: Sequence[RewritePattern], constants: Constants) -> None:
+        self._patterns, self._constants = patterns, constants
         self._by_root: dict[type, list[RewritePattern]] = {}
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
@@ -190,7 +191,7 @@ class _FirstThatApplies(RewritePattern):
             self._by_root[type(op)] = candidates
         for pattern in candidates:
             if isinstance(pattern, Pattern):
-                pattern._replace(op, rewriter, self._known)  # pyright: ignore[reportPrivateUsage]
+                pattern._replace(op, rewriter, self._constants)  # pyright: ignore[reportPrivateUsage]
             else:
                 pattern.match_and_rewrite(op, rewriter)
             if rewriter.has_done_action:
@@ -208,5 +209,5 @@ def apply_patterns(
     Patterns can read and add weights only if `parameters` is given.
     """
     match_log.note_patterns(each for each in patterns if isinstance(each, Pattern))
-    first = _FirstThatApplies(patterns, KnownValues(module, parameters))
+    first = _FirstThatApplies(patterns, Constants(module, parameters))
     PatternRewriteWalker(first, apply_recursively=not once).rewrite_module(module)

@@ -108,7 +108,7 @@ class Constant(_Term[Array]):
         self, value: SSAValue, place: str, bound: _Bound, search: _Search
     ) -> Iterator[_Bound]:
         if (array := search.emit.constant(value)) is None:
-            why = search.emit._known.why_unknown(value)  # pyright: ignore[reportPrivateUsage]
+            why = search.emit._constants.why_unknown(value)  # pyright: ignore[reportPrivateUsage]
             search.fail(bound, f"{place} {why}")
         elif self._equals is not None and not self._fits(array):
             search.fail(bound, f"{place} is not {self._equals}")

@@ -7,19 +7,20 @@ them. So a shared filter is never changed, and text without weights is rewritten
 from __future__ import annotations
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from xpir.dialects import builtin, pd_op
-from xpir.dialects.analysis.queries import updates
+from xpir.dialects import pd_op
 from xpir.dialects.core.op import constant_value
 from xpir.dialects.core.shapes import channels_last
 from xpir.dialects.core.types import DYNAMIC, LOW_FLOATS, is_static, tensor_of, widened
 from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
-from xpir.passes.simplify.fold_constants import fold_constants, is_foldable
+from xpir.passes.core.constants import Constants
+from xpir.passes.simplify.fold_constants import fold_constants
 
 OpT = TypeVar("OpT", bound=Operation)
 Convolution: TypeAlias = pd_op.ConvOp | pd_op.TransposedOp
@@ -80,26 +81,11 @@ class Layer:
 
 
 class _Folding(Pattern[OpT]):
-    def __init__(self, updated: set[str], low_precision: bool) -> None:
-        self._updated, self._low_precision = updated, low_precision
-        self._constant: dict[SSAValue, bool] = {}
+    def __init__(self, constants: Constants, low_precision: bool) -> None:
+        self._constants, self._low_precision = constants, low_precision
 
-    def constant(self, *values: SSAValue | None) -> bool:
-        for value in filter(None, values):
-            if value not in self._constant:
-                op = value.op if isinstance(value, OpResult) else None
-                self._constant[value] = (
-                    op.parameter_name not in self._updated
-                    if isinstance(op, builtin.ParameterOp)
-                    else op is not None and is_foldable(op) and self._constant_operands(op)
-                )
-            if not self._constant[value]:
-                return False
-        return True
-
-    def _constant_operands(self, op: Operation) -> bool:
-        # Stopping at a convolution keeps the search from climbing the whole network.
-        return not isinstance(op, Convolution) and self.constant(*op.operands)
+    def constant(self, *values: SSAValue) -> bool:
+        return all(value in self._constants for value in values)
 
     def layer(self, value: SSAValue, user: Operation) -> Layer | None:
         """The layer that gives `value`, if nothing but `user` sees it."""
@@ -184,7 +170,9 @@ class FoldIntoConvPass(Pass):
     low_precision: bool = False
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        updated = set(updates(module))
+        constants = Constants(module, None, growth=sys.maxsize)
         patterns = (FoldBatchNorm, FoldAffineChannel, FoldScale, FoldPerChannel)
-        apply_patterns(module, *(each(updated, self.low_precision) for each in patterns), once=True)
+        apply_patterns(
+            module, *(each(constants, self.low_precision) for each in patterns), once=True
+        )
         fold_constants(module, parameters)

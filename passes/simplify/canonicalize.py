@@ -2,29 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
+from xdsl.pattern_rewriter import RewritePattern
 
 from xpir.dialects import builtin, pd_op
+from xpir.dialects.core.dtypes import DTYPES
 from xpir.dialects.core.op import PdOp, constant_value
 from xpir.dialects.core.shapes import axes_of
-from xpir.dialects.core.types import DYNAMIC, FLOATS, NUMBERS, DType, is_static, tensor_of
+from xpir.dialects.core.types import DYNAMIC, FLOATS, is_static, tensor_of
 from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
+from xpir.passes.core.canonicalization import offer_patterns, offered_patterns
 from xpir.passes.core.rule import Op, Rule, Value, constraint
 from xpir.passes.simplify.dce import remove_dead_ops
-
-_HOLDS_EXACTLY: dict[DType, set[DType]] = {
-    "bool": {*NUMBERS},
-    "uint8": {"int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"},
-    "int8": {"int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"},
-    "int16": {"int32", "int64", "float32", "float64"},
-    "int32": {"int64", "float64"},
-    "float16": {"float32", "float64"},
-    "bfloat16": {"float32", "float64"},
-    "float32": {"float64"},
-}
 
 
 def _unmarked(op: PdOp, value: SSAValue) -> SSAValue | None:
@@ -52,7 +43,7 @@ class SkipExactCast(_CastPair):
 
     @constraint
     def first_is_exact(self) -> bool:
-        return self.first.dtype in _HOLDS_EXACTLY.get(tensor_of(self.x).dtype, ())
+        return DTYPES[self.first.dtype].holds(DTYPES[tensor_of(self.x).dtype])
 
     @constraint
     def overflows_alike(self) -> bool:
@@ -74,9 +65,7 @@ class NarrowBeforeMoving(Pattern[pd_op.CastOp]):
         first = move.x.owner
         if not isinstance(first, pd_op.CastOp) or first.attributes or move.attributes:
             return None
-        if tensor_of(first.x).dtype != op.dtype or first.dtype not in _HOLDS_EXACTLY.get(
-            op.dtype, ()
-        ):
+        if tensor_of(first.x).dtype != op.dtype or not DTYPES[first.dtype].holds(DTYPES[op.dtype]):
             return None
         arguments = (first.x, *move.arguments()[1:])
         return emit(
@@ -174,7 +163,14 @@ _IDENTITIES = (
 )
 
 
-def _simplify(module: ModuleOp, *patterns: Pattern[Any]) -> None:
+offer_patterns(*_CASTS, *_IDENTITIES)
+
+
+def canonicalize(module: ModuleOp) -> None:
+    _simplify(module, *offered_patterns())
+
+
+def _simplify(module: ModuleOp, *patterns: RewritePattern) -> None:
     apply_patterns(module, *patterns)
     remove_dead_ops(module, keep=builtin.ParameterOp)
 
@@ -198,7 +194,7 @@ class CleanCastsPass(Pass):
     round_trips: bool = False
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        _simplify(module, *_CASTS, *[SkipRoundTrip()] * self.round_trips)
+        _simplify(module, *_CASTS, *([SkipRoundTrip()] if self.round_trips else []))
 
 
 @dataclass(frozen=True)
@@ -209,4 +205,4 @@ class CanonicalizePass(Pass):
     _runs_on_shards = True
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        _simplify(module, *_CASTS, *_IDENTITIES)
+        canonicalize(module)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 from xdsl.rewriter import Rewriter
+from xdsl.traits import Commutative
 
 from xpir.dialects.core.traits import is_pure
 from xpir.passes.core.base import Parameters, Pass
@@ -12,7 +13,8 @@ from xpir.passes.core.base import Parameters, Pass
 
 def _identity(op: Operation) -> Hashable:
     properties, attributes = frozenset(op.properties.items()), frozenset(op.attributes.items())
-    return op.name, tuple(op.operands), properties, attributes, tuple(op.result_types)
+    operands = sorted(op.operands, key=id) if op.has_trait(Commutative) else op.operands
+    return op.name, tuple(operands), properties, attributes, tuple(op.result_types)
 
 
 def _merge_repeats(block: Block, seen: ChainMap[Hashable, Operation]) -> None:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from xpir.dialects.core.types import DType
+from xpir.dialects.core.dtypes import DTYPES
+from xpir.dialects.core.types import LOW_FLOATS, DType
 from xpir.errors import XpirError
 
 
@@ -35,13 +36,8 @@ class Limits:
         return 8 * self.roundoff
 
 
-_LIMITS = {
-    "float16": Limits("float16", 11, 2.0**-14, 65504.0),
-    "bfloat16": Limits("bfloat16", 8, 2.0**-126, 2.0**128 - 2.0**120),
-}
-
-
 def limits_of(dtype: DType) -> Limits:
-    if dtype not in _LIMITS:
+    if dtype not in LOW_FLOATS:
         raise XpirError(f"the low type must be float16 or bfloat16, not '{dtype}'")
-    return _LIMITS[dtype]
+    type = DTYPES[dtype]
+    return Limits(dtype, type.digits, float(type.finfo.smallest_normal), float(type.finfo.max))

@@ -6,6 +6,7 @@ from typing import Any
 
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Array
+from xpir.dialects.pd_op.gradients.base import GradOp
 from xpir.passes.core.value_names import kind_of
 from xpir.precision.metrics import arrays_in
 
@@ -38,7 +39,7 @@ _Counter = Callable[[PdOp, list[Array], list[Array]], int]
 
 def _counter(op: PdOp) -> _Counter | None:
     kind = kind_of(op).removesuffix("_v2")
-    if kind.endswith("_grad"):
+    if isinstance(op, GradOp):
         return None
     if "conv" in kind:
         return _convolution
