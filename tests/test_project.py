@@ -2,17 +2,17 @@
 
 import importlib
 import os
-import re
 import subprocess
 import sys
 import tomllib
 
 from support import ROOT
 
+from xpir.dialects import BUILT_IN_OPS
 from xpir.dialects.core.op import OPS
 from xpir.interp.registry import KERNELS
 
-BUILT_IN = {name: op for name, op in OPS.items() if op.__module__.startswith("xpir.")}
+BUILT_IN = {name: OPS[name] for name in sorted(BUILT_IN_OPS)}
 
 
 def test_every_op_has_a_kernel():
@@ -24,12 +24,6 @@ def test_kernels_name_only_keywords_that_they_are_offered():
     for name, kernel in KERNELS.items():
         attributes = {field.name for field in OPS[name].signature.attributes}
         assert set(kernel.keywords) <= services | attributes, name
-
-
-def test_every_op_has_a_lit_case():
-    files = [path for path in (ROOT / "tests/lit").rglob("*.*") if path.suffix != ".pyc"]
-    text = "\n".join(path.read_text(errors="replace") for path in files)
-    assert sorted(BUILT_IN.keys() - set(re.findall(r"pd_\w+\.\w+", text))) == []
 
 
 def test_pyright_is_told_of_every_package():

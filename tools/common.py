@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from xpir import plugins
+from xpir.dialects import BUILT_IN_OPS
 from xpir.dialects.core.op import OPS
 from xpir.errors import XpirError, XpirWarning
 from xpir.formats import overwriting
@@ -107,7 +108,7 @@ def _help_row(name: str, definition: type) -> str:
 
 
 def describe_added_ops() -> str:
-    added = {name: op for name, op in OPS.items() if not op.__module__.startswith("xpir.")}
+    added = {name: op for name, op in OPS.items() if name not in BUILT_IN_OPS}
     rows = [_help_row(name, op) for name, op in sorted(added.items())]
     return "\n".join(["\n\nadded ops:", *rows]) if rows else ""
 

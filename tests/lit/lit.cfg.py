@@ -8,7 +8,7 @@ import tempfile
 
 import lit.formats
 
-config = globals()["config"]
+config, lit_config = globals()["config"], globals()["lit_config"]
 config.name = "xpir"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".pbtxt", ".test"]
@@ -16,7 +16,9 @@ config.excludes = ["inputs"]
 config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = tempfile.mkdtemp(prefix="xpir-lit-")
 atexit.register(shutil.rmtree, config.test_exec_root, ignore_errors=True)
-config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+# test_lit.py gives a folder of commands that start faster.
+folders = [lit_config.params.get("commands"), sysconfig.get_path("scripts"), os.environ["PATH"]]
+config.environment["PATH"] = os.pathsep.join(filter(None, folders))
 for name in os.environ.keys() & {"PYTHONPATH", "OMP_NUM_THREADS", "XPIR_KERNELS"}:
     config.environment[name] = os.environ[name]
 config.environment["XPIR_CACHE_DIR"] = os.path.join(config.test_exec_root, "kernels")

@@ -1,7 +1,8 @@
 // RUN: %roundtrip
+// RUN: xpir-run %s
 
-// The signature of each gradient op. The verifier holds the stated result types against the
-// inferred ones. Values are tested against finite differences in test_gradient_rules.py.
+// The signature of each gradient op, and a run on random inputs. The verifier holds the stated result
+// types against the inferred ones. Values are tested against finite differences in test_gradient_rules.py.
 
 // An input is named for its element type and shape, a constant for its numbers.
 %b4 = pd_op.data(name = "b4", shape = [4], dtype = i1)
@@ -112,8 +113,6 @@
 %f5x4 = pd_op.data(name = "f5x4", shape = [5, 4])
 %f5x4x2 = pd_op.data(name = "f5x4x2", shape = [5, 4, 2])
 %f8 = pd_op.data(name = "f8", shape = [8])
-%fn = pd_op.data(name = "fn", shape = [-1])
-%fnx4 = pd_op.data(name = "fnx4", shape = [-1, 4])
 %i2 = pd_op.data(name = "i2", shape = [2], dtype = i64)
 %i2x2 = pd_op.data(name = "i2x2", shape = [2, 2], dtype = i64)
 %i3 = pd_op.data(name = "i3", shape = [3], dtype = i64)
@@ -123,7 +122,7 @@
 %i3x4x2x3 = pd_op.data(name = "i3x4x2x3", shape = [3, 4, 2, 3], dtype = i64)
 %i4 = pd_op.data(name = "i4", shape = [4], dtype = i64)
 %j1x2x2x2x3 = pd_op.data(name = "j1x2x2x2x3", shape = [1, 2, 2, 2, 3], dtype = i32)
-%j2 = pd_op.data(name = "j2", shape = [2], dtype = i32)
+%j2 = pd_builtin.constant(values = [2, 1], shape = [2], dtype = i32)
 %j2x4x5x3 = pd_op.data(name = "j2x4x5x3", shape = [2, 4, 5, 3], dtype = i32)
 %no_axes = pd_op.full_int_array(value = [])
 %u3x4 = pd_op.data(name = "u3x4", shape = [3, 4], dtype = ui8)
@@ -314,6 +313,7 @@ pd_op.gather_nd_grad(%f2x3x2, %i3x2, %f3x2) : tensor<2x3x2xf32>
 pd_op.index_select_grad(%f3x4, %i3, %f3x4) : tensor<3x4xf32>
 pd_op.index_sample_grad(%f3x4, %i3x2, %f3x2) : tensor<3x4xf32>
 pd_op.take_along_axis_grad(%f3x4, %i3x2, %f3x2, axis = 1) : tensor<3x4xf32>
+%fn = pd_op.masked_select(%f3x4, %b4)
 pd_op.masked_select_grad(%f3x4, %b4, %fn) : tensor<3x4xf32>
 pd_op.multiplex_grad(%v_f3x4_f3x4, %i3x1, %f3x4) : !pd_builtin.vec<tensor<3x4xf32>, tensor<3x4xf32>>
 pd_op.tril_grad(%f3x4) : tensor<3x4xf32>
@@ -328,6 +328,7 @@ pd_op.broadcast_tensors_grad(%v_f3x1_f4, %v_f3x4_f3x4) : !pd_builtin.vec<tensor<
 pd_op.tile_grad(%f3x4, %f2x3x8, %c2_1_2) : tensor<3x4xf32>
 pd_op.roll_grad(%f3x4, %f3x4, %c1_m2, axis = [0, 1]) : tensor<3x4xf32>
 pd_op.repeat_interleave_grad(%f3x4, %f3x8, repeats = 2, axis = 1) : tensor<3x4xf32>
+%fnx4 = pd_op.repeat_interleave_with_tensor_index(%f3x4, %i3)
 pd_op.repeat_interleave_with_tensor_index_grad(%f3x4, %i3, %fnx4) : tensor<3x4xf32>
 pd_op.scatter_grad(%i2, %f2x4, %f3x4) : tensor<3x4xf32>, tensor<2x4xf32>
 pd_op.scatter_nd_add_grad(%i3x2, %f3, %f3x4) : tensor<3x4xf32>, tensor<3xf32>

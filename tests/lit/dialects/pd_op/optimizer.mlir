@@ -18,7 +18,7 @@
 %sgd:2 = pd_op.sgd_(%low, %rate, %g, master_param = %master, multi_precision = true)
 pd_op.fetch(%sgd#0, name = "sgd", col = 0)
 pd_op.fetch(%sgd#1, name = "master", col = 1)
-// CHECK:      sgd: float16[2] = [2048{{.*}}, 2.5]
+// CHECK:      sgd: float16[2] = [2048, 2.5]
 // CHECK-NEXT: master: float32[2] = [2048.5, 2.5]
 
 // The gradient is g / 2 + w = [3, 1], the velocity [3.5, 1.5], and the direction [4.75, 1.75].
@@ -43,7 +43,7 @@ pd_op.fetch(%adam#4, name = "beta1_pow", col = 6)
 %skipped:7 = pd_op.adam_(%w, %g, %rate, %zeros, %zeros, %half, %beta2, %half, %beta2, %zero, skip_update = %yes)
 pd_op.fetch(%skipped#0, name = "skipped", col = 7)
 pd_op.fetch(%skipped#4, name = "same_pow", col = 8)
-// CHECK-NEXT: skipped: float32[2] = [1{{(\.0?)?}}, 2{{(\.0?)?}}]
+// CHECK-NEXT: skipped: float32[2] = [1, 2]
 // CHECK-NEXT: same_pow: float32[1] = [0.5]
 
 // The second moment is [4, 1], so a past maximum of 4 halves the second step. The rate is 0.125.
@@ -73,12 +73,12 @@ pd_op.fetch(%second, name = "merged", col = 11)
 pd_op.fetch(%first, name = "unscaled", col = 12)
 pd_op.fetch(%found, name = "found", col = 13)
 // CHECK-NEXT: unscaled: float32[2] = [0.5, -0.25]
-// CHECK-NEXT: found: bool[1] = [{{[Tt]}}rue]
+// CHECK-NEXT: found: bool[1] = [true]
 
 %count = pd_op.full(shape = [1], value = 1, dtype = i32)
 %update:4 = pd_op.update_loss_scaling_(%unscaled, %found, %scale, %count, %count, %no, incr_every_n_steps = 9, decr_every_n_nan_or_inf = 2, incr_ratio = 2.0, decr_ratio = 0.3125)
 %zeroed = pd_builtin.slice(%update#0, index = 1)
 pd_op.fetch(%zeroed, name = "zeroed", col = 14)
 pd_op.fetch(%update#1, name = "scale", col = 15)
-// CHECK-NEXT: zeroed: float32[1] = [0{{(\.0?)?}}]
+// CHECK-NEXT: zeroed: float32[1] = [0]
 // CHECK-NEXT: scale: float32[1] = [2.5]
