@@ -30,6 +30,10 @@ def _merge_repeats(block: Block, seen: ChainMap[Hashable, Operation]) -> None:
                 Rewriter.replace_op(op, [], first.results)
 
 
+def merge_repeats(module: ModuleOp) -> None:
+    _merge_repeats(module.body.block, ChainMap())
+
+
 @dataclass(frozen=True)
 class CsePass(Pass):
     """Computes once what is computed twice. Random ops are never merged."""
@@ -38,4 +42,4 @@ class CsePass(Pass):
     _runs_on_shards = True
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        _merge_repeats(module.body.block, ChainMap())
+        merge_repeats(module)

@@ -1,4 +1,4 @@
-"""Folds what scales and shifts a convolution's channels into its filter and one bias.
+"""Folds what scales and shifts the channels of a convolution or a matmul into its weights.
 
 The patterns write the new weights as ops on the old ones, and constant folding then computes
 them. So a shared filter is never changed, and text without weights is rewritten all the same.
@@ -17,26 +17,34 @@ from xdsl.ir import Operation, SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.core.op import constant_value
 from xpir.dialects.core.shapes import channels_last
-from xpir.dialects.core.types import DYNAMIC, LOW_FLOATS, is_static, tensor_of, widened
+from xpir.dialects.core.types import DYNAMIC, FLOATS, LOW_FLOATS, is_static, tensor_of, widened
 from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.core.constants import Constants
 from xpir.passes.simplify.fold_constants import fold_constants
 
 OpT = TypeVar("OpT", bound=Operation)
-Convolution: TypeAlias = pd_op.ConvOp | pd_op.TransposedOp
+Linear: TypeAlias = pd_op.ConvOp | pd_op.TransposedOp | pd_op.MatmulOp
+
+CONVOLUTIONS = (pd_op.ConvOp, pd_op.TransposedOp)
+PRODUCTS = (pd_op.MatmulOp,)
 
 
 @dataclass
 class Layer:
-    """A convolution and perhaps its bias, with the arithmetic on vectors that changes them."""
+    """A linear op and perhaps its bias, with the arithmetic on vectors that changes them."""
 
-    conv: Convolution
+    op: Linear
     bias: SSAValue | None = None
 
     def __post_init__(self) -> None:
-        self.type = tensor_of(self.conv.out)
-        self.axis = self.type.rank - 1 if channels_last(self.conv.data_format) else 1
+        self.type = tensor_of(self.op.out)
+        self.weight = self.op.operands[1]
+        is_last = isinstance(self.op, pd_op.MatmulOp) or channels_last(self.op.data_format)
+        self.axis = self.type.rank - 1 if is_last else 1
         self.channels = self.type.shape[self.axis]
+
+    def has_channels_of(self, data_format: str) -> bool:
+        return self.axis == (self.type.rank - 1 if channels_last(data_format) else 1)
 
     def is_per_channel(self, value: SSAValue) -> bool:
         shape = tensor_of(value).shape
@@ -51,27 +59,32 @@ class Layer:
 
     def rebuilt(self, emit: Rewriter, gain: SSAValue | None, shift: SSAValue | None) -> SSAValue:
         """The layer times `gain`, plus `shift`. Both are vectors."""
-        out, bias = self.conv.out, self.bias and self.vector(emit, self.bias)
+        out, bias = self.op.out, self.bias and self.vector(emit, self.bias)
         if gain:
-            image, _, *others = self.conv.arguments()
+            image, _, *others = self.op.arguments()
             filter = emit.cast(self._scaled_filter(emit, gain), self.type.dtype)
-            out = emit(type(self.conv), image, filter, *others, **self.conv.attribute_values())
-            out.owner.location = self.conv.location  # pyright: ignore[reportAttributeAccessIssue]
+            out = emit(type(self.op), image, filter, *others, **self.op.attribute_values())
+            out.owner.location = self.op.location  # pyright: ignore[reportAttributeAccessIssue]
             bias = bias and emit(pd_op.MultiplyOp, bias, gain)
         if (bias := emit(pd_op.AddOp, bias, shift) if bias and shift else bias or shift) is None:
             return out
         shape = [-1 if axis == self.axis else 1 for axis in range(self.type.rank)]
+        if isinstance(self.op, pd_op.MatmulOp):  # engines fuse a matmul with a vector
+            shape = [-1]
         return emit(
             pd_op.AddOp, out, emit.cast(emit(pd_op.ReshapeOp, bias, shape), self.type.dtype)
         )
 
     def _scaled_filter(self, emit: Rewriter, gain: SSAValue) -> SSAValue:
-        shape, groups = tensor_of(self.conv.filter).shape, self.conv.groups
-        if isinstance(self.conv, pd_op.TransposedOp):
+        shape = tensor_of(self.weight).shape
+        if isinstance(self.op, pd_op.MatmulOp):
+            grouped, spread = shape, [-1, 1] if self.op.transpose_y else [-1]
+        elif isinstance(self.op, pd_op.TransposedOp):
+            groups = self.op.groups
             grouped, spread = [groups, shape[0] // groups, shape[1], -1], [groups, 1, -1, 1]
         else:
             grouped, spread = [shape[0], -1], [-1, 1]
-        filter = emit.cast(self.conv.filter, widened(self.type.dtype))
+        filter = emit.cast(self.weight, widened(self.type.dtype))
         if tensor_of(gain).shape != (1,):
             filter, gain = (
                 emit(pd_op.ReshapeOp, filter, grouped),
@@ -81,8 +94,10 @@ class Layer:
 
 
 class _Folding(Pattern[OpT]):
-    def __init__(self, constants: Constants, low_precision: bool) -> None:
-        self._constants, self._low_precision = constants, low_precision
+    def __init__(
+        self, constants: Constants, kinds: tuple[type[Linear], ...], low_precision: bool
+    ) -> None:
+        self._constants, self._kinds, self._low_precision = constants, kinds, low_precision
 
     def constant(self, *values: SSAValue) -> bool:
         return all(value in self._constants for value in values)
@@ -90,20 +105,26 @@ class _Folding(Pattern[OpT]):
     def layer(self, value: SSAValue, user: Operation) -> Layer | None:
         """The layer that gives `value`, if nothing but `user` sees it."""
         op = value.owner
-        if not isinstance(op, Convolution | pd_op.AddOp) or not value.has_one_use():
+        if not isinstance(op, (*self._kinds, pd_op.AddOp)) or not value.has_one_use():
             return None
         if op.parent is not user.parent or op.attributes != user.attributes:
             return None
         if tensor_of(value).dtype in LOW_FLOATS and not self._low_precision:
             return None
         if not isinstance(op, pd_op.AddOp):
-            fixed = is_static(*tensor_of(op.filter).shape) and self.constant(op.filter)
-            return Layer(op) if fixed else None
+            return Layer(op) if self._has_fixed_weight(op) else None
         for out, bias in ((op.x, op.y), (op.y, op.x)):
-            layer = self.layer(out, op) if isinstance(out.owner, Convolution) else None
+            layer = self.layer(out, op) if isinstance(out.owner, self._kinds) else None
             if layer and layer.is_per_channel(bias) and self.constant(bias):
-                return Layer(layer.conv, bias)
+                return Layer(layer.op, bias)
         return None
+
+    def _has_fixed_weight(self, op: Linear) -> bool:
+        type = tensor_of(weight := op.operands[1])
+        # A shared matrix, such as a tied embedding, is too large to copy for the sake of one op.
+        if isinstance(op, pd_op.MatmulOp) and not (type.rank == 2 and weight.has_one_use()):
+            return False
+        return type.dtype in FLOATS and is_static(*type.shape) and self.constant(weight)
 
 
 class FoldBatchNorm(_Folding[pd_op.BatchNormOp]):
@@ -111,7 +132,7 @@ class FoldBatchNorm(_Folding[pd_op.BatchNormOp]):
         if op.uses_batch_statistics or any(result.uses for result in op.results[1:]):
             return None
         layer = self.layer(op.x, op)
-        if not layer or channels_last(op.data_format) != (layer.axis != 1):
+        if not layer or not layer.has_channels_of(op.data_format):
             return None
         if not self.constant(*op.operands[1:]):
             return None
@@ -128,7 +149,7 @@ class FoldBatchNorm(_Folding[pd_op.BatchNormOp]):
 class FoldAffineChannel(_Folding[pd_op.AffineChannelOp]):
     def rewrite(self, op: pd_op.AffineChannelOp, emit: Rewriter) -> SSAValue | None:
         layer = self.layer(op.x, op)
-        if not layer or channels_last(op.channel_format) != (layer.axis != 1):
+        if not layer or not layer.has_channels_of(op.channel_format):
             return None
         if not self.constant(op.scale, op.bias):
             return None
@@ -158,6 +179,18 @@ class FoldPerChannel(_Folding[pd_op.AddOp | pd_op.MultiplyOp]):
         return None
 
 
+def fold_into_layers(
+    module: ModuleOp,
+    parameters: Parameters,
+    kinds: tuple[type[Linear], ...],
+    low_precision: bool = False,
+) -> None:
+    constants = Constants(module, None, growth=sys.maxsize)
+    patterns = (FoldBatchNorm, FoldAffineChannel, FoldScale, FoldPerChannel)
+    apply_patterns(module, *(each(constants, kinds, low_precision) for each in patterns), once=True)
+    fold_constants(module, parameters)
+
+
 @dataclass(frozen=True)
 class FoldIntoConvPass(Pass):
     """Folds batch norms, scales and biases into the convolution before them. It changes rounding.
@@ -170,9 +203,4 @@ class FoldIntoConvPass(Pass):
     low_precision: bool = False
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        constants = Constants(module, None, growth=sys.maxsize)
-        patterns = (FoldBatchNorm, FoldAffineChannel, FoldScale, FoldPerChannel)
-        apply_patterns(
-            module, *(each(constants, self.low_precision) for each in patterns), once=True
-        )
-        fold_constants(module, parameters)
+        fold_into_layers(module, parameters, CONVOLUTIONS, self.low_precision)
