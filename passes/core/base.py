@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import importlib
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,12 +21,12 @@ from xdsl.utils.arg_spec import ArgSpec
 
 from xpir.dialects.builtin import ParameterOp
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.families import import_families
 from xpir.dialects.core.locations import suggest_name
 from xpir.dialects.core.types import Array, Tensor
 from xpir.dialects.pd_dist import is_partitioned
 from xpir.errors import XpirError, listing, suggestion
 from xpir.passes.core import match_log, options
+from xpir.passes.core.built_in import PASS_MODULES
 from xpir.passes.core.constants import Constants
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -97,7 +98,8 @@ def all_passes() -> dict[str, type[ModulePass]]:
 
 @cache
 def _load_built_in_passes() -> None:
-    import_families("xpir.passes")
+    for module in PASS_MODULES:
+        importlib.import_module(module)
 
 
 def register(pass_class: type[ModulePass]) -> None:

@@ -1,0 +1,26 @@
+"""The modules that define xpir's passes. Loading all of `passes` would slow start-up."""
+
+PASS_MODULES = (
+    "xpir.passes.amp.auto_cast",
+    "xpir.passes.amp.compress_weights",
+    "xpir.passes.amp.inference_preset",
+    "xpir.passes.amp.regions",
+    "xpir.passes.amp.to_float32",
+    "xpir.passes.amp.training",
+    "xpir.passes.autodiff.append_backward",
+    "xpir.passes.decompose.rewriting",
+    "xpir.passes.fuse.fold_into_layers",
+    "xpir.passes.sharding",
+    "xpir.passes.simplify.canonicalize",
+    "xpir.passes.simplify.channels_last",
+    "xpir.passes.simplify.cse",
+    "xpir.passes.simplify.dce",
+    "xpir.passes.simplify.extract",
+    "xpir.passes.simplify.fold_constants",
+    "xpir.passes.simplify.fold_shapes",
+    "xpir.passes.simplify.inline",
+    "xpir.passes.simplify.input_shapes",
+    "xpir.passes.simplify.simplify",
+    "xpir.passes.training.append_optimizer",
+    "xpir.passes.training.recompute",
+)
