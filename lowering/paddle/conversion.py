@@ -3,33 +3,24 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from xpir.dialects.analysis.unsupported import require_supported
+from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.locations import describe
+from xpir.dialects.core.op import PdOp
 from xpir.dialects.pd_dist import is_partitioned
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.dialects.pd_op import OpaqueOp
 from xpir.errors import XpirError
-from xpir.formats.pir_encoding import LATEST_VERSION
 from xpir.formats.program_desc import LegacyProgram
 from xpir.formats.refusal import Refusals
+from xpir.lowering.paddle.faults import avoid_faults
 from xpir.lowering.paddle.front_axes import count_axes_from_the_front
 from xpir.lowering.paddle.in_place import protect_values
-from xpir.lowering.paddle.workarounds import avoid_faults
-from xpir.lowering.pir import exporter, versions, workarounds
+from xpir.lowering.pir import exporter
 from xpir.passes.simplify.inline import inline_programs
 
 
 def to_json(module: ModuleOp, release: str | None) -> str:
-    version, refusals = versions.version_for(release), Refusals()
-    module = _working_copy(module, "json", ".json", refusals)
-    workarounds.adapt(module, version, refusals)
-    protect_values(module, regions_share=True)
-    text = exporter.to_text(module, version, refusals)
-    newest = version == LATEST_VERSION
-    refusals.raise_any(
-        f"JSON for Paddle {versions.RELEASES[version]}",
-        "save as .pdmodel or .mlir" if newest else "choose a later Paddle, or another format",
-    )
-    return text
+    return exporter.to_text(module, release)
 
 
 def to_legacy(module: ModuleOp) -> LegacyProgram:
@@ -53,6 +44,8 @@ def _working_copy(module: ModuleOp, format: str, suffix: str, refusals: Refusals
             "save the program before lowering it, or as .mlir"
         )
     inline_programs(module := module.clone())
-    count_axes_from_the_front(module)
+    for op in list(module.walk()):
+        if isinstance(op, PdOp):
+            count_axes_from_the_front(op, Emitter.before(op))
     avoid_faults(module, refusals)
     return module

@@ -7,13 +7,13 @@ from functools import partial, reduce
 from typing import Any, TypeAlias
 
 from xdsl.ir import SSAValue
-from xdsl.traits import Pure
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.attributes import F32
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp, UnknownRank
 from xpir.dialects.core.shapes import channels_last, split_image, with_size
+from xpir.dialects.core.traits import is_removable
 from xpir.dialects.core.types import (
     FLOATS,
     Tensor,
@@ -48,7 +48,7 @@ def number_like(emit: Emitter, value: SSAValue, number: float) -> SSAValue:
 
 def nothing(op: PdOp, emit: Emitter) -> SSAValue | None:
     """Few kernels could make an empty tensor."""
-    if len(op.results) != 1 or not (op.operands and op.has_kernel and op.has_trait(Pure)):
+    if len(op.results) != 1 or not (op.operands and op.has_kernel and is_removable(op)):
         return None
     type = type_of(op.results[0])
     if isinstance(type, Tensor) and 0 in type.shape and is_static(*type.shape):

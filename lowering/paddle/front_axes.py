@@ -5,8 +5,6 @@ Given a negative axis, these kernels fail, crash or silently compute something e
 
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
-
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp, constant_value, operand_position
@@ -17,23 +15,23 @@ _AXES: dict[type[PdOp], tuple[str, ...]] = {
     **dict.fromkeys((pd_op.GatherOp, pd_op.TakeAlongAxisOp, pd_op.PutAlongAxisOp), ("axis",)),
     **dict.fromkeys((pd_op.SplitOp, pd_op.SplitWithNumOp, pd_op.ArrayToTensorOp), ("axis",)),
     **dict.fromkeys((pd_op.SetValueOp, pd_op.SetValueWithTensorOp), ("axes", "decrease_axes")),
-    **dict.fromkeys((pd_op.StridedSliceOp, *pd_op.FftOp.__subclasses__()), ("axes",)),
+    **dict.fromkeys((pd_op.StridedSliceOp, pd_op.FftOp), ("axes",)),
     pd_op.SliceOp: ("axes", "decrease_axis"),
     pd_op.TraceOp: ("axis1", "axis2"),
     pd_op.LayerNormOp: ("begin_norm_axis",),
 }
-"""The fields that hold axes, in these ops and in their gradient ops."""
+"""The fields that hold axes, in these ops, their subclasses and their gradient ops."""
 
 
-def count_axes_from_the_front(module: ModuleOp) -> None:
-    for op in list(module.walk()):
-        if isinstance(op, PdOp):
-            forward = forward_class(op)
-            for name in _AXES.get(forward, ()):
-                if hasattr(op, name):
-                    _wrap(op, name, max(_rank(op), 1))
-            if forward is pd_op.TraceOp:
-                _order_axes(op)
+def count_axes_from_the_front(op: PdOp, emit: Emitter) -> None:
+    """Changes the op in place, so that the workarounds after it see its new axes."""
+    forward = forward_class(op)
+    for base in forward.__mro__:
+        for name in _AXES.get(base, ()):
+            if hasattr(op, name):
+                _wrap(op, name, max(_rank(op), 1), emit)
+    if forward is pd_op.TraceOp:
+        _order_axes(op)
 
 
 def _order_axes(op: Any) -> None:
@@ -51,12 +49,12 @@ def _rank(op: PdOp) -> int:
     return tensor_of(first or op.incoming()["out"]).rank
 
 
-def _wrap(op: PdOp, name: str, rank: int) -> None:
+def _wrap(op: PdOp, name: str, rank: int, emit: Emitter) -> None:
     given = getattr(op, name)
     if isinstance(given, int | tuple):
         setattr(op, name, given % rank if isinstance(given, int) else [a % rank for a in given])
         return
-    (axis,), emit = constant_value(given) or (DYNAMIC,), Emitter.before(op)
+    (axis,) = constant_value(given) or (DYNAMIC,)
     if not is_static(axis):
         wrapped = emit(pd_op.RemainderOp, given, emit.scalar(rank, tensor_of(given).dtype))
     else:

@@ -1,21 +1,31 @@
 """Writes around the ops that every Paddle gets wrong or rejects in some of their forms."""
 
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import channels_last, split_image
-from xpir.dialects.core.types import compatible_shapes, is_static, tensor_of
-from xpir.formats.refusal import Inexpressible, Refusals
-from xpir.lowering.paddle.expansions import Expanding, broadcast_where, number_like
-from xpir.passes.autodiff.terms import Term
-from xpir.passes.core.base import apply_patterns
+from xpir.dialects.core.types import FLOATS, compatible_shapes, is_static, tensor_of
+from xpir.lowering.legalize import IllegalOp
+from xpir.passes.decompose.rewriting import Rewrite
+
+
+def number_like(emit: Emitter, value: SSAValue, number: float) -> SSAValue:
+    """A 0-d tensor of the value's element type."""
+    return emit(pd_op.FullOp, shape=[], value=number, dtype=tensor_of(value).dtype)
+
+
+def broadcast_where(emit: Emitter, *parts: SSAValue) -> SSAValue:
+    """Paddle's `where` does not broadcast."""
+    ones = [emit(pd_op.FullLikeOp, value, 1, dtype="bool") for value in parts]
+    common = reduce(partial(emit, pd_op.LogicalAndOp), ones)
+    shape = [emit.size(common, axis) for axis in range(tensor_of(common).rank)]
+    return emit(pd_op.WhereOp, *(emit(pd_op.ExpandOp, part, shape) for part in parts))
 
 
 def _broadcasts(op: PdOp) -> bool:
@@ -30,7 +40,8 @@ def where(op: pd_op.WhereOp, emit: Emitter) -> SSAValue | None:
 def where_gradient(op: Any, emit: Emitter) -> list[SSAValue | None] | None:
     def share(operand: SSAValue, *choices: SSAValue) -> SSAValue:
         whole = broadcast_where(emit, op.condition, *choices)
-        return Term(emit, whole).summed_like(Term(emit, operand)).value
+        # add_grad sums over the broadcast axes. Paddle 3 fails on one value in both its places.
+        return emit(pd_op.AddGradOp, operand, emit(pd_op.AssignOp, whole), whole)
 
     if not _broadcasts(op):
         return None
@@ -51,7 +62,7 @@ def adaptive_pool(op: pd_op.Pool2dOp | pd_op.Pool3dOp, emit: Emitter) -> SSAValu
         return None
     _, _, size = split_image(tensor_of(op.out).shape, op.data_format)
     if not is_static(*size):
-        raise Inexpressible("its adaptive maximum needs a constant 'kernel_size'")
+        raise IllegalOp("its adaptive maximum needs a constant 'kernel_size'")
     indexed = pd_op.MaxPool2dWithIndexOp if len(size) == 2 else pd_op.MaxPool3dWithIndexOp
     pool = partial(emit, indexed, kernel_size=size, adaptive=True)
     if not channels_last(op.data_format):
@@ -63,7 +74,7 @@ def adaptive_pool(op: pd_op.Pool2dOp | pd_op.Pool3dOp, emit: Emitter) -> SSAValu
 
 def adaptive_pool_gradient(op: Any, emit: Emitter) -> None:
     if _is_adaptive_maximum(op):
-        raise Inexpressible("its maximum ignores 'adaptive'; use max_pool2d_with_index or its kin")
+        raise IllegalOp("its maximum ignores 'adaptive'; use max_pool2d_with_index or its kin")
 
 
 def expand_as(op: pd_op.ExpandAsOp, emit: Emitter) -> SSAValue | None:
@@ -75,19 +86,40 @@ def expand_as(op: pd_op.ExpandAsOp, emit: Emitter) -> SSAValue | None:
 
 def shuffle_channel(op: Any, emit: Emitter) -> SSAValue | None:
     """Paddle copies four bytes for each element."""
-    newer = pd_op.ChannelShuffleGradOp if op.name.endswith("_grad") else pd_op.ChannelShuffleOp
+    newer = pd_op.ChannelShuffleGradOp if isinstance(op, pd_op.GradOp) else pd_op.ChannelShuffleOp
     return emit(newer, *op.operands, groups=op.group) if op.kernel_dtype() == "float64" else None
 
 
-_FAULTY: dict[type[PdOp], Any] = {
+def on_floats(op: pd_op.FloatResultOp, emit: Emitter) -> SSAValue | None:
+    """Paddle has an integer kernel for few of these."""
+    if tensor_of(op.x).dtype in FLOATS:
+        return None
+    return emit(type(op), emit.cast(op.x, tensor_of(op.out).dtype), **op.attribute_values())
+
+
+def dequantized(op: pd_op.DequantizeLinearOp, emit: Emitter) -> SSAValue:
+    y = emit.cast(op.x, tensor_of(op.y).dtype)
+    if op.only_observer:
+        return y
+    shape = [-1 if axis == op.quant_axis else 1 for axis in range(tensor_of(y).rank)]
+    y = emit(pd_op.MultiplyOp, y, emit(pd_op.ReshapeOp, op.scale, shape))
+    return emit(pd_op.DivideOp, y, number_like(emit, y, op.qmax))
+
+
+def unsynchronized(op: pd_op.SyncBatchNormOp, emit: Emitter) -> PdOp | None:
+    """In inference it is a plain batch norm, which also runs on a CPU."""
+    if op.uses_batch_statistics:
+        return None
+    return emit.op(pd_op.BatchNormOp, *op.arguments(), **op.attribute_values())
+
+
+EVERY_PADDLE: dict[type[PdOp], Rewrite] = {
     **dict.fromkeys((pd_op.Pool2dOp, pd_op.Pool3dOp), adaptive_pool),
     **dict.fromkeys((pd_op.Pool2dGradOp, pd_op.Pool3dGradOp), adaptive_pool_gradient),
-    pd_op.ExpandAsOp: expand_as,
     **dict.fromkeys((pd_op.ShuffleChannelOp, pd_op.ShuffleChannelGradOp), shuffle_channel),
+    pd_op.ExpandAsOp: expand_as,
+    pd_op.FloatResultOp: on_floats,
+    pd_op.SyncBatchNormOp: unsynchronized,
     pd_op.WhereOp: where,
     pd_op.WhereGradOp: where_gradient,
 }
-
-
-def avoid_faults(module: ModuleOp, refusals: Refusals) -> None:
-    apply_patterns(module, Expanding(_FAULTY, refusals), once=True)

@@ -1,7 +1,6 @@
 """Writes PIR JSON."""
 
 import json
-from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
@@ -14,37 +13,26 @@ from xpir.dialects.analysis.queries import parameter_ops
 from xpir.dialects.core import attributes as kinds
 from xpir.dialects.core import discardable
 from xpir.dialects.core.attributes import Kind
-from xpir.dialects.core.fields import Form
 from xpir.dialects.core.locations import Location
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import type_of
-from xpir.formats.pir_encoding import (
-    Json,
-    encode_attribute,
-    encode_op_name,
-    encode_type,
-    is_stateful,
-)
-from xpir.formats.refusal import Refusals, narrowed
+from xpir.dialects.core.types import Type, type_of
+from xpir.formats.pir_encoding import Json, encode_attribute, encode_op_name, encode_type
+from xpir.lowering.legalize import legalize
 from xpir.lowering.pir import opaque
-from xpir.lowering.pir.versions import has_field, has_op, stored_kind
+from xpir.lowering.pir.arrays import shared_array_types
+from xpir.lowering.pir.spelling import spell
+from xpir.lowering.pir.target import JsonTarget
 
 
-def to_text(module: ModuleOp, version: int, refusals: Refusals) -> str:
-    """Stateful ops are written in place, so what they update must be theirs alone."""
+def to_text(module: ModuleOp, release: str | None) -> str:
+    """The program for a release such as "3.0", or for the latest."""
+    target = JsonTarget(release)
+    legalize(module := module.clone(), {}, target)
     document = {
-        "base_code": {"magic": "pir", "trainable": True, "version": version},
-        "program": {"regions": [_Writer(module, version, refusals).region(module.body)]},
+        "base_code": {"magic": "pir", "trainable": True, "version": target.version},
+        "program": {"regions": [_Writer(module, target.version).region(module.body)]},
     }
     return json.dumps(document, separators=(",", ":"), ensure_ascii=False)
-
-
-def _paddle_name(op: PdOp) -> str:
-    if isinstance(op, pd_op.SyncBatchNormOp) or (
-        is_stateful(op) and op.overwrites() and not isinstance(op, pd_op.ArrayPopOp)
-    ):
-        return op.name.removesuffix("_") + "_"
-    return op.name
 
 
 def _entry(name: str, kind: Kind[Any], value: Any) -> Json:
@@ -52,8 +40,9 @@ def _entry(name: str, kind: Kind[Any], value: Any) -> Json:
 
 
 class _Writer:
-    def __init__(self, module: ModuleOp, version: int, refusals: Refusals) -> None:
-        self.version, self.refusals = version, refusals
+    def __init__(self, module: ModuleOp, version: int) -> None:
+        self.version = version
+        self.array_types = shared_array_types(module)
         self.differentiable = differentiable_values(module)
         self.parameters = {op.parameter_name: op.out for op in parameter_ops(module)}
         self.ids: dict[SSAValue | None, int] = {None: 0}
@@ -67,32 +56,31 @@ class _Writer:
         self.ids.update(zip(block.args, self.argument_ids, strict=False))
         return {
             "#": f"block_{number}",
-            "args": [{"#": self.ids[a], "TT": encode_type(type_of(a))} for a in block.args],
+            "args": [{"#": self.ids[a], "TT": self.type(a, type_of(a))} for a in block.args],
             "ops": [self.op(op) for op in block.ops],
         }
 
-    def result(self, value: SSAValue) -> Json:
+    def type(self, value: SSAValue, type: Type) -> Json:
+        return encode_type(self.array_types.get(value, type))
+
+    def result(self, value: SSAValue, type: Type) -> Json:
         self.ids[value] = next(self.result_ids)
-        return {"%": self.ids[value], "TT": encode_type(type_of(value))}
+        return {"%": self.ids[value], "TT": self.type(value, type)}
 
     def op(self, op: Operation) -> Json:
         match op:
             case builtin.ParameterOp():
                 flags = [1, int(not op.trainable), int(op.trainable)]
-                parts = {"DA": [], "O": self.result(op.out), "OA": flags, "QA": []}
+                out = self.result(op.out, type_of(op.out))
+                parts = {"DA": [], "O": out, "OA": flags, "QA": []}
                 return {"#": "p", "A": [0, 1, 1, op.parameter_name], **parts}
             case builtin.SetParameterOp() if op.parameter_name in self.parameters:
                 return self.store(op.value, self.parameters[op.parameter_name])
-            case builtin.ConstantOp():
-                return self.described(op, pd_op.AssignValueOp(**op.attribute_values()))
-            case pd_op.OpaqueOp() if has_op(self.version, op.op_name):
+            case pd_op.OpaqueOp():
                 return self.opaque(op) | self.regions(op)
-            case PdOp() if not isinstance(op, pd_op.OpaqueOp) and has_op(self.version, op.name):
-                return self.described(op, op) | self.regions(op)
             case _:
-                self.refusals.add(op, "it has no such op")
-                self.regions(op)
-                return [self.result(value) for value in op.results]
+                assert isinstance(op, PdOp)
+                return self.described(op) | self.regions(op)
 
     def store(self, value: SSAValue, parameter: SSAValue) -> Json:
         """Paddle's own `set_parameter` would drop the weights that were loaded."""
@@ -104,19 +92,13 @@ class _Writer:
             "OA": [_entry("stop_gradient", kinds.FLAGS, [True])],
         }
 
-    def described(self, op: PdOp, form: PdOp) -> Json:
-        """`form` has the name and the attributes to write."""
-        operands = [
-            value
-            for field, argument in zip(op.signature.operands, op.arguments(), strict=True)
-            if has_field(self.version, op.name, field.name)
-            for value in (argument if field.form is Form.VARIADIC else [argument])
-        ]
+    def described(self, op: PdOp) -> Json:
+        name, operands, attributes, types = spell(op, self.version)
         return {
-            "#": encode_op_name(_paddle_name(form)),
-            "A": [*self.attributes(op, form), *self.notes(op)],
+            "#": encode_op_name(name),
+            "A": [*(_entry(*attribute) for attribute in attributes), *self.notes(op)],
             "I": [{"%": self.ids[value]} for value in operands],
-            "O": [self.result(value) for value in op.results],
+            "O": list(map(self.result, op.results, types)),
             "OA": self.flags(op),
         }
 
@@ -124,20 +106,11 @@ class _Writer:
         operands = [self.ids[value] for value in op.operands]
         aliases = {value: operands[index] for index, value in opaque.aliased(op)}
         self.ids.update(aliases.items())
-        results = [self.result(value)["%"] for value in op.results if value not in aliases]
-        return opaque.encode(op, operands, results)
+        results = [self.result(v, type_of(v)) for v in op.results if v not in aliases]
+        return opaque.encode(op, self.version, operands) | {"O": results}
 
     def regions(self, op: Operation) -> Json:
         return {"regions": list(map(self.region, op.regions))} if op.regions else {}
-
-    def attributes(self, op: PdOp, form: PdOp) -> Iterator[Json]:
-        for field in form.signature.attributes:
-            if has_field(self.version, form.name, field.name):
-                kind, value = stored_kind(self.version, form.name, field.kind), field.read(form)
-                with self.refusals.watching(op):
-                    if kind is not field.kind:
-                        value = narrowed(op, field.ir_name, kind, value)
-                    yield _entry(field.ir_name, kind, value)
 
     def notes(self, op: PdOp) -> list[Json]:
         notes = {

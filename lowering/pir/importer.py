@@ -6,8 +6,9 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
-from xdsl.dialects.builtin import LocationAttr, ModuleOp
+from xdsl.dialects.builtin import LocationAttr, ModuleOp, NoneType
 from xdsl.ir import Region, SSAValue
+from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.gradient_flow import drop_implied_stop_gradients, stop_gradient
@@ -34,6 +35,8 @@ from xpir.lowering.ssa.variables import CONSTANTS, Key, Variables
 _YIELD, _PYLAYER, _SELECT = "2.yield", "1.pylayer", "1.select_input"
 _COPIES_INTO = ("1.assign_out_", "1.assign_array_")
 """They copy their first operand into their last."""
+_NOT_PERSISTABLE = "__non_persistable"
+"""Paddle makes a parameter with this in its name not persistable."""
 
 
 def parse(text: str, name: str) -> ModuleOp:
@@ -108,6 +111,14 @@ def _upgrade(op: Json) -> None:
             op["O"].insert(3, {"%": 0, "TT": {"#": "NULL"}})
 
 
+def _leave_out_gradients(op: PdOp, source: Json) -> None:
+    """Paddle computes only the gradients that have a type."""
+    if isinstance(op, pd_op.GradOp):
+        for result, stated in zip(op.results, source["O"], strict=False):
+            if stated["TT"]["#"] == "NULL":
+                Rewriter.replace_value_with_new_type(result, NoneType())
+
+
 class _Reader:
     """Each of Paddle's buffers is a variable, known by the id of the value that first names it."""
 
@@ -120,6 +131,8 @@ class _Reader:
         self.members: dict[Key, list[Key]] = {}
         """A vector shares the buffers of its tensors."""
         self.persistable: set[int] = set()
+        self.unstored: dict[Key, str] = {}
+        """The names of the parameters that Paddle leaves out of the weights file."""
         self.has_unknown_ops = False
 
     def program(self, top: Json) -> ModuleOp:
@@ -142,6 +155,11 @@ class _Reader:
         return self.aliases.get(id, id)
 
     def read(self, key: Key) -> SSAValue:
+        if key in self.unstored:
+            raise InvalidOp(
+                f"it reads the parameter '{self.unstored[key]}', whose value Paddle did not save; "
+                "make that persistable and save the model again"
+            )
         if (value := self.variables.get(key)) is None:
             raise InvalidOp(f"it uses the value {key} before its definition")
         if key in self.members:
@@ -175,6 +193,17 @@ class _Reader:
             self.parameters[name] = op.out
         self.aliases[result["%"]] = name
 
+    def parameter_op(self, source: Json) -> None:
+        name, result = source["A"][3], source["O"]
+        persistable, *flags = source.get("OA", [_NOT_PERSISTABLE not in name, 0, 1])
+        if persistable:
+            self.parameter(name, flags == [0, 1], result)
+        elif "dropout_state" in name:  # an RNN's scratch space, which holds nothing before a run
+            emit = Emitter.at_end(self.variables.block)
+            self.define([result["%"]], [emit(pd_op.FullOp, shape=[], value=0, dtype="uint8")])
+        else:
+            self.unstored[result["%"]] = name
+
     # Ops.
 
     def ops(self, block: Json) -> list[SSAValue]:
@@ -184,7 +213,7 @@ class _Reader:
                 if op["#"] == _YIELD:
                     return self.operands(op)
                 if op["#"] == "p":
-                    self.parameter(op["A"][3], op.get("OA", [1, 0, 1])[1:] == [0, 1], op["O"])
+                    self.parameter_op(op)
                 else:
                     self.op(op)
             except XpirError as error:
@@ -229,6 +258,7 @@ class _Reader:
         else:
             op = self.known_or_opaque(op_class, stated, source)
             op.location = location
+            _leave_out_gradients(op, source)
             self.variables.block.add_op(op)
             self.bind(op, source)
         if stops:

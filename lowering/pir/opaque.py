@@ -14,7 +14,17 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.locations import describe
 from xpir.dialects.core.types import Foreign, Type, type_of
 from xpir.errors import XpirError
-from xpir.formats.pir_encoding import Json, decode_op_name, decode_type, encode_op_name, encode_type
+from xpir.formats.pir_encoding import (
+    Json,
+    decode_attribute,
+    decode_op_name,
+    decode_type,
+    encode_attribute,
+    encode_op_name,
+)
+from xpir.lowering.legalize import IllegalOp
+from xpir.lowering.paddle.narrowing import narrowed
+from xpir.lowering.pir.signatures import signatures_of
 
 _TABLES = {"A": "attributes", "OA": "flags"}
 
@@ -57,28 +67,50 @@ def aliased(op: pd_op.OpaqueOp) -> list[tuple[int, SSAValue]]:
     return list(enumerate(op.results[-len(op.operands) :]))
 
 
-def encode(op: pd_op.OpaqueOp, operand_ids: Sequence[int], result_ids: Sequence[int]) -> Json:
-    """All but the op's regions. `result_ids` leaves out the `aliased` results."""
+def encode(op: pd_op.OpaqueOp, version: int, operand_ids: Sequence[int]) -> Json:
+    """All but the op's results and regions. Raises `IllegalOp` if that version cannot hold it."""
     details, ids = op.details, list(operand_ids)
     try:
         for position in details.get("absent", ()):
             ids.insert(position, 0)
         tables = {
-            key: [{"AT": _unpacked(at), "N": name} for name, at in details.get(label, {}).items()]
+            key: {name: _unpacked(at) for name, at in details.get(label, {}).items()}
             for key, label in _TABLES.items()
         }
+        tables["A"] = _for_version(op, version, len(ids), tables["A"])
         return {
             "#": encode_op_name(op.op_name),
-            **tables,
+            **{key: [{"AT": at, "N": n} for n, at in each.items()] for key, each in tables.items()},
             **details.get("other", {}),
             "I": [{"%": id} for id in ids],
-            "O": [
-                {"%": id, "TT": encode_type(type_of(result))}
-                for id, result in zip(result_ids, op.results, strict=False)
-            ],
         }
-    except (AttributeError, TypeError, ValueError):
+    except (AttributeError, LookupError, TypeError, ValueError):
         raise XpirError(f"{describe(op)}: its 'details' do not fit it; undo the edit") from None
+
+
+def _for_version(
+    op: pd_op.OpaqueOp, version: int, operand_count: int, attributes: dict[str, Json]
+) -> dict[str, Json]:
+    """The attributes in that version's order and widths. The op may be from any other version."""
+    signatures = signatures_of(op.op_name)
+    if not signatures:  # a custom op, which the user's library defines
+        return attributes
+    if (wanted := signatures.get(version)) is None:
+        raise IllegalOp(f"it has no {op.op_name}")
+    if any(other != wanted for other in signatures.values()):
+        defined = {name for each in signatures.values() for name in each.attributes}
+        counts = operand_count, len(op.results) - len(aliased(op))
+        if attributes.keys() & defined != wanted.attributes.keys() or counts != (
+            len(wanted.operands),
+            len(wanted.results),
+        ):
+            raise IllegalOp(f"its {op.op_name} has other operands, attributes or results")
+    ordered = {name: attributes[name] for name in wanted.attributes if name in attributes}
+    for name, kind in wanted.attributes.items():
+        if any(other.attributes.get(name, kind) is not kind for other in signatures.values()):
+            value = narrowed(op, name, kind, decode_attribute(attributes[name]))
+            ordered[name] = encode_attribute(kind, value)
+    return ordered | {name: each for name, each in attributes.items() if name not in ordered}
 
 
 def _packed(attribute: Json) -> Any:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
-from xdsl.traits import Pure
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.traits import is_removable
 
 _SCAFFOLDING = (
     *(pd_op.AssignOp, pd_op.AssignValueOp, pd_op.CastOp, pd_op.CreateArrayOp, pd_op.FullOp),
@@ -28,7 +28,7 @@ def merge_branches(block: Block) -> None:
             elif last and isinstance(op.cond.owner, pd_op.LogicalNotOp):
                 op = _merged(last, op, op.regions[::-1]) if op.cond.owner.x is last.cond else op
             last = op
-        elif op.regions or not op.has_trait(Pure) or any(v.owner is last for v in op.operands):
+        elif op.regions or not is_removable(op) or any(v.owner is last for v in op.operands):
             last = None
     for op in block.ops:
         for region in op.regions:

@@ -1,0 +1,30 @@
+"""What legalizing for either of Paddle's formats has in common."""
+
+from collections.abc import Iterator, Mapping
+
+from xdsl.ir import Operation
+
+from xpir.dialects.core.op import PdOp
+from xpir.lowering.legalize import Target
+from xpir.lowering.paddle.front_axes import count_axes_from_the_front
+from xpir.lowering.paddle.older import BEFORE_3_3, nothing
+from xpir.lowering.paddle.workarounds import EVERY_PADDLE
+from xpir.passes.decompose.rewriting import Rewrite
+
+
+class PaddleTarget(Target):
+    before_3_3: bool
+
+    def workarounds(self, op: Operation) -> Iterator[Rewrite]:
+        if not isinstance(op, PdOp):
+            return
+        yield count_axes_from_the_front
+        yield from rewrites_for(op, EVERY_PADDLE)
+        if self.before_3_3:
+            yield nothing
+            yield from rewrites_for(op, BEFORE_3_3)
+
+
+def rewrites_for(op: Operation, table: Mapping[type[PdOp], Rewrite]) -> list[Rewrite]:
+    """Those for the op's class, then those for its base classes."""
+    return [table[base] for base in type(op).__mro__ if base in table]

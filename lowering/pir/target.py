@@ -1,0 +1,90 @@
+"""What JSON for one release of Paddle 3 can express."""
+
+import re
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import LOW_FLOATS, tensors_in, type_of
+from xpir.errors import XpirError
+from xpir.formats.pir_encoding import LATEST_VERSION
+from xpir.lowering.legalize import IllegalOp
+from xpir.lowering.paddle.in_place import protect_values
+from xpir.lowering.paddle.target import PaddleTarget, rewrites_for
+from xpir.lowering.pir import onednn, opaque
+from xpir.lowering.pir.spelling import spell
+from xpir.lowering.pir.workarounds import EVERY_RELEASE, rename_layout
+from xpir.passes.core.base import Parameters
+from xpir.passes.decompose.rewriting import Rewrite
+
+RELEASES = {1: "3.0", 2: "3.1", 3: "3.2", 4: "3.3"}
+"""The release of Paddle that began to write each version of the JSON."""
+
+
+class JsonTarget(PaddleTarget):
+    suffix = ".json"
+    opaque_format = "json"
+
+    def __init__(self, release: str | None = None) -> None:
+        self.version = _version_for(release)
+        self.before_3_3 = self.version < 4
+        self.title = f"JSON for Paddle {RELEASES[self.version]}"
+        self.advice = "choose a later Paddle, or another format"
+        if self.version == LATEST_VERSION:
+            self.advice = "save as .pdmodel or .mlir"
+        self._runs_on_cpu = True
+
+    def prepare(self, module: ModuleOp, parameters: Parameters) -> None:
+        """Paddle has few low-precision kernels for a CPU, so such a program is for a GPU."""
+        types = (type_of(result) for op in module.body.walk() for result in op.results)
+        tensors = (tensor for type in types for tensor in tensors_in(type))
+        self._runs_on_cpu = all(tensor.dtype not in LOW_FLOATS for tensor in tensors)
+
+    def workarounds(self, op: Operation) -> Iterator[Rewrite]:
+        if isinstance(op, PdOp):
+            yield rename_layout
+        yield from super().workarounds(op)
+        yield from rewrites_for(op, EVERY_RELEASE)
+        if self._runs_on_cpu:
+            yield from onednn.workarounds(op, self.before_3_3)
+
+    def check(self, op: Operation) -> None:
+        if isinstance(op, pd_op.OpaqueOp):
+            opaque.encode(op, self.version, [0] * len(op.operands))
+        elif isinstance(op, PdOp):
+            spell(op, self.version)
+        else:
+            raise IllegalOp("it has no such op")
+
+    def finish(self, module: ModuleOp, parameters: Parameters) -> None:
+        _separate_outputs(module)
+        protect_values(module, regions_share=True)
+
+
+def _version_for(release: str | None) -> int:
+    """The version of the JSON that a release such as "3.0" or "3.0.0" reads."""
+    if release is None:
+        return LATEST_VERSION
+    for version, name in RELEASES.items():
+        if re.fullmatch(rf"{re.escape(name)}(\.\d+)?", str(release)):
+            return version
+    raise XpirError(
+        f"xpir writes JSON for Paddle {', '.join(RELEASES.values())}, not '{release}'; "
+        "for Paddle 2, save as .pdmodel"
+    )
+
+
+def _separate_outputs(module: ModuleOp) -> None:
+    """Paddle's loaders rename a value to fetch it, so it must not have a name already."""
+    named: set[SSAValue] = set()
+    for op in list(module.ops):
+        if isinstance(op, pd_op.DataOp | builtin.ParameterOp):
+            named.add(op.out)
+        elif isinstance(op, pd_op.FetchOp):
+            if op.x in named:
+                op.operands[0] = Emitter.before(op)(pd_op.AssignOp, op.x)
+            named.add(op.x)
