@@ -6,9 +6,9 @@ from typing import Any
 
 from xpir.dialects.core import attributes as kinds
 from xpir.dialects.core.attributes import Kind
+from xpir.dialects.core.dtypes import DTYPES
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import (
-    SPELLING,
     Foreign,
     Tensor,
     TensorArray,
@@ -23,7 +23,7 @@ LATEST_VERSION = 4
 
 _DIALECTS = {"0": "pd_builtin", "1": "pd_op", "2": "cf"}
 _DIALECT_IDS = {name: id for id, name in _DIALECTS.items()}
-ELEMENT_NAMES = SPELLING | {"bool": "bool", "complex64": "c64", "complex128": "c128"}
+ELEMENT_NAMES = {name: dtype.json_name for name, dtype in DTYPES.items()}
 _ELEMENTS = {dtype: f"0.t_{name}" for dtype, name in ELEMENT_NAMES.items()}
 _DTYPES = {element: dtype for dtype, element in _ELEMENTS.items()}
 _UNDEFINED_DTYPE = "Undefined(ALL_DTYPE)"

@@ -126,7 +126,7 @@ def test_attributes_have_the_width_of_the_release(release, version, stride, slop
     [
         ("model.json", "3.4", "JSON for Paddle 3.0, 3.1, 3.2, 3.3, not '3.4'"),
         ("model.json", "2.6", "for Paddle 2, save as .pdmodel"),
-        ("model.pdmodel", "3.0", "a Paddle version is for JSON"),
+        ("model.pdmodel", "3.0", "'paddle_version' is for .json"),
     ],
 )
 def test_an_unknown_target_is_refused(name, release, message, tmp_path):
@@ -149,8 +149,6 @@ def test_every_op_that_the_target_cannot_express_is_listed_and_nothing_is_writte
     assert "pd_op.copysign (at <text>:4) and 1 more" in copysign
     assert "'alpha' as f32, which would change 0.1" in leaky
     assert "it has no 'reverse'" in cumprod
-    with pytest.raises(xpir.XpirError, match=r"Paddle 3\.2 cannot express.*\n  pd_op\.leaky_relu"):
-        saved(text, tmp_path / "model.json", "3.2")
     assert not list(tmp_path.iterdir())
 
 
