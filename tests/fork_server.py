@@ -26,6 +26,9 @@ def serve(folder):
     import select
     import shlex
 
+    from xpir.passes.core.base import all_passes
+
+    all_passes()  # which imports them
     mains = {name: importlib.import_module(module).main for name, module in COMMANDS.items()}
     for name in COMMANDS:
         client = shlex.join([sys.executable, "-IS", __file__, folder, name])

@@ -144,7 +144,8 @@ class ErrorModel:
             (self._from, self._to, self._casts),
         ]
         tails, heads, costs = map(np.concatenate, zip(*arcs, strict=True))
-        graph = csr_array((costs * (tails != wide), (tails, heads)), shape=(count + 2, count + 2))
+        ends = tails.astype(np.int32), heads.astype(np.int32)  # scipy before 1.15 needs int32
+        graph = csr_array((costs * (tails != wide), ends), shape=(count + 2, count + 2))
         graph.data = (np.minimum(graph.data, 2.0) * _CAPACITY).astype(np.int32)
         residual = graph - maximum_flow(graph, low, wide).flow
         return np.isin(ops, breadth_first_order(residual > 0, low, return_predecessors=False))
