@@ -42,7 +42,8 @@ def guard(
 
     `writes` are arrays, reports and the like; `models` are the files of a model that is saved. A
     pass's option `report` is written too, and any other option that names a file is taken as read.
-    The model, its weights and `--load` files are protected as they are opened.
+    The model, its weights and `--load` files are protected as they are opened; to let a model be
+    saved over itself, call this before opening it.
     """
     written = [path for path in writes if path]
     for each in passes:
@@ -58,9 +59,9 @@ def guard(
         overwriting.protect(path)
     for path in written:
         overwriting.check_is_no_model(path)
-        overwriting.check_is_no_input(path)
     places: set[Path] = set()
     for path in [*filter(None, models), *written]:
+        overwriting.check_is_no_input(path)
         place = path.parent.resolve() / path.name
         is_stream = path.exists() and not path.is_file()
         if place in places and not is_stream:

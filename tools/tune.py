@@ -55,7 +55,6 @@ def _check(args: argparse.Namespace, passes: Sequence[ModulePass], model: Path) 
     for path in filter(None, [*saved, *texts]):
         if not path.parent.is_dir() or path.is_dir():
             raise XpirError(f"cannot write {path}; name a file in a folder that exists")
-        overwriting.check_is_no_input(path)
 
 
 def _run(argv: Sequence[str]) -> int:
