@@ -1,4 +1,4 @@
-"""Discardable attributes that steer `auto-cast`, `amp` and `recompute`.
+"""Discardable attributes that steer `auto-cast`, `amp`, `recompute` and `append-backward`.
 
     %y = pd_op.exp(%x) {amp = {enable = false}, recompute = "layer_0"}
 
@@ -28,6 +28,9 @@ EXCLUDE_FROM_RECOMPUTE = "exclude_from_recompute"
 """A unit attribute on an op whose results are kept, although it is in such a region."""
 RECOMPUTED = "recomputed"
 """On the copies that `recompute` makes, the region's name. It keeps CSE from merging them back."""
+CUSTOM_GRADIENT = "custom_gradient"
+"""A unit attribute on the copy of a `pylayer`'s result. The program lacks that layer's gradient."""
+_FLAGS = (EXCLUDE_FROM_RECOMPUTE, CUSTOM_GRADIENT)
 
 SAVED_MARKS = "xpir_marks"
 """The string attribute that holds an op's marks in Paddle's formats. Paddle ignores it."""
@@ -114,7 +117,7 @@ def encode(op: Operation) -> str:
         AMP: [region.stated() for region in amp_options(op)] or None,
         RECOMPUTE: recompute_region(op),
         RECOMPUTED: recompute_region(op, RECOMPUTED),
-        EXCLUDE_FROM_RECOMPUTE: EXCLUDE_FROM_RECOMPUTE in op.attributes or None,
+        **{flag: flag in op.attributes or None for flag in _FLAGS},
     }
     stated = {key: value for key, value in marks.items() if value is not None}
     return json.dumps(stated) if stated else ""
@@ -128,8 +131,7 @@ def decode(op: Operation, text: str) -> None:
             set_amp_options(op, *(AmpOptions(**region) for region in marks[AMP]))
         for key in marks.keys() & {RECOMPUTE, RECOMPUTED}:
             op.attributes[key] = STR.encode(marks[key])
-        if marks.get(EXCLUDE_FROM_RECOMPUTE):
-            exclude_from_recompute(op)
+        op.attributes.update({flag: UnitAttr() for flag in _FLAGS if marks.get(flag)})
     except (AttributeError, TypeError, ValueError):
         raise InvalidOp(f"{describe(op)}: '{SAVED_MARKS}' is damaged: {text}") from None
 
