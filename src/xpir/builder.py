@@ -34,8 +34,9 @@ from xpir.dialects.core.types import (
     tensor_of,
 )
 from xpir.errors import XpirError, listing
-from xpir.passes.amp.auto_cast import AutoCastPass, cast_as_built
+from xpir.passes.amp.auto_cast import AutoCastPass, cast_as_built, is_auto_cast
 from xpir.passes.amp.casting import Caster
+from xpir.passes.amp.overflow import ConstantRanges
 from xpir.passes.amp.policy import Policy
 from xpir.program import Program, checked_weights
 
@@ -78,6 +79,7 @@ class Builder(OpBuilder):
         self._parameters: dict[str, Array] = {}
         self._rng = np.random.default_rng(seed)
         self._caster = Caster()
+        self._ranges = ConstantRanges(self._parameters)
         self._thread = _PerThread()
         self._lock = threading.RLock()
         self._outputs, self._regions = count(), count()
@@ -268,6 +270,8 @@ class Builder(OpBuilder):
             draft = self._emitter().op(op_class, *arguments, result_types=(), **named)
             if draft.has_kernel or draft.regions:
                 discardable.set_amp_options(draft, *blocks.amp)
+            if blocks.policy and self._would_overflow(draft, blocks.policy):
+                discardable.keep_float32(draft)
             if blocks.policy and blocks.policy.level == "O2":
                 self._narrow_weights(draft, blocks.policy)
             op = cast_as_built(draft, blocks.policy, self._caster)
@@ -282,6 +286,10 @@ class Builder(OpBuilder):
             for old, updated in op.overwrites():
                 self._store(old, updated)
         return op
+
+    def _would_overflow(self, op: PdOp, policy: Policy) -> bool:
+        is_cast = policy.level != "O0" and is_auto_cast(op)
+        return is_cast and self._ranges.reads_overflowing(op, policy.low)
 
     def _narrow_weights(self, op: PdOp, policy: Policy) -> None:
         """O2 sees weights in the low type. Here they are stored in float32, and cast on use."""

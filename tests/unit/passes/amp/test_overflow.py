@@ -63,6 +63,16 @@ def test_what_reads_a_large_number_stays_in_float32(reader, pipeline, tmp_path):
     np.testing.assert_allclose(got, want, 5e-3)
 
 
+@pytest.mark.parametrize("level", ["O1", "O2"])
+@pytest.mark.parametrize("reader", READERS)
+def test_so_it_does_in_a_builders_auto_cast_block(reader, level):
+    b = xpir.Builder()
+    with b.auto_cast(level=level):
+        b.output("y", b.mean(READERS[reader](b, b.input("x", [2, 2])), []))
+    got, want = (xpir.Executor(p).run({"x": X})[0] for p in (b.program(), network(READERS[reader])))
+    np.testing.assert_allclose(got, want, 5e-3)
+
+
 def test_a_weight_that_a_loop_carries_is_kept():
     text = """
     %x = pd_op.data(name = "x", shape = [2, 2])
