@@ -1,7 +1,7 @@
 """Symbolic sizes: which dynamic sizes are equal. Types keep their anonymous `?`.
 
-What it finds holds in every run that succeeds, if the program's arithmetic on sizes does not
-overflow. What it cannot follow gets a symbol that is equal to nothing else.
+What it finds holds in every run that succeeds, if the static sizes in the types are true and the
+program's arithmetic on sizes does not overflow. What it cannot follow gets a symbol of its own.
 """
 
 from __future__ import annotations

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
@@ -20,13 +22,14 @@ from xpir.dialects.core.shapes import channels_last
 from xpir.dialects.core.types import DYNAMIC, FLOATS, LOW_FLOATS, is_static, tensor_of, widened
 from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.core.constants import Constants
+from xpir.passes.simplify.dce import remove_dead_ops
 from xpir.passes.simplify.fold_constants import fold_constants
 
 OpT = TypeVar("OpT", bound=Operation)
 Linear: TypeAlias = pd_op.ConvOp | pd_op.TransposedOp | pd_op.MatmulOp
+_Move: TypeAlias = pd_op.ReshapingOp | pd_op.TransposeOp
 
-CONVOLUTIONS = (pd_op.ConvOp, pd_op.TransposedOp)
-PRODUCTS = (pd_op.MatmulOp,)
+_CONVOLUTIONS = (pd_op.ConvOp, pd_op.TransposedOp)
 
 
 @dataclass
@@ -57,12 +60,16 @@ class Layer:
         """One number, or one for each channel, in at least float32."""
         return emit(pd_op.ReshapeOp, emit.cast(value, widened(self.type.dtype)), [-1])
 
-    def rebuilt(self, emit: Rewriter, gain: SSAValue | None, shift: SSAValue | None) -> SSAValue:
-        """The layer times `gain`, plus `shift`. Both are vectors."""
+    def rebuilt(
+        self, emit: Rewriter, gain: SSAValue | None, shift: SSAValue | None
+    ) -> SSAValue | None:
+        """The layer times `gain`, plus `shift`, which are vectors; `None` if a weight overflows."""
         out, bias = self.op.out, self.bias and self.vector(emit, self.bias)
         if gain:
             image, _, *others = self.op.arguments()
             filter = emit.cast(self._scaled_filter(emit, gain), self.type.dtype)
+            if _overflows(emit, filter):
+                return None
             out = emit(type(self.op), image, filter, *others, **self.op.attribute_values())
             out.owner.location = self.op.location  # pyright: ignore[reportAttributeAccessIssue]
             bias = bias and emit(pd_op.MultiplyOp, bias, gain)
@@ -71,9 +78,8 @@ class Layer:
         shape = [-1 if axis == self.axis else 1 for axis in range(self.type.rank)]
         if isinstance(self.op, pd_op.MatmulOp):  # engines fuse a matmul with a vector
             shape = [-1]
-        return emit(
-            pd_op.AddOp, out, emit.cast(emit(pd_op.ReshapeOp, bias, shape), self.type.dtype)
-        )
+        bias = emit.cast(emit(pd_op.ReshapeOp, bias, shape), self.type.dtype)
+        return None if _overflows(emit, bias) else emit(pd_op.AddOp, out, bias)
 
     def _scaled_filter(self, emit: Rewriter, gain: SSAValue) -> SSAValue:
         shape = tensor_of(self.weight).shape
@@ -93,6 +99,11 @@ class Layer:
         return emit(pd_op.ReshapeOp, emit(pd_op.MultiplyOp, filter, gain), shape)
 
 
+def _overflows(emit: Rewriter, weight: SSAValue) -> bool:
+    array = emit.constant(weight) if tensor_of(weight).dtype in LOW_FLOATS else None
+    return array is not None and not np.isfinite(array).all()
+
+
 class _Folding(Pattern[OpT]):
     def __init__(
         self, constants: Constants, kinds: tuple[type[Linear], ...], low_precision: bool
@@ -105,9 +116,7 @@ class _Folding(Pattern[OpT]):
     def layer(self, value: SSAValue, user: Operation) -> Layer | None:
         """The layer that gives `value`, if nothing but `user` sees it."""
         op = value.owner
-        if not isinstance(op, (*self._kinds, pd_op.AddOp)) or not value.has_one_use():
-            return None
-        if op.parent is not user.parent or op.attributes != user.attributes:
+        if not isinstance(op, (*self._kinds, pd_op.AddOp)) or not _feeds_only(op, user):
             return None
         if tensor_of(value).dtype in LOW_FLOATS and not self._low_precision:
             return None
@@ -157,13 +166,79 @@ class FoldAffineChannel(_Folding[pd_op.AffineChannelOp]):
 
 
 class FoldScale(_Folding[pd_op.ScaleOp]):
+    """It looks through reshapes and transposes, as between attention's queries and their scale."""
+
     def rewrite(self, op: pd_op.ScaleOp, emit: Rewriter) -> SSAValue | None:
-        (factor,) = constant_value(op.scale) or (DYNAMIC,)
-        if not is_static(factor) or not (layer := self.layer(op.x, op)):
+        user: pd_op.ScaleOp | _Move = op
+        moves: list[_Move] = []
+        while isinstance(move := user.x.owner, _Move) and _feeds_only(move, user):
+            moves.append(user := move)
+        numbers = _gain_and_shift(op)
+        if not numbers or not (layer := self.layer(user.x, user)):
             return None
-        dtype, shift = widened(layer.type.dtype), op.bias * (1 if op.bias_after_scale else factor)
-        gain = emit.scalar(factor, dtype)
-        return layer.rebuilt(emit, gain, emit.scalar(shift, dtype) if shift else None)
+        dtype, (gain, shift) = widened(layer.type.dtype), numbers
+        out = layer.rebuilt(
+            emit, emit.scalar(gain, dtype), emit.scalar(shift, dtype) if shift else None
+        )
+        for move in reversed(moves) if out else ():
+            types, attributes = [tensor_of(move.out)], move.attribute_values()
+            out = emit(type(move), out, *move.arguments()[1:], result_types=types, **attributes)
+        return out
+
+
+def _feeds_only(op: Operation, user: Operation) -> bool:
+    is_alike = op.parent is user.parent and op.attributes == user.attributes
+    return is_alike and op.results[0].has_one_use()
+
+
+def _gain_and_shift(op: pd_op.ScaleOp) -> tuple[float, float] | None:
+    (factor,) = constant_value(op.scale) or (DYNAMIC,)
+    if not is_static(factor):
+        return None
+    return factor, op.bias if op.bias_after_scale else op.bias * factor
+
+
+class FoldInputScale(_Folding[pd_op.ConvOp]):
+    """Folds what scales and shifts a convolution's whole input by one number each."""
+
+    def rewrite(self, op: pd_op.ConvOp, emit: Rewriter) -> SSAValue | None:
+        dtype = tensor_of(op.out).dtype
+        if dtype in LOW_FLOATS or not self._has_fixed_weight(op):
+            return None
+        # A border of zeros would not be shifted.
+        padding = op.window(tensor_of(op.input), tensor_of(op.filter)).padding
+        can_shift = all(pair == (0, 0) for pair in padding)
+        x, user, gain, shift = op.input, op, 1.0, 0.0
+        while (step := self._step(x, user, emit)) and (can_shift or not step[2]):
+            user, x, gain, shift = x.owner, step[0], gain * step[1], shift + gain * step[2]
+        if x is op.input:
+            return None
+        filter = emit(pd_op.ScaleOp, op.filter, gain)
+        out = emit(type(op), x, filter, **op.attribute_values())
+        if not shift:
+            return out
+        layer = Layer(out.owner)  # pyright: ignore[reportArgumentType]
+        sums = emit(pd_op.SumOp, op.filter, list(range(1, layer.type.rank)))
+        return layer.rebuilt(emit, None, emit(pd_op.ScaleOp, sums, shift))
+
+    def _step(
+        self, value: SSAValue, user: Any, emit: Rewriter
+    ) -> tuple[SSAValue, float, float] | None:
+        """An `x`, a gain and a shift that give `value`."""
+        op = value.owner
+        if not isinstance(op, pd_op.ScaleOp | pd_op.AddOp | pd_op.MultiplyOp) or not _feeds_only(
+            op, user
+        ):
+            return None
+        if isinstance(op, pd_op.ScaleOp):
+            numbers = _gain_and_shift(op)
+            return numbers and (op.x, *numbers)
+        for x, other in ((op.x, op.y), (op.y, op.x)):
+            is_number = x.type == value.type and math.prod(tensor_of(other).shape) == 1
+            if is_number and (array := emit.constant(other)) is not None:
+                number = array.item()
+                return (x, 1.0, number) if isinstance(op, pd_op.AddOp) else (x, number, 0.0)
+        return None
 
 
 class FoldPerChannel(_Folding[pd_op.AddOp | pd_op.MultiplyOp]):
@@ -179,16 +254,27 @@ class FoldPerChannel(_Folding[pd_op.AddOp | pd_op.MultiplyOp]):
         return None
 
 
-def fold_into_layers(
+_AFTER = (FoldBatchNorm, FoldAffineChannel, FoldScale, FoldPerChannel)
+
+
+def fold_into_layers(module: ModuleOp, parameters: Parameters) -> None:
+    """Folds into convolutions from both sides, and into matmuls."""
+    for patterns in (_AFTER, (FoldInputScale, *_AFTER)):
+        _fold(module, parameters, patterns, (*_CONVOLUTIONS, pd_op.MatmulOp))
+    fold_constants(module, parameters)
+
+
+def _fold(
     module: ModuleOp,
     parameters: Parameters,
+    patterns: Sequence[type[_Folding[Any]]],
     kinds: tuple[type[Linear], ...],
     low_precision: bool = False,
 ) -> None:
     constants = Constants(module, None, growth=sys.maxsize)
-    patterns = (FoldBatchNorm, FoldAffineChannel, FoldScale, FoldPerChannel)
-    apply_patterns(module, *(each(constants, kinds, low_precision) for each in patterns), once=True)
-    fold_constants(module, parameters)
+    instances = [each(constants, kinds, low_precision) for each in patterns]
+    apply_patterns(module, *instances, parameters=parameters, once=True)
+    remove_dead_ops(module)
 
 
 @dataclass(frozen=True)
@@ -203,4 +289,5 @@ class FoldIntoConvPass(Pass):
     low_precision: bool = False
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        fold_into_layers(module, parameters, CONVOLUTIONS, self.low_precision)
+        _fold(module, parameters, _AFTER, _CONVOLUTIONS, self.low_precision)
+        fold_constants(module, parameters)

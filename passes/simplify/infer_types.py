@@ -9,10 +9,19 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.sizes import Sizes, SymbolicSizes
 from xpir.dialects.core.op import PdOp, UnknownRank
-from xpir.dialects.core.types import DYNAMIC, Tensor, Type, compatible, is_static, to_ir, type_of
+from xpir.dialects.core.types import (
+    DYNAMIC,
+    InvalidOp,
+    Tensor,
+    Type,
+    compatible,
+    is_static,
+    to_ir,
+    type_of,
+)
 from xpir.dialects.pd_op.control_flow import join, yielded_types
 from xpir.passes.core.base import Parameters
-from xpir.passes.core.constants import Constants
+from xpir.passes.core.constants import SMALL_BYTES, Constants
 
 
 def infer_types(module: ModuleOp, parameters: Parameters, trust_stated: bool = True) -> None:
@@ -20,15 +29,16 @@ def infer_types(module: ModuleOp, parameters: Parameters, trust_stated: bool = T
 
     Without `trust_stated`, the sizes in the old types are forgotten.
     """
-    _Inference(Constants(module, parameters), trust_stated).block(module.body.block, is_top=True)
+    constants = Constants(module, parameters, SMALL_BYTES)
+    _Inference(constants, trust_stated).block(module.body.block, is_top=True)
 
 
 class _Inference:
     def __init__(self, constants: Constants, trust_stated: bool) -> None:
         self._constants, self._trust_stated = constants, trust_stated
         self._sizes = SymbolicSizes()
-        self._stated: dict[tuple[Operation, int], Type] = {}
-        """The results' types as they were, since a loop's body is inferred more than once."""
+        self._stated: dict[SSAValue, Type] = {}
+        """The types as they were, since a loop's body is inferred more than once."""
         self._loops: set[Operation] = set()
         self._loop_depth = 0
 
@@ -60,14 +70,17 @@ class _Inference:
             self.block(op.body.block)
         else:
             for region in op.regions:
+                _set_types(region.block.args, self._stated_types(region.block.args))
                 self.block(region.block)
         if isinstance(op, PdOp) and op.results and not isinstance(op, builtin.ParameterOp):
             _set_types(op.results, self._result_types(op))
 
+    def _stated_types(self, values: Sequence[SSAValue]) -> list[Type]:
+        stated = [self._stated.setdefault(value, type_of(value)) for value in values]
+        return stated if self._trust_stated else list(map(_without_sizes, stated))
+
     def _result_types(self, op: PdOp) -> Sequence[Type]:
-        stated = [self._stated.setdefault((op, r.index), type_of(r)) for r in op.results]
-        if not self._trust_stated:
-            stated = list(map(_without_sizes, stated))
+        stated = self._stated_types(op.results)
         try:
             inferred = stated if isinstance(op, pd_op.OpaqueOp) else op.infer_types()
         except UnknownRank:
@@ -78,14 +91,20 @@ class _Inference:
         """The carried types begin as the initial ones, and widen until the body keeps them."""
         body = op.body.block
         carried = [type_of(value) for value in op.inputs]
+        stated = self._stated_types(body.args)
         if op in self._loops:  # starting over would take time exponential in the nesting
             carried = list(map(join, carried, map(type_of, body.args)))
         self._loops.add(op)
         self._loop_depth += 1
         while True:
             _set_types(body.args, carried)
-            self.block(body)
-            before, carried = carried, list(map(join, carried, yielded_types(op.body)[1:]))
+            before = carried
+            try:
+                self.block(body)
+                carried = list(map(join, carried, yielded_types(op.body)[1:]))
+            except InvalidOp:  # a branch that the first trip skips need not fit its sizes
+                if (carried := list(map(join, carried, stated))) == before:
+                    raise
             if carried == before:
                 break
         self._loop_depth -= 1

@@ -32,7 +32,8 @@ class SetInputShapesPass(Pass):
             op.shape = shape
             op.attributes.pop(pd_op.DECLARED_SHAPE, None)
         try:
-            infer_types(module, parameters, trust_stated=only_fixes)
+            # Without the weights, so that no branch is chosen by their present values.
+            infer_types(module, {}, trust_stated=only_fixes)
         except InvalidOp as error:
             raise XpirError(
                 f"{self.name}: the program does not take these sizes: {error}"

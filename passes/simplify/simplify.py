@@ -10,7 +10,7 @@ from xpir.dialects.analysis.gradient_flow import STOP_GRADIENT
 from xpir.dialects.analysis.queries import is_lowered, parameter_ops
 from xpir.errors import XpirError
 from xpir.passes.core.base import Parameters, Pass
-from xpir.passes.fuse.fold_into_layers import CONVOLUTIONS, PRODUCTS, fold_into_layers
+from xpir.passes.fuse.fold_into_layers import fold_into_layers
 from xpir.passes.simplify.canonicalize import canonicalize
 from xpir.passes.simplify.cse import merge_repeats
 from xpir.passes.simplify.dce import remove_dead_ops
@@ -38,7 +38,7 @@ def simplify(module: ModuleOp, parameters: Parameters) -> None:
         if before == set(module.walk()):
             break
         canonicalize(module)
-    fold_into_layers(module, parameters, (*CONVOLUTIONS, *PRODUCTS))
+    fold_into_layers(module, parameters)
     merge_repeats(module)
     remove_dead_ops(module)
 

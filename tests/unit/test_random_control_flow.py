@@ -11,7 +11,7 @@ from gradient_cases import check
 import xpir
 
 SEEDS = range(int(os.environ.get("XPIR_RANDOM_PROGRAMS", "8")))
-PASSES = "canonicalize,cse,fold-constants,remove-identities,dce"
+PASSES = "canonicalize,cse,fold-constants,remove-identities,dce,simplify"
 TENSOR = "tensor<2x3xf64>"
 ARRAY = f"!pd_op.array<{TENSOR}>"
 

@@ -10,8 +10,10 @@ import xpir
 from xpir.dialects.core.types import is_static
 
 SEEDS = range(int(os.environ.get("XPIR_RANDOM_PROGRAMS", "12")))
-EXACT_PASSES = "canonicalize clean-casts cse dce fold-constants inline-programs remove-identities"
-REORDERING_PASSES = "channels-last fold-into-conv"
+EXACT_PASSES = (
+    "canonicalize clean-casts cse dce fold-constants fold-shapes inline-programs remove-identities"
+)
+REORDERING_PASSES = "channels-last fold-into-conv simplify"
 """They may add in another order."""
 
 

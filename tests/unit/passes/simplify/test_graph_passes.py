@@ -195,3 +195,38 @@ def test_casts_that_round_go_only_when_asked():
     cleaned = program.apply("clean-casts{round_trips=true}")
     np.testing.assert_array_equal(xpir.Executor(cleaned).run(IMAGE)[0], IMAGE["x"])
     assert [op.dtype for op in cleaned.module.ops if isinstance(op, pd_op.CastOp)] == ["float16"]
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+def test_simplify_folds_a_norm_and_a_scale_behind_moves_into_a_matmul(transpose):
+    b, x = start()
+    weight = b.weight(*((4, 120) if transpose else (120, 4)))
+    y = b.matmul(b.flatten(x, stop_axis=3), weight, transpose_y=transpose) + b.weight(4)
+    heads = b.transpose(b.reshape(b.norm(y, is_test=True), [0, 2, 2]), perm=[0, 2, 1])
+    ops = rewritten(b.finish(b.scale(heads, 0.5, bias=1.0)), "simplify", 1e-6)
+    assert (ops["matmul"], ops["add"], ops["batch_norm"], ops["scale"]) == (1, 1, 0, 0)
+
+
+def test_simplify_copies_no_shared_matrix():
+    b, x = start()
+    weight = b.weight(5, 5)
+    ops = rewritten(b.finish(b.scale(b.matmul(x, weight), 2.0), b.matmul(x, weight)), "simplify")
+    assert (ops["parameter"], ops["scale"]) == (1, 1)
+
+
+@pytest.mark.parametrize(("padding", "left"), [(0, (0, 1)), (1, (1, 2))])
+def test_simplify_folds_a_shift_of_the_input_only_without_padding(padding, left):
+    b, x = start()
+    y = b.conv2d(
+        x * b.weight(1) + b.weight(1), b.weight(4, 2, 3, 3), groups=2, paddings=[padding] * 2
+    )
+    ops = rewritten(b.finish(y + b.weight(4, 1, 1)), "simplify", 1e-6)
+    assert (ops["multiply"], ops["add"]) == left
+
+
+def test_a_fold_that_would_overflow_a_low_weight_is_not_made():
+    b, x = start()
+    small = b.cast(b.scale(x, 1e-4), dtype="float16")
+    y = b.conv2d(small, b.parameter("large", np.full((4, 4, 1, 1), 1000, "float16")))
+    ops = rewritten(b.finish(b.scale(y, 100.0)), "fold-into-conv{low_precision=true}")
+    assert ops["scale"] == 2
