@@ -59,6 +59,7 @@ class LegacyBlock:
 class LegacyProgram:
     blocks: list[LegacyBlock]
     version: int = 0
+    op_versions: dict[str, int] = field(default_factory=dict[str, int])
 
     def stored_variables(self) -> dict[str, Variable]:
         """In the order of a combined weights file."""
@@ -111,7 +112,8 @@ def _program(message: Any, name: str) -> LegacyProgram:
     ]
     if not all(isinstance(name, str) for block in blocks for name in _names(block)):
         raise ValueError("a name is not UTF-8")  # protobuf hands such a string over as bytes
-    return LegacyProgram(blocks, message.version.version)
+    versions = {pair.op_name: pair.op_version.version for pair in message.op_version_map.pair}
+    return LegacyProgram(blocks, message.version.version, versions)
 
 
 def _names(block: LegacyBlock) -> Iterator[object]:
@@ -222,6 +224,8 @@ def to_text(program: LegacyProgram) -> str:
 def _message(program: LegacyProgram) -> Any:
     message = proto.message_class("ProgramDesc")()
     message.version.version = program.version
+    for name, version in program.op_versions.items():
+        message.op_version_map.pair.add(op_name=name, op_version={"version": version})
     for index, block in enumerate(program.blocks):
         written = message.blocks.add(idx=index, parent_idx=block.parent)
         for variable in block.variables.values():

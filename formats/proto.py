@@ -3,6 +3,8 @@
 from functools import cache
 from typing import Any
 
+from xpir.dialects.core import dtypes
+
 _ATTR_TYPES = """INT FLOAT STRING INTS FLOATS STRINGS BOOLEAN BOOLEANS BLOCK LONG BLOCKS LONGS
     FLOAT64S VAR VARS FLOAT64 SCALAR SCALARS"""
 ATTR_TYPES = dict(enumerate(_ATTR_TYPES.split()))
@@ -19,20 +21,7 @@ VAR_TYPES = {
     **dict(enumerate(["UINT16", "UINT32", "UINT64"], 36)),
 }
 
-DTYPES = {
-    0: "bool",
-    1: "int16",
-    2: "int32",
-    3: "int64",
-    4: "float16",
-    5: "float32",
-    6: "float64",
-    20: "uint8",
-    21: "int8",
-    22: "bfloat16",
-    23: "complex64",
-    24: "complex128",
-}
+DTYPES = {dtype.legacy_code: name for name, dtype in dtypes.DTYPES.items()}
 DTYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 _ENUMS = {

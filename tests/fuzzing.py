@@ -34,7 +34,8 @@ from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Tensor, type_of
 from xpir.formats import mlir, program_desc, proto, weights
 from xpir.loading import read
-from xpir.lowering.paddle import conversion
+from xpir.lowering.legacy.exporter import to_legacy
+from xpir.lowering.pir.exporter import to_text as to_json
 from xpir.pipeline import passes_of
 from xpir.tools import arrays
 
@@ -183,9 +184,9 @@ def program_around(op):
 WRITERS = {
     "mlir": lambda module: mlir.to_text(module).encode(),
     "generic": lambda module: mlir.to_stored_text(module, None, generic=True).encode(),
-    "json": lambda module: conversion.to_json(module, None).encode(),
-    "pdmodel": lambda module: program_desc.to_binary(conversion.to_legacy(module)),
-    "pbtxt": lambda module: program_desc.to_text(conversion.to_legacy(module)).encode(),
+    "json": lambda module: to_json(module, None).encode(),
+    "pdmodel": lambda module: program_desc.to_binary(to_legacy(module)),
+    "pbtxt": lambda module: program_desc.to_text(to_legacy(module)).encode(),
 }
 
 

@@ -12,7 +12,7 @@ from xdsl.ir import SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import constant_value
-from xpir.dialects.core.types import VecType, is_static
+from xpir.dialects.core.types import is_static
 
 Number = int | SSAValue
 Numbers = SSAValue | Sequence[Number]
@@ -87,49 +87,3 @@ def _unless_open(emit: Emitter, closed: Number, end: Number, stride: Number) -> 
     )
     closed = emit(pd_op.ReshapeOp, _tensor(emit, closed), [1])
     return emit(pd_op.WhereOp, is_open, _tensor(emit, BEFORE_FIRST), closed)
-
-
-def legacy_ends(
-    emit: Emitter,
-    x: SSAValue,
-    axes: Sequence[int],
-    starts: SSAValue,
-    ends: SSAValue,
-    strides: SSAValue,
-) -> SSAValue:
-    """The way back: the ends with which a legacy op takes the elements that Python's bounds do."""
-    steps = constant_value(strides)
-    if steps is not None and is_static(*steps) and all(step > 0 for step in steps):
-        return ends
-    columns = (_each(emit, numbers, len(axes)) for numbers in (starts, ends, strides))
-    bounds = [Bound(*parts) for parts in zip(axes, *columns, strict=True)]
-    restated = [_legacy_end(emit, emit.size(x, bound.axis), bound) for bound in bounds]
-    return emit.ints([n if isinstance(n, int) else _tensor(emit, n) for n in restated])
-
-
-def _each(emit: Emitter, numbers: SSAValue, count: int) -> list[Number]:
-    if (folded := constant_value(numbers)) and is_static(*folded):
-        return list(folded)
-    parts = emit.elements(numbers) if isinstance(numbers.type, VecType) else numbers
-    return items(emit, parts, count)
-
-
-def _legacy_end(emit: Emitter, size: Number, bound: Bound) -> Number:
-    _, start, end, stride = bound
-    if isinstance(stride, int) and stride > 0:
-        return end
-    if isinstance(start, int) and isinstance(end, int) and isinstance(stride, int):
-        if isinstance(size, int):
-            return 0 if start < -size else max(end + size, -1) if end < 0 else end
-        if start >= -1 and not BEFORE_FIRST < end < 0:
-            return max(end, -1)
-    size, start, end, stride, zero, before = (
-        emit(pd_op.ReshapeOp, _tensor(emit, n), [1]) for n in (size, start, end, stride, 0, -1)
-    )
-
-    def if_negative(test: SSAValue, then: SSAValue, otherwise: SSAValue) -> SSAValue:
-        return emit(pd_op.WhereOp, emit(pd_op.LessThanOp, test, zero), then, otherwise)
-
-    inside = if_negative(end, emit(pd_op.MaximumOp, emit(pd_op.AddOp, end, size), before), end)
-    first = emit(pd_op.AddOp, emit(pd_op.MinimumOp, start, zero), size)
-    return if_negative(stride, if_negative(first, zero, inside), end)

@@ -25,6 +25,7 @@ from xpir.formats.program_desc import LegacyOp, LegacyProgram, Variable
 from xpir.lowering.legacy import opaque, rules  # noqa: F401  (importing rules registers them)
 from xpir.lowering.legacy.opaque import declared_type, names_read, names_written, nested_blocks
 from xpir.lowering.legacy.translation import ARRAY_RULES, RULES, Translation
+from xpir.lowering.pylayer import inline_pylayer
 from xpir.lowering.ssa.regions import drop_unused_results, merge_branches
 from xpir.lowering.ssa.variables import CONSTANTS, Variables
 
@@ -297,11 +298,17 @@ class _Importer:
         self.values.loop(index, condition, carried, partial(self._sub_block, op), op.location)
 
     def _pylayer(self, op: Translation) -> None:
-        """A layer with a gradient of its own. Its forward block is all that inference needs."""
         if "pylayer_grad" in self.unknown:
             raise XpirError("its gradient is written by hand")
         op.unread.discard("Input")
-        self.values.inline(partial(self._sub_block, op))
+        names = op.source.outputs.get("Out", [])
+
+        def forward() -> list[SSAValue]:
+            self.values.inline(partial(self._sub_block, op))
+            return [self.read(name) for name in names]
+
+        stops = [self._variable(name).stop_gradient for name in names]
+        op.bind_all(inline_pylayer(self.values.block, op, forward, stops))
 
     def _select_input(self, op: Translation) -> None:
         """`Out = X[Mask]`. The choices that are not taken need have no value."""

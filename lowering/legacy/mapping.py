@@ -54,6 +54,8 @@ class Mapping:
     op_class: type[PdOp]
     legacy_type: str
     stated: dict[str, Spec]
+    is_gradient: bool = False
+    """If so, `legacy_type` is that of the forward op."""
 
     def slot(self, name: str) -> str | None:
         spec = self.stated.get(name, name.title().replace("_", ""))

@@ -1,23 +1,29 @@
+import math
 import sys
+from collections.abc import Sequence
+from typing import Any
 
 from xdsl.ir import SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.attributes import F32
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import FLOATS, INEXACT, DType, is_static, part_of, tensor_of, widened
 from xpir.formats.proto import DTYPE_CODES
-from xpir.formats.refusal import fits_float32
+from xpir.lowering.legacy.draft import Draft, constant
 from xpir.lowering.legacy.export import (
-    Draft,
-    Export,
-    constant,
-    exports,
-    exports_with,
+    mapped,
+    spells,
+    spells_with,
+    with_operands,
     with_rank_one,
+    workaround,
+    written_as,
 )
 from xpir.lowering.legacy.mapping import Ints
+from xpir.lowering.paddle.narrowing import fits_float32
 
-_SHAPE = Ints("shape", "ShapeTensor", "ShapeTensorList")
 _LISTS = {
     "bool": "bool_values",
     "int32": "int32_values",
@@ -26,12 +32,17 @@ _LISTS = {
     "float64": "fp64_values",
 }
 
-exports_with(pd_op.TrilOp, lower=True)
-exports_with(pd_op.TriuOp, lower=False)
+spells_with(pd_op.TrilOp, lower=True)
+spells_with(pd_op.TriuOp, lower=False)
+written_as(
+    pd_op.FullWithTensorOp, "fill_constant", shape=Ints("shape", "ShapeTensor", "ShapeTensorList")
+)
 
 
-def _survives_as_text(number: float) -> bool:
+def _survives_as_text(number: float | None) -> bool:
     """Paddle reads the text as a double, and rejects one that is subnormal."""
+    if number is None:
+        return False
     exact = float(number) == number or number != number
     return exact and not 0 < abs(number) < sys.float_info.min
 
@@ -40,106 +51,137 @@ def _with_value(draft: Draft, number: float) -> Draft:
     return draft.set(value=F32.coerce(number), str_value=repr(number))
 
 
-def _fill(out: Export, value: float | SSAValue, dtype: DType) -> Draft:
-    draft = out.legacy("fill_constant").set(dtype=DTYPE_CODES[dtype])
-    if not isinstance(value, SSAValue):
-        if _survives_as_text(value):
-            return _with_value(draft, value)
-        exact = "int64" if isinstance(value, int) else "float64"
-        value = out(pd_op.AssignValueOp, shape=[1], dtype=exact, values=[value])
-    return draft.reads(ValueTensor=with_rank_one(out, out.cast(value, dtype)))
+def _is_filled(values: Sequence[float]) -> bool:
+    return not values or (len(values) == 1 and _survives_as_text(values[0]))
 
 
-def _number_or_tensor(value: SSAValue) -> float | SSAValue:
-    return value if (number := constant(value)) is None else number
+def _constant(op: Any, shape: Sequence[int], values: Sequence[float]) -> Draft:
+    if _is_filled(values):
+        draft = _with_value(Draft(op, "fill_constant"), values[0] if values else 0)
+    else:
+        convert = float if op.dtype in FLOATS else bool if op.dtype == "bool" else int
+        draft = Draft(op, "assign_value").put(_LISTS[op.dtype], [convert(v) for v in values])
+    return draft.set(shape=shape, dtype=DTYPE_CODES[op.dtype]).writes(Out=op.out)
 
 
-@exports(pd_op.FullOp)
-def full(op: pd_op.FullOp, out: Export) -> None:
-    _fill(out, op.value, op.dtype).set(shape=op.shape).writes(Out=op.out)
+@spells(pd_op.FullOp)
+def full(op: pd_op.FullOp) -> Draft:
+    return _constant(op, op.shape, [op.value])
 
 
-@exports(pd_op.FullWithTensorOp)
-def full_with_tensor(op: pd_op.FullWithTensorOp, out: Export) -> None:
-    _fill(out, _number_or_tensor(op.value), op.dtype).ints(_SHAPE, op.shape).writes(Out=op.out)
+@spells(pd_op.FullIntArrayOp)
+def int_array(op: pd_op.FullIntArrayOp) -> Draft:
+    return _constant(op, [len(op.value)], op.value)
 
 
-@exports(pd_op.FullLikeOp)
-def full_like(op: pd_op.FullLikeOp, out: Export) -> SSAValue | None:
+@spells(pd_op.AssignValueOp, builtin.ConstantOp)
+def assign_value(op: pd_op.AssignValueOp) -> Draft:
+    return _constant(op, op.shape, op.values)
+
+
+@workaround(pd_op.AssignValueOp, builtin.ConstantOp, pd_op.FullIntArrayOp)
+def unlisted_type(op: Any, emit: Emitter) -> SSAValue | None:
+    values = op.value if isinstance(op, pd_op.FullIntArrayOp) else op.values
+    if len(values) == 1 and not _is_filled(values):
+        return emit(pd_op.FullOp, shape=tensor_of(op.out).shape, value=values[0], dtype=op.dtype)
+    if op.dtype in _LISTS or _is_filled(values):
+        return None
+    wider = widened(part_of(op.dtype)) if op.dtype in INEXACT else "int32"
+    listed = emit(pd_op.AssignValueOp, shape=tensor_of(op.out).shape, values=values, dtype=wider)
+    return emit.cast(listed, op.dtype)
+
+
+@workaround(pd_op.FullOp)
+def inexact_text(op: pd_op.FullOp, emit: Emitter) -> SSAValue | None:
+    """A number that text would change is listed alone, and fills from there."""
+    exact: DType = "int64" if isinstance(op.value, int) else "float64"
+    if _survives_as_text(op.value) or (math.prod(op.shape) == 1 and op.dtype == exact):
+        return None
+    value = emit(pd_op.FullOp, shape=[1], value=op.value, dtype=exact)
+    return emit(pd_op.FullWithTensorOp, value, op.shape, dtype=op.dtype)
+
+
+@workaround(pd_op.FullWithTensorOp)
+def computed_value(op: pd_op.FullWithTensorOp, emit: Emitter) -> PdOp | None:
+    if _survives_as_text(constant(op.value)):
+        return None
+    return with_operands(op, value=with_rank_one(emit, emit.cast(op.value, op.dtype)))
+
+
+@spells(pd_op.FullWithTensorOp)
+def full_with_tensor(op: pd_op.FullWithTensorOp) -> Draft:
+    draft, number = mapped(op, ["value"]), constant(op.value)
+    if _survives_as_text(number):
+        return _with_value(draft, number)
+    return draft.reads(ValueTensor=op.value)
+
+
+@workaround(pd_op.FullLikeOp)
+def full_like(op: pd_op.FullLikeOp, emit: Emitter) -> SSAValue | None:
+    """The legacy kernel rejects inf and NaN."""
     number, like = constant(op.value), tensor_of(op.out)
-    # The legacy kernel rejects inf and NaN.
     if number is not None and abs(number) < 2**24 and fits_float32(op, number):
-        return out.mapped(op)
-    shape = like.shape if is_static(*like.shape) else out(pd_op.ShapeOp, op.x)
-    return out(pd_op.FullWithTensorOp, op.value, shape, dtype=like.dtype)
+        return None
+    shape = like.shape if is_static(*like.shape) else emit(pd_op.ShapeOp, op.x)
+    return emit(pd_op.FullWithTensorOp, op.value, shape, dtype=like.dtype)
 
 
-@exports(pd_op.MeshgridOp)
-def meshgrid(op: pd_op.MeshgridOp, out: Export) -> SSAValue | None:
+@workaround(pd_op.MeshgridOp)
+def meshgrid(op: pd_op.MeshgridOp, emit: Emitter) -> SSAValue | None:
     """The legacy op needs two vectors."""
-    first, *others = out.elements(op.inputs)
-    return out.mapped(op) if others else out(builtin.CombineOp, [with_rank_one(out, first)])
+    first, *others = emit.elements(op.inputs)
+    return None if others else emit(builtin.CombineOp, [with_rank_one(emit, first)])
 
 
-@exports(pd_op.FillOp)
-def fill(op: pd_op.FillOp, out: Export) -> SSAValue:
-    return out(pd_op.FullLikeOp, op.x, op.value)
+@workaround(pd_op.FillOp)
+def fill(op: pd_op.FillOp, emit: Emitter) -> SSAValue:
+    return emit(pd_op.FullLikeOp, op.x, op.value)
 
 
-@exports(pd_op.EmptyLikeOp)
-def empty_like(op: pd_op.EmptyLikeOp, out: Export) -> SSAValue:
-    return out(pd_op.FullLikeOp, op.x, 0, dtype=tensor_of(op.out).dtype)
+@workaround(pd_op.EmptyLikeOp)
+def empty_like(op: pd_op.EmptyLikeOp, emit: Emitter) -> SSAValue:
+    return emit(pd_op.FullLikeOp, op.x, 0, dtype=tensor_of(op.out).dtype)
 
 
-@exports(pd_op.FullBatchSizeLikeOp)
-def batch_size_like(op: pd_op.FullBatchSizeLikeOp, out: Export) -> SSAValue | None:
+@workaround(pd_op.FullBatchSizeLikeOp)
+def inexact_batch(op: pd_op.FullBatchSizeLikeOp, emit: Emitter) -> SSAValue | None:
     if _survives_as_text(op.value):
-        return _with_value(out.draft(op, ["value"]), op.value).writes_results(op)
+        return None
     shape: list[int | SSAValue] = list(op.shape)
-    shape[op.output_dim_idx] = out.size(op.input, op.input_dim_idx)
-    return out(pd_op.FullWithTensorOp, op.value, shape, dtype=op.dtype)
+    shape[op.output_dim_idx] = emit.size(op.input, op.input_dim_idx)
+    return emit(pd_op.FullWithTensorOp, op.value, shape, dtype=op.dtype)
 
 
-@exports(pd_op.FullIntArrayOp)
-def int_array(op: pd_op.FullIntArrayOp, out: Export) -> SSAValue:
-    return out(pd_op.AssignValueOp, shape=[len(op.value)], dtype=op.dtype, values=op.value)
+@spells(pd_op.FullBatchSizeLikeOp)
+def batch_size_like(op: pd_op.FullBatchSizeLikeOp) -> Draft:
+    return _with_value(mapped(op, ["value"]), op.value)
 
 
-def typed_values(values: tuple[float, ...], dtype: DType) -> list[float]:
-    if dtype == "bool":
-        return [int(bool(value)) for value in values]
-    return [float(value) if dtype in FLOATS else int(value) for value in values]
+@workaround(pd_op.ArangeOp)
+def unusual_range(op: pd_op.ArangeOp, emit: Emitter) -> SSAValue | None:
+    if op.dtype in ("int32", "int64", "float32", "float64"):
+        return None
+    wider = widened(part_of(op.dtype)) if op.dtype in INEXACT else "int64"
+    return emit.cast(emit(pd_op.ArangeOp, *op.operands, dtype=wider), op.dtype)
 
 
-@exports(pd_op.AssignValueOp)
-def assign_value(op: pd_op.AssignValueOp, out: Export) -> SSAValue | None:
-    if (len(op.values) == 1 and _survives_as_text(op.values[0])) or not op.values:
-        return out(pd_op.FullOp, shape=op.shape, value=(*op.values, 0)[0], dtype=op.dtype)
-    if op.dtype not in _LISTS:
-        wider = widened(part_of(op.dtype)) if op.dtype in INEXACT else "int32"
-        listed = out(builtin.ConstantOp, shape=op.shape, values=op.values, dtype=wider)
-        return out.cast(listed, op.dtype)
-    draft = out.draft(op, ["values"]).put(_LISTS[op.dtype], typed_values(op.values, op.dtype))
-    return draft.writes_results(op)
+@workaround(pd_op.ArangeOp, pd_op.LinspaceOp, pd_op.LogspaceOp)
+def typed_limits(op: Any, emit: Emitter) -> PdOp | None:
+    """Each operand is a vector of one element, of the result's type or for a count of int32."""
+    typed: dict[str, SSAValue] = {}
+    for field, value in zip(op.signature.operands, op.operands, strict=True):
+        dtype = "int32" if field.name in ("num", "number") else op.dtype
+        typed[field.name] = with_rank_one(emit, emit.cast(value, dtype))
+    return with_operands(op, **typed)
 
 
-@exports(pd_op.ArangeOp)
-def arange(op: pd_op.ArangeOp, out: Export) -> SSAValue | None:
-    if op.dtype not in ("int32", "int64", "float32", "float64"):
-        wider = widened(part_of(op.dtype)) if op.dtype in INEXACT else "int64"
-        return out.cast(out(pd_op.ArangeOp, *op.operands, dtype=wider), op.dtype)
-    start, end, step = (with_rank_one(out, out.cast(value, op.dtype)) for value in op.operands)
-    return out.legacy("range", Start=start, End=end, Step=step).writes(Out=op.out)
+@spells(pd_op.ArangeOp)
+def arange(op: pd_op.ArangeOp) -> Draft:
+    return Draft(op, "range").reads(Start=op.start, End=op.end, Step=op.step).writes(Out=op.out)
 
 
-@exports(pd_op.LinspaceOp, pd_op.LogspaceOp)
-def spaced(op: pd_op.LinspaceOp | pd_op.LogspaceOp, out: Export) -> None:
-    start, stop, count, *base = (with_rank_one(out, value) for value in op.operands)
-    draft = out.legacy(
-        op.name.partition(".")[2],
-        Start=out.cast(start, op.dtype),
-        Stop=out.cast(stop, op.dtype),
-        Num=out.cast(count, "int32"),
-        Base=out.cast(base[0], op.dtype) if base else None,
-    )
-    draft.set(dtype=DTYPE_CODES[op.dtype]).writes(Out=op.out)
+@spells(pd_op.LinspaceOp, pd_op.LogspaceOp)
+def spaced(op: pd_op.LinspaceOp | pd_op.LogspaceOp) -> Draft:
+    draft = Draft(op, "linspace" if isinstance(op, pd_op.LinspaceOp) else "logspace")
+    slots = dict(zip(("Start", "Stop", "Num", "Base"), op.operands, strict=False))
+    return draft.reads(**slots).set(dtype=DTYPE_CODES[op.dtype]).writes(Out=op.out)

@@ -5,10 +5,12 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.locations import Location
+from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import tensor_of
-from xpir.lowering.legacy.export import Export, constant, constants, exports, exports_expanded
-from xpir.lowering.paddle.expansions import CHANGED_OPS
+from xpir.lowering.legacy.draft import constant, constants
+from xpir.lowering.legacy.export import with_operands, workaround
 
 _INDEX_MAKERS = (pd_op.ArgmaxOp, pd_op.ArgminOp, pd_op.NonzeroOp, pd_op.ArgsortOp, pd_op.TopkOp)
 
@@ -21,32 +23,28 @@ def _may_be_negative(index: SSAValue) -> bool:
     return not (isinstance(index.owner, _INDEX_MAKERS) and index is index.owner.results[-1])
 
 
-def _size(op: Any, x: SSAValue, out: Export) -> int | SSAValue:
+def _size(op: Any, x: SSAValue, emit: Emitter) -> int | SSAValue:
     axis = getattr(op, "axis", 0)
     if isinstance(axis, SSAValue) and (axis := constant(axis)) is None:
-        start = out(pd_op.ReshapeOp, op.axis, [1])
-        end = out(pd_op.IncrementOp, start)
-        return out(pd_op.SliceOp, out(pd_op.ShapeOp, x), start, end, axes=[0])
-    return out.size(x, int(axis))
+        start = emit(pd_op.ReshapeOp, op.axis, [1])
+        end = emit(pd_op.IncrementOp, start)
+        return emit(pd_op.SliceOp, emit(pd_op.ShapeOp, x), start, end, axes=[0])
+    return emit.size(x, int(axis))
 
 
-def from_start(op: Any, out: Export) -> None:
+@workaround(pd_op.GatherOp, pd_op.GatherNdOp, pd_op.IndexSelectOp, pd_op.TakeAlongAxisOp)
+@workaround(pd_op.ScatterOp, pd_op.ScatterNdAddOp, pd_op.IndexAddOp, pd_op.PutAlongAxisOp)
+def from_start(op: Any, emit: Emitter) -> PdOp | None:
     x, index = op.operands[:2]
     was_legacy = Location.of(op.location).legacy_op  # so it was never given a negative index
-    if not was_legacy and tensor_of(x).rank and _may_be_negative(index):
-        # Unlike a comparison with 0, these do not broadcast, which fails for an empty index.
-        sign = out(pd_op.ClipOp, index, -1, 0)
-        if isinstance(op, pd_op.GatherNdOp | pd_op.ScatterNdAddOp):
-            sizes = out(pd_op.SliceOp, out(pd_op.ShapeOp, x), [0], [out.size(index, -1)], axes=[0])
-            shift = out(pd_op.MultiplyOp, sign, out.cast(sizes, tensor_of(index).dtype))
-        else:
-            shift = out(pd_op.ScaleOp, sign, _size(op, x, out))
-        index = out(pd_op.SubtractOp, index, shift)
-    instead: dict[str, Any] = {op.signature.operands[1].name: index}
-    out.draft(op, **instead).writes_results(op)
-
-
-exports(pd_op.GatherOp, pd_op.GatherNdOp, pd_op.IndexSelectOp, pd_op.IndexAddOp)(from_start)
-exports(pd_op.ScatterOp, pd_op.ScatterNdAddOp)(from_start)
-for op_class in (pd_op.TakeAlongAxisOp, pd_op.PutAlongAxisOp):
-    exports_expanded(op_class, CHANGED_OPS[op_class], from_start)
+    if was_legacy or not (tensor_of(x).rank and _may_be_negative(index)):
+        return None
+    # Unlike a comparison with 0, these do not broadcast, which fails for an empty index.
+    sign = emit(pd_op.ClipOp, index, -1, 0)
+    if isinstance(op, pd_op.GatherNdOp | pd_op.ScatterNdAddOp):
+        sizes = emit(pd_op.SliceOp, emit(pd_op.ShapeOp, x), [0], [emit.size(index, -1)], axes=[0])
+        shift = emit(pd_op.MultiplyOp, sign, emit.cast(sizes, tensor_of(index).dtype))
+    else:
+        shift = emit(pd_op.ScaleOp, sign, _size(op, x, emit))
+    wrapped = emit(pd_op.SubtractOp, index, shift)
+    return with_operands(op, **{op.signature.operands[1].name: wrapped})

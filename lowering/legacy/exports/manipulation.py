@@ -1,22 +1,20 @@
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.types import tensor_of
-from xpir.lowering.legacy.export import Export, exports, exports_expanded, exports_with
-from xpir.lowering.paddle.expansions import concat
-
-exports_expanded(pd_op.ConcatOp, concat)
-exports_with(pd_op.SplitOp, num=0)
-exports_with(pd_op.SplitWithNumOp, sections=())
+from xpir.lowering.legacy.draft import Draft
+from xpir.lowering.legacy.export import mapped, spells, workaround
 
 
-@exports(pd_op.ReshapeOp, pd_op.FlattenOp, pd_op.SqueezeOp, pd_op.UnsqueezeOp, pd_op.TransposeOp)
-def with_old_shape(op: pd_op.ReshapingOp | pd_op.TransposeOp, out: Export) -> None:
+@spells(pd_op.ReshapeOp, pd_op.FlattenOp, pd_op.SqueezeOp, pd_op.UnsqueezeOp, pd_op.TransposeOp)
+def with_old_shape(op: pd_op.ReshapingOp | pd_op.TransposeOp) -> Draft:
     """Their second output is an empty tensor whose sizes are those of `X`, for the gradient."""
-    x = tensor_of(op.x)
-    out.draft(op).writes_results(op, XShape=out.temporary(x.with_shape((0, *x.shape))))
+    draft, x = mapped(op), tensor_of(op.x)
+    draft.by_products["XShape"] = x.with_shape((0, *x.shape))
+    return draft
 
 
-@exports(pd_op.Shape64Op)
-def shape64(op: pd_op.Shape64Op, out: Export) -> SSAValue:
-    return out.cast(out(pd_op.ShapeOp, op.input), "int64")
+@workaround(pd_op.Shape64Op)
+def shape64(op: pd_op.Shape64Op, emit: Emitter) -> SSAValue:
+    return emit.cast(emit(pd_op.ShapeOp, op.input), "int64")

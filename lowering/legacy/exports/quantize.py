@@ -1,24 +1,26 @@
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.pd_op.quantize import largest_level
-from xpir.formats.refusal import Inexpressible
-from xpir.lowering.legacy.export import Export, exports
-from xpir.lowering.paddle.expansions import dequantized
+from xpir.lowering.legacy.draft import Draft
+from xpir.lowering.legacy.export import mapped, spells, workaround
+from xpir.lowering.legalize import IllegalOp
+from xpir.lowering.paddle.workarounds import dequantized
 
 
-@exports(pd_op.QuantizeLinearOp, pd_op.DequantizeLinearOp)
-def linear(op: pd_op.LinearQuantizationOp, out: Export) -> SSAValue | None:
+def _has_usual_range(op: pd_op.LinearQuantizationOp) -> bool:
     top = largest_level(op.bit_length)
-    if (op.qmin, op.qmax) == (-top - 1, top):
-        return out.mapped(op, "qmin", "qmax")
-    if isinstance(op, pd_op.DequantizeLinearOp):
-        return dequantized(op, out)
-    raise Inexpressible("it has no 'qmin' and 'qmax' but those that 'bit_length' implies")
+    return (op.qmin, op.qmax) == (-top - 1, top)
 
 
-@exports(pd_op.WeightOnlyLinearOp)
-def weight_only_linear(op: pd_op.WeightOnlyLinearOp, out: Export) -> None:
-    if op.group_size != -1:
-        raise Inexpressible("it has no 'group_size'")
-    out.mapped(op, "group_size")
+@workaround(pd_op.DequantizeLinearOp)
+def unusual_range(op: pd_op.DequantizeLinearOp, emit: Emitter) -> SSAValue | None:
+    return None if _has_usual_range(op) else dequantized(op, emit)
+
+
+@spells(pd_op.QuantizeLinearOp, pd_op.DequantizeLinearOp)
+def linear(op: pd_op.LinearQuantizationOp) -> Draft:
+    if not _has_usual_range(op):
+        raise IllegalOp("it has no 'qmin' and 'qmax' but those that 'bit_length' implies")
+    return mapped(op, ["qmin", "qmax"])

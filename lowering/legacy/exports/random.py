@@ -1,13 +1,14 @@
 import math
 
 from xpir.dialects import pd_op
-from xpir.formats.refusal import Inexpressible
-from xpir.lowering.legacy.export import Export, exports
+from xpir.lowering.legacy.draft import Draft
+from xpir.lowering.legacy.export import mapped, spells
+from xpir.lowering.legalize import IllegalOp
 
 
-@exports(pd_op.TruncatedGaussianRandomOp)
-def truncated_gaussian(op: pd_op.TruncatedGaussianRandomOp, out: Export) -> None:
+@spells(pd_op.TruncatedGaussianRandomOp)
+def truncated_gaussian(op: pd_op.TruncatedGaussianRandomOp) -> Draft:
     for bound, reach in ((op.a, -2 * abs(op.std)), (op.b, 2 * abs(op.std))):
         if not math.isclose(bound, op.mean + reach, abs_tol=1e-6 * (abs(op.mean) + abs(reach))):
-            raise Inexpressible("it cuts only at two standard deviations")
-    out.mapped(op, "a", "b")
+            raise IllegalOp("it cuts only at two standard deviations")
+    return mapped(op, ["a", "b"])

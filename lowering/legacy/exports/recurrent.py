@@ -1,8 +1,9 @@
 from xpir.dialects import pd_op
-from xpir.lowering.legacy.export import Export, exports
+from xpir.lowering.legacy.draft import Draft
+from xpir.lowering.legacy.export import mapped, spells
 
 
-@exports(pd_op.RnnOp)
-def rnn(op: pd_op.RnnOp, out: Export) -> None:
+@spells(pd_op.RnnOp)
+def rnn(op: pd_op.RnnOp) -> Draft:
     """The dropout state is cuDNN's scratch space, which the legacy op only writes."""
-    out.mapped(op, "dropout_state_in")
+    return mapped(op, ["dropout_state_in"])

@@ -56,7 +56,10 @@ for op_class in (
     translates(maps(op_class).legacy_type)(partial(elementwise, op_class))
 
 maps(pd_op.WhereOp)
-for op_class in (*pd_op.LogicalOp.__subclasses__(), *pd_op.BitwiseOp.__subclasses__()):
+for op_class in (
+    *(pd_op.LogicalAndOp, pd_op.LogicalOrOp, pd_op.LogicalXorOp),
+    *(pd_op.BitwiseAndOp, pd_op.BitwiseOrOp, pd_op.BitwiseXorOp),
+):
     maps(op_class)
 maps(pd_op.Atan2Op, x="X1", y="X2")
 maps(pd_op.LerpOp)

@@ -8,8 +8,12 @@ from xpir.lowering.legacy.mapping import Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
 
 for op_class in (
-    *pd_op.FloatResultOp.__subclasses__(),
-    *pd_op.PredicateOp.__subclasses__(),
+    *(pd_op.ExpOp, pd_op.Expm1Op, pd_op.LogOp, pd_op.Log2Op, pd_op.Log10Op, pd_op.Log1pOp),
+    *(pd_op.SqrtOp, pd_op.RsqrtOp, pd_op.ReciprocalOp, pd_op.SigmoidOp),
+    *(pd_op.SinOp, pd_op.CosOp, pd_op.TanOp, pd_op.AsinOp, pd_op.AcosOp, pd_op.AtanOp),
+    *(pd_op.SinhOp, pd_op.CoshOp, pd_op.TanhOp, pd_op.AsinhOp, pd_op.AcoshOp),
+    *(pd_op.AtanhOp, pd_op.ErfOp, pd_op.ErfinvOp, pd_op.LgammaOp, pd_op.DigammaOp),
+    *(pd_op.IsnanOp, pd_op.IsinfOp, pd_op.IsfiniteOp, pd_op.LogicalNotOp),
     *(pd_op.AbsOp, pd_op.SignOp, pd_op.FloorOp, pd_op.CeilOp, pd_op.TruncOp),
     *(pd_op.SquareOp, pd_op.LogitOp, pd_op.BitwiseNotOp),
 ):

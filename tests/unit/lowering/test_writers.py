@@ -8,26 +8,11 @@ import pytest
 
 import xpir
 from xpir.dialects.analysis.queries import inputs, parameter_types
-from xpir.dialects.core.op import OPS
 from xpir.dialects.core.types import is_static
 from xpir.formats.program_desc import parse_binary
-from xpir.lowering.legacy import exporter
-from xpir.lowering.legacy.mapping import MAPPINGS
 
 PROGRAMS = sorted(Path(__file__).with_name("written").glob("*.mlir"))
 TARGETS = [(".pdmodel", None), (".pbtxt", None), (".json", None), (".json", "3.0")]
-
-NO_LEGACY_FORM = {
-    "pd_op.array_pop",
-    "pd_op.bitwise_left_shift",
-    "pd_op.bitwise_right_shift",
-    "pd_op.copysign",
-    "pd_op.create_array_like",
-}
-STRUCTURE = {
-    *("pd_builtin.parameter", "pd_builtin.set_parameter", "pd_builtin.shadow_output"),
-    *("pd_op.data", "pd_op.fetch", "pd_op.opaque", "pd_op.run_program", "pd_op.yield"),
-}
 
 
 def drawn(types, seed):
@@ -73,12 +58,6 @@ def test_a_saved_program_runs_the_same_from_step_to_step(source, suffix, version
                 np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
             else:
                 np.testing.assert_array_equal(got, want)
-
-
-def test_each_forward_op_has_a_legacy_form_or_is_known_to_lack_one():
-    forward = {n: op for n, op in OPS.items() if not n.startswith("pd_dist.") and "_grad" not in n}
-    lacking = {n for n, op in forward.items() if n not in MAPPINGS and op not in exporter.EXPORTS}
-    assert lacking - STRUCTURE == NO_LEGACY_FORM
 
 
 def test_a_parameter_that_nothing_else_needs_is_updated_without_a_copy(tmp_path):
@@ -136,19 +115,18 @@ def test_an_unknown_target_is_refused(name, release, message, tmp_path):
 
 def test_every_op_that_the_target_cannot_express_is_listed_and_nothing_is_written(tmp_path):
     text = """
-        %x = pd_op.data(name = "x", shape = [3], dtype = f64)
-        %w = pd_builtin.parameter(parameter_name = "w") : tensor<3xf64>
-        %a = pd_op.copysign(%x, %w)
-        %b = pd_op.copysign(%a, %w)
-        %c = pd_op.leaky_relu(%b, negative_slope = 0.1)
-        %d = pd_op.cumprod(%c, dim = 0, reverse = true)
+        %x = pd_op.data(name = "x", shape = [3])
+        %w = pd_builtin.parameter(parameter_name = "w") : tensor<1x1x3xf32>
+        %a, %i = pd_op.argsort(%x, stable = true)
+        %b, %j = pd_op.argsort(%a, stable = true)
+        %c = pd_op.linear_interp(%w, out_w = 1, align_corners = false, align_mode = 0)
+        %d = pd_op.add(%b, %c)
         pd_op.fetch(%d, name = "y", col = 0)"""
     with pytest.raises(xpir.XpirError) as refusal:
         saved(text, tmp_path / "model.pdmodel")
-    _, copysign, leaky, cumprod = str(refusal.value).splitlines()
-    assert "pd_op.copysign (at <text>:4) and 1 more" in copysign
-    assert "'alpha' as f32, which would change 0.1" in leaky
-    assert "it has no 'reverse'" in cumprod
+    _, argsort, resize = str(refusal.value).splitlines()
+    assert "pd_op.argsort (at <text>:4) and 1 more: it has no 'stable'" in argsort
+    assert "it resizes to one pixel by taking the first" in resize
     assert not list(tmp_path.iterdir())
 
 

@@ -1,0 +1,44 @@
+"""What a `.pdmodel` can express: the ops of Paddle 2.6."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.core.op import PdOp
+from xpir.lowering.legacy import exports, rules  # noqa: F401  (they register themselves)
+from xpir.lowering.legacy.computed_ints import fit_computed_ints
+from xpir.lowering.legacy.export import WORKAROUNDS, spell
+from xpir.lowering.paddle.in_place import protect_values
+from xpir.lowering.paddle.target import PaddleTarget
+from xpir.passes.core.base import Parameters
+from xpir.passes.decompose.rewriting import Rewrite
+
+STRUCTURE = (
+    *(builtin.CombineOp, builtin.SplitOp, builtin.SliceOp, builtin.ShadowOutputOp),
+    *(builtin.ParameterOp, builtin.SetParameterOp, pd_op.DataOp, pd_op.FetchOp),
+    *(pd_op.IfOp, pd_op.WhileOp, pd_op.YieldOp, pd_op.CreateArrayOp, pd_op.OpaqueOp),
+)
+"""The ops that become a program's variables and blocks, and so have no spelling."""
+
+
+class PdmodelTarget(PaddleTarget):
+    suffix = ".pdmodel"
+    title = "a .pdmodel"
+    advice = "save as .json or .mlir"
+    opaque_format = "legacy"
+    before_3_3 = True
+
+    def workarounds(self, op: Operation) -> Iterator[Rewrite]:
+        yield from super().workarounds(op)
+        yield from WORKAROUNDS.get(type(op), ())
+        if isinstance(op, PdOp) and op.operands:
+            yield fit_computed_ints
+
+    def check(self, op: Operation) -> None:
+        if not isinstance(op, STRUCTURE):
+            spell(op)
+
+    def finish(self, module: ModuleOp, parameters: Parameters) -> None:
+        protect_values(module, regions_share=False)
