@@ -24,6 +24,7 @@ from xpir.dialects.core.types import (
 )
 from xpir.interp.registry import Kernel, Memo
 from xpir.interp.rounding import round_in_place, rounded
+from xpir.interp.tensor_array import Tensors
 
 Call = Callable[..., Any]
 """Takes an op's operands. Returns its result, or a sequence unless it has exactly one."""
@@ -82,7 +83,7 @@ def _arranger(op: PdOp) -> Callable[[Sequence[Any]], list[Any]] | None:
 def _finisher(type: Type, kernel: Kernel) -> Call:
     """Gives a kernel's result the type that the program states."""
     if isinstance(type, TensorArray):
-        return tuple
+        return Tensors.of
     if not isinstance(type, Tensor):
         finishers = [_finisher(element, kernel) for element in tensors_in(type)]
         return lambda parts: [f(part) for f, part in zip(finishers, parts or (), strict=True)]

@@ -8,18 +8,18 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.ir import Block, Operation, OpResult, SSAValue
-from xdsl.traits import Pure
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.unsupported import require_supported
 from xpir.dialects.core.locations import describe
 from xpir.dialects.core.op import values_read
+from xpir.dialects.core.traits import is_pure
 from xpir.dialects.core.types import Array, is_static, tensor_of, tensors_in, type_of
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.errors import XpirError
@@ -30,6 +30,7 @@ from xpir.interp.native.policy import HotKernel, Jit
 from xpir.interp.registry import KERNELS, Memo
 from xpir.interp.rounding import rounded
 from xpir.interp.stats import OpStats
+from xpir.interp.tensor_array import Tensors
 from xpir.interp.views import VIEW_OPS, replaying
 
 _SMALL_CONSTANT = 1 << 12
@@ -104,10 +105,16 @@ class Plan:
         instrument: Instrument | None = None,
         jit: Jit | None = None,
         max_iterations: int | None = None,
+        printed: Iterator[Memo] | None = None,
     ) -> None:
-        """Without `jit`, or with `instrument`, a fused kernel runs op by op on numpy."""
+        """Without `jit`, or with `instrument`, a fused kernel runs op by op on numpy.
+
+        `printed` gives each print op the memo in which it counts, which may outlive this plan.
+        """
         require_supported(block, "run the program")
-        self._rng = rng
+        self._rng, self._printed = rng, printed
+        self.is_random = False
+        """Whether a run may draw from `rng`."""
         self._max_iterations, self._iterations = max_iterations, 0
         self._instrument = instrument
         self._jit = None if instrument else jit
@@ -126,18 +133,18 @@ class Plan:
 
     def run(self, arguments: Sequence[Array]) -> tuple[list[Array], OpStats]:
         self._iterations = 0
+        for routine in self._routines:
+            routine.passes = 0
         try:
             with np.errstate(all="ignore"):
                 results = self._main.run(self._slots, arguments)
-            stats = OpStats()
-            for routine in self._routines:
-                if routine.passes:
-                    stats.add(routine.kernels, routine.passes)
-            return results, stats
         finally:
             self._slots[:] = self._initial
-            for routine in self._routines:
-                routine.passes = 0
+        stats = OpStats()
+        for routine in self._routines:
+            if routine.passes:
+                stats.add(routine.kernels, routine.passes)
+        return results, stats
 
     def close(self) -> None:
         """Frees its constants and packed weights now, though cycles may keep the plan itself."""
@@ -205,6 +212,7 @@ class Plan:
 
     def _bind(self, op: KernelOp, dead: Collection[SSAValue], memo: Memo) -> Call:
         kernel = KERNELS[op.op_name.data]
+        self.is_random |= "rng" in kernel.keywords
         if self._instrument:  # it may keep operands, so none is overwritten
             return self._instrument(op, bind(op.source, kernel, self._rng, None, memo))
         spare = _spare_operand(op, dead) if "out" in kernel.keywords else None
@@ -223,7 +231,7 @@ class Plan:
             return False
         if _element_count(op.results) > _element_count(op.operands) + _SMALL_CONSTANT:
             return False
-        if isinstance(op, KernelOp) and (op.is_random or not op.source.has_trait(Pure)):
+        if not is_pure(op):
             return False
         try:
             execute(step, self._slots)
@@ -231,7 +239,7 @@ class Plan:
             return False  # it may lie in a branch that is never taken
         for result in op.results:
             held = self._slots[self._slot(result)]
-            for array in held if isinstance(held, list | tuple) else [held]:
+            for array in held if isinstance(held, list | Tensors) else [held]:
                 if array is not None:
                     array.flags.writeable = False
         self._constants.update(op.results)
@@ -240,6 +248,8 @@ class Plan:
     def _call(self, op: Operation, dead: Collection[SSAValue]) -> Call | None:
         slots = self._slots
         match op:
+            case KernelOp() if self._printed and op.op_name.data == pd_op.PrintOp.name:
+                return self._bind(op, dead, next(self._printed))
             case KernelOp():
                 return self._bind(op, dead, Memo())
             case builtin.ConstantOp():

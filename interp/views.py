@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.types import Array
+from xpir.dialects.core.types import Array, Shape
 from xpir.interp.binding import Call
 
 VIEW_OPS = frozenset(
@@ -20,12 +20,11 @@ VIEW_OPS = frozenset(
 
 def replaying(call: Call) -> Call:
     """Notes the views that `call` makes of a contiguous array, and repeats them on the next."""
-    shape: tuple[int, ...] | None = None
-    places: list[tuple[Any, ...]] = []
-    several = False
+    noted: tuple[Shape | None, list[tuple[Any, ...]], bool] = (None, [], False)
 
     def replay(x: Array, *constants: Array) -> Any:
-        nonlocal shape, places, several
+        nonlocal noted
+        shape, places, several = noted
         if x.shape == shape and x.flags.c_contiguous:
             views = [np.ndarray(sizes, x.dtype, x, *place) for sizes, *place in places]
             return views if several else views[0]
@@ -35,7 +34,7 @@ def replaying(call: Call) -> Call:
             places = [
                 (view.shape, view.ctypes.data - x.ctypes.data, view.strides) for view in views
             ]
-            shape, several = x.shape, views is result
+            noted = (x.shape, places, views is result)
         return result
 
     return replay

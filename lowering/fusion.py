@@ -1,5 +1,6 @@
 """Groups kernels that can run as one loop nest, with their intermediate values in registers."""
 
+import math
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -9,10 +10,16 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis import fusible
 from xpir.dialects.analysis.queries import parameter_ops, updates
 from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import is_static, tensor_of
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.passes.core.base import Parameters, Pass
 
 _LONGEST = 32
+_MOST_PACKED = 1 << 22
+"""The elements of constant matrices of which compiled products may keep a packed copy.
+
+Products past that stay on BLAS, which reads weights where they lie and is nearly as fast.
+"""
 
 
 @dataclass(frozen=True)
@@ -25,28 +32,41 @@ class FuseKernelsPass(Pass):
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
         updated = updates(module)
         fixed = {op.out for op in parameter_ops(module) if op.parameter_name not in updated}
-        _fuse(module.body.block, set[SSAValue](fixed))
+        _fuse(module.body.block, set[SSAValue](fixed), _MOST_PACKED)
 
 
-def _fuse(block: Block, constants: set[SSAValue]) -> None:
-    """Leaves out work on constants, which is done only once anyway."""
+def _fuse(block: Block, constants: set[SSAValue], room: int) -> int:
+    """Leaves out work on constants, which is done only once anyway.
+
+    `room` is for packed matrices, and what is left of it is returned.
+    """
     candidates: dict[Operation, tuple[int, PdOp]] = {}
     for position, op in enumerate(block.ops):
         if isinstance(op, KernelOp | builtin.ConstantOp) and constants.issuperset(op.operands):
             constants.update(op.results)
         elif isinstance(op, KernelOp) and op.op_name.data in fusible.NAMES:
             _forward_state(source := op.source)
-            if fusible.can_start(source):
+            if fusible.can_start(source) and (packed := _packed_size(source, constants)) <= room:
+                room -= packed
                 candidates[op] = (position, source)
         elif not isinstance(op, FusedOp):
             for region in op.regions:
-                _fuse(region.block, constants)
+                room = _fuse(region.block, constants, room)
     for op in list(candidates):
         if op in candidates:
             group = _group_from(op, candidates)
             for member in group:
                 del candidates[member]
             FusedOp.around(group)
+    return room
+
+
+def _packed_size(op: PdOp, constants: set[SSAValue]) -> int:
+    """A convolution adds nothing, since its numpy kernel keeps a packed filter too."""
+    if not isinstance(op, pd_op.MatmulOp | pd_op.LinearV2Op) or op.operands[1] not in constants:
+        return 0
+    size = math.prod(tensor_of(op.operands[1]).shape)
+    return size if is_static(size) else 0
 
 
 def _forward_state(op: PdOp) -> None:

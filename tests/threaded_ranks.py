@@ -45,7 +45,7 @@ class ThreadedRanks:
                 yield axis, ThreadGroup(here[index], *meeting)
 
         joined = [dict(groups(rank)) for rank in range(self.count)]
-        self.ranks = self.each(lambda n: Rank(module, n, joined[n], weights(n), **settings))
+        self.ranks = self.each(lambda n: Rank(module, n, joined[n], weights(n), settings))
 
     def call(self, method, arguments):
         return self.each(lambda n: getattr(self.ranks[n], method)(*arguments(n)))

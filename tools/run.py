@@ -1,18 +1,20 @@
 """`xpir-run`: read a program, apply passes, and run it."""
 
 import argparse
+import io
 import math
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
 from xpir.dialects.core.mesh import format_mesh, mesh_of
 from xpir.dialects.core.types import Array
 from xpir.dialects.pd_dist import is_partitioned
-from xpir.distributed import given_rank
+from xpir.distributed import started_by_mpiexec
 from xpir.errors import XpirError, listing
-from xpir.executor import Executor
+from xpir.executor import DEFAULT_TIMEOUT, Executor
 from xpir.interp.native.policy import MODES
 from xpir.loading import load, read
 from xpir.pipeline import passes_of
@@ -51,6 +53,13 @@ def _parser() -> argparse.ArgumentParser:
         type=_natural,
         metavar="N",
         help="the number of ranks that a sharded program must have",
+    )
+    add(
+        "--timeout",
+        type=float,
+        default=DEFAULT_TIMEOUT,
+        metavar="SECONDS",
+        help=f"fail if a rank of a sharded program takes longer (default {DEFAULT_TIMEOUT})",
     )
     add("--threads", type=_natural, metavar="N", help="use at most this many threads")
     add("--kernels", choices=MODES, help="numpy's, compiled ones, or by default each where it pays")
@@ -125,7 +134,8 @@ def _check_ranks(program: Program, asked: int | None) -> None:
 
 
 def _settings(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in ("threads", "seed", "kernels", "max_iterations")}
+    names = ("threads", "seed", "kernels", "max_iterations", "timeout")
+    return {name: getattr(args, name) for name in names}
 
 
 def _profile(program: Program, feeds: Mapping[str, Array], args: argparse.Namespace) -> str:
@@ -138,15 +148,19 @@ def _profile(program: Program, feeds: Mapping[str, Array], args: argparse.Namesp
     return profiling.table(spans)
 
 
-def _run(argv: Sequence[str]) -> int:
-    args = _parser().parse_args(argv)
+def _read_program(args: argparse.Namespace) -> Program:
     passes = passes_of(args.passes)
     if args.inputs and args.shape:
         raise XpirError("--shape is for random inputs; leave it out, or leave out --inputs")
     outputs.guard(passes, reads=[args.inputs, args.compare], writes=[args.outputs, args.trace])
     program = read(read_stdin(), "<stdin>", None) if args.input == "-" else load(args.input)
-    program = program.apply(passes) if passes else program
+    return program.apply(passes) if passes else program
+
+
+def _run(program: Program, args: argparse.Namespace, saves: bool = True) -> int:
     _check_ranks(program, args.ranks)
+    if is_partitioned(program.module) and (args.profile or args.trace):
+        raise XpirError("a sharded program cannot be inspected op by op; leave out shard")
     digger = None
     if args.list_values or args.fetch or args.stop_at_non_finite or args.compare:
         from xpir.tools import debugging  # a plain run need not load the analyses
@@ -169,7 +183,7 @@ def _run(argv: Sequence[str]) -> int:
     results = dict(zip(arrays.unique_names(program.output_names), executor.run(feeds), strict=True))
     profile = _profile(program, feeds, args) if args.profile or args.trace else ""
     results |= digger.fetched() if digger else {}
-    if args.outputs and not given_rank():
+    if args.outputs and saves:
         arrays.write_npz(args.outputs, results)
     for name, array in results.items():
         print(arrays.describe_array(name, array))
@@ -182,9 +196,27 @@ def _run(argv: Sequence[str]) -> int:
     return 0
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    if given_rank() is None:
-        return run_command("xpir-run", _run, argv)
-    from xpir.distributed.launch import as_given_rank
+def _main(argv: Sequence[str]) -> int:
+    args = _parser().parse_args(argv)
+    if not started_by_mpiexec():
+        return _run(_read_program(args), args)
+    # Only the ranks of a sharded program act as one. Any other program runs as if it were alone.
+    with redirect_stderr(io.StringIO()) as remarks:
+        program = _read_program(args)
 
-    return as_given_rank(lambda: run_command("xpir-run", _run, argv))
+    def finish(saves: bool = True) -> int:
+        sys.stderr.write(remarks.getvalue())
+        return _run(program, args, saves)
+
+    if not is_partitioned(program.module):
+        return finish()
+    from xpir.distributed.launch import require_mpi
+
+    require_mpi()
+    from xpir.distributed.given import as_given_rank
+
+    return as_given_rank(finish)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command("xpir-run", _main, argv)

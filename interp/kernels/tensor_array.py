@@ -1,24 +1,21 @@
-from typing import TypeAlias
-
 import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array, Ints
 from xpir.interp.registry import kernel
 from xpir.interp.rounding import rounded
-
-Tensors: TypeAlias = tuple[Array | None, ...]
+from xpir.interp.tensor_array import Tensors
 
 
 @kernel(pd_op.CreateArrayOp)
 def create_array() -> Tensors:
-    return ()
+    return Tensors()
 
 
 @kernel(pd_op.CreateArrayLikeOp)
 def create_array_like(array: Tensors, *, val: float, op: pd_op.CreateArrayLikeOp) -> Tensors:
     value = rounded(np.array(val), op.kernel_dtype())
-    return tuple(None if item is None else np.full_like(item, value) for item in array)
+    return Tensors(None if item is None else np.full_like(item, value) for item in array)
 
 
 @kernel(pd_op.AssignArrayOp)
@@ -44,13 +41,14 @@ def array_read(array: Tensors, i: int) -> Array:
 def array_write(array: Tensors, x: Array, i: int) -> Tensors:
     if (i := int(i)) < 0:
         raise IndexError(f"position {i} is negative")
-    return array[:i] + (None,) * (i - len(array)) + (x,) + array[i + 1 :]
+    return array.with_item(i, x)
 
 
 @kernel(pd_op.ArrayPopOp, exact=True)
 def array_pop(array: Tensors, *, index: int) -> tuple[Tensors, Array]:
     index += len(array) * (index < 0)
-    return array[:index] + array[index + 1 :], array_read(array, index)
+    item = array_read(array, index)
+    return array.without(index), item
 
 
 @kernel(pd_op.SliceArrayOp)

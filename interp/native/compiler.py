@@ -15,6 +15,7 @@ from xpir.interp import gaussian
 from xpir.interp.native import cache as disk
 from xpir.interp.native.builder import Function, Target
 from xpir.interp.native.loops import Nest
+from xpir.interp.native.shield import shielded
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 _lock = threading.Lock()
@@ -44,12 +45,6 @@ _machine = cache(_new_machine)
 
 
 @cache
-def _engine(target: Target) -> Any:
-    binding.check_jit_execution()
-    return binding.create_mcjit_compiler(binding.parse_assembly(""), _new_machine(target))
-
-
-@cache
 def _version(target: Target) -> bytes:
     """Changes with anything that changes the code for a given nest."""
     files = [*sorted(Path(__file__).parent.glob("*.py*")), Path(gaussian.__file__)]
@@ -62,7 +57,11 @@ def _object_code(name: str, emit: Callable[[Function], None], target: Target) ->
     source.triple, source.data_layout = target.triple, str(machine.target_data)
     emit(function := Function(source, name, target))
     function.builder.ret_void()
-    with binding.parse_assembly(str(source)) as module:
+    # A context keeps every constant and type that it has seen, so each module gets its own.
+    with (
+        binding.create_context() as context,
+        binding.parse_assembly(str(source), context) as module,
+    ):
         module.verify()
         # The loops are written as they should run, so only their variables need work.
         passes = binding.create_new_function_pass_manager()
@@ -73,28 +72,36 @@ def _object_code(name: str, emit: Callable[[Function], None], target: Target) ->
         return machine.emit_object(module)
 
 
-def load(description: str, emit: Callable[[Function], None], target: Target) -> Any:
-    """The function that `emit` writes. `description` must tell it from every other."""
-    name = "k" + hashlib.sha256(_version(target) + description.encode()).hexdigest()[:40]
-    with _lock:
-        engine = _engine(target)
-        if not engine.get_function_address(name):
-            if (code := disk.read(name)) is None:
-                disk.write(name, code := _object_code(name, emit, target))
-            engine.add_object_file(binding.ObjectFileRef.from_data(code))
-            engine.finalize_object()
-        return _SIGNATURE(engine.get_function_address(name))
+class Library:
+    """Functions in memory. Their code is freed once this and all of them are collected."""
 
+    def __init__(self, target: Target) -> None:
+        """Raises `OSError` if the system forbids running new code."""
+        binding.check_jit_execution()
+        self.target = target
+        self._engine = binding.create_mcjit_compiler(
+            binding.parse_assembly(""), _new_machine(target)
+        )
 
-def compiled(nest: Nest, target: Target) -> Any:
-    def emit(f: Function) -> None:
-        for task in f.range(f.first, f.end):
-            nest.emit(f, task)
+    def load(self, description: str, emit: Callable[[Function], None]) -> Any:
+        """The function that `emit` writes. `description` must tell it from every other."""
+        name = "k" + hashlib.sha256(_version(self.target) + description.encode()).hexdigest()[:40]
+        function: Any = _SIGNATURE(shielded(lambda: self._address(name, emit)))
+        function.library = self
+        return function
 
-    return load(repr(nest), emit, target)
+    def compiled(self, nest: Nest) -> Any:
+        def emit(f: Function) -> None:
+            for task in f.range(f.first, f.end):
+                nest.emit(f, task)
 
+        return self.load(repr(nest), emit)
 
-def check_host() -> None:
-    """Raises `OSError` if the system forbids running new code."""
-    with _lock:
-        _engine(host())
+    def _address(self, name: str, emit: Callable[[Function], None]) -> int:
+        with _lock:
+            if not self._engine.get_function_address(name):
+                if (code := disk.read(name)) is None:
+                    disk.write(name, code := _object_code(name, emit, self.target))
+                self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
+                self._engine.finalize_object()
+            return self._engine.get_function_address(name)

@@ -158,6 +158,7 @@ def _packed(matrix: Array, width: int) -> Array:
     for block, start in zip(packed, range(0, matrix.shape[1], width), strict=True):
         columns = matrix[:, start : start + width]
         block[:, : columns.shape[1]] = columns
+        block[:, columns.shape[1] :] = 0
     return packed
 
 

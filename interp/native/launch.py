@@ -10,7 +10,8 @@ from xdsl.ir import SSAValue
 from xpir.dialects.core.types import Array, tensor_of
 from xpir.dialects.pd_kernel import FusedOp
 from xpir.interp.buffers import Buffer, aligned_empty
-from xpir.interp.native import compiler, heads
+from xpir.interp.native import heads
+from xpir.interp.native.compiler import Library
 from xpir.interp.native.selection import EpilogueBuilder, expect
 from xpir.interp.native.thread_pool import Team
 
@@ -27,10 +28,13 @@ class Launch:
         operands: Sequence[Array],
         constants: Collection[SSAValue],
         buffer: Buffer | None,
+        library: Library,
         team: Team | None,
+        shared: list[Array],
     ) -> None:
+        """`shared` has the constants that launches of `op` for other shapes have prepared."""
         values = op.captured()
-        site = heads.Site(dict(zip(values, operands, strict=True)), constants, compiler.host())
+        site = heads.Site(dict(zip(values, operands, strict=True)), constants, library.target)
         ops = [kernel.source for kernel in op.kernels()]
         first = ops.pop(0) if type(ops[0]) in heads.HEADS else None
         expect(all(site.arrays[v].size for v in values if "float" in tensor_of(v).dtype))
@@ -39,7 +43,7 @@ class Launch:
         builder = EpilogueBuilder(head, site.arrays)
         nest = head.nest(builder.build(first, ops))
 
-        self._function, self._tasks = compiler.compiled(nest, site.target), nest.tasks
+        self._function, self._tasks = library.compiled(nest), nest.tasks
         self._address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
         work = math.prod(head.shape) * (head.depth + 4 * len(ops))
         self._team = team if work >= _WORTH_SHARING and nest.tasks > 1 else None
@@ -51,7 +55,7 @@ class Launch:
         self._varying = []
         for entry, argument in enumerate(builder.arguments, 1):
             if all(value in constants for value in argument.values):
-                self._prepared.append(array := argument.of(site.arrays))
+                self._prepared.append(array := _interned(argument.of(site.arrays), shared))
                 self._table[entry] = array.ctypes.data
             else:
                 positions = [values.index(value) for value in argument.values]
@@ -75,3 +79,14 @@ class Launch:
         else:
             self._function(table, 0, self._tasks)
         return result
+
+
+def _interned(array: Array, shared: list[Array]) -> Array:
+    """An array of `shared` with the same layout and bits, or else `array`, which joins them."""
+    for other in shared:
+        if (other.dtype, other.shape, other.strides) == (array.dtype, array.shape, array.strides):
+            bits = f"u{array.itemsize}"
+            if np.array_equal(other.view(bits), array.view(bits)):
+                return other
+    shared.append(array)
+    return array

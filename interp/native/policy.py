@@ -1,12 +1,13 @@
 """Decides when fused kernels are worth compiling.
 
 It counts runs and never looks at a clock or at the cache, so the same calls take the same path
-and give the same bits every time.
+and give the same bits every time, unless memory runs short.
 """
 
 from __future__ import annotations
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cached_property
@@ -18,9 +19,12 @@ from xpir.dialects.core.types import Array, InvalidOp
 from xpir.dialects.pd_kernel import FusedOp
 from xpir.errors import XpirError
 from xpir.interp.buffers import Buffer
+from xpir.interp.native.memory import headroom
+from xpir.interp.native.shield import shielded
 from xpir.interp.registry import Memo
 
 if TYPE_CHECKING:
+    from xpir.interp.native.compiler import Library
     from xpir.interp.native.thread_pool import Team
 
 MODES = ("auto", "numpy", "compiled")
@@ -33,6 +37,10 @@ _SMALL = 1 << 12
 """Inputs and weights with fewer elements than this are no reason to hurry."""
 _MOST_SHAPES = 1024
 _MOST_THREADS = 8
+_MOST_VARIANTS = 8192
+"""With this many compiled for one executor, it frees them all and starts afresh."""
+_ROOM_TO_LOAD, _ROOM_TO_COMPILE = 320 << 20, 64 << 20
+"""The bytes that LLVM's library and threads take, and that are ample for one kernel."""
 
 
 def mode_of(choice: str | None) -> str:
@@ -57,8 +65,14 @@ class Jit:
         self._eager, self._threads, self._weight_count = eager, threads, weight_count
         self._runs = Counter[Hashable]()
         self._hot_shapes = set[Hashable]()
-        self.hot = eager and self._works
+        self.variants = 0
+        """How many its kernels have together."""
+        self.hot = eager and self.library is not None
         """Whether the current run may compile."""
+
+    @property
+    def has_been_hot(self) -> bool:
+        return self._eager or bool(self._hot_shapes)
 
     def observe(self, inputs: Sequence[Array]) -> None:
         """Starts a run."""
@@ -71,7 +85,7 @@ class Jit:
             self._runs[shapes] += 1
             small = self._weight_count + sum(array.size for array in inputs) < _SMALL
             needed = _BREAK_EVEN if small else min(_PATIENCE * len(self._runs), _BREAK_EVEN)
-            if self._runs[shapes] >= needed and self._works:
+            if self._runs[shapes] >= needed and self.library:
                 self._hot_shapes.add(shapes)
         self.hot = shapes in self._hot_shapes
 
@@ -82,26 +96,39 @@ class Jit:
         """
         return self._eager or (self.hot and variants < 2 * len(self._hot_shapes))
 
-    @cached_property
-    def _works(self) -> bool:
-        try:
-            from xpir.interp.native import compiler
+    @property
+    def is_full(self) -> bool:
+        return self.variants >= _MOST_VARIANTS
 
-            compiler.check_host()
-        except (ImportError, OSError) as error:
-            if self._eager:
-                raise XpirError(
-                    f"kernels cannot be compiled here ({error}); install llvmlite, or use numpy's"
-                ) from error
-            return False
-        return True
+    @cached_property
+    def library(self) -> Library | None:
+        """None if nothing can be compiled here."""
+        loading = 0 if "llvmlite.binding" in sys.modules else _ROOM_TO_LOAD
+        # LLVM cannot be unloaded, so it must leave the room that runs on numpy have needed.
+        if headroom(above_peak=not self._eager) < loading + _ROOM_TO_COMPILE:
+            problem = "the memory limit leaves no room for LLVM); raise it"
+        else:
+            try:
+                return shielded(_new_library)
+            except (ImportError, OSError) as error:
+                problem = f"{error}); install llvmlite"
+        if self._eager:
+            raise XpirError(f"kernels cannot be compiled here ({problem}, or use numpy's")
+        return None
 
     @cached_property
     def team(self) -> Team | None:
-        from xpir.interp.native import compiler, thread_pool
+        from xpir.interp.native.thread_pool import Team
 
-        size = self._threads or _default_threads()
-        return thread_pool.Team(size, compiler.host()) if size > 1 else None
+        size, library = self._threads or _default_threads(), self.library
+        return shielded(lambda: Team(size, library)) if library and size > 1 else None
+
+
+def _new_library() -> Library:
+    # It imports every module that needs llvmlite, so that Ctrl-C cannot leave one half imported.
+    from xpir.interp.native import compiler, launch  # noqa: F401
+
+    return compiler.Library(compiler.host())
 
 
 class HotKernel:
@@ -121,6 +148,7 @@ class HotKernel:
         self._constants, self._buffer, self._jit = constants, buffer, jit
         self._varying = [n for n, value in enumerate(op.captured()) if value not in constants]
         self._calls: dict[Hashable, Callable[..., Array]] = {}
+        self._prepared: list[Array] = []
 
     def __call__(self, *operands: Any) -> Array:
         signature = tuple([(operands[n].shape, operands[n].strides) for n in self._varying])
@@ -128,13 +156,19 @@ class HotKernel:
             if not self._jit.allows(len(self._calls)):
                 return self._reference()
             call = self._calls[signature] = self._compile(operands)
+            self._jit.variants += 1
         return call(*operands)
 
     def _compile(self, operands: tuple[Array, ...]) -> Callable[..., Array]:
         from xpir.interp.native.launch import Launch
 
+        library, team = self._jit.library, self._jit.team
+        if library is None or headroom() < _ROOM_TO_COMPILE + 2 * sum(a.nbytes for a in operands):
+            return self._reference
         try:
-            launch = Launch(self._op, operands, self._constants, self._buffer, self._jit.team)
+            launch = Launch(
+                self._op, operands, self._constants, self._buffer, library, team, self._prepared
+            )
         except (ValueError, InvalidOp):
             return self._reference
         for memo in self._memos:

@@ -9,13 +9,14 @@ import ctypes
 import os
 import threading
 import weakref
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
 from llvmlite import ir
 
-from xpir.interp.native import compiler
-from xpir.interp.native.builder import INDEX, POINTER, Function, Register, Target, Variable
+from xpir.interp.native.builder import INDEX, POINTER, Function, Register, Variable
+from xpir.interp.native.compiler import Library
 
 _UNCLAIMED, _FINISHED, _KERNEL, _ARRAYS, _TASKS, _SHARES, _YIELD = range(7)
 _EAGER_SPINS, _SPINS = 1 << 8, 1 << 11
@@ -76,9 +77,9 @@ def _serve(spin: Any, board: Any, calls: SimpleQueue[bool], asleep: list[None]) 
 class Team:
     """The calling thread, and helpers that end when this is collected."""
 
-    def __init__(self, size: int, target: Target) -> None:
-        self._lead = compiler.load("lead", lambda f: _work(f, leads=True), target)
-        spin = compiler.load("help", lambda f: _work(f, leads=False), target)
+    def __init__(self, size: int, library: Library) -> None:
+        self._lead = library.load("lead", lambda f: _work(f, leads=True))
+        spin = library.load("help", lambda f: _work(f, leads=False))
         self._board = (ctypes.c_int64 * 7)()
         self._board[_SHARES] = size
         if os.name == "posix":
@@ -87,8 +88,9 @@ class Team:
         self._asleep = [None] * (size - 1)
         for _ in self._asleep:
             arguments = (spin, self._board, self._calls, self._asleep)
-            threading.Thread(target=_serve, args=arguments, daemon=True).start()
             weakref.finalize(self, self._calls.put, False)
+            with suppress(RuntimeError):  # if the system allows no more threads, fewer will do
+                threading.Thread(target=_serve, args=arguments, daemon=True).start()
 
     def run(self, kernel: int, arrays: int, tasks: int) -> None:
         """Takes the addresses of a kernel and of its table of arrays."""

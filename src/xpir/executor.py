@@ -1,13 +1,14 @@
-from collections.abc import Mapping
-from contextlib import nullcontext
-from typing import Any, Self
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from xdsl.dialects.builtin import ModuleOp
 
-from xpir.dialects.analysis.queries import inputs, outputs, parameter_ops, updates
-from xpir.dialects.analysis.unsupported import require_supported
+from xpir.dialects.analysis.queries import inputs, parameter_types, updates
 from xpir.dialects.core.types import (
     COMPLEX,
     FLOATS,
@@ -15,17 +16,22 @@ from xpir.dialects.core.types import (
     Array,
     Tensor,
     compatible_shapes,
+    numpy_dtype,
     tensor_of,
 )
 from xpir.dialects.pd_dist import is_partitioned
-from xpir.dialects.pd_kernel import KernelOp
 from xpir.errors import XpirError, listing, suggestion
 from xpir.interp import stats
-from xpir.interp.native.policy import Jit, mode_of
-from xpir.interp.plan import Instrument, Plan, RunError
-from xpir.interp.rounding import from_storage, to_storage
-from xpir.lowering.fusion import FuseKernelsPass
+from xpir.interp.native.policy import mode_of
+from xpir.interp.plan import Instrument, Plan
+from xpir.interp.weights import fingerprints, frozen, is_frozen, read_only
 from xpir.program import Program, checked_weights
+from xpir.runner import Runner, Settings
+
+if TYPE_CHECKING:
+    from xpir.distributed.runner import ShardedRunner
+
+DEFAULT_TIMEOUT = 600
 
 
 class Executor:
@@ -34,21 +40,15 @@ class Executor:
     `threads` limits the threads of a run, and `seed` starts the random ops. `kernels` is "auto",
     which compiles kernels once their shapes have proved steady, "compiled" to do so at once, or
     "numpy"; it defaults to $XPIR_KERNELS, or else "auto". `max_iterations` bounds the loop
-    iterations of one run, all loops together. Use an executor from one thread at a time;
-    several can share a `Program`.
+    iterations of one run, all loops together. Threads may share an executor; their runs take
+    turns. A run that is interrupted has updated all of the weights or none.
 
-    Given a sharded program it launches the mesh's ranks, and keeps them between runs.
+    Given a sharded program it launches the mesh's ranks, and keeps them between runs. They must
+    finish each run in `timeout` seconds, unless that is None.
     """
 
     _instrument: Instrument | None = None
     """xpir's own analyses set this in a subclass, to watch or change what each op computes."""
-
-    def __new__(cls, program: Program, *_: Any, **__: Any) -> Self:
-        if cls is Executor and is_partitioned(program.module):
-            from xpir.distributed.executor import ShardedExecutor
-
-            return object.__new__(ShardedExecutor)  # pyright: ignore[reportReturnType]
-        return object.__new__(cls)
 
     def __init__(
         self,
@@ -58,93 +58,57 @@ class Executor:
         seed: int = 0,
         kernels: str | None = None,
         max_iterations: int | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT,
     ) -> None:
         if threads is not None and threads < 1:
             raise XpirError(f"the number of threads must be 1 or more, not {threads}")
-        self._kernels, self._max_iterations = mode_of(kernels), max_iterations
+        if timeout is not None and not timeout > 0:
+            raise XpirError(f"the timeout must be more than 0 seconds, not {timeout}")
+        if timeout is not None and timeout > threading.TIMEOUT_MAX:
+            timeout = None
+        settings = Settings(threads, seed, mode_of(kernels), max_iterations, timeout)
         self.op_stats = stats.OpStats()
         """The kernels that all runs so far have executed."""
         self.last_op_stats = stats.OpStats()
         """The kernels that the latest run executed."""
-        self._prepare(program, threads, seed)
-
-    def _prepare(self, program: Program, threads: int | None, seed: int) -> None:
+        self._lock = threading.RLock()
+        self._runner: Runner | ShardedRunner
         if is_partitioned(program.module):
-            raise XpirError("a sharded program cannot be inspected op by op; leave out shard")
-        module = program.apply("lower-to-kernel").module
-        require_supported(module, "run the program")
-        self._module, self._weights = module, checked_weights(program)
-        self._threads, self._rng = threads, np.random.default_rng(seed)
-        self._blas = _blas_controller() if threads else None
-        self._inputs = inputs(module)
-        self._state: dict[str, Array] = {}
-        self._jit, self._fused = None, False
-        eager = self._kernels == "compiled"
-        # Training keeps to one path, so that a run resumed from saved weights has the same bits.
-        if not self._instrument and (eager or (self._kernels == "auto" and not _trains(module))):
-            self._jit = Jit(eager, threads, sum(map(np.size, self._weights.values())))
-        self._make_plan(fuse=bool(self._jit and self._jit.hot))
+            from xpir.distributed import runner  # most programs need none of its imports
 
-    def _make_plan(self, fuse: bool) -> None:
-        """Fusion waits until kernels are compiled, so that a first result does not pay for it."""
-        module = self._module
-        if fuse:
-            FuseKernelsPass().run(module, {})
-        self._outputs = [value for _, value in outputs(module)]
-        self._updates = updates(module)
-        held = {name: to_storage(array, array.dtype.name) for name, array in self._weights.items()}
-        self._state = {name: held[name] for name in self._updates if name in held} | self._state
-        stored = parameter_ops(module)
-        self._state_ops = [op for op in stored if op.parameter_name in self._state]
-        self._plan = Plan(
-            module.body.block,
-            given=[op.out for op in (*self._inputs.values(), *self._state_ops)],
-            wanted=[*self._outputs, *self._updates.values()],
-            constants={
-                op.out: held[op.parameter_name]
-                for op in stored
-                if op.parameter_name not in self._state
-            },
-            rng=self._rng,
-            instrument=self._instrument,
-            jit=self._jit if fuse else None,
-            max_iterations=self._max_iterations,
-        )
-        self._fused = fuse
+            self._runner = runner.ShardedRunner(program, settings)
+        else:
+            self._runner = Runner(program, settings, self._instrument)
+        self._inputs = {n: tensor_of(op.out) for n, op in inputs(program.module).items()}
+        updated = {name: tensor_of(value) for name, value in updates(program.module).items()}
+        self._updated, self._types = set(updated), updated | parameter_types(program.module)
+        self._editable = self._editable_among(checked_weights(program))
+        self._seen = fingerprints(self._editable)
 
     def run(self, feeds: Mapping[str, ArrayLike] | None = None) -> list[Array]:
         """Returns the outputs in fetch order."""
         arguments = self._arguments(feeds or {})
-        if self._jit:
-            self._jit.observe(arguments)
-            if self._jit.hot and not self._fused:
-                self._plan.close()
-                self._make_plan(fuse=True)
-        state = [self._state[op.parameter_name] for op in self._state_ops]
-        try:
-            with self._blas.limit(limits=self._threads) if self._blas else nullcontext():
-                results, executed = self._plan.run([*arguments, *state])
-        except RunError as error:
-            raise XpirError(f"{error}{self._describe_feeds(arguments)}") from error.__cause__
-        self._count(executed)
-        for name, array in zip(self._updates, results[len(self._outputs) :], strict=True):
-            # A read-only array may be a view of a feed, which its owner is free to change.
-            self._state[name] = array if array.flags.writeable else array.copy()
-        return [
-            from_storage(a, tensor_of(v).dtype)
-            for a, v in zip(results, self._outputs, strict=False)
-        ]
+        with self._lock:
+            self._follow_edits()
+            results, self.last_op_stats = self._runner.run(arguments)
+            self.op_stats.add(self.last_op_stats)
+            stats.report(self.last_op_stats)
+        return results
 
     @property
     def parameters(self) -> dict[str, Array]:
-        """The weights as the runs so far have left them."""
-        return self._weights | {
-            name: from_storage(array, tensor_of(self._updates[name]).dtype)
-            for name, array in self._state.items()
-        }
+        """The weights as the runs so far have left them, read-only.
+
+        Assigning to an entry gives later runs that weight.
+        """
+        with self._lock:
+            self._follow_edits()
+            return _Parameters(self._runner.parameters(), self._assign)
 
     def close(self) -> None:
-        """Ends the ranks of a sharded program now, and not when the executor is collected."""
+        """Ends a sharded program's ranks, or frees compiled code, now and not on collection."""
+        with self._lock:
+            self._runner.close()
 
     def __enter__(self) -> Self:
         return self
@@ -152,41 +116,80 @@ class Executor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _count(self, executed: stats.OpStats) -> None:
-        self.last_op_stats = executed
-        self.op_stats.add(executed)
-        stats.report(executed)
+    @property
+    def _plan(self) -> Plan:
+        if not isinstance(self._runner, Runner):
+            raise XpirError("a sharded program cannot be inspected op by op; leave out shard")
+        return self._runner.plan
 
-    def _arguments(self, feeds: Mapping[str, ArrayLike]) -> list[Array]:
+    def _editable_among(self, weights: Mapping[str, Array]) -> dict[str, Array]:
+        """A weight that the program updates starts from a copy, which edits do not reach."""
+        return {
+            name: read_only(array)
+            for name, array in weights.items()
+            if name not in self._updated and not is_frozen(array)
+        }
+
+    def _follow_edits(self) -> None:
+        if (now := fingerprints(self._editable)) != self._seen:
+            if edited := {n: a for n, a in self._editable.items() if now[n] != self._seen.get(n)}:
+                self._runner.assign(edited)
+            self._seen = now
+
+    def _assign(self, given: Mapping[str, ArrayLike]) -> dict[str, Array]:
+        """Returns the weights as the executor has taken them."""
+        arrays: dict[str, Array] = {}
+        for name, value in given.items():
+            if (type := self._types.get(name)) is None:
+                hint = suggestion(str(name), self._types)
+                raise XpirError(f"there is no parameter '{name}'{hint}")
+            array = _checked(f"the parameter '{name}'", value, type)
+            array = array.astype(numpy_dtype(type.dtype), copy=False)
+            arrays[name] = frozen(array) if name in self._updated else read_only(array)
+        with self._lock:
+            others = {n: array for n, array in self._editable.items() if n not in arrays}
+            self._seen = {n: seen for n, seen in self._seen.items() if n not in arrays}
+            self._runner.assign(arrays)
+            self._editable = others | self._editable_among(arrays)
+        return arrays
+
+    def _arguments(self, feeds: Mapping[str, ArrayLike]) -> dict[str, Array]:
         if feeds.keys() != self._inputs.keys():
-            takes = (
-                listing((f"'{n}' {op.out.type}" for n, op in self._inputs.items()), 50) or "none"
-            )
+            takes = listing((f"'{n}' {type}" for n, type in self._inputs.items()), 50) or "none"
             missing = [name for name in self._inputs if name not in feeds]
             for name in feeds.keys() - self._inputs.keys():
                 hint = suggestion(str(name), missing)
                 raise XpirError(f"there is no input '{name}'{hint}; the program takes {takes}")
             raise XpirError(f"the input '{missing[0]}' is not given; the program takes {takes}")
-        return [
-            _argument(name, feeds[name], tensor_of(op.out)) for name, op in self._inputs.items()
-        ]
-
-    def _describe_feeds(self, arguments: list[Array]) -> str:
-        fed = [
-            f"'{name}' is {list(array.shape)} where the model declares {list(op.usual_shape)}"
-            for (name, op), array in zip(self._inputs.items(), arguments, strict=True)
-            if array.shape != op.usual_shape
-        ]
-        return f"; check the inputs: {listing(fed)}" if fed else ""
+        return {n: _checked(f"the input '{n}'", feeds[n], t) for n, t in self._inputs.items()}
 
 
-def _trains(module: ModuleOp) -> bool:
-    return bool(updates(module)) and any(
-        isinstance(op, KernelOp) and op.op_name.data.endswith("_grad") for op in module.ops
-    )
+class _Parameters(dict[str, Array]):
+    """A snapshot of an executor's weights, which passes assignments on to it."""
+
+    def __init__(
+        self, arrays: Mapping[str, Array], assign: Callable[[Mapping[str, Any]], dict[str, Array]]
+    ) -> None:
+        super().__init__(arrays)
+        self._assign = weakref.WeakMethod(assign)  # saved weights must not keep ranks running
+
+    def update(self, *others: Any, **named: Any) -> None:
+        given, assign = dict(*others, **named), self._assign()
+        super().update(assign(given) if assign else given)
+
+    def __setitem__(self, name: str, value: ArrayLike) -> None:
+        self.update({name: value})
+
+    def __ior__(self, other: Any) -> Self:
+        self.update(other)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies and pickles are plain dictionaries."""
+        return dict, (dict(self),)
 
 
-def _argument(name: str, given: ArrayLike, type: Tensor) -> Array:
+def _checked(subject: str, given: ArrayLike, type: Tensor) -> Array:
     array = np.asarray(given)
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     if isinstance(given, int | float | complex | list | tuple):  # Python numbers have no width
@@ -199,21 +202,15 @@ def _argument(name: str, given: ArrayLike, type: Tensor) -> Array:
         )
     if not fits:
         raise XpirError(
-            f"the input '{name}' is {array.dtype.name}, but the program takes {type.dtype}; "
+            f"{subject} is {array.dtype.name}, but the program takes {type.dtype}; "
             f"convert it with .astype('{type.dtype}')"
         )
     narrows = type.dtype in INTEGERS and array.dtype != type.dtype
     if narrows and not np.array_equal(array, array.astype(type.dtype)):
-        raise XpirError(f"the input '{name}' holds a number that {type.dtype} cannot; correct it")
+        raise XpirError(f"{subject} holds a number that {type.dtype} cannot; correct it")
     if not compatible_shapes(array.shape, type.shape):
         raise XpirError(
-            f"the input '{name}' has the shape {list(array.shape)}, but the program takes "
+            f"{subject} has the shape {list(array.shape)}, but the program takes "
             f"{list(type.shape)}; reshape or resize it"
         )
-    return to_storage(array, type.dtype)
-
-
-def _blas_controller() -> Any:
-    from threadpoolctl import ThreadpoolController  # scans the loaded libraries, so only on demand
-
-    return ThreadpoolController()
+    return array

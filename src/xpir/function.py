@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -49,11 +50,13 @@ class Function:
     """An instance of a program, with its own parameters and its own prepared executors.
 
     `wrt` names the inputs and parameters to differentiate for; by default, all that are trainable.
-    Replace entries of `parameters` to train it.
+    Replace or edit entries of `parameters` to train it. Threads may share it; their calls take
+    turns.
     """
 
     def __init__(self, program: Program, wrt: Sequence[str] | None = None, seed: int = 0) -> None:
-        self.parameters = checked_weights(program)
+        self.parameters = {name: array.copy() for name, array in checked_weights(program).items()}
+        self._lock = threading.RLock()
         self._body, self._seed = Body.of(program), seed
         self._wrt = list(dict.fromkeys(self._body.trainable if wrt is None else wrt))
         names = [*self._body.inputs, *self._body.parameters]
@@ -62,12 +65,14 @@ class Function:
 
     def __call__(self, feeds: Mapping[str, ArrayLike] | None = None) -> list[Array]:
         """Test mode: the outputs, with nothing kept for a backward pass."""
-        return self._run(self._test, feeds)[0]
+        with self._lock:
+            return self._run(self._test, feeds)[0]
 
     def vjp(self, feeds: Mapping[str, ArrayLike] | None = None) -> tuple[list[Array], Backward]:
         """Runs the forward half. Returns the outputs, and the backward half as a callable."""
-        forward, backward, halves = self._training
-        results, saved = self._run(forward, feeds)
+        with self._lock:
+            forward, backward, halves = self._training
+            results, saved = self._run(forward, feeds)
         return results, Backward(backward, dict(zip(halves.saved, saved, strict=True)), halves)
 
     @cached_property
@@ -106,6 +111,8 @@ class Function:
         self, executor: Executor, feeds: Mapping[str, ArrayLike] | None
     ) -> tuple[list[Array], list[Array]]:
         body = self._body
+        for name in self.parameters.keys() - {*body.parameters, *body.updates}:
+            raise XpirError(f"there is no parameter '{name}'{suggestion(name, body.parameters)}")
         results = executor.run(
             {**{name: self.parameters[name] for name in body.parameters}, **(feeds or {})}
         )

@@ -16,6 +16,7 @@ from xpir.dialects.core.types import Array, InvalidOp, compatible_shapes
 from xpir.errors import XpirError, XpirWarning, listing
 from xpir.formats import mlir, overwriting, registry
 from xpir.formats.registry import Contents
+from xpir.interp.weights import frozen
 from xpir.passes.core.base import ProgramContext
 from xpir.pipeline import Pipeline, passes_of
 
@@ -49,9 +50,14 @@ class Program:
                 verify(self.module)
                 raise XpirError(f"{each.name} left an invalid program: {error}") from None
         used = parameter_types(module)
-        program = Program(
-            module, {n: array for n, array in context.parameters.items() if n in used}
-        )
+        weights = context.parameters
+        for name in weights.keys() - used:
+            del weights[name]
+        # Executors need not watch for edits of the arrays that the passes have made.
+        given = {id(array) for array in self.parameters.values()}
+        for name, array in weights.items():
+            weights[name] = array if id(array) in given else frozen(array)
+        program = Program(module, weights)
         program._why_no_weights = self._why_no_weights
         return program
 

@@ -5,6 +5,5 @@ import os
 _RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK")
 
 
-def given_rank() -> int | None:
-    """This process's rank, if an mpiexec has started it."""
-    return next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), None)
+def started_by_mpiexec() -> bool:
+    return any(name in os.environ for name in _RANK_VARIABLES)

@@ -1,6 +1,7 @@
-"""The ranks of one executor: processes that it launches, or those that a cluster has started."""
+"""Launches the ranks of one executor, and talks to them."""
 
-import io
+from __future__ import annotations
+
 import os
 import shutil
 import signal
@@ -9,213 +10,226 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import threading
 import time
 import weakref
-from collections.abc import Callable
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any, NoReturn, cast
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
 from xpir import plugins
-from xpir.distributed import given_rank
+from xpir.distributed import started_by_mpiexec
 from xpir.distributed.boundary import Boundary
-from xpir.distributed.rank import Rank
+from xpir.distributed.rank import ROLL_CALL_SECONDS, PerRank, overdue
 from xpir.errors import XpirError
 from xpir.formats import mlir
+from xpir.runner import Settings
+
+if TYPE_CHECKING:
+    from xpir.distributed.given import GivenRanks
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _STARTUP_SECONDS, _SHUTDOWN_SECONDS = 300, 5
+_LONGEST_TEMPORARY_FOLDER = 80
+"""In bytes. With the names inside it, a socket's path must fit in 104."""
 
-PerRank = Callable[[int], Any]
+_Request: TypeAlias = tuple[PerRank, SimpleQueue[list[Any] | Exception]]
+"""Each rank's message, and where their answers go."""
 
 
-def start(
-    module: ModuleOp, weights: PerRank, settings: dict[str, Any]
-) -> "LaunchedRanks | GivenRanks":
+def start(module: ModuleOp, weights: PerRank, settings: Settings) -> LaunchedRanks | GivenRanks:
+    require_mpi()
+    if not started_by_mpiexec():
+        return LaunchedRanks(module, weights, settings)
+    from xpir.distributed.given import GivenRanks  # importing it joins the other ranks
+
+    return GivenRanks(module, weights, settings)
+
+
+def require_mpi() -> None:
     if find_spec("mpi4py") is None:
         raise XpirError("running a sharded program needs MPI; install xpir with its extra [mpi]")
-    return (LaunchedRanks if given_rank() is None else GivenRanks)(module, weights, settings)
 
 
-def as_given_rank(command: Callable[[], int]) -> int:
-    """Runs a command that every rank runs, so that one speaks and a failure ends them all."""
-    if given_rank():
-        with redirect_stdout(io.StringIO()), redirect_stderr(held := io.StringIO()):
-            status = command()
-        if status:  # unless the fault is this rank's alone, the first rank aborts meanwhile
-            time.sleep(_SHUTDOWN_SECONDS)
-            sys.stderr.write(held.getvalue())
-    else:
-        status = command()
-    if status:
-        _abort()
-    return status
+@dataclass
+class _Job:
+    """What must be ended or removed with the ranks."""
 
+    folder: Path
+    mpiexec: subprocess.Popen[bytes] | None = None
+    process_ids: dict[int, int] = field(default_factory=dict[int, int])
+    controls: dict[int, Connection] = field(default_factory=dict[int, Connection])
+    """On these the ranks say whether they are busy."""
+    requests: SimpleQueue[_Request | None] = field(default_factory=SimpleQueue[_Request | None])
 
-def _abort() -> NoReturn:
-    """Others may be waiting in a collective. An abort ends them too."""
-    for stream in (sys.__stdout__, sys.__stderr__):
-        if stream:
-            stream.flush()
-    if find_spec("mpi4py"):
-        from mpi4py import MPI
+    def kill(self, ranks: list[int]) -> None:
+        for rank in ranks:
+            with suppress(ProcessLookupError):
+                os.kill(self.process_ids[rank], signal.SIGKILL)
 
-        time.sleep(0.1)  # for mpiexec to pass the message on
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI would add a message of its own
-        MPI.COMM_WORLD.Abort(1)
-    sys.exit(1)
-
-
-class GivenRanks:
-    """Every rank runs the user's script, and all of them get every answer."""
-
-    def __init__(self, module: ModuleOp, weights: PerRank, settings: dict[str, Any]) -> None:
-        from xpir.distributed import mpi
-
-        self._world, boundary = mpi.MPI.COMM_WORLD, Boundary(module)
-        if self._world.size != boundary.ranks:
-            raise XpirError(
-                f"the mesh has {boundary.ranks} ranks, but mpiexec started {self._world.size}; "
-                f"use -n {boundary.ranks} or another mesh"
-            )
-        number = self._world.rank
-        self._rank = Rank(module, number, mpi.groups_for(boundary), weights(number), **settings)
-
-    def call(self, method: str, arguments: PerRank) -> list[Any]:
-        try:
-            answer = getattr(self._rank, method)(*arguments(self._world.rank))
-        except Exception as error:  # the others may be waiting in a collective, so all must end
-            # Ranks that fail alike wait their turn, and the first one's abort ends them.
-            time.sleep(min(0.2 * self._world.rank, _SHUTDOWN_SECONDS))
-            print(f"xpir: error: rank {self._world.rank}: {error}", file=sys.__stderr__, flush=True)
-            _abort()
-        return self._world.allgather(answer)
-
-    def close(self) -> None:
-        """They are not ours to end."""
+    def shut_down(self) -> None:
+        """A rank exits when its control connection closes, and mpiexec then ends the rest."""
+        self.requests.put(None)
+        for connection in self.controls.values():
+            connection.close()
+        if self.mpiexec:
+            if not self.controls:
+                self.mpiexec.terminate()
+            try:
+                self.mpiexec.wait(_SHUTDOWN_SECONDS if len(self.controls) > 1 else 1)
+            except subprocess.TimeoutExpired:
+                self.kill(list(self.process_ids))
+                self.mpiexec.terminate()
+                self.mpiexec.wait()
+        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 class LaunchedRanks:
-    """Processes under a local mpiexec. Each talks to us over a socket in a private folder."""
+    """Processes under a local mpiexec. Each talks to us over a socket in a private folder.
 
-    def __init__(self, module: ModuleOp, weights: PerRank, settings: dict[str, Any]) -> None:
+    A thread of its own does the talking. So the caller can stop waiting, on Ctrl-C or at the time
+    limit, without leaving a message half sent.
+    """
+
+    def __init__(self, module: ModuleOp, weights: PerRank, settings: Settings) -> None:
         count = Boundary(module).ranks
-        cores = os.cpu_count() or 1
-        threads = str(settings["threads"] or max(1, cores // count))
-        environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, threads)
-        if count > cores:  # else waiting ranks spin, and starve the working ones
-            environment.setdefault("MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1")
-        mpiexec = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which(
-            "mpiexec"
-        )
-        if mpiexec is None:
-            raise XpirError("there is no mpiexec; install xpir with its extra [mpi]")
-        folder = Path(tempfile.mkdtemp(prefix="xpir-"))
-        self._log = folder / "log"
-        self._connections: dict[int, Connection] = {}
-        self.process_ids: list[int] = []
-        with socket.socket(socket.AF_UNIX) as listener, self._log.open("wb") as log:
-            listener.bind(address := str(folder / "socket"))
-            listener.listen(count)
-            command = [
-                mpiexec,
-                "-n",
-                str(count),
-                sys.executable,
-                "-P",
-                "-m",
-                "xpir.distributed.mpi",
-                address,
-                *map(str, plugins.loaded_files),
-            ]
-            self._mpiexec = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=environment,
-                start_new_session=True,
-            )
-            self.close = weakref.finalize(
-                self, _shut_down, self._mpiexec, self._connections, self.process_ids, folder
-            )
-            self._or_close(self._accept, listener, count)
-        text = mlir.to_text(module, locations=True)
-        self._or_close(
-            self._exchange, lambda rank: (text, weights(rank), settings | {"threads": int(threads)})
-        )
-
-    def call(self, method: str, arguments: PerRank) -> list[Any]:
-        if not self.close.alive:
-            raise XpirError("this executor's ranks have ended; make a new Executor")
-        return self._or_close(self._exchange, lambda rank: (method, arguments(rank)))
-
-    def _or_close(self, action: Callable[..., Any], *arguments: Any) -> Any:
+        threads = settings.threads or max(1, (os.cpu_count() or 1) // count)
+        self._timeout = settings.timeout
+        self._job = _Job(_private_folder())
+        self.close = weakref.finalize(self, self._job.shut_down)
         try:
-            return action(*arguments)
+            connections = self._launch(count, threads)
+            arguments = (connections, self._job.requests)
+            threading.Thread(target=_talk, args=arguments, daemon=True).start()
+            text, own = mlir.to_text(module, locations=True), replace(settings, threads=threads)
+            timeout = self._timeout and max(self._timeout, _STARTUP_SECONDS)
+            self._ask(lambda rank: (text, weights(rank), own), timeout)
         except BaseException:
             self.close()
             raise
 
-    def _accept(self, listener: socket.socket, count: int) -> None:
+    @property
+    def process_ids(self) -> list[int]:
+        """By rank."""
+        return [process_id for _, process_id in sorted(self._job.process_ids.items())]
+
+    def call(self, method: str, arguments: PerRank) -> list[Any]:
+        if not self.close.alive:
+            raise XpirError("this executor's ranks have ended; make a new Executor")
+        return self._ask(lambda rank: (method, arguments(rank)), self._timeout)
+
+    def _launch(self, count: int, threads: int) -> dict[int, Connection]:
+        environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads))
+        if count > (os.cpu_count() or 1):  # else waiting ranks spin, and starve the working ones
+            environment.setdefault("MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1")
+        ours = shutil.which("mpiexec", path=sysconfig.get_path("scripts"))
+        if (mpiexec := ours or shutil.which("mpiexec")) is None:
+            raise XpirError("there is no mpiexec; install xpir with its extra [mpi]")
+        address, log = str(self._job.folder / "socket"), self._job.folder / "log"
+        rank = [sys.executable, "-P", "-m", "xpir.distributed.mpi", address]
+        with socket.socket(socket.AF_UNIX) as listener, log.open("wb") as output:
+            listener.bind(address)
+            listener.listen(2 * count)
+            self._job.mpiexec = subprocess.Popen(
+                [mpiexec, "-n", str(count), *rank, *map(str, plugins.loaded_files)],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=environment,
+                start_new_session=True,
+            )
+            return self._accept(listener, count, self._job.mpiexec, log)
+
+    def _accept(
+        self, listener: socket.socket, count: int, mpiexec: subprocess.Popen[bytes], log: Path
+    ) -> dict[int, Connection]:
+        """Each rank connects twice: for data, and for control."""
+        connections = {"data": dict[int, Connection](), "control": self._job.controls}
+        accepted: list[Connection] = []
         deadline = time.monotonic() + _STARTUP_SECONDS
-        while len(self.process_ids) < count:
+        while len(accepted) < 2 * count:
             if wait([listener], 0.05):
                 connection = Connection(listener.accept()[0].detach())
                 with suppress(EOFError, OSError):
-                    rank, process_id = connection.recv()
-                    self._connections[rank] = connection
-                    self.process_ids.append(process_id)
-            elif self._mpiexec.poll() is not None or time.monotonic() > deadline:
-                said = self._log.read_text(errors="replace").strip().splitlines() or [
-                    "no reason given"
-                ]
+                    purpose, rank, process_id = connection.recv()
+                    connections[purpose][rank] = connection
+                    self._job.process_ids[rank] = process_id
+                    accepted.append(connection)
+            elif mpiexec.poll() is not None or time.monotonic() > deadline:
+                said = log.read_text(errors="replace").strip().splitlines() or ["no reason given"]
                 raise XpirError(f"the ranks did not start: {said[-1]}")
-        if len(self._connections) < count:
+        if len(connections["data"]) < count:
             raise XpirError(
                 "mpiexec and mpi4py use different MPI libraries; install the extra [mpi]"
             )
+        return connections["data"]
 
-    def _exchange(self, message: PerRank) -> list[Any]:
-        waiting = {connection: rank for rank, connection in self._connections.items()}
-        answers: dict[int, Any] = {}
+    def _ask(self, message: PerRank, timeout: float | None) -> list[Any]:
+        reply = SimpleQueue[list[Any] | Exception]()
+        self._job.requests.put((message, reply))
         try:
-            for rank, connection in self._connections.items():
-                connection.send(message(rank))
-            while waiting:
-                ready = cast(Connection, wait(list(waiting))[0])
-                rank = waiting.pop(ready)
-                error, answers[rank] = ready.recv()
-                if error:
-                    raise XpirError(f"rank {rank}: {error}")
-        except (EOFError, OSError):
-            raise XpirError(
-                "a rank died, and the others were stopped; check for lack of memory"
-            ) from None
-        return [answers[rank] for rank in sorted(answers)]
+            outcome = reply.get(timeout=timeout)
+        except Empty:
+            late = self._late_ranks()
+            self._job.kill(late)
+            outcome = XpirError(overdue(late, timeout or 0))
+        if isinstance(outcome, Exception):
+            self.close()
+            raise outcome
+        return outcome
+
+    def _late_ranks(self) -> list[int]:
+        """Those that are computing, or that do not say."""
+        late = set(self._job.controls)
+        deadline = time.monotonic() + ROLL_CALL_SECONDS
+        for connection in self._job.controls.values():
+            with suppress(OSError):
+                connection.send(None)
+        for rank, connection in self._job.controls.items():
+            with suppress(EOFError, OSError):
+                if connection.poll(max(0, deadline - time.monotonic())) and not connection.recv():
+                    late.remove(rank)
+        return sorted(late)
 
 
-def _shut_down(
-    mpiexec: subprocess.Popen[bytes],
-    connections: dict[int, Connection],
-    process_ids: list[int],
-    folder: Path,
-) -> None:
-    """A rank exits when its socket closes, and mpiexec then ends the rest."""
+def _private_folder() -> Path:
+    fits = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_FOLDER
+    return Path(tempfile.mkdtemp(prefix="xpir-", dir=None if fits else "/tmp"))
+
+
+def _talk(connections: dict[int, Connection], requests: SimpleQueue[_Request | None]) -> None:
+    """After a failure the ranks are out of step, so that is the answer to all later requests."""
+    failure = None
+    while request := requests.get():
+        try:
+            request[1].put(failure or _exchange(connections, request[0]))
+        except Exception as error:
+            request[1].put(failure := error)
+        del request  # it holds the feeds
     for connection in connections.values():
         connection.close()
-    if not connections:
-        mpiexec.terminate()
+
+
+def _exchange(connections: dict[int, Connection], message: PerRank) -> list[Any]:
+    waiting = {connection: rank for rank, connection in connections.items()}
+    answers: dict[int, Any] = {}
     try:
-        mpiexec.wait(_SHUTDOWN_SECONDS if len(connections) > 1 else 1)
-    except subprocess.TimeoutExpired:
-        for process_id in process_ids:
-            with suppress(ProcessLookupError):
-                os.kill(process_id, signal.SIGKILL)
-        mpiexec.terminate()
-        mpiexec.wait()
-    shutil.rmtree(folder, ignore_errors=True)
+        for rank, connection in connections.items():
+            connection.send(message(rank))
+        while waiting:
+            ready = cast(Connection, wait(list(waiting))[0])
+            rank = waiting.pop(ready)
+            error, answers[rank] = ready.recv()
+            if error:
+                raise XpirError(f"rank {rank}: {error}")
+    except (EOFError, OSError):
+        raise XpirError(
+            "a rank died, and the others were stopped; check for lack of memory"
+        ) from None
+    return [answers[rank] for rank in sorted(answers)]

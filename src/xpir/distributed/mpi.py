@@ -2,7 +2,9 @@
 
 import os
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Client
 from pathlib import Path
 from typing import Any
@@ -18,30 +20,48 @@ from xpir.errors import XpirError
 from xpir.formats import mlir
 
 
+class Activity:
+    """Tells a rank that hangs from those that wait for it."""
+
+    busy = False
+
+    @contextmanager
+    def as_busy(self, busy: bool) -> Iterator[None]:
+        before, self.busy = self.busy, busy
+        try:
+            yield
+        finally:
+            self.busy = before
+
+
 class MpiGroup:
-    def __init__(self, communicator: Any) -> None:
-        self._communicator = communicator
+    def __init__(self, communicator: Any, activity: Activity) -> None:
+        self._communicator, self._activity = communicator, activity
         self.rank: int = communicator.rank
         self.size: int = communicator.size
 
     def all_reduce(self, flat: Array, reduction: str) -> Array:
         result = np.empty_like(flat)
-        self._communicator.Allreduce(flat, result, MPI.SUM if reduction == "sum" else MPI.MAX)
+        with self._activity.as_busy(False):
+            self._communicator.Allreduce(flat, result, MPI.SUM if reduction == "sum" else MPI.MAX)
         return result
 
     def reduce_scatter(self, flat: Array, counts: Sequence[int]) -> Array:
         result = np.empty(counts[self.rank], flat.dtype)
-        self._communicator.Reduce_scatter(flat, result, counts)
+        with self._activity.as_busy(False):
+            self._communicator.Reduce_scatter(flat, result, counts)
         return result
 
     def all_gather(self, part: Array) -> list[Array]:
-        return self._communicator.allgather(part)
+        with self._activity.as_busy(False):
+            return self._communicator.allgather(part)
 
     def all_to_all(self, parts: Sequence[Array]) -> list[Array]:
-        return self._communicator.alltoall(parts)
+        with self._activity.as_busy(False):
+            return self._communicator.alltoall(parts)
 
 
-def groups_for(boundary: Boundary) -> dict[str, MpiGroup]:
+def groups_for(boundary: Boundary, activity: Activity) -> dict[str, MpiGroup]:
     world = MPI.COMM_WORLD
     if world.size != boundary.ranks:
         raise XpirError(
@@ -52,26 +72,42 @@ def groups_for(boundary: Boundary) -> dict[str, MpiGroup]:
     groups: dict[str, MpiGroup] = {}
     for index, axis in enumerate(boundary.mesh):
         first = np.ravel_multi_index([*here[:index], 0, *here[index + 1 :]], sizes)
-        groups[axis] = MpiGroup(world.Split(int(first), here[index]))
+        groups[axis] = MpiGroup(world.Split(int(first), here[index]), activity)
     return groups
+
+
+def _report(address: str, activity: Activity) -> None:
+    """Says whether the rank is busy. If the launcher hangs up or dies, it ends even a busy one."""
+    with suppress(EOFError, OSError), Client(address) as launcher:
+        launcher.send(("control", MPI.COMM_WORLD.rank, os.getpid()))
+        while True:
+            launcher.recv()
+            launcher.send(activity.busy)
+    os._exit(1)
 
 
 def serve(address: str, *plugin_files: str) -> None:
     """Answers the launcher's requests until it hangs up. Any failure is reported to it."""
+    activity = Activity()
+    threading.Thread(target=_report, args=(address, activity), daemon=True).start()
     with Client(address) as launcher:
         number = MPI.COMM_WORLD.rank
-        launcher.send((number, os.getpid()))
+        launcher.send(("data", number, os.getpid()))
         try:
             text, weights, settings = launcher.recv()
             plugins.load_installed()
             for file in plugin_files:
                 plugins.load_file(Path(file))
             module = mlir.parse(text, "the sharded program", check=False)
-            rank = Rank(module, number, groups_for(Boundary(module)), weights, **settings)
+            groups = groups_for(Boundary(module), activity)
+            with activity.as_busy(True):
+                rank = Rank(module, number, groups, weights, settings)
             launcher.send((None, None))
             while True:
                 method, arguments = launcher.recv()
-                launcher.send((None, getattr(rank, method)(*arguments)))
+                with activity.as_busy(True):
+                    answer = getattr(rank, method)(*arguments)
+                launcher.send((None, answer))
         except (EOFError, ConnectionError):
             pass
         except Exception as error:

@@ -9,6 +9,7 @@ import numpy as np
 
 from xpir.dialects.core.types import Array
 from xpir.interp.kernels.complex import as_real
+from xpir.interp.tensor_array import Tensors
 
 Metric: TypeAlias = Callable[[Sequence[Array], Sequence[Array]], float]
 """From one sample's outputs and their float32 references to an error; less is better."""
@@ -45,7 +46,7 @@ def in_parts(array: Array) -> Array:
 
 def arrays_in(value: Any) -> list[Array]:
     """The real arrays of a tensor, of a vector, or of several of either."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Tensors):
         return [array for item in value for array in arrays_in(item)]
     return [in_parts(value)] if isinstance(value, np.ndarray) else []
 

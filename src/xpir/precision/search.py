@@ -14,6 +14,7 @@ from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import FLOATS, Array
 from xpir.errors import XpirError
 from xpir.interp.binding import Call
+from xpir.interp.tensor_array import Tensors
 from xpir.passes.amp.casting import dtypes_of
 from xpir.passes.amp.low_set import narrowed_operands
 from xpir.passes.core.value_names import kind_of
@@ -265,7 +266,7 @@ def _upstream(op: Operation, reach: int) -> Collection[Operation]:
 
 
 def _zeroed(value: Any) -> Any:
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Tensors):
         return type(value)(map(_zeroed, value))
     if isinstance(value, np.ndarray) and is_float(value):
         return np.asarray(np.nan_to_num(value, posinf=0, neginf=0))

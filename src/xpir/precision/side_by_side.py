@@ -17,6 +17,7 @@ from xpir.errors import XpirError, XpirWarning
 from xpir.interp.binding import Call, bind
 from xpir.interp.registry import KERNELS
 from xpir.interp.rounding import to_storage
+from xpir.interp.tensor_array import Tensors
 from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes, widen
 from xpir.passes.core.value_names import computing_ops, is_float_cast, op_names
 from xpir.pipeline import Pipeline
@@ -174,7 +175,7 @@ class _Twins:
 
     def _shadow_of(self, value: Any, weight: Array | None = None) -> tuple[Any, Any]:
         """The value in the float32 program, and the value before any cast."""
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | Tensors):
             pairs = [self._shadow_of(item) for item in value]
             return type(value)(p[0] for p in pairs), type(value)(p[1] for p in pairs)
         if shadow := self._shadows.get(id(value)):
@@ -183,7 +184,7 @@ class _Twins:
 
     def _attach(self, value: Any, wide: Any, unrounded: Array | None = None) -> Any:
         """A new view of each array, whose shadow lives as long as it does."""
-        if isinstance(value, list | tuple) and len(value) == len(wide):
+        if isinstance(value, list | tuple | Tensors) and len(value) == len(wide):
             return type(value)(map(self._attach, value, wide))
         if not isinstance(value, np.ndarray):
             return value

@@ -5,6 +5,9 @@ import signal
 import subprocess
 import sys
 import sysconfig
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +56,7 @@ def test_state_outputs_and_stats_come_back_whole_and_the_ranks_end():
         )
         with pytest.raises(xpir.XpirError, match="no input 'id'"):
             sharded.run({"id": GOOD["ids"]})
-        ranks = list(sharded._ranks.process_ids)
+        ranks = list(sharded._runner.ranks.process_ids)
         assert sum(map(is_running, ranks)) == 3
     assert sharded.op_stats["pd_op.matmul"] == local.op_stats["pd_op.matmul"]
     kinds = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all")
@@ -64,7 +67,7 @@ def test_state_outputs_and_stats_come_back_whole_and_the_ranks_end():
 @pytest.mark.parametrize("fault", ["raises", "dies"])
 def test_a_rank_that_fails_ends_them_all(fault):
     executor = xpir.Executor(program().apply("shard"))
-    ranks = list(executor._ranks.process_ids)
+    ranks = list(executor._runner.ranks.process_ids)
     if fault == "dies":
         os.kill(ranks[1], signal.SIGKILL)
     message = r"rank 2: pd_op\.embedding" if fault == "raises" else "a rank died"
@@ -160,3 +163,80 @@ def test_the_ranks_load_a_users_op(tmp_path):
     command = [SCRIPTS / "xpir-run", "m.mlir", "--load", "own.py", "-p", "shard"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert done.stdout == "y: float32[3] = [3, 6, 9]\n", done.stderr
+
+
+def test_threads_ctrl_c_and_a_stopped_rank_with_a_long_tmpdir(tmp_path, monkeypatch):
+    (folder := tmp_path / ("long" * 40)).mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    b = xpir.Builder()
+    x = b.shard_tensor(b.input("x", [-1]), {"dp": 2}, ["dp"])
+    b.output("y", b.sum(x * b.parameter("w", np.float32([1])), []))
+    executor = xpir.Executor(b.program().apply("shard"), timeout=2)
+    ranks = executor._runner.ranks.process_ids
+
+    def total(value, size=4):
+        return executor.run({"x": np.full(size, value, "float32")})[0].item()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(total, range(40))) == list(range(0, 160, 4))
+
+    executor.parameters["w"] = [2]
+    os.kill(ranks[1], signal.SIGSTOP)
+    previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    threading.Timer(0.1, signal.pthread_kill, [threading.get_ident(), signal.SIGUSR1]).start()
+    with pytest.raises(KeyboardInterrupt):
+        total(1)
+    signal.signal(signal.SIGUSR1, previous)
+    os.kill(ranks[1], signal.SIGCONT)
+    assert total(5) == 40
+
+    os.kill(ranks[1], signal.SIGSTOP)
+    with pytest.raises(xpir.XpirError, match="rank 1 did not finish in 2 s"):
+        total(1, size=1 << 20)  # more than the socket holds
+    assert not any(map(is_running, ranks))
+
+
+HANGS = """
+import time
+from xpir.dialects import pd_op
+from xpir.extension import kernel
+
+kernel(pd_op.AbsOp)(lambda x: time.sleep(99 * (x.item() == -2)) or x)
+"""
+TWO_RANKS = """builtin.module attributes {pd_dist.mesh = #pd_dist.mesh<dp = 2>} {
+  %whole = pd_op.data(name = "x", shape = [2])
+  %x = pd_dist.shard_tensor(%whole, placements = [S0])
+  %y = pd_op.abs(%x)
+  %all = pd_dist.reshard(%y, placements = [R])
+  pd_op.fetch(%all, name = "y", col = 0)
+}"""
+
+
+def xpir_run(folder, launcher, *flags, **environment):
+    (folder / "m.mlir").write_text(TWO_RANKS)
+    np.savez(folder / "x.npz", x=np.float32([-1, -2]))
+    command = [sys.executable, SCRIPTS / "xpir-run", "m.mlir", "--inputs", "x.npz", *flags]
+    return subprocess.run(
+        [*([SCRIPTS / "mpiexec", *launcher] if launcher else []), *command, "--outputs", "y.npz"],
+        cwd=folder,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+
+
+@pytest.mark.parametrize("launcher", [[], ["-n", "2"]])
+def test_the_time_limit_names_the_rank_that_hangs_and_not_the_one_that_waits(tmp_path, launcher):
+    (tmp_path / "hang.py").write_text(HANGS)
+    done = xpir_run(tmp_path, launcher, "--load", "hang.py", "-p", "shard", "--timeout", "1")
+    assert done.returncode != 0
+    assert ["rank 1 did not finish in 1 s" in line for line in done.stderr.splitlines()] == [True]
+
+
+@pytest.mark.parametrize(("launcher", "copies"), [([], 1), (["-n", "2"], 2)])
+def test_an_unsharded_program_runs_alone_whatever_its_rank(tmp_path, launcher, copies):
+    done = xpir_run(tmp_path, launcher, **({} if launcher else {"PMIX_RANK": "3"}))
+    assert (done.returncode, done.stdout.count("y: float32")) == (0, copies), done.stderr
+    assert np.load(tmp_path / "y.npz")["y"].tolist() == [1, 2]

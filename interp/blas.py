@@ -1,0 +1,28 @@
+"""BLAS has one thread limit for the whole process, so runs that overlap must share it."""
+
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_owner = threading.RLock()
+
+
+@cache
+def _controller() -> Any:
+    from threadpoolctl import ThreadpoolController  # scans the loaded libraries, so only on demand
+
+    return ThreadpoolController()
+
+
+def with_blas_threads(limit: int | None, work: Callable[[], T]) -> T:
+    """Only the first run sets the limit, since a second would later restore the first one's."""
+    if not limit or not _owner.acquire(blocking=False):
+        return work()
+    try:
+        with _controller().limit(limits=limit):
+            return work()
+    finally:
+        _owner.release()

@@ -1,0 +1,32 @@
+"""How much more memory the process may take. LLVM aborts when an allocation fails."""
+
+import math
+import re
+from pathlib import Path
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def headroom(above_peak: bool = False) -> float:
+    """Bytes left under Linux's limits: above what is in use, or above the most that has been."""
+    used = {
+        name: 1024 * int(size)
+        for name, size in re.findall(r"Vm(\w+):\s+(\d+) kB", _text("/proc/self/status"))
+    }
+    if not used.keys() >= {"Peak", "Size", "Data", "HWM", "RSS"}:
+        return math.inf
+    limits = dict(re.findall(r"Max (address space|data size) +(\d+)", _text("/proc/self/limits")))
+    given_back = used["Peak"] - used["Size"] if above_peak else 0
+    pairs = [
+        (limits.get("address space", ""), used["Size"] + given_back),
+        (limits.get("data size", ""), used["Data"] + given_back),
+        *((_text(path), used["HWM" if above_peak else "RSS"]) for path in _CONTAINER_LIMITS),
+    ]
+    return min((int(limit) - use for limit, use in pairs if limit.isdecimal()), default=math.inf)
+
+
+def _text(path: str) -> str:
+    try:
+        return Path(path).read_text(errors="replace").strip()
+    except OSError:
+        return ""

@@ -1,0 +1,210 @@
+"""Runs a program in this process: behind an `Executor`, or as one rank of a sharded program."""
+
+from collections.abc import Mapping
+from contextvars import copy_context
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from xpir.dialects import pd_op
+from xpir.dialects.analysis.queries import inputs, outputs, parameter_ops, updates
+from xpir.dialects.analysis.unsupported import require_supported
+from xpir.dialects.core.op import OPS
+from xpir.dialects.core.types import Array, tensor_of
+from xpir.dialects.pd_kernel import KernelOp
+from xpir.errors import XpirError, listing
+from xpir.interp.blas import with_blas_threads
+from xpir.interp.native.policy import Jit
+from xpir.interp.plan import Instrument, Plan, RunError
+from xpir.interp.registry import Memo
+from xpir.interp.rounding import from_storage, to_storage
+from xpir.interp.stats import OpStats
+from xpir.interp.weights import frozen, read_only
+from xpir.lowering.fusion import FuseKernelsPass
+from xpir.program import Program, checked_weights
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `Executor`, which describes them."""
+
+    threads: int | None
+    seed: int
+    kernels: str
+    max_iterations: int | None
+    timeout: float | None
+
+
+class _Progress(NamedTuple):
+    """What one run hands to the next. It is replaced whole, so no run counts by halves."""
+
+    variables: dict[str, Array]
+    """The weights that the program updates or the user has changed. The others are constants."""
+    random: Mapping[str, Any]
+
+
+class _Prepared(NamedTuple):
+    plan: Plan
+    variables: list[str]
+    """The weights that the plan takes after the inputs."""
+    is_fused: bool
+
+
+class Runner:
+    """For one thread at a time. An exception may end any method at any point, as Ctrl-C does."""
+
+    def __init__(
+        self, program: Program, settings: Settings, instrument: Instrument | None = None
+    ) -> None:
+        module = self._module = program.apply("lower-to-kernel").module
+        require_supported(module, "run the program")
+        self._settings, self._instrument = settings, instrument
+        self._inputs = inputs(module)
+        self._input_dtypes = {name: tensor_of(op.out).dtype for name, op in self._inputs.items()}
+        self._output_dtypes = [tensor_of(value).dtype for _, value in outputs(module)]
+        self._updates = updates(module)
+        self._weights = checked_weights(program)
+        self._rng = np.random.default_rng(settings.seed)
+        initial = {n: _stored(frozen(a)) for n, a in self._weights.items() if n in self._updates}
+        self._progress = _Progress(initial, self._rng.bit_generator.state)
+        self._printed = [Memo() for op in module.walk() if _runs(op, pd_op.PrintOp)]
+        # Training keeps to one path, so that a run resumed from saved weights has the same bits.
+        trains = self._updates and any(_runs(op, pd_op.GradOp) for op in module.walk())
+        self._compiles = not instrument and (
+            settings.kernels == "compiled" or (settings.kernels == "auto" and not trains)
+        )
+        self._jit = self._new_jit()
+        self._prepared: _Prepared | None = None
+        self._prepare()
+
+    @property
+    def plan(self) -> Plan:
+        return self._prepare().plan
+
+    def run(self, feeds: Mapping[str, Array]) -> tuple[list[Array], OpStats]:
+        arguments = [to_storage(feeds[name], dtype) for name, dtype in self._input_dtypes.items()]
+        if self._jit and self._jit.is_full:
+            self.close()
+        if self._jit is None:
+            self._jit = self._new_jit()
+        if self._jit:
+            self._jit.observe(arguments)
+        try:
+            # numpy keeps its error settings in the context, where Ctrl-C could leave ours behind.
+            return copy_context().run(self._run_within_memory, arguments)
+        except RunError as error:
+            raise XpirError(f"{error}{self._describe_feeds(arguments)}") from error.__cause__
+
+    def parameters(self) -> dict[str, Array]:
+        dtypes = {name: array.dtype.name for name, array in self._weights.items()}
+        dtypes |= {name: tensor_of(value).dtype for name, value in self._updates.items()}
+        return {name: read_only(array) for name, array in self._weights.items()} | {
+            name: frozen(from_storage(array, dtypes[name]))
+            for name, array in self._progress.variables.items()
+        }
+
+    def assign(self, arrays: Mapping[str, Array]) -> None:
+        """A weight that has changed once may do so again, so it is no longer a constant."""
+        variables = self._progress.variables
+        if arrays.keys() - variables.keys():
+            self._drop_plan()
+        changed = {name: _stored(array) for name, array in arrays.items()}
+        self._progress = self._progress._replace(variables=variables | changed)
+
+    def close(self) -> None:
+        """Frees packed weights, buffers and compiled code. A later run would make them again."""
+        self._drop_plan()
+        self._jit = None
+
+    def _new_jit(self) -> Jit | None:
+        if not self._compiles:
+            return None
+        weight_count = sum(map(np.size, self._weights.values()))
+        return Jit(self._settings.kernels == "compiled", self._settings.threads, weight_count)
+
+    def _run_within_memory(self, arguments: list[Array]) -> tuple[list[Array], OpStats]:
+        """Compiled kernels keep buffers between runs, so numpy's may fit where they do not."""
+        optional = self._jit and self._jit.has_been_hot and self._settings.kernels == "auto"
+        try:
+            return self._run(arguments)
+        except (MemoryError, RunError) as error:
+            if not (optional and isinstance(error.__cause__ or error, MemoryError)):
+                raise
+        self._compiles = False
+        self.close()
+        return self._run(arguments)
+
+    def _run(self, arguments: list[Array]) -> tuple[list[Array], OpStats]:
+        plan, names, _ = self._prepare()
+        variables, random = self._progress
+        if plan.is_random:  # a run that was cut short may have drawn some
+            self._rng.bit_generator.state = random
+        given = [*arguments, *(variables[name] for name in names)]
+        results, executed = with_blas_threads(self._settings.threads, lambda: plan.run(given))
+        fetched = list(map(from_storage, results, self._output_dtypes))
+        updated = {
+            # A read-only array may be a view of a feed, which its owner is free to change.
+            name: array if array.flags.writeable else array.copy()
+            for name, array in zip(self._updates, results[len(fetched) :], strict=True)
+        }
+        random = self._rng.bit_generator.state if plan.is_random else random
+        self._progress = _Progress(variables | updated, random)
+        return fetched, executed
+
+    def _prepare(self) -> _Prepared:
+        """Fusion waits until kernels are compiled, so that a first result does not pay for it."""
+        fuse = bool(self._jit and self._jit.has_been_hot)
+        if self._prepared is None or self._prepared.is_fused != fuse:
+            self._drop_plan()  # first, so that two plans never hold weights at once
+            self._prepared = self._make_plan(_fused(self._module) if fuse else self._module, fuse)
+        return self._prepared
+
+    def _drop_plan(self) -> None:
+        prepared, self._prepared = self._prepared, None
+        if prepared:
+            prepared.plan.close()
+
+    def _make_plan(self, module: ModuleOp, is_fused: bool) -> _Prepared:
+        variables, stored = self._progress.variables, parameter_ops(module)
+        held = {n: _stored(array) for n, array in self._weights.items() if n not in variables}
+        given = [op for op in stored if op.parameter_name in variables]
+        plan = Plan(
+            module.body.block,
+            given=[op.out for op in (*inputs(module).values(), *given)],
+            wanted=[*(value for _, value in outputs(module)), *updates(module).values()],
+            constants={
+                op.out: held[op.parameter_name] for op in stored if op.parameter_name in held
+            },
+            rng=self._rng,
+            instrument=self._instrument,
+            jit=self._jit if is_fused else None,
+            max_iterations=self._settings.max_iterations,
+            printed=iter(self._printed),
+        )
+        return _Prepared(plan, [op.parameter_name for op in given], is_fused)
+
+    def _describe_feeds(self, arguments: list[Array]) -> str:
+        fed = [
+            f"'{name}' is {list(array.shape)} where the model declares {list(op.usual_shape)}"
+            for (name, op), array in zip(self._inputs.items(), arguments, strict=True)
+            if array.shape != op.usual_shape
+        ]
+        return f"; check the inputs: {listing(fed)}" if fed else ""
+
+
+def _stored(weight: Array) -> Array:
+    return to_storage(weight, weight.dtype.name)
+
+
+def _runs(op: Operation, kind: type[Operation]) -> bool:
+    return isinstance(op, KernelOp) and issubclass(OPS[op.op_name.data], kind)
+
+
+def _fused(module: ModuleOp) -> ModuleOp:
+    """A copy, so that Ctrl-C cannot leave the module half rewritten."""
+    module = module.clone()
+    FuseKernelsPass().run(module, {})
+    return module
