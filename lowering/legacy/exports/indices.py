@@ -9,6 +9,7 @@ from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.locations import Location
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import tensor_of
+from xpir.dialects.pd_op.gradients.base import forward_class
 from xpir.lowering.legacy.draft import constant, constants
 from xpir.lowering.legacy.export import with_operands, workaround
 
@@ -34,17 +35,23 @@ def _size(op: Any, x: SSAValue, emit: Emitter) -> int | SSAValue:
 
 @workaround(pd_op.GatherOp, pd_op.GatherNdOp, pd_op.IndexSelectOp, pd_op.TakeAlongAxisOp)
 @workaround(pd_op.ScatterOp, pd_op.ScatterNdAddOp, pd_op.IndexAddOp, pd_op.PutAlongAxisOp)
+@workaround(pd_op.GatherGradOp, pd_op.GatherNdGradOp, pd_op.IndexSelectGradOp)
+@workaround(pd_op.TakeAlongAxisGradOp, pd_op.ScatterGradOp, pd_op.ScatterNdAddGradOp)
+@workaround(pd_op.IndexAddGradOp, pd_op.PutAlongAxisGradOp)
 def from_start(op: Any, emit: Emitter) -> PdOp | None:
-    x, index = op.operands[:2]
+    forward = forward_class(op)
+    whole, indices = (field.name for field in forward.signature.operands[:2])
+    # A scatter's gradient op may lack the whole, whose shape the incoming gradient then has.
+    x, index = getattr(op, whole, None) or op.out_grad, getattr(op, indices)
     was_legacy = Location.of(op.location).legacy_op  # so it was never given a negative index
     if was_legacy or not (tensor_of(x).rank and _may_be_negative(index)):
         return None
     # Unlike a comparison with 0, these do not broadcast, which fails for an empty index.
     sign = emit(pd_op.ClipOp, index, -1, 0)
-    if isinstance(op, pd_op.GatherNdOp | pd_op.ScatterNdAddOp):
+    if forward in (pd_op.GatherNdOp, pd_op.ScatterNdAddOp):
         sizes = emit(pd_op.SliceOp, emit(pd_op.ShapeOp, x), [0], [emit.size(index, -1)], axes=[0])
         shift = emit(pd_op.MultiplyOp, sign, emit.cast(sizes, tensor_of(index).dtype))
     else:
         shift = emit(pd_op.ScaleOp, sign, _size(op, x, emit))
     wrapped = emit(pd_op.SubtractOp, index, shift)
-    return with_operands(op, **{op.signature.operands[1].name: wrapped})
+    return with_operands(op, **{indices: wrapped})
