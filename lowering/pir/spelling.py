@@ -22,8 +22,8 @@ _STRUCTURE = (
 )
 """Every release has these as xpir does, and defines them without a signature."""
 
-_LEGACY_ONLY = (pd_op.BoxClipOp, pd_op.LegacyGenerateProposalsOp)
-"""Paddle 3 lists these, but cannot run them from JSON."""
+_CUSTOM_DIALECT = "custom_op"
+"""Where Paddle puts the ops of a user's C++ library."""
 
 _DISPENSABLE = {
     ("pd_op.repeat_interleave", "output_size"),
@@ -46,18 +46,22 @@ class Spelling(NamedTuple):
 def spell(op: PdOp, version: int) -> Spelling:
     """Raises `IllegalOp` if that version of the JSON cannot hold the op."""
     name, types = paddle_name(type(op), is_in_place(op)), [type_of(v) for v in op.results]
-    if isinstance(op, _STRUCTURE) or op.dialect_name() == "custom_op":
+    if isinstance(op, _STRUCTURE) or op.dialect_name() == _CUSTOM_DIALECT:
         attributes = [(f.ir_name, f.kind, f.read(op)) for f in op.signature.attributes]
         return Spelling(name, _operands(op, op.signature.operands), attributes, types)
     signature = signatures_of(name).get(version)
-    if signature is None or isinstance(op, _LEGACY_ONLY):
+    if signature is None or isinstance(op, pd_op.BoxClipOp):  # that one needs sequences
         raise IllegalOp("it has no such op")
     operands, attributes = matching_fields(type(op), signature)
+    values = _operands(op, operands)
+    for slot, value in zip(signature.operands, values, strict=False):
+        if value is None and not slot.optional:
+            raise IllegalOp(f"it needs the operand '{slot.name}'")
     if not isinstance(op, pd_op.GradOp):  # any gradient may be left out
         types = [_required(op, *pair) for pair in zip(signature.results, types, strict=True)]
     return Spelling(
         name,
-        _operands(op, operands),
+        values,
         [_attribute(op, field, signature.attributes[field.ir_name]) for field in attributes],
         types,
     )

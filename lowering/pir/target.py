@@ -10,6 +10,7 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import LOW_FLOATS, tensors_in, type_of
+from xpir.dialects.pd_op.gradients.base import forward_class
 from xpir.errors import XpirError
 from xpir.formats.pir_encoding import LATEST_VERSION
 from xpir.lowering.legalize import IllegalOp
@@ -17,7 +18,7 @@ from xpir.lowering.paddle.in_place import protect_values
 from xpir.lowering.paddle.target import PaddleTarget, rewrites_for
 from xpir.lowering.pir import onednn, opaque
 from xpir.lowering.pir.spelling import spell
-from xpir.lowering.pir.workarounds import EVERY_RELEASE, rename_layout
+from xpir.lowering.pir.workarounds import EVERY_RELEASE, RESIZING
 from xpir.passes.core.base import Parameters
 from xpir.passes.decompose.rewriting import Rewrite
 
@@ -45,8 +46,8 @@ class JsonTarget(PaddleTarget):
         self._runs_on_cpu = all(tensor.dtype not in LOW_FLOATS for tensor in tensors)
 
     def workarounds(self, op: Operation) -> Iterator[Rewrite]:
-        if isinstance(op, PdOp):
-            yield rename_layout
+        if issubclass(forward_class(op), pd_op.InterpolateOp):
+            yield from RESIZING
         yield from super().workarounds(op)
         yield from rewrites_for(op, EVERY_RELEASE)
         if self._runs_on_cpu:

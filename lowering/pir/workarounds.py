@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from xdsl.ir import SSAValue
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.core.attributes import STR
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import image_layout
-from xpir.dialects.core.types import DType, Shape, tensor_of
-from xpir.dialects.pd_op.gradients.base import forward_class
+from xpir.dialects.core.types import DType, Shape, VecType, tensor_of
 from xpir.lowering.paddle.narrowing import fits_float32
 from xpir.lowering.paddle.workarounds import dequantized, number_like
 from xpir.lowering.pir.arrays import create_array
@@ -22,11 +21,9 @@ _WIDER = {"uint8": "int32", "int16": "int32", "float16": "float32", "bfloat16": 
 """The types that Paddle cannot list constants of, each with one that holds them."""
 
 
-def rename_layout(op: PdOp, emit: Emitter) -> None:
+def _rename_layout(op: Any, emit: Emitter) -> None:
     """Paddle's resizing knows its two layouts by their names for images, whatever the rank."""
-    if issubclass(forward_class(op), pd_op.InterpolateOp):
-        layout = image_layout(STR.read(op.properties["data_format"]))
-        op.properties["data_format"] = STR.encode(layout)
+    op.data_format = image_layout(op.data_format)
 
 
 def _rnn(op: pd_op.RnnOp, emit: Emitter) -> PdOp | None:
@@ -35,6 +32,38 @@ def _rnn(op: pd_op.RnnOp, emit: Emitter) -> PdOp | None:
         return None
     state = emit(pd_op.FullOp, shape=[], value=0, dtype="uint8")
     return pd_op.RnnOp(*op.arguments()[:-1], state, **op.attribute_values())
+
+
+def _assert(op: pd_op.AssertOp, emit: Emitter) -> PdOp | None:
+    """Paddle needs something to quote."""
+    if op.data is not None:
+        return None
+    return emit.op(pd_op.AssertOp, op.cond, [op.cond], summarize=op.summarize)
+
+
+def _resize_operands(op: Any, emit: Emitter) -> PdOp | None:
+    """Paddle takes `out_size` only as an int32 tensor, and `size_tensor` only as a vector."""
+    operands = {field.name: field.read(op) for field in op.signature.operands}
+    sizes = {"out_size": op.out_size, "size_tensor": op.size_tensor}
+    if op.out_size and isinstance(op.out_size.type, VecType):
+        parts = [emit(pd_op.ReshapeOp, part, [1]) for part in emit.elements(op.out_size)]
+        sizes["out_size"] = emit(pd_op.ConcatOp, [emit.cast(part, "int32") for part in parts], 0)
+    elif op.out_size:
+        sizes["out_size"] = emit.cast(op.out_size, "int32")
+    if op.size_tensor and not isinstance(op.size_tensor.type, VecType):
+        flat = emit(pd_op.ReshapeOp, op.size_tensor, [-1])
+        sizes["size_tensor"] = emit(pd_op.SplitWithNumOp, flat, 0, num=tensor_of(op.x).rank - 2)
+    if operands | sizes == operands:
+        return None
+    return type(op)(**operands | sizes, **op.attribute_values())
+
+
+def _quantize(op: pd_op.QuantizeLinearOp, emit: Emitter) -> PdOp | None:
+    """Paddle needs a zero point, though it ignores it."""
+    if op.zero_point is not None:
+        return None
+    zero = emit(pd_op.FullLikeOp, op.scale, 0, dtype=tensor_of(op.scale).dtype)
+    return type(op)(op.x, op.scale, zero, op.in_accum, op.in_state, **op.attribute_values())
 
 
 def _dequantize(op: pd_op.DequantizeLinearOp, emit: Emitter) -> list[SSAValue | None]:
@@ -114,12 +143,17 @@ def _listed(emit: Emitter, values: Sequence[float], shape: Shape, dtype: DType) 
 
 EVERY_RELEASE: dict[type[PdOp], Rewrite] = {
     builtin.ConstantOp: _constant,
+    pd_op.AssertOp: _assert,
     pd_op.AssignValueOp: _assign_value,
     pd_op.ClosenessOp: _closeness,
     pd_op.CreateArrayOp: create_array,
     pd_op.DequantizeLinearOp: _dequantize,
     pd_op.PowOp: _pow,
+    pd_op.QuantizeLinearOp: _quantize,
     pd_op.RnnOp: _rnn,
     pd_op.ScaleOp: _scale,
     pd_op.SetValueOp: _set_value,
 }
+
+RESIZING: tuple[Rewrite, ...] = (_rename_layout, _resize_operands)
+"""For the interpolations and their gradient ops."""
