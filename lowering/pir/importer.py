@@ -29,6 +29,7 @@ from xpir.formats.pir_encoding import (
 )
 from xpir.lowering.pir import opaque
 from xpir.lowering.pir.opaque import stated_type
+from xpir.lowering.pylayer import inline_pylayer
 from xpir.lowering.ssa.regions import drop_unused_results
 from xpir.lowering.ssa.variables import CONSTANTS, Key, Variables
 
@@ -248,7 +249,7 @@ class _Reader:
                 return self.overwrite(key, value)
             return self.define(_ids(source["O"]), [value])
         if tag == _PYLAYER:
-            return self.inline(source)
+            return self.pylayer(source, flags.get("stop_gradient", ()), location)
         if op_class in (pd_op.IfOp, pd_op.WhileOp):
             (self.branch if op_class is pd_op.IfOp else self.loop)(source, location)
             op = self.variables.block.last_op
@@ -335,11 +336,11 @@ class _Reader:
 
     # Regions.
 
-    def inline(self, source: Json) -> None:
-        """A layer with a gradient of its own, of which a file holds only the forward block."""
+    def pylayer(self, source: Json, stops: Sequence[bool], location: LocationAttr) -> None:
         (block,) = source["regions"][0]["blocks"]
         self.define([argument["#"] for argument in block["args"]], self.operands(source))
-        self.define(_ids(source["O"]), self.ops(block))
+        emit = Emitter.at_end(here := self.variables.block, location)
+        self.define(_ids(source["O"]), inline_pylayer(here, emit, partial(self.ops, block), stops))
 
     def branch(self, source: Json, location: LocationAttr) -> None:
         ids = _ids(source["O"])
