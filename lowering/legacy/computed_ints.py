@@ -9,7 +9,7 @@ from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import DType, VecType, is_static, tensor_of, tensors_in, type_of
 from xpir.lowering.legacy.draft import BOUNDS, INT32_MAX, constants
-from xpir.lowering.legacy.export import mapping_of, with_operands, with_rank_one
+from xpir.lowering.legacy.export import as_item, mapping_of, with_operands, with_rank_one
 from xpir.lowering.legacy.mapping import Ints
 from xpir.lowering.legalize import IllegalOp
 
@@ -31,15 +31,15 @@ def fit_computed_ints(op: PdOp, emit: Emitter) -> PdOp | None:
 
 def _fitted(emit: Emitter, ints: SSAValue, spec: Ints, dtype: DType) -> SSAValue:
     def converted(value: SSAValue) -> SSAValue:
-        return _converted(emit, with_rank_one(emit, value), dtype, spec.attribute in BOUNDS)
+        return _converted(emit, value, dtype, spec.attribute in BOUNDS)
 
     if isinstance(ints.type, VecType):
         types = tensors_in(type_of(ints))
-        if spec.tensors and all((type.rank, type.dtype) == (1, dtype) for type in types):
+        if spec.tensors and all((type.shape, type.dtype) == ((1,), dtype) for type in types):
             return ints
-        items = [converted(item) for item in emit.elements(ints)]
+        items = [converted(as_item(emit, item)) for item in emit.elements(ints)]
         return emit(builtin.CombineOp, items) if spec.tensors else emit(pd_op.ConcatOp, items, 0)
-    whole = converted(ints)
+    whole = converted(with_rank_one(emit, ints))
     if spec.tensor:
         return whole
     if not is_static(count := tensor_of(whole).shape[0]):

@@ -110,3 +110,8 @@ def with_operands(op: PdOp, **values: SSAValue) -> PdOp | None:
 
 def with_rank_one(emit: Emitter, value: SSAValue) -> SSAValue:
     return value if tensor_of(value).rank == 1 else emit(pd_op.ReshapeOp, value, [-1])
+
+
+def as_item(emit: Emitter, number: SSAValue) -> SSAValue:
+    """One number with the shape [1], which Paddle-Lite requires its variable to declare."""
+    return number if tensor_of(number).shape == (1,) else emit(pd_op.ReshapeOp, number, [1])

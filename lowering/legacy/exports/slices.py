@@ -11,7 +11,7 @@ from xpir.dialects.core.types import VecType, is_static, tensor_of
 from xpir.formats.proto import DTYPE_CODES
 from xpir.lowering.legacy.bounds import BEFORE_FIRST, Number, items
 from xpir.lowering.legacy.draft import INT32_MAX, Draft, constants
-from xpir.lowering.legacy.export import mapped, spells, with_operands, workaround
+from xpir.lowering.legacy.export import as_item, mapped, spells, with_operands, workaround
 
 _SET_VALUE = (pd_op.SetValueWithTensorOp, pd_op.SetValueWithTensorGradOp)
 _STRIDED = (pd_op.StridedSliceOp, pd_op.StridedSliceGradOp)
@@ -58,7 +58,7 @@ def _each(emit: Emitter, ints: SSAValue, count: int) -> list[Number]:
         return list(numbers)
     parts = items(emit, emit.elements(ints) if isinstance(ints.type, VecType) else ints, count)
     return [
-        emit(pd_op.ReshapeOp, emit.cast(part, "int64"), [1]) if isinstance(part, SSAValue) else part
+        as_item(emit, emit.cast(part, "int64")) if isinstance(part, SSAValue) else part
         for part in parts
     ]
 

@@ -3,9 +3,10 @@ from xdsl.ir import SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import VecType, tensor_of, type_of
+from xpir.dialects.core.types import VecType, type_of
 from xpir.lowering.legacy.draft import Draft
 from xpir.lowering.legacy.export import (
+    as_item,
     mapped,
     spells,
     spells_with,
@@ -31,8 +32,7 @@ spells_with(pd_op.SliceArrayOp, axes=[0])
 
 
 def _position(emit: Emitter, index: SSAValue) -> SSAValue:
-    index = emit.cast(index, "int64")
-    return index if tensor_of(index).shape == (1,) else emit(pd_op.ReshapeOp, index, [1])
+    return as_item(emit, emit.cast(index, "int64"))
 
 
 @workaround(pd_op.ArrayReadOp, pd_op.ArrayWriteOp)

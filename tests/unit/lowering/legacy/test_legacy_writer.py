@@ -161,3 +161,14 @@ def test_shifts_are_written_without_the_ops_that_paddle_2_lacks(dtype, tmp_path)
     expected = xpir.Executor(b.program()).run(feeds)
     for got, want in zip(run_as_pdmodel(b.program(), feeds, tmp_path), expected, strict=True):
         np.testing.assert_array_equal(got, want, strict=True)
+
+
+def test_a_computed_bound_of_set_value_is_declared_as_converters_need_it():
+    b = xpir.Builder()
+    x, start = b.input("x", [4]), b.input("start", [-1], "int32")
+    b.output("y", b.set_value(x, [start], [3], [1], axes=[0], values=[7.0]))
+    (block,) = written(b.program()).blocks
+    (op,) = (op for op in block.ops if op.type == "set_value")
+    (bound,) = (block.variables[name] for name in op.inputs["StartsTensorList"])
+    assert (bound.dtype, bound.shape) == ("int64", (1,))
+    assert op.attributes["starts"] == op.attributes["shape"] == ()
