@@ -20,7 +20,8 @@ from xpir.formats.pir_encoding import Json, encode_attribute, encode_op_name, en
 from xpir.lowering.legalize import legalize
 from xpir.lowering.pir import opaque
 from xpir.lowering.pir.arrays import shared_array_types
-from xpir.lowering.pir.spelling import spell
+from xpir.lowering.pir.onednn import exposed_to_overwriting
+from xpir.lowering.pir.spelling import is_in_place, spell
 from xpir.lowering.pir.target import JsonTarget
 
 
@@ -43,6 +44,7 @@ class _Writer:
     def __init__(self, module: ModuleOp, version: int) -> None:
         self.version = version
         self.array_types = shared_array_types(module)
+        self.exposed = exposed_to_overwriting(module)
         self.differentiable = differentiable_values(module)
         self.parameters = {op.parameter_name: op.out for op in parameter_ops(module)}
         self.ids: dict[SSAValue | None, int] = {None: 0}
@@ -94,6 +96,9 @@ class _Writer:
 
     def described(self, op: PdOp) -> Json:
         name, operands, attributes, types = spell(op, self.version)
+        if op in self.exposed and not is_in_place(op):
+            # Paddle's pass that makes ops in place skips one with this flag. Nothing else heeds it.
+            attributes.append(("is_inplace", kinds.BOOL, True))
         return {
             "#": encode_op_name(name),
             "A": [*(_entry(*attribute) for attribute in attributes), *self.notes(op)],

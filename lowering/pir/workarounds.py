@@ -58,12 +58,18 @@ def _resize_operands(op: Any, emit: Emitter) -> PdOp | None:
     return type(op)(**operands | sizes, **op.attribute_values())
 
 
-def _quantize(op: pd_op.QuantizeLinearOp, emit: Emitter) -> PdOp | None:
-    """Paddle needs a zero point, though it ignores it."""
-    if op.zero_point is not None:
-        return None
-    zero = emit(pd_op.FullLikeOp, op.scale, 0, dtype=tensor_of(op.scale).dtype)
-    return type(op)(op.x, op.scale, zero, op.in_accum, op.in_state, **op.attribute_values())
+def _quantize(op: pd_op.QuantizeLinearOp, emit: Emitter) -> list[SSAValue | None]:
+    """Paddle needs a zero point, though it ignores it.
+
+    In inference it leaves the other results unset, and crashes if it then folds them as constants.
+    """
+    zero = op.zero_point or emit(pd_op.FullLikeOp, op.scale, 0, dtype=tensor_of(op.scale).dtype)
+    operands = op.x, op.scale, zero, op.in_accum, op.in_state
+    if not op.is_test:
+        return list(emit.op(type(op), *operands, **op.attribute_values()).results)
+    types = [tensor_of(op.y), None, None, None]
+    y = emit(type(op), *operands, result_types=types, **op.attribute_values())
+    return [y, op.in_state, op.in_accum, op.scale]
 
 
 def _dequantize(op: pd_op.DequantizeLinearOp, emit: Emitter) -> list[SSAValue | None]:
