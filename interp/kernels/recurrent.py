@@ -6,6 +6,7 @@ import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array
+from xpir.interp.kernels.random import source
 from xpir.interp.registry import kernel
 
 State: TypeAlias = Sequence[Array]
@@ -91,7 +92,7 @@ def rnn(
     biases = weight_list[2 * op.num_layers * directions :]
     for layer in range(op.num_layers):
         if layer and op.is_random:
-            kept = rng.random(x.shape) >= op.dropout_prob
+            kept = source(op.seed, rng).random(x.shape, np.float32) >= op.dropout_prob
             masks.append(kept.ravel())
             x = np.where(kept, x / (1 - op.dropout_prob), 0)
         outputs: list[Array] = []
