@@ -1,6 +1,5 @@
 """Writes around the ops that Paddle computed differently before 3.3."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -47,52 +46,55 @@ def concat(op: pd_op.ConcatOp, emit: Emitter) -> SSAValue | None:
     return None
 
 
-def _fits_across_axis(op: pd_op.PutAlongAxisOp | pd_op.TakeAlongAxisOp) -> bool:
-    """The kernels step through `arr` by the sizes of `indices`."""
+def _part_under_indices(
+    op: pd_op.PutAlongAxisOp | pd_op.TakeAlongAxisOp, emit: Emitter
+) -> pd_op.SliceOp | None:
+    """The kernels step through `arr` by the sizes of `indices`, so a wider `arr` is cut to them."""
     shapes = [tensor_of(value).shape for value in (op.arr, op.indices)]
-    return not shapes[0] or compatible_shapes(*(with_size(s, op.axis, 0) for s in shapes))
+    if not shapes[0] or compatible_shapes(*(with_size(s, op.axis, 0) for s in shapes)):
+        return None
+    axes = [axis for axis in range(len(shapes[0])) if axis != op.axis]
+    ends = [emit.size(op.indices, axis) for axis in axes]
+    return emit.op(pd_op.SliceOp, op.arr, [0] * len(axes), ends, axes=axes)
 
 
 def take_along_axis(op: pd_op.TakeAlongAxisOp, emit: Emitter) -> SSAValue | None:
-    rank = tensor_of(op.arr).rank
-    if _fits_across_axis(op):
-        return None
-    axes = [axis for axis in range(rank) if axis != op.axis]
-    ends = [emit.size(op.indices, axis) for axis in axes]
-    part = emit(pd_op.SliceOp, op.arr, [0] * len(axes), ends, axes=axes)
-    return emit(type(op), part, op.indices, axis=op.axis)
+    part = _part_under_indices(op, emit)
+    return part and emit(type(op), part.out, op.indices, axis=op.axis)
 
 
 def put_along_axis(op: pd_op.PutAlongAxisOp, emit: Emitter) -> SSAValue | None:
-    """The kernel reads `values` as if it had the shape of `indices`."""
+    """The kernel also reads `values` as if it had the shape of `indices`."""
     shape, values = tensor_of(op.indices).shape, op.values
-    axes = range(len(shape))
-    if not _fits_across_axis(op):
-        raise IllegalOp("its 'indices' must have the sizes of 'arr', except along 'axis'")
-    if is_static(*shape) and shape == tensor_of(values).shape:
+    if not (is_static(*shape) and shape == tensor_of(values).shape):
+        ends = emit(pd_op.ShapeOp, op.indices)
+        values = emit(pd_op.SliceOp, values, [0] * len(shape), ends, axes=range(len(shape)))
+    part = _part_under_indices(op, emit)
+    if part is None and values is op.values:
         return None
-    values = emit(
-        pd_op.SliceOp, values, [0] * len(axes), emit(pd_op.ShapeOp, op.indices), axes=axes
-    )
-    return emit(pd_op.PutAlongAxisOp, op.arr, op.indices, values, **op.attribute_values())
+    put = emit(type(op), part.out if part else op.arr, op.indices, values, **op.attribute_values())
+    if part is None:
+        return put
+    bounds = part.starts, part.ends, [1] * len(part.axes)
+    return emit(pd_op.SetValueWithTensorOp, op.arr, put, *bounds, axes=part.axes)
 
 
 def already_whole(op: pd_op.UnaryOp, emit: Emitter) -> SSAValue | None:
     return None if tensor_of(op.x).dtype in FLOATS else op.x
 
 
-def round_to_even(
-    op: pd_op.RoundOp, emit: Emitter, nearest: Callable[[SSAValue], SSAValue] | None = None
-) -> SSAValue:
+def round_to_even(op: pd_op.RoundOp, emit: Emitter) -> SSAValue:
     """Older Paddles round a tie away from zero."""
     if tensor_of(op.x).dtype not in FLOATS:
         if op.decimals < 0:
             raise IllegalOp("it rounds only floats")
         return op.x
     power = number_like(emit, op.x, 10.0 ** abs(op.decimals))
-    there, back = (pd_op.MultiplyOp, pd_op.DivideOp)[:: -1 if op.decimals < 0 else 1]
+    there, back = pd_op.MultiplyOp, pd_op.DivideOp
+    if op.decimals < 0:
+        there, back = back, there
     x = emit(there, op.x, power) if op.decimals else op.x
-    nearest = nearest or partial(emit, pd_op.RoundOp)
+    nearest = partial(emit, pd_op.RoundOp)
     away = nearest(x)
     error = emit(pd_op.AbsOp, emit(pd_op.SubtractOp, away, x))
     even = emit(pd_op.ScaleOp, nearest(emit(pd_op.ScaleOp, x, 0.5)), 2.0)
