@@ -33,7 +33,7 @@ class OpProto:
 
 @cache
 def _table() -> dict[str, dict[str, Any]]:
-    return json.loads(files(__package__).joinpath("op_protos.json").read_bytes())
+    return json.loads(files("xpir.lowering.legacy").joinpath("op_protos.json").read_bytes())
 
 
 def _slots(words: str) -> dict[str, bool]:

@@ -23,7 +23,7 @@ def _strides_field(op: Any) -> str:
 
 def _whole(op: Any) -> SSAValue:
     """The operand whose axes the bounds are on."""
-    return op.out_grad if isinstance(op, pd_op.SetValueWithTensorGradOp) else op.x
+    return op.x if hasattr(op, "x") else op.out_grad
 
 
 def _goes_forwards(op: Any) -> bool:
