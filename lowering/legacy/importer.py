@@ -35,7 +35,8 @@ _STRUCTURAL_SIZE = 4
 # Paddle's optimisers for one backend record their fusions in these attributes.
 _FUSIONS = """fuse_activation fuse_brelu fuse_relu fuse_relu_before_depthwise_conv fuse_with_relu
     fuse_residual_connection fused_reshape_Out fused_reshape_X fused_reshape_Y fused_transpose_Out
-    fused_transpose_X fused_transpose_Y""".split()  # noqa: SIM905
+    fused_transpose_X fused_transpose_Y fused_output_scale fused_reshape2_shape fused_squeeze2_axes
+    fused_unsqueeze2_axes""".split()  # noqa: SIM905
 
 
 def translate(program: LegacyProgram, stored: Mapping[str, Tensor]) -> ModuleOp:
@@ -89,6 +90,9 @@ class _Importer:
             self._variable(name)
             raise XpirError(f"it reads '{name}', which is neither fed, stored nor computed")
         return value
+
+    def held(self, name: str) -> SSAValue | None:
+        return self.values.get(name)
 
     def write(self, name: str, value: SSAValue) -> None:
         self.values.set(name, value)

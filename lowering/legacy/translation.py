@@ -23,6 +23,10 @@ class Names(Protocol):
     """The ops translated so far."""
 
     def read(self, name: str) -> SSAValue: ...
+    def held(self, name: str) -> SSAValue | None:
+        """The same, or `None` for a variable that has no value yet."""
+        ...
+
     def write(self, name: str, value: SSAValue) -> None: ...
     def declared(self, name: str) -> Type:
         """The type that the file states, less its sizes, which are often wrong."""

@@ -4,9 +4,12 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.pd_op.quantize import largest_level
 from xpir.lowering.legacy.draft import Draft
-from xpir.lowering.legacy.export import mapped, spells, workaround
+from xpir.lowering.legacy.export import mapped, spells, spells_with, workaround
 from xpir.lowering.legalize import IllegalOp
 from xpir.lowering.paddle.workarounds import dequantized
+
+# In test mode the legacy kernel reads its scales from its own output, which nothing has set.
+spells_with(pd_op.FakeChannelWiseQuantizeAbsMaxOp, is_test=False)
 
 
 def _has_usual_range(op: pd_op.LinearQuantizationOp) -> bool:

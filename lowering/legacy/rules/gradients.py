@@ -149,6 +149,9 @@ class _Replay:
     def read(self, name: str) -> SSAValue:
         return self.stand_ins.get(name) or self.outer.read(name)
 
+    def held(self, name: str) -> SSAValue | None:
+        return self.stand_ins.get(name) or self.outer.held(name)
+
     def write(self, name: str, value: SSAValue) -> None:
         raise XpirError("its forward op is not in the program")
 

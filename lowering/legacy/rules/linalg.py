@@ -2,6 +2,7 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import tensor_of
+from xpir.errors import XpirError
 from xpir.lowering.legacy.mapping import maps
 from xpir.lowering.legacy.translation import Translation, translates
 
@@ -24,6 +25,8 @@ def _transposable(op: Translation, value: SSAValue, axis: int) -> SSAValue:
 
 @translates("matmul")
 def matmul(op: Translation) -> None:
+    if op.attribute("head_number", 1) != 1:
+        raise XpirError("xpir does not support its 'head_number'; use the original model")
     flags = {
         "transpose_x": op.attribute("transpose_X", False),
         "transpose_y": op.attribute("transpose_Y", False),

@@ -8,7 +8,7 @@ from xpir.lowering.legacy.translation import Translation, translates
 
 maps(pd_op.FakeQuantizeAbsMaxOp)
 maps(pd_op.FakeQuantizeDequantizeAbsMaxOp)
-maps(pd_op.FakeChannelWiseQuantizeAbsMaxOp)
+CHANNEL_WISE = maps(pd_op.FakeChannelWiseQuantizeAbsMaxOp)
 maps(pd_op.FakeChannelWiseQuantizeDequantizeAbsMaxOp)
 maps(pd_op.FakeDequantizeMaxAbsOp)
 maps(pd_op.FakeDequantizeMaxAbsOp, "dequantize_abs_max")
@@ -55,3 +55,16 @@ def linear(op: Translation) -> None:
         raise XpirError(f"it trains with moving_rate={rate}, and Paddle 3's op only with 0.9")
     top = largest_level(op.attribute("bit_length", 8))
     stateful(op, qmin=op.attribute("qmin", -top - 1), qmax=op.attribute("qmax", top))
+
+
+@translates("fake_channel_wise_quantize_abs_max")
+def channel_wise(op: Translation) -> None:
+    """In inference it reads its own output `OutScale`, which holds the scales from training."""
+    fields = CHANNEL_WISE.fields(op)
+    scale = op.names.held(op.source.outputs["OutScale"][0]) if fields.pop("is_test") else None
+    if scale is None:
+        CHANNEL_WISE.translate(op)
+        return
+    top = largest_level(fields["bit_length"])
+    zero_point, levels = op(pd_op.FullLikeOp, scale, 0.0), {"qmin": -top - 1, "qmax": top}
+    op.bind(op.op(pd_op.QuantizeLinearOp, **fields | levels, scale=scale, zero_point=zero_point).y)

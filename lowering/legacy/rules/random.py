@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.errors import XpirError
+from xpir.dialects.core.expression import Ops
 from xpir.lowering.legacy.mapping import Ints, Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
 
@@ -15,13 +15,13 @@ maps(
     p=Scalar("dropout_prob", default=0.5),
     mode="dropout_implementation",
 )
-maps(pd_op.RandintOp, shape=_SHAPE)
 maps(pd_op.RandpermOp)
 maps(pd_op.SeedOp)
 maps(pd_op.BernoulliOp)
 maps(pd_op.PoissonOp)
 maps(pd_op.MultinomialOp, num_samples=Scalar("num_samples", default=1))
 
+RANDINT = maps(pd_op.RandintOp, shape=_SHAPE)
 GAUSSIAN = maps(pd_op.GaussianOp, shape=_SHAPE)
 TRUNCATED = maps(pd_op.TruncatedGaussianRandomOp)
 UNIFORM = maps(
@@ -61,9 +61,24 @@ def truncated_gaussian(op: Translation) -> None:
     TRUNCATED.translate(op, a=op.attribute("a", mean - reach), b=op.attribute("b", mean + reach))
 
 
+@translates("randint")
+def randint(op: Translation) -> None:
+    """Paddle 3's op has no seed. With one, every run must draw the same numbers."""
+    if not (seed := op.attribute("seed", 0)):
+        RANDINT.translate(op)
+        return
+    fields = RANDINT.fields(op)
+    fractions = Ops(op).uniform(fields["shape"], 0.0, 1.0, dtype="float64", seed=seed)
+    span = fractions.ops.number(fields["high"] - fields["low"], "float64")
+    drawn = (fractions * span).floor().astype(fields["dtype"])
+    op.bind(drawn.add(drawn.ops.number(fields["low"], drawn.dtype)).ir)
+
+
 @translates("sampling_id")
 def sampling_id(op: Translation) -> None:
-    if (op.attribute("min", 0.0), op.attribute("max", 1.0)) != (0, 1):
-        raise XpirError("xpir supports it only with min=0 and max=1")
-    drawn = op(pd_op.MultinomialOp, op.input(), 1, replacement=True)
-    op.bind(op.reshape(drawn, [-1]))
+    """For each row, the first column where the running sum passes a draw, or else the last."""
+    x, seed = Ops(op).wrap(op.input()), op.attribute("seed", 0)
+    bounds = op.attribute("min", 0.0), op.attribute("max", 1.0)
+    draws = x.ops.uniform([x.size(0), 1], *bounds, dtype=x.dtype, seed=seed)
+    passed = (x.cumsum(1) <= draws).astype("int64").sum([1])
+    op.bind(passed.minimum(x.ops.tensor(x.size(1) - 1)).ir)
