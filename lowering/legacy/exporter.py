@@ -24,7 +24,6 @@ from xpir.formats.program_desc import LegacyBlock, LegacyOp, LegacyProgram, Vari
 from xpir.formats.proto import DTYPE_CODES
 from xpir.lowering.legacy import opaque
 from xpir.lowering.legacy.draft import Draft, constant
-from xpir.lowering.legacy.export import spell
 from xpir.lowering.legacy.op_protos import OpProto, complete, op_versions
 from xpir.lowering.legacy.opaque import names_read, names_written
 from xpir.lowering.legacy.target import STRUCTURE, PdmodelTarget
@@ -38,8 +37,8 @@ _FORWARD, _BACKWARD, _OPTIMIZE = 0, 1, 2
 
 
 def to_legacy(module: ModuleOp) -> LegacyProgram:
-    legalize(module := module.clone(), {}, PdmodelTarget())
-    return _Exporter(module).program()
+    legalize(module := module.clone(), {}, target := PdmodelTarget())
+    return _Exporter(module, target).program()
 
 
 def _variable(name: str, type: Type) -> Variable:
@@ -67,8 +66,8 @@ def _unscaled(value: SSAValue) -> SSAValue:
 
 
 class _Exporter:
-    def __init__(self, module: ModuleOp) -> None:
-        self.module = module
+    def __init__(self, module: ModuleOp, target: PdmodelTarget) -> None:
+        self.module, self.target = module, target
         self.blocks = [LegacyBlock({}, [])]
         self.index = 0
         """Of the block that is being written."""
@@ -192,7 +191,7 @@ class _Exporter:
                 operands, results = self._names(op.operands), self._define(op.results)
                 opaque.restore(op, operands, results, self.blocks, self.index)
             case _ if not isinstance(op, STRUCTURE):
-                self._spelled(op, spell(op))
+                self._spelled(op, self.target.spelling(op))
             case _:
                 pass
 

@@ -9,6 +9,7 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.op import PdOp
 from xpir.lowering.legacy import exports, rules  # noqa: F401  (they register themselves)
 from xpir.lowering.legacy.computed_ints import fit_computed_ints
+from xpir.lowering.legacy.draft import Draft
 from xpir.lowering.legacy.export import WORKAROUNDS, spell
 from xpir.lowering.paddle.in_place import protect_values
 from xpir.lowering.paddle.target import PaddleTarget
@@ -30,6 +31,15 @@ class PdmodelTarget(PaddleTarget):
     opaque_format = "legacy"
     before_3_3 = True
 
+    def __init__(self) -> None:
+        self._drafts: dict[tuple[object, ...], Draft] = {}
+
+    def spelling(self, op: Operation) -> Draft:
+        """Checking an op spells it, and the writer reuses that while the op has the same values."""
+        if (key := (op, *op.operands, *op.results)) not in self._drafts:
+            self._drafts[key] = spell(op)
+        return self._drafts[key]
+
     def workarounds(self, op: Operation) -> Iterator[Rewrite]:
         yield from super().workarounds(op)
         yield from WORKAROUNDS.get(type(op), ())
@@ -38,7 +48,7 @@ class PdmodelTarget(PaddleTarget):
 
     def check(self, op: Operation) -> None:
         if not isinstance(op, STRUCTURE):
-            spell(op)
+            self.spelling(op)
 
     def finish(self, module: ModuleOp, parameters: Parameters) -> None:
         protect_values(module, regions_share=False)
