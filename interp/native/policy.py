@@ -40,7 +40,9 @@ _MOST_THREADS = 8
 _MOST_VARIANTS = 8192
 """With this many compiled for one executor, it frees them all and starts afresh."""
 _ROOM_TO_LOAD, _ROOM_TO_COMPILE = 320 << 20, 64 << 20
-"""The bytes that LLVM's library and threads take, and that are ample for one kernel."""
+"""The bytes that loading LLVM takes, and that are ample for one kernel."""
+_ROOM_FOR_A_THREAD = 72 << 20
+"""The address space of its stack and its malloc arena."""
 
 
 def mode_of(choice: str | None) -> str:
@@ -120,7 +122,8 @@ class Jit:
     def team(self) -> Team | None:
         from xpir.interp.native.thread_pool import Team
 
-        size, library = self._threads or _default_threads(), self.library
+        affordable = 1 + (headroom(above_peak=True) - _ROOM_TO_COMPILE) / _ROOM_FOR_A_THREAD
+        size, library = int(min(self._threads or _default_threads(), affordable)), self.library
         return shielded(lambda: Team(size, library)) if library and size > 1 else None
 
 

@@ -16,8 +16,9 @@ from xpir.body import Body
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import outputs
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.op import values_read
-from xpir.dialects.core.types import Array, VecType, holds_floats
+from xpir.dialects.core.locations import describe
+from xpir.dialects.core.op import is_random, values_read
+from xpir.dialects.core.types import Array, TensorArrayType, VecType, holds_floats
 from xpir.errors import XpirError, suggestion
 from xpir.executor import Executor
 from xpir.passes.autodiff import differentiate
@@ -169,6 +170,15 @@ def _split_off(
             forward.update(part.owner for part in parts if isinstance(part.owner, Operation))
             copies[value] = emit(builtin.CombineOp, [carry(part) for part in parts])
         elif isinstance(owner, pd_op.FullOp | pd_op.FullIntArrayOp):  # cheaper to make than to keep
+            emit.insert(owner.clone(copies))
+        elif isinstance(value.type, TensorArrayType):  # no input can hold one, so it is made again
+            if is_random(owner):
+                raise XpirError(
+                    f"{describe(owner)} fills a tensor array with random numbers that the "
+                    "backward half needs; draw them outside it"
+                )
+            for each in values_read(owner):
+                carry(each)
             emit.insert(owner.clone(copies))
         else:
             saved[name := f"saved {len(saved)}"] = value
