@@ -1,6 +1,6 @@
 """Runs an op that has no kernel of its own as the ops that it decomposes into."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +17,9 @@ from xpir.interp.plan import Plan
 from xpir.interp.registry import Kernel, Remember, no_memo
 
 Compute: TypeAlias = Callable[[PdOp, Ops, Sequence[Any], Sequence[bool]], list[Any]]
+
+_MOST_PLANS = 16
+"""For one op. Past that the newest makes way, so a longer cycle of shapes still finds some."""
 
 
 def composite_kernel(compute: Compute, exact: bool) -> Kernel:
@@ -44,14 +47,29 @@ def composite_kernel(compute: Compute, exact: bool) -> Kernel:
     ) -> Any:
         if len(wanted) == 1:
             wanted = (True,)
-        plan = memo(prepare, op, [_type(operand) for operand in operands], wanted, rng)
+        plans, key = memo(_no_plans, op, wanted, rng), _key(operands)
+        if (plan := plans.get(key)) is None:
+            if len(plans) >= _MOST_PLANS:
+                plans.popitem()
+            plan = plans[key] = prepare(op, [_type(each) for each in operands], wanted, rng)
         parts = (each if isinstance(each, list) else [each] for each in operands)
         arrays = [array for part in parts for array in part if isinstance(array, np.ndarray)]
-        results = iter(plan.run(arrays)[0])
+        results = iter(plan.evaluate(arrays))
         returned = [next(results) if used else None for used in wanted]
         return returned if len(returned) > 1 else returned[0]
 
     return Kernel(run, exact, fresh=False)
+
+
+def _no_plans(*_: Any) -> dict[Hashable, Plan]:
+    return {}
+
+
+def _key(operand: Any) -> Hashable:
+    """What a plan depends on. A scalar goes by its text, which tells 0.0 from -0.0 and from 0."""
+    if isinstance(operand, np.ndarray):
+        return operand.shape, operand.dtype
+    return tuple(map(_key, operand)) if isinstance(operand, list | tuple) else repr(operand)
 
 
 def _type(operand: Any) -> Any:

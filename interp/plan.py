@@ -132,19 +132,23 @@ class Plan:
         self._initial = list(self._slots)
 
     def run(self, arguments: Sequence[Array]) -> tuple[list[Array], OpStats]:
-        self._iterations = 0
         for routine in self._routines:
             routine.passes = 0
-        try:
-            with np.errstate(all="ignore"):
-                results = self._main.run(self._slots, arguments)
-        finally:
-            self._slots[:] = self._initial
+        with np.errstate(all="ignore"):
+            results = self.evaluate(arguments)
         stats = OpStats()
         for routine in self._routines:
             if routine.passes:
                 stats.add(routine.kernels, routine.passes)
         return results, stats
+
+    def evaluate(self, arguments: Sequence[Array]) -> list[Array]:
+        """The results alone, for a kernel that is itself part of a run."""
+        self._iterations = 0
+        try:
+            return self._main.run(self._slots, arguments)
+        finally:
+            self._slots[:] = self._initial
 
     def close(self) -> None:
         """Frees its constants and packed weights now, though cycles may keep the plan itself."""
