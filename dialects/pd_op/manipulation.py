@@ -211,6 +211,7 @@ class ConcatOp(JoiningOp):
 
     def infer(self, x: list[Tensor], axis: int) -> Tensor:
         require(x and all(part.rank for part in x), "it needs tensors of rank 1 or more")
+        require(len({part.rank for part in x}) == 1, "the operands must have one rank")
         axis = axis_of(axis, x[0].rank)
         others = (with_size(part.shape, axis, DYNAMIC) for part in x)
         shape = same_shape(*others, rule="the operands may differ only along 'axis'")

@@ -95,6 +95,7 @@ def test_a_loop_keeps_only_the_sizes_that_no_trip_changes():
 
 
 def random_step(b, draw, values):
+    values = [value for value in values if value.shape]
     pick, x, y = draw.choice, draw.choice(values[-2:]), draw.choice(values)
     rank, axis = len(x.shape), draw.randrange(len(x.shape))
 
@@ -154,7 +155,6 @@ def test_random_shape_arithmetic_holds_at_all_sizes(seed):
                 values.append(random_step(b, draw, values))
         b.output("z", values[-1])
         program = b.program().apply("dce")
-        simple = program.apply("simplify")
         for _ in range(8):
             first, second = ([draw.choice([0, 1, 1, 2, 3, 4]) for _ in range(3)] for _ in "xy")
             feeds = {
@@ -163,5 +163,11 @@ def test_random_shape_arithmetic_holds_at_all_sizes(seed):
             }
             if (expected := results(program, feeds)) and check_size_claims(program, feeds):
                 runs += 1
-                (got,) = xpir.Executor(simple).run(feeds)
+                (got,) = xpir.Executor(program.apply("simplify")).run(feeds)
                 np.testing.assert_array_equal(got, expected[0], strict=True)
+
+
+def test_concat_refuses_tensors_of_unequal_ranks():
+    b = xpir.Builder()
+    with pytest.raises(xpir.XpirError, match="one rank"):
+        b.concat([b.input("x", [2, 3]), b.input("y", [2])], 1)
