@@ -35,7 +35,7 @@ def composite_kernel(compute: Compute, exact: bool) -> Kernel:
         block.add_op(end)
         _lower(block)
         values = list(end.operands)
-        Rewriter.erase_op(end)
+        end.detach()  # its uses stay, and tell the kernels which results are wanted
         return Plan(block, block.args, values, {}, rng)
 
     def run(
