@@ -20,6 +20,10 @@ from xpir.dialects.core.types import (
 Json = Any
 
 LATEST_VERSION = 4
+OUTPUT_NAME = "xpir_name"
+"""The attribute that keeps an output's name where Paddle needs it to have another."""
+PLACEHOLDER_WEIGHT = "xpir_placeholder"
+"""The unused parameter that xpir gives a program without weights, for Paddle 3.0."""
 
 _DIALECTS = {"0": "pd_builtin", "1": "pd_op", "2": "cf"}
 _DIALECT_IDS = {name: id for id, name in _DIALECTS.items()}

@@ -9,24 +9,30 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.gradient_flow import differentiable_values
-from xpir.dialects.analysis.queries import parameter_ops
+from xpir.dialects.analysis.queries import inputs, parameter_ops
 from xpir.dialects.core import attributes as kinds
 from xpir.dialects.core import discardable
 from xpir.dialects.core.attributes import Kind
 from xpir.dialects.core.locations import Location
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Type, type_of
-from xpir.formats.pir_encoding import Json, encode_attribute, encode_op_name, encode_type
+from xpir.formats.pir_encoding import (
+    OUTPUT_NAME,
+    Json,
+    encode_attribute,
+    encode_op_name,
+    encode_type,
+)
 from xpir.lowering.legalize import legalize
 from xpir.lowering.pir import opaque
 from xpir.lowering.pir.arrays import shared_array_types
-from xpir.lowering.pir.onednn import exposed_to_overwriting
-from xpir.lowering.pir.spelling import is_in_place, spell
+from xpir.lowering.pir.inference import guards
+from xpir.lowering.pir.spelling import spell
 from xpir.lowering.pir.target import JsonTarget
 
 
 def to_text(module: ModuleOp, release: str | None) -> str:
-    """The program for a release such as "3.0", or for the latest."""
+    """The program for a release such as "3.0", or the latest."""
     target = JsonTarget(release)
     legalize(module := module.clone(), {}, target)
     document = {
@@ -34,6 +40,20 @@ def to_text(module: ModuleOp, release: str | None) -> str:
         "program": {"regions": [_Writer(module, target.version).region(module.body)]},
     }
     return json.dumps(document, separators=(",", ":"), ensure_ascii=False)
+
+
+def _free_output_names(module: ModuleOp) -> dict[pd_op.FetchOp, str]:
+    """New names for outputs whose own are taken. Paddle keeps one tensor for each name."""
+    fetches = [op for op in module.ops if isinstance(op, pd_op.FetchOp)]
+    taken = {*inputs(module), *(op.parameter_name for op in parameter_ops(module))}
+    wanted = {op.output_name for op in fetches}
+    names: dict[pd_op.FetchOp, str] = {}
+    for op in fetches:
+        if (name := op.output_name) in taken:
+            numbered = (f"{op.output_name}_{number}" for number in count(op.col))
+            name = names[op] = next(n for n in numbered if n not in taken and n not in wanted)
+        taken.add(name)
+    return names
 
 
 def _entry(name: str, kind: Kind[Any], value: Any) -> Json:
@@ -44,7 +64,7 @@ class _Writer:
     def __init__(self, module: ModuleOp, version: int) -> None:
         self.version = version
         self.array_types = shared_array_types(module)
-        self.exposed = exposed_to_overwriting(module)
+        self.guards, self.output_names = guards(module), _free_output_names(module)
         self.differentiable = differentiable_values(module)
         self.parameters = {op.parameter_name: op.out for op in parameter_ops(module)}
         self.ids: dict[SSAValue | None, int] = {None: 0}
@@ -96,9 +116,10 @@ class _Writer:
 
     def described(self, op: PdOp) -> Json:
         name, operands, attributes, types = spell(op, self.version)
-        if op in self.exposed and not is_in_place(op):
-            # Paddle's pass that makes ops in place skips one with this flag. Nothing else heeds it.
-            attributes.append(("is_inplace", kinds.BOOL, True))
+        attributes += self.guards.get(op, ())
+        if isinstance(op, pd_op.FetchOp) and op in self.output_names:
+            attributes[0] = ("name", kinds.STR, self.output_names[op])
+            attributes.append((OUTPUT_NAME, kinds.STR, op.output_name))
         return {
             "#": encode_op_name(name),
             "A": [*(_entry(*attribute) for attribute in attributes), *self.notes(op)],

@@ -22,6 +22,8 @@ from xpir.dialects.core.types import InvalidOp, Tensor, is_exotic, to_paddle_sha
 from xpir.errors import XpirError
 from xpir.formats.pir_encoding import (
     LATEST_VERSION,
+    OUTPUT_NAME,
+    PLACEHOLDER_WEIGHT,
     Json,
     decode_attribute,
     decode_op_name,
@@ -135,11 +137,13 @@ class _Reader:
         self.unstored: dict[Key, str] = {}
         """The names of the parameters that Paddle leaves out of the weights file."""
         self.has_unknown_ops = False
+        self.parameter_count = 0
 
     def program(self, top: Json) -> ModuleOp:
         self.has_unknown_ops = not all(map(_is_known, {op["#"] for op in _all_ops(top)}))
         for op in _all_ops(top):
             _upgrade(op)
+            self.parameter_count += op["#"] == "p"
         self.ops(top)
         block = self.variables.top
         for name in self.parameters:
@@ -197,7 +201,9 @@ class _Reader:
     def parameter_op(self, source: Json) -> None:
         name, result = source["A"][3], source["O"]
         persistable, *flags = source.get("OA", [_NOT_PERSISTABLE not in name, 0, 1])
-        if persistable:
+        if name == PLACEHOLDER_WEIGHT and self.parameter_count == 1:
+            self.unstored[result["%"]] = name
+        elif persistable:
             self.parameter(name, flags == [0, 1], result)
         elif "dropout_state" in name:  # an RNN's scratch space, which holds nothing before a run
             emit = Emitter.at_end(self.variables.block)
@@ -231,6 +237,8 @@ class _Reader:
             return self.parameter(stated["name"], not stops, source["O"][0])
         if op_class is not pd_op.FetchOp:
             self.persistable.update(compress(_ids(source["O"]), flags.get("persistable", ())))
+        elif OUTPUT_NAME in stated:
+            stated["name"] = stated[OUTPUT_NAME]
         if op_class is builtin.ShadowOutputOp and source["I"][0]["%"] in self.persistable:
             # How a startup program stores an optimizer's state.
             op_class, stated = builtin.SetParameterOp, {"parameter_name": stated["output_name"]}

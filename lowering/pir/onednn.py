@@ -1,21 +1,19 @@
-"""Writes around the faults of oneDNN, which is Paddle Inference's default on a CPU."""
+"""Keeps resizing away from oneDNN, Paddle Inference's default on a CPU, where that fails."""
 
 from collections.abc import Iterator
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from xpir.dialects import builtin, pd_op
+from xpir.dialects import pd_op
 from xpir.dialects.core.attributes import F32S
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.expression import Ops
 from xpir.dialects.core.shapes import channels_last, split_image
-from xpir.dialects.core.types import is_static, tensor_of, tensors_in, type_of
+from xpir.dialects.core.types import is_static, tensor_of
 from xpir.dialects.pd_op.interpolate import scales_of
-from xpir.lowering.pir.signatures import signatures_of
 from xpir.passes.decompose.rewriting import Rewrite
 
-_TYPES = ("float32", "bfloat16", "uint8", "int8")
+ONEDNN_TYPES = ("float32", "bfloat16", "uint8", "int8")
 """The element types that oneDNN computes in."""
 
 
@@ -27,7 +25,7 @@ def workarounds(op: Operation, before_3_3: bool) -> Iterator[Rewrite]:
     match op:
         case pd_op.BilinearInterpOp() if tensor_of(op.x).dtype == "float32":
             rewrite = _in_float64
-        case pd_op.NearestInterpOp() if tensor_of(op.x).dtype in _TYPES:
+        case pd_op.NearestInterpOp() if tensor_of(op.x).dtype in ONEDNN_TYPES:
             rewrite = _nearest_by_positions
         case _:
             return
@@ -36,31 +34,6 @@ def workarounds(op: Operation, before_3_3: bool) -> Iterator[Rewrite]:
     elif not _samples_like_onednn(op):
         yield _round_scale
         yield rewrite
-
-
-def exposed_to_overwriting(module: ModuleOp) -> set[Operation]:
-    """The ops that Paddle Inference might make overwrite a value that is still needed.
-
-    It hands a result of oneDNN to a plain op as a new value in the same buffer, and then takes
-    that op for the buffer's last reader.
-    """
-    order = {op: index for index, op in enumerate(module.walk())}
-    last_reads = {value: index for op, index in order.items() for value in op.operands}
-
-    def is_needed_after(op: Operation, value: SSAValue) -> bool:
-        maker = value.owner
-        if isinstance(maker, builtin.ParameterOp | pd_op.DataOp):
-            return False
-        if not any(tensor.dtype in _TYPES for tensor in tensors_in(type_of(value))):
-            return False
-        is_local = (maker if isinstance(maker, Block) else maker.parent) is op.parent
-        return not is_local or last_reads[value] > order[op]
-
-    return {
-        op
-        for op in order
-        if signatures_of(f"{op.name}_") and any(is_needed_after(op, v) for v in op.operands)
-    }
 
 
 def _samples_like_onednn(op: pd_op.InterpolateOp) -> bool:

@@ -62,6 +62,7 @@ class JsonTarget(PaddleTarget):
             raise IllegalOp("it has no such op")
 
     def finish(self, module: ModuleOp, parameters: Parameters) -> None:
+        _order_outputs(module)
         _separate_outputs(module)
         protect_values(module, regions_share=True)
 
@@ -77,6 +78,13 @@ def _version_for(release: str | None) -> int:
         f"xpir writes JSON for Paddle {', '.join(RELEASES.values())}, not '{release}'; "
         "for Paddle 2, save as .pdmodel"
     )
+
+
+def _order_outputs(module: ModuleOp) -> None:
+    """`paddle.jit.load` returns the outputs in the order of their ops, whatever their columns."""
+    fetches = [op for op in module.ops if isinstance(op, pd_op.FetchOp)]
+    if (ordered := sorted(fetches, key=lambda op: op.col)) != fetches:
+        module.body.block.add_ops([module.body.block.detach_op(op) for op in ordered])
 
 
 def _separate_outputs(module: ModuleOp) -> None:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Region, SSAValue
 
@@ -22,6 +23,7 @@ from xpir.dialects.core.op import constant_value
 from xpir.dialects.core.types import (
     DYNAMIC,
     INDICES,
+    INEXACT,
     InvalidOp,
     Tensor,
     TensorArray,
@@ -216,7 +218,7 @@ class Variables:
         if before is None:
             return _either(key, self._held(initial), after) if initial else after
         # `total = 0` takes the type of what the loop adds to it.
-        is_seed = initial and before == self._held(initial) and _constant(initial) is not None
+        is_seed = initial and before == self._held(initial) and _fits(initial, after.type)
         return _common(before, after) or (after if is_seed else _either(key, before, after))
 
     def _emit_loop(
@@ -301,6 +303,18 @@ def _without_sizes(held: _Held) -> _Held:
 def _constant(value: SSAValue) -> float | None:
     numbers = constant_value(value)
     return numbers[0] if numbers and len(numbers) == 1 and is_static(*numbers) else None
+
+
+def _fits(value: SSAValue, type: Type) -> bool:
+    """Whether the value is a constant that keeps its worth in that type."""
+    if (number := _constant(value)) is None:
+        return False
+    if not isinstance(type, Tensor) or type.dtype in INEXACT:
+        return True
+    if type.dtype == "bool":
+        return number in (0, 1)
+    limits = np.iinfo(type.dtype)
+    return limits.min <= number <= limits.max and number % 1 == 0
 
 
 def _is_small_constant(value: SSAValue) -> bool:
