@@ -4,7 +4,7 @@ Here every gradient is dense, so what Paddle's sparse kernel does differently is
 """
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import SSAValue, Use
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.emitter import Emitter
@@ -23,7 +23,7 @@ def expand_lazy_updates(module: ModuleOp) -> None:
     """Spells out each step with `lazy_mode`. On a dense gradient it has no effect, as in Paddle."""
     for op in [op for op in module.walk() if isinstance(op, pd_op.SingleAdamOp) and op.lazy_mode]:
         if (lookups := _lookups(op.grad)) and all(map(_is_sparse, lookups)):
-            uses = {result: list(result.uses) for result in op.results}
+            uses: dict[SSAValue, list[Use]] = {result: list(result.uses) for result in op.results}
             for old, new in expand_sparse_update(op).items():
                 for use in uses[old]:
                     use.operation.operands[use.index] = new

@@ -53,3 +53,70 @@
 %list = pd_builtin.combine(%x)
 // expected-error @below {{index 1 is out of range}}
 %y = pd_builtin.slice(%list, index = 1)
+
+// -----
+%a = pd_op.data(name = "a", shape = [2])
+%b = pd_op.data(name = "b", shape = [1])
+// expected-error @below {{'mode' must be one of "all"}}
+pd_op.prelu(%a, %b, mode = "each")
+
+// -----
+%a = pd_op.data(name = "a", shape = [1], dtype = i1)
+// expected-error @below {{it takes 2 regions of one block each}}
+"pd_op.if"(%a) : (tensor<1xi1>) -> ()
+
+// -----
+%a = pd_op.data(name = "a", shape = [2])
+// expected-error @below {{'inputs' must be a vector of tensors}}
+pd_op.add_n(%a)
+
+// -----
+%a = pd_op.data(name = "a", shape = [2])
+%list = pd_builtin.combine(%a)
+// expected-error @below {{'x' must be a tensor}}
+pd_op.relu(%list)
+
+// -----
+%a = pd_op.data(name = "a", shape = [2])
+// expected-error @below {{'scale' must hold one number}}
+pd_op.scale(%a, %a)
+
+// -----
+%a = pd_op.data(name = "a", shape = [2])
+%b = pd_op.data(name = "b", shape = [70000], dtype = i64)
+// expected-error @below {{'shape' holds}}
+pd_op.reshape(%a, %b)
+
+// -----
+// expected-error @below {{sizes must not be negative}}
+pd_op.full(shape = [-2], value = 0.0)
+
+// -----
+%a = pd_op.data(name = "a", shape = [2])
+// expected-error @below {{'x' must have rank 4}}
+pd_op.pixel_shuffle(%a)
+
+// -----
+%a = pd_op.data(name = "a", shape = [2, 2])
+// expected-error @below {{'offset' is out of range}}
+pd_op.diagonal(%a, offset = -2147483648)
+
+// -----
+%a = pd_op.data(name = "a", shape = [70000])
+%number = pd_op.full(shape = [1], value = 0)
+// expected-error @below {{it gives}}
+pd_op.split_with_num(%a, %number, num = 70000)
+
+// -----
+%a = pd_op.data(name = "a", shape = [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1])
+%ints = pd_op.full_int_array(value = [0])
+// expected-error @below {{a tensor has}}
+pd_op.unsqueeze(%a, %ints)
+
+// -----
+// expected-error @below {{the shape [1000000, 1000000] has}}
+pd_op.full(shape = [1000000, 1000000], value = 0.0)
+
+// -----
+// expected-error @below {{is not a tensor of}}
+pd_builtin.parameter(parameter_name = "w") : tensor<2xi7>
