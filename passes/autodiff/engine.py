@@ -14,7 +14,7 @@ from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.gradient_flow import STOP_GRADIENT
-from xpir.dialects.core.discardable import AMP
+from xpir.dialects.core.discardable import AMP, CUSTOM_GRADIENT
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.fields import Form
 from xpir.dialects.core.locations import describe
@@ -69,6 +69,8 @@ class Backward(Emitter):
         self.terms: dict[SSAValue, list[Gradient]] = defaultdict(list)
         """What the uses of each value have contributed to its gradient."""
         self._active: set[SSAValue] = set()
+        self._dependent: set[SSAValue] = set()
+        """What depends on the active values in any way, even through a `sign` or a comparison."""
         self._forward: Operation | None = None
 
     def insert(self, op: OpT) -> OpT:
@@ -85,6 +87,7 @@ class Backward(Emitter):
     ) -> None:
         """Leaves in `terms` the gradients of the values that `ops` use and do not compute."""
         self._active.update(wrt)
+        self._dependent.update(self._active)
         path = [op for op in ops if self._activate(op)]
         self._add(seeds)
         for op in reversed(path):
@@ -198,7 +201,14 @@ class Backward(Emitter):
 
     def _activate(self, op: Operation) -> bool:
         """Notes which of the op's results depend smoothly on what is being differentiated."""
-        if type(op) in NOT_DIFFERENTIABLE or (self.stops and STOP_GRADIENT in op.attributes):
+        is_stopped = self.stops and STOP_GRADIENT in op.attributes
+        if is_stopped or self._dependent.isdisjoint(values_read(op)):
+            return False
+        self._dependent.update(op.results)
+        if CUSTOM_GRADIENT in op.attributes:  # its forward ops need not be smooth
+            self._active.update(op.results)
+            return True
+        if type(op) in NOT_DIFFERENTIABLE:
             return False
         inputs, outputs = _smooth_values(op)
         if self._active.isdisjoint(inputs):
@@ -213,6 +223,12 @@ class Backward(Emitter):
 
     def _differentiate(self, op: Any) -> None:
         self._forward, self.location = op, self._fixed_location or op.location
+        if CUSTOM_GRADIENT in op.attributes:
+            raise XpirError(
+                f"{describe(op)} is the result of a pylayer, whose gradient is not in the file, "
+                f"and the loss depends on it; mark it {{{STOP_GRADIENT}}} if no gradient need flow "
+                f"through it, or remove its {{{CUSTOM_GRADIENT}}} to differentiate the forward ops"
+            )
         if rule := RULES.get(type(op)):
             gradients = rule(self, op)
         elif type(op) in GRADIENT_OPS:
