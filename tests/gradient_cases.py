@@ -30,11 +30,11 @@ class F:
 class Z:
     """A complex128 value, whose two parts are such inputs."""
 
-    shape: tuple
+    part: F
 
 
 def z(*shape):
-    return Z(shape)
+    return Z(F(shape))
 
 
 def f(*shape):
@@ -70,7 +70,7 @@ class Case:
         def widened(given):
             if isinstance(given, list):
                 return list(map(widened, given))
-            return Z(given.shape) if isinstance(given, F) else given
+            return Z(given) if isinstance(given, F) else given
 
         operands = tuple(map(widened, self.operands))
         pairs = zip(
@@ -89,7 +89,7 @@ class Case:
             if isinstance(given, list) and given and isinstance(given[0], F | Z | np.ndarray):
                 return [fed(item) for item in given]
             if isinstance(given, Z):
-                return emit(pd_op.ComplexOp, fed(F(given.shape)), fed(F(given.shape)))
+                return emit(pd_op.ComplexOp, fed(given.part), fed(given.part))
             if not isinstance(given, F | np.ndarray):
                 return given
             name = f"x{len(feeds)}"

@@ -16,14 +16,22 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.gradient_flow import STOP_GRADIENT
 from xpir.dialects.core.discardable import AMP, CUSTOM_GRADIENT
 from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.expression import Expr, Ops
 from xpir.dialects.core.fields import Form
 from xpir.dialects.core.locations import describe
 from xpir.dialects.core.op import PdOp, is_random, values_read
-from xpir.dialects.core.types import TensorArrayType, VecType, holds_floats, tensors_in, type_of
+from xpir.dialects.core.types import (
+    COMPLEX,
+    TensorArrayType,
+    VecType,
+    holds_floats,
+    tensors_in,
+    type_of,
+)
 from xpir.dialects.pd_op.gradients.base import GRADIENT_OPS, GradOp
 from xpir.errors import XpirError
 from xpir.passes.autodiff.loops import add_arrays
-from xpir.passes.decompose.registry import decomposition_of
+from xpir.passes.decompose.registry import CannotDecompose, Decomposition, decomposition_of
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -177,10 +185,22 @@ class Backward(Emitter):
             for term in self.terms.get(old, ())
             if new is not None
         ]
-        used = list(dict.fromkeys(filter(self.wants, op.operands)))
+        # The expansion may reach past a vector operand, to the tensors that it was made of.
+        read = (value for each in (op, *inner.emitted) for value in values_read(each))
+        used = list(dict.fromkeys(filter(self.wants, read)))
         inner.run(inner.emitted[:], seeds, used)
         self.emitted += inner.emitted
         return [(value, term) for value in used for term in inner.terms[value]]
+
+    def through_decomposition(self, op: PdOp, other: Decomposition | None = None) -> Gradients:
+        """Differentiates the op's decomposition, or an `other` one."""
+        decomposition = other or decomposition_of(type(op))
+        assert decomposition
+        wanted = [bool(self.terms.get(result)) for result in op.results]
+        try:
+            return self.through(op, partial(decomposition, op, wanted=wanted))
+        except CannotDecompose as error:
+            raise XpirError(f"{describe(op)} has no gradient, since {error}") from None
 
     def nested(self, builder: Builder) -> Backward:
         inner = Backward(builder, stops=self.stops, location=self._fixed_location)
@@ -231,11 +251,10 @@ class Backward(Emitter):
             )
         if rule := RULES.get(type(op)):
             gradients = rule(self, op)
-        elif type(op) in GRADIENT_OPS:
+        elif _has_gradient_op(op):
             gradients = self.gradient_op(op)
-        elif (decomposition := decomposition_of(type(op))) and not is_random(op):
-            wanted = [bool(self.terms.get(result)) for result in op.results]
-            gradients = self.through(op, partial(decomposition, op, wanted=wanted))
+        elif decomposition_of(type(op)) and not is_random(op):
+            gradients = self.through_decomposition(op)
         else:
             raise XpirError(
                 f"{describe(op)} has no gradient rule, and the loss depends on it; "
@@ -246,11 +265,18 @@ class Backward(Emitter):
         self._add(gradients)
 
 
+def _has_gradient_op(op: PdOp) -> bool:
+    """No second-order op takes complex numbers."""
+    tensors = (tensor for value in op.operands for tensor in tensors_in(type_of(value)))
+    is_ruled_out = isinstance(op, GradOp) and any(each.dtype in COMPLEX for each in tensors)
+    return type(op) in GRADIENT_OPS and not is_ruled_out
+
+
 def _smooth_values(op: Any) -> tuple[Iterable[SSAValue], Iterable[SSAValue]]:
     """The operands that can get a gradient, and the results that can have one."""
     if op.regions or not isinstance(op, PdOp):
         return values_read(op), op.results
-    if type(op) in GRADIENT_OPS and type(op) not in RULES:
+    if _has_gradient_op(op) and type(op) not in RULES:
         op_class = GRADIENT_OPS[type(op)]
         outputs = [source.name for source in op_class.sources.values() if source.is_gradient]
         return (getattr(op, n) for n in op_class.targets.values()), (
@@ -277,4 +303,30 @@ def differentiate(
     backward.location = emit.location
     gradients = [backward.gradient(value) for value in wrt]
     backward.prune(gradients)
+    return gradients
+
+
+def vjp(
+    function: Callable[..., Sequence[Expr | None]],
+    primals: Sequence[Expr | None],
+    cotangents: Sequence[Expr | None],
+) -> tuple[Expr | None, ...]:
+    """For a decomposition: the gradients of `primals`, given those of `function(*primals)`."""
+    ops = next(filter(None, primals)).ops
+    assert isinstance(ops, Ops)
+    # A copy of each keeps apart two operands that are the same value.
+    copies = [primal and primal.assign() for primal in primals]
+    wrt = [copy.ir for copy in copies if copy]
+    results = function(*copies)
+    path: list[Operation] = []
+    op, end = wrt[-1].owner, ops.emit.builder.insertion_point.insert_before
+    while isinstance(op, Operation) and (op := op.next_op) not in (None, end):
+        path.append(op)  # pyright: ignore[reportArgumentType]
+    back = Backward(ops.emit.builder, stops=False, location=ops.emit.location)
+    back.run(
+        path, [(y.ir, g.ir) for y, g in zip(results, cotangents, strict=False) if y and g], wrt
+    )
+    gradients = tuple(copy and Expr(ops, back.dense(copy.ir)) for copy in copies)
+    if isinstance(ops.emit, Backward):  # the next order goes through these ops too
+        ops.emit.emitted += back.emitted
     return gradients

@@ -1,4 +1,4 @@
-"""The gradients of gradient ops that are written with other gradient ops and forward ops.
+"""The gradients of those gradient ops that are not differentiated through their decomposition.
 
 `g` is the gradient that the first-order op is given, and `gg` the gradient of what it returns.
 """
@@ -12,8 +12,9 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.locations import describe
 from xpir.dialects.core.op import constant_value, require
 from xpir.dialects.core.shapes import channels_last
-from xpir.dialects.core.types import is_static, tensors_in, type_of
+from xpir.dialects.core.types import COMPLEX, is_static, tensors_in, type_of
 from xpir.dialects.pd_op import GradOp
+from xpir.errors import XpirError
 from xpir.passes.autodiff.engine import Backward, Gradients, gradient_rule
 
 
@@ -75,19 +76,21 @@ def of_reshaping(back: Backward, op: Any) -> Gradients:
     return {"out_grad": back(pd_op.ReshapeGradOp, like, back.gradient(op.x_grad))}
 
 
-@gradient_rule(
-    *(pd_op.Relu6GradOp, pd_op.HardsigmoidGradOp, pd_op.HardtanhGradOp),
-    *(pd_op.SoftshrinkGradOp, pd_op.HardshrinkGradOp, pd_op.ThresholdedReluGradOp),
-    *(pd_op.FloorGradOp, pd_op.CeilGradOp, pd_op.TruncGradOp, pd_op.RoundGradOp),
-    pd_op.DropoutGradOp,
-)
-def of_piecewise_linear_op(back: Backward, op: Any) -> Gradients:
-    fields = {name: getattr(op, name) for name in op.sources} | op.attribute_values()
-    return {"out_grad": back(type(op), **fields | {"out_grad": back.gradient(op.x_grad)})}
+@gradient_rule(pd_op.CumprodGradOp, pd_op.LogcumsumexpGradOp, pd_op.PutAlongAxisGradOp)
+def of_op_that_skips_zeros(back: Backward, op: Any) -> Gradients:
+    """Its decomposition takes another way at a zero, which has the right value but not slope."""
+    if isinstance(op, pd_op.PutAlongAxisGradOp) and op.reduce not in ("mul", "multiply"):
+        return back.through_decomposition(op)
+    raise XpirError(
+        f"{describe(op)} has no gradient rule, and the loss depends on it; "
+        "write its forward op with simpler ops"
+    )
 
 
 @gradient_rule(pd_op.PadGradOp, pd_op.Pad3dGradOp)
 def of_padding(back: Backward, op: GradOp) -> Gradients:
+    if op.kernel_dtype() in COMPLEX:
+        return back.through_decomposition(op)
     return back.gradient_op(op, pad_value=0.0)
 
 

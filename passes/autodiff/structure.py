@@ -65,6 +65,15 @@ def cross_entropy(back: Backward, op: pd_op.CrossEntropyWithSoftmaxOp) -> Gradie
     yield op.input, g
 
 
+@gradient_rule(pd_op.HuberLossOp)
+def huber_loss(back: Backward, op: pd_op.HuberLossOp) -> Gradients:
+    """The second order goes through the residual, which is all that its gradient op reads."""
+    if back.gradient(op.out):
+        yield from zip(op.operands, back.gradient_op(op).values(), strict=True)
+    if g := back.gradient(op.residual):
+        yield from ((op.input, back(pd_op.ScaleOp, g, -1.0)), (op.label, g))
+
+
 @gradient_rule(pd_op.UnbindOp)
 def unbind(back: Backward, op: pd_op.UnbindOp) -> Gradients:
     return {"input": back(pd_op.StackOp, back.dense_parts(op.out), axis=op.axis)}

@@ -1,4 +1,7 @@
-"""The kernels of gradient ops. `g` is always the gradient of the forward op's result."""
+"""The kernels of the gradient ops that have no decomposition, or that a training step waits on.
+
+`g` is always the gradient of the forward op's result.
+"""
 
 from xpir.dialects.core.families import import_families
 

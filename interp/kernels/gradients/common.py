@@ -1,36 +1,23 @@
 """What the kernels of gradient ops share."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
-from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Array, Ints, Shape
-from xpir.dialects.pd_op import GradOp
-from xpir.interp.kernels.complex import from_parts
-from xpir.interp.registry import KERNELS, kernel, no_memo
 
 Wanted: TypeAlias = tuple[bool, ...]
+
 Gradients: TypeAlias = tuple[Array | None, ...]
 
 _WORTH_BLAS = 1 << 10
 
 
-def formula(op_class: type[GradOp], function: Callable[..., Any]) -> None:
-    """Makes an expression that computes new arrays the kernel of an op."""
-    kernel(op_class, fresh=True)(function)
-
-
 def only(wanted: Wanted, *computations: Callable[[], Array | None]) -> Gradients:
     """Computes the wanted results."""
     return tuple(compute() if w else None for w, compute in zip(wanted, computations, strict=True))
-
-
-def total(terms: Iterable[Array | None], like: Array) -> Array:
-    """The sum of the terms that are given, as a new array in the shape of `like`."""
-    return sum((term for term in terms if term is not None), np.zeros_like(like))
 
 
 def summed(x: Array, axes: Ints) -> Array:
@@ -58,36 +45,11 @@ def unbroadcast(g: Array, shape: Shape) -> Array:
     return summed(g, tuple(a for a, n in enumerate(sizes) if n != g.shape[a])).reshape(shape)
 
 
-def run_kernel(op_class: type[PdOp], *operands: Any, **attributes: Any) -> Any:
-    """Runs the kernel of another op."""
-    fields = {field.name: field for field in op_class.signature.attributes}
-    properties = {
-        fields[n].ir_name: fields[n].kind.encode(value) for n, value in attributes.items()
-    }
-    return _run(op_class.adaptor((), op_class._defaults | properties), operands)
-
-
-def run_forward(op: GradOp, *operands: Any) -> Any:
-    """Runs the kernel of the forward op on other operands."""
-    return _run(op.as_forward(), operands)
-
-
-def _run(op: PdOp, operands: tuple[Any, ...]) -> Any:
-    offered = {"op": op, "memo": no_memo, "out": None} | op.attribute_values()
-    found = KERNELS[op.name]
-    return found.function(*operands, **{name: offered[name] for name in found.keywords})
-
-
-def numbered(shape: Shape) -> Array:
-    """Each element's position, from 1. A kernel that moves elements shows with it where from."""
-    return np.arange(1, math.prod(shape) + 1).reshape(shape)
-
-
-def moved_back(positions: Array, g: Array, shape: Shape) -> Array:
-    """Adds each element of `g` to the position that `numbered` gave it; at 0 it is dropped."""
-    if np.iscomplexobj(g):
-        return from_parts(
-            *(moved_back(positions, part, shape) for part in (np.real(g), np.imag(g)))
-        )
-    sums = np.bincount(positions.ravel(), g.ravel(), math.prod(shape) + 1)
-    return sums[1:].reshape(shape).astype(g.dtype)
+def add_rows(count: int, index: Array, rows: Array) -> Array:
+    """`count` rows, each the sum of the `rows` that name it. Sorting beats `np.add.at`."""
+    result = np.zeros((count, *rows.shape[1:]), rows.dtype)
+    if index.size:
+        order = np.argsort(index, kind="stable")
+        targets, starts = np.unique(index[order], return_index=True)
+        result[targets] = np.add.reduceat(rows[order], starts)
+    return result

@@ -11,13 +11,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array, Ints
 from xpir.dialects.pd_op.window import Window
 from xpir.interp.kernels.conv import conv, geometry, patches
-from xpir.interp.kernels.gradients.common import (
-    Gradients,
-    Wanted,
-    only,
-    run_kernel,
-    total,
-)
+from xpir.interp.kernels.gradients.common import Gradients, Wanted, only
 from xpir.interp.layout import from_channels_last, padded, to_channels_last
 from xpir.interp.registry import kernel
 
@@ -119,24 +113,6 @@ def conv_grad(x: Array, filter: Array, g: Array, *, op: Any, wanted: Wanted) -> 
 
 
 @kernel(
-    pd_op.Conv2dGradGradOp, pd_op.DepthwiseConv2dDoubleGradOp, pd_op.Conv3dDoubleGradOp, fresh=True
-)
-def conv_double_grad(
-    x: Array,
-    filter: Array,
-    g: Array,
-    gx: Array | None,
-    gf: Array | None,
-    *,
-    op: Any,
-    wanted: Wanted,
-) -> Gradients:
-    gx, gf, attributes = total([gx], x), total([gf], filter), op.attribute_values()
-    g_grad = conv(gx, filter, **attributes) + conv(x, gf, **attributes) if wanted[2] else None
-    return *conv_grad(gx, gf, g, op=op, wanted=wanted[:2]), g_grad
-
-
-@kernel(
     pd_op.Conv2dTransposeGradOp,
     pd_op.DepthwiseConv2dTransposeGradOp,
     pd_op.Conv3dTransposeGradOp,
@@ -163,15 +139,3 @@ def conv_transpose_grad(
         return from_channels_last(result[*map(slice, image.shape)], layout)
 
     return only(wanted, by_x, lambda: filter_gradient(g, image, window, groups))
-
-
-@kernel(pd_op.UnfoldGradOp)
-def unfold_grad(x: Array, g: Array, *, op: pd_op.GradOp) -> Array:
-    return run_kernel(pd_op.FoldOp, g, output_sizes=x.shape[2:], **op.attribute_values())
-
-
-@kernel(pd_op.FoldGradOp)
-def fold_grad(x: Array, g: Array, *, op: pd_op.GradOp) -> Array:
-    attributes = op.attribute_values()
-    del attributes["output_sizes"]
-    return run_kernel(pd_op.UnfoldOp, g, **attributes)

@@ -10,7 +10,6 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array, Ints
 from xpir.dialects.pd_op.window import Window
 from xpir.interp.kernels.conv import patches
-from xpir.interp.kernels.gradients.common import formula, moved_back, run_forward
 from xpir.interp.kernels.gradients.conv import inside
 from xpir.interp.kernels.interpolate import axis_taps
 from xpir.interp.kernels.pool import adaptive_bounds, window_areas
@@ -32,15 +31,17 @@ def pool_grad(x: Array, out: Array, g: Array, kernel_size: Ints, *, op: Any) -> 
     return from_channels_last(result, op.data_format)
 
 
-formula(pd_op.Pool2dDoubleGradOp, lambda x, gg, size, *, op: run_forward(op.as_forward(), gg, size))
-formula(pd_op.Pool3dGradOp, lambda x, out, g, *, op: pool_grad(x, out, g, op.kernel_size, op=op))
+@kernel(pd_op.Pool3dGradOp, fresh=True)
+def pool3d_grad(x: Array, out: Array, g: Array, *, op: Any) -> Array:
+    return pool_grad(x, out, g, op.kernel_size, op=op)
 
 
 def add_at_pixels(x: Array, images: Array, pixels: Array, g: Array) -> Array:
     """For `g` [rows, channels, ...], from the image of each row and the pixel of each element."""
     planes = images[:, None] * x.shape[1] + np.arange(x.shape[1])
     first = np.expand_dims(planes * math.prod(x.shape[2:]) + 1, tuple(range(2, g.ndim)))
-    return moved_back(np.where(pixels < 0, 0, first + pixels), g, x.shape)
+    sums = np.bincount(np.where(pixels < 0, 0, first + pixels).ravel(), g.ravel(), x.size + 1)
+    return sums[1:].reshape(x.shape).astype(g.dtype)
 
 
 @kernel(pd_op.MaxPool2dWithIndexGradOp, pd_op.MaxPool3dWithIndexGradOp, fresh=True)

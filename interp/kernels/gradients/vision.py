@@ -6,43 +6,21 @@ from typing import Any
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.types import Array, Ints
+from xpir.dialects.core.types import Array
 from xpir.interp.kernels.conv import geometry
-from xpir.interp.kernels.gradients.common import Gradients, moved_back, numbered, run_forward
-from xpir.interp.kernels.gradients.movement import add_rows
+from xpir.interp.kernels.gradients.common import (
+    Gradients,
+    add_rows,
+)
 from xpir.interp.kernels.gradients.pool import add_at_pixels
 from xpir.interp.kernels.vision import (
-    affine_grid,
     aligned_regions,
-    pixel_shuffle,
-    pixel_unshuffle,
     psroi_pool,
     regions,
 )
 from xpir.interp.layout import from_channels_last, to_channels_last
 from xpir.interp.registry import kernel
 from xpir.interp.sampling import sample_linear
-
-
-@kernel(pd_op.PixelShuffleGradOp, exact=True)
-def pixel_shuffle_grad(g: Array, *, upscale_factor: int, data_format: str) -> Array:
-    return pixel_unshuffle(g, downscale_factor=upscale_factor, data_format=data_format)
-
-
-@kernel(pd_op.PixelUnshuffleGradOp, exact=True)
-def pixel_unshuffle_grad(g: Array, *, downscale_factor: int, data_format: str) -> Array:
-    return pixel_shuffle(g, upscale_factor=downscale_factor, data_format=data_format)
-
-
-@kernel(
-    pd_op.ChannelShuffleGradOp,
-    pd_op.ShuffleChannelGradOp,
-    pd_op.TemporalShiftGradOp,
-    exact=True,
-    fresh=True,
-)
-def shuffled_grad(g: Array, *, op: pd_op.GradOp) -> Array:
-    return moved_back(run_forward(op, numbered(g.shape)), g, g.shape)
 
 
 def linear_sample_grad(
@@ -92,14 +70,6 @@ def grid_sample_grad(x: Array, grid: Array, g: Array, *, op: Any) -> Gradients:
     by_axis = [pull * slope for pull, (_, slope) in zip(pulls, mapped, strict=True)]
     grid_grad = np.zeros_like(grid) if op.mode == "nearest" else np.stack(by_axis[::-1], -1)
     return from_channels_last(images_grad, "NCHW"), grid_grad
-
-
-@kernel(pd_op.AffineGridGradOp, fresh=True)
-def affine_grid_grad(theta: Array, g: Array, output_shape: Ints, *, align_corners: bool) -> Array:
-    rank, count = theta.shape[1], math.prod(g.shape[1:-1])
-    identity = np.eye(rank, rank + 1, dtype=g.dtype)[None]
-    points = affine_grid(identity, output_shape, align_corners=align_corners).reshape(count, rank)
-    return g.reshape(len(g), count, rank).mT @ np.pad(points, ((0, 0), (0, 1)), constant_values=1)
 
 
 @kernel(pd_op.RoiAlignGradOp, fresh=True)

@@ -30,7 +30,7 @@ pd_op.fetch(%first, name = "pool", col = 4)
 // A product has its true gradient where a factor is zero.
 %prod = pd_op.prod_grad(%x, %zero, %one, %all)
 pd_op.fetch(%prod, name = "prod", col = 5)
-// CHECK: prod: float32[4] = [-1, 0, 0, 0]
+// CHECK: prod: float32[4] = [-1, {{-?}}0, {{-?}}0, 0]
 %products = pd_op.cumprod(%x, dim = 0)
 %cumprod = pd_op.cumprod_grad(%x, %products, %g, dim = 0)
 pd_op.fetch(%cumprod, name = "cumprod", col = 6)

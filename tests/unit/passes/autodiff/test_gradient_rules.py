@@ -11,17 +11,14 @@ from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import OPS
 from xpir.dialects.pd_op.gradients.base import GRADIENT_OPS
 from xpir.passes.autodiff.engine import RULES
-
-
-def has_rule(op_class):
-    return op_class in RULES or op_class in GRADIENT_OPS
+from xpir.passes.decompose.registry import decomposition_of
 
 
 def twice_differentiable(case):
-    op_class = OPS[f"pd_op.{case.name}"]
-    if case.is_complex and GRADIENT_OPS.get(op_class) in GRADIENT_OPS:
-        return False  # no second-order op takes complex numbers
-    return op_class not in GRADIENT_OPS or has_rule(GRADIENT_OPS[op_class])
+    if case.name in ("cumprod", "logcumsumexp") or case.attributes.get("reduce") == "mul":
+        return False
+    gradient = GRADIENT_OPS.get(OPS[f"pd_op.{case.name}"])
+    return not gradient or gradient in (*RULES, *GRADIENT_OPS) or decomposition_of(gradient)
 
 
 def with_second_loss(derived, count):
