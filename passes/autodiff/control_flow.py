@@ -54,7 +54,7 @@ def branch(back: Backward, op: pd_op.IfOp) -> Gradients:
 
 
 class _Recording(NamedTuple):
-    count: SSAValue
+    trips: SSAValue
     """The loop's trips."""
     tapes: dict[SSAValue, SSAValue]
     """For a value of the body, an array of what it was in each trip; for an array, its length."""
