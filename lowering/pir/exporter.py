@@ -9,7 +9,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.gradient_flow import differentiable_values
-from xpir.dialects.analysis.queries import inputs, parameter_ops
+from xpir.dialects.analysis.queries import parameter_ops
 from xpir.dialects.core import attributes as kinds
 from xpir.dialects.core import discardable
 from xpir.dialects.core.attributes import Kind
@@ -26,7 +26,7 @@ from xpir.formats.pir_encoding import (
 from xpir.lowering.legalize import legalize
 from xpir.lowering.pir import opaque
 from xpir.lowering.pir.arrays import shared_array_types
-from xpir.lowering.pir.inference import guards
+from xpir.lowering.pir.inference import exposed_to_overwriting, free_output_names
 from xpir.lowering.pir.spelling import spell
 from xpir.lowering.pir.target import JsonTarget
 
@@ -42,20 +42,6 @@ def to_text(module: ModuleOp, release: str | None) -> str:
     return json.dumps(document, separators=(",", ":"), ensure_ascii=False)
 
 
-def _free_output_names(module: ModuleOp) -> dict[pd_op.FetchOp, str]:
-    """New names for outputs whose own are taken. Paddle keeps one tensor for each name."""
-    fetches = [op for op in module.ops if isinstance(op, pd_op.FetchOp)]
-    taken = {*inputs(module), *(op.parameter_name for op in parameter_ops(module))}
-    wanted = {op.output_name for op in fetches}
-    names: dict[pd_op.FetchOp, str] = {}
-    for op in fetches:
-        if (name := op.output_name) in taken:
-            numbered = (f"{op.output_name}_{number}" for number in count(op.col))
-            name = names[op] = next(n for n in numbered if n not in taken and n not in wanted)
-        taken.add(name)
-    return names
-
-
 def _entry(name: str, kind: Kind[Any], value: Any) -> Json:
     return {"AT": encode_attribute(kind, value), "N": name}
 
@@ -64,7 +50,8 @@ class _Writer:
     def __init__(self, module: ModuleOp, version: int) -> None:
         self.version = version
         self.array_types = shared_array_types(module)
-        self.guards, self.output_names = guards(module), _free_output_names(module)
+        self.exposed = set(exposed_to_overwriting(module))
+        self.output_names = free_output_names(module)
         self.differentiable = differentiable_values(module)
         self.parameters = {op.parameter_name: op.out for op in parameter_ops(module)}
         self.ids: dict[SSAValue | None, int] = {None: 0}
@@ -116,7 +103,9 @@ class _Writer:
 
     def described(self, op: PdOp) -> Json:
         name, operands, attributes, types = spell(op, self.version)
-        attributes += self.guards.get(op, ())
+        if op in self.exposed:
+            # Paddle's in-place pass skips an op that claims to be so. No kernel reads the flag.
+            attributes.append(("is_inplace", kinds.BOOL, True))
         if isinstance(op, pd_op.FetchOp) and op in self.output_names:
             attributes[0] = ("name", kinds.STR, self.output_names[op])
             attributes.append((OUTPUT_NAME, kinds.STR, op.output_name))

@@ -1,15 +1,15 @@
-"""Attributes that keep the default passes of Paddle Inference from changing a program's results."""
+"""Writes around what Paddle's loaders and default passes would get wrong in a whole program."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from typing import Any
+from itertools import count
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import Commutative
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.core.attributes import BOOL, I32, Kind
+from xpir.dialects.analysis.queries import inputs, parameter_ops
+from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import tensors_in, type_of
 from xpir.lowering.pir.onednn import ONEDNN_TYPES
@@ -17,15 +17,46 @@ from xpir.lowering.pir.signatures import signatures_of
 from xpir.lowering.pir.spelling import is_in_place
 
 
-def guards(module: ModuleOp) -> dict[Operation, list[tuple[str, Kind[Any], Any]]]:
-    """The further attributes of each op that needs some. No kernel reads them."""
-    found: dict[Operation, list[tuple[str, Kind[Any], Any]]] = defaultdict(list)
+def order_outputs(module: ModuleOp) -> None:
+    """`paddle.jit.load` returns the outputs in the order of their ops, whatever their columns."""
+    fetches = [op for op in module.ops if isinstance(op, pd_op.FetchOp)]
+    if (ordered := sorted(fetches, key=lambda op: op.col)) != fetches:
+        module.body.block.add_ops([module.body.block.detach_op(op) for op in ordered])
+
+
+def separate_outputs(module: ModuleOp) -> None:
+    """Paddle renames a value to fetch it, so neither it nor a twin may have a name already."""
     merged = _merged_values(module)
-    for op in _exposed_to_overwriting(module, merged):
-        found[op].append(("is_inplace", BOOL, True))  # the pass skips an op that claims to be so
-    for number, op in enumerate(_repeated_outputs(module, merged)):
-        found[op].append(("xpir_repeat", I32, number))  # ops merge only if all attributes agree
-    return found
+
+    def origin(value: SSAValue) -> tuple[SSAValue, int]:
+        """What the value is a copy of, and by how many steps."""
+        copies = 0
+        while isinstance(value.owner, pd_op.AssignOp):
+            value, copies = value.owner.x, copies + 1
+        return merged.get(value, value), copies
+
+    given = (op for op in module.ops if isinstance(op, pd_op.DataOp | builtin.ParameterOp))
+    named = {origin(op.out) for op in given}
+    for op in [op for op in module.ops if isinstance(op, pd_op.FetchOp)]:
+        source, copies = origin(op.x)
+        while (source, copies) in named:
+            op.operands[0] = Emitter.before(op)(pd_op.AssignOp, op.x)
+            copies += 1
+        named.add((source, copies))
+
+
+def free_output_names(module: ModuleOp) -> dict[pd_op.FetchOp, str]:
+    """New names for outputs whose own are taken. Paddle keeps one tensor for each name."""
+    fetches = [op for op in module.ops if isinstance(op, pd_op.FetchOp)]
+    taken = {*inputs(module), *(op.parameter_name for op in parameter_ops(module))}
+    wanted = {op.output_name for op in fetches}
+    names: dict[pd_op.FetchOp, str] = {}
+    for op in fetches:
+        if (name := op.output_name) in taken:
+            numbered = (f"{op.output_name}_{number}" for number in count(op.col))
+            name = names[op] = next(n for n in numbered if n not in taken and n not in wanted)
+        taken.add(name)
+    return names
 
 
 def _merged_values(module: ModuleOp) -> dict[SSAValue, SSAValue]:
@@ -44,15 +75,13 @@ def _merged_values(module: ModuleOp) -> dict[SSAValue, SSAValue]:
     return merged
 
 
-def _exposed_to_overwriting(
-    module: ModuleOp, merged: dict[SSAValue, SSAValue]
-) -> Iterator[Operation]:
+def exposed_to_overwriting(module: ModuleOp) -> Iterator[Operation]:
     """The ops that might be made to overwrite a value that is still needed.
 
     Paddle hands a result of oneDNN to a plain op as a new value in the same buffer, and its
     in-place pass then takes that op for the buffer's last reader.
     """
-    ops = list(module.body.walk())
+    ops, merged = list(module.body.walk()), _merged_values(module)
     last_reads = {merged.get(v, v): index for index, op in enumerate(ops) for v in op.operands}
 
     def is_needed_later(value: SSAValue, index: int) -> bool:
@@ -70,11 +99,3 @@ def _exposed_to_overwriting(
         )
         if can_overwrite and any(is_needed_later(merged.get(v, v), index) for v in op.operands):
             yield op
-
-
-def _repeated_outputs(module: ModuleOp, merged: dict[SSAValue, SSAValue]) -> list[Operation]:
-    """The ops that compute an output a second time. Once merged, two outputs have one name."""
-    fetched = [op.x for op in module.ops if isinstance(op, pd_op.FetchOp)]
-    first: dict[SSAValue, SSAValue] = {}
-    repeats = [v for v in fetched if first.setdefault(merged.get(v, v), v) is not v]
-    return list(dict.fromkeys(v.owner for v in repeats if isinstance(v.owner, Operation)))

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
-from xpir.dialects import builtin, pd_op
-from xpir.dialects.core.emitter import Emitter
+from xpir.dialects import pd_op
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import LOW_FLOATS, tensors_in, type_of
 from xpir.dialects.pd_op.gradients.base import forward_class
@@ -16,7 +15,7 @@ from xpir.formats.pir_encoding import LATEST_VERSION
 from xpir.lowering.legalize import IllegalOp
 from xpir.lowering.paddle.in_place import protect_values
 from xpir.lowering.paddle.target import PaddleTarget, rewrites_for
-from xpir.lowering.pir import onednn, opaque
+from xpir.lowering.pir import inference, onednn, opaque
 from xpir.lowering.pir.spelling import spell
 from xpir.lowering.pir.workarounds import EVERY_RELEASE, RESIZING
 from xpir.passes.core.base import Parameters
@@ -62,8 +61,8 @@ class JsonTarget(PaddleTarget):
             raise IllegalOp("it has no such op")
 
     def finish(self, module: ModuleOp, parameters: Parameters) -> None:
-        _order_outputs(module)
-        _separate_outputs(module)
+        inference.order_outputs(module)
+        inference.separate_outputs(module)
         protect_values(module, regions_share=True)
 
 
@@ -78,22 +77,3 @@ def _version_for(release: str | None) -> int:
         f"xpir writes JSON for Paddle {', '.join(RELEASES.values())}, not '{release}'; "
         "for Paddle 2, save as .pdmodel"
     )
-
-
-def _order_outputs(module: ModuleOp) -> None:
-    """`paddle.jit.load` returns the outputs in the order of their ops, whatever their columns."""
-    fetches = [op for op in module.ops if isinstance(op, pd_op.FetchOp)]
-    if (ordered := sorted(fetches, key=lambda op: op.col)) != fetches:
-        module.body.block.add_ops([module.body.block.detach_op(op) for op in ordered])
-
-
-def _separate_outputs(module: ModuleOp) -> None:
-    """Paddle's loaders rename a value to fetch it, so it must not have a name already."""
-    named: set[SSAValue] = set()
-    for op in list(module.ops):
-        if isinstance(op, pd_op.DataOp | builtin.ParameterOp):
-            named.add(op.out)
-        elif isinstance(op, pd_op.FetchOp):
-            if op.x in named:
-                op.operands[0] = Emitter.before(op)(pd_op.AssignOp, op.x)
-            named.add(op.x)
