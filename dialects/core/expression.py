@@ -10,6 +10,8 @@ from operator import mul
 from types import EllipsisType
 from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import NoneType
 from xdsl.ir import SSAValue
 
@@ -18,6 +20,7 @@ from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.fields import Form
 from xpir.dialects.core.op import OPS, PdOp
 from xpir.dialects.core.types import (
+    COMPLEX,
     FLOATS,
     INEXACT,
     DType,
@@ -72,11 +75,18 @@ class OpBuilder(ABC):
         """A number or a tensor, as a tensor of that type."""
         return value.astype(dtype) if isinstance(value, Expr) else self.number(value, dtype)
 
-    def filled(self, shape: Sequence[Size], value: float, dtype: DType) -> Expr:
-        """`full`, with sizes that may be computed."""
-        if any(isinstance(size, Expr) for size in shape):
-            return self.number(value, dtype).expand(shape)
+    def filled(self, shape: Sequence[Size] | Expr, value: Operand, dtype: DType) -> Expr:
+        """`full`, with sizes and a value that may be computed."""
+        if isinstance(value, Expr):
+            return value.astype(dtype).expand(shape) if shape else value.astype(dtype)
+        if isinstance(shape, Expr) or any(isinstance(size, Expr) for size in shape):
+            return self.full(shape=(), value=value, dtype=dtype).expand(shape)
         return self.full(shape=shape, value=value, dtype=dtype)
+
+    def literal(self, values: ArrayLike, dtype: DType) -> Expr:
+        """A tensor of numbers that are given in nested lists."""
+        array = np.asarray(values)
+        return self.assign_value(shape=array.shape, values=array.ravel().tolist(), dtype=dtype)
 
     def iota(self, count: Size, dtype: DType = "int64") -> Expr:
         """0, 1, ... up to `count`."""
@@ -164,6 +174,59 @@ class Expr:
     def astype(self, dtype: DType) -> Expr:
         return self if dtype == self.dtype else self.cast(dtype=dtype)
 
+    def like(self, value: Operand) -> Expr:
+        """A number or a tensor, in this tensor's element type."""
+        return self.ops.tensor(value, self.dtype)
+
+    def reshape_to(self, sizes: Sequence[Size]) -> Expr:
+        """`reshape` to sizes that are all stated, in a form that holds for empty tensors too."""
+        known = [size for size in sizes if not isinstance(size, Expr)]
+        if len(known) == len(sizes) - 1 and all(known):
+            sizes = [-1 if isinstance(size, Expr) else size for size in sizes]
+        elif len(known) < len(sizes) and 0 in known:
+            # With dynamic sizes, type inference would take a 0 to mean "copy this size".
+            return self.ops.filled(sizes, 0, self.dtype)
+        return self if tuple(sizes) == self.shape else self.reshape(sizes)
+
+    def ravel(self) -> Expr:
+        return self if self.rank == 1 else self.reshape([-1])
+
+    def merge_axes(self, start: int, stop: int) -> Expr:
+        """Makes one axis of those from `start` up to, but not including, `stop`."""
+        if stop == start:
+            return self.unsqueeze([start])
+        return self if stop == start + 1 else self.flatten(start_axis=start, stop_axis=stop - 1)
+
+    def unflatten(self, axis: int, sizes: Sequence[Size]) -> Expr:
+        """Splits one axis into several."""
+        old, axis = self.sizes(), axis % self.rank
+        return self if len(sizes) == 1 else self.reshape_to([*old[:axis], *sizes, *old[axis + 1 :]])
+
+    def permute(self, *axes: int) -> Expr:
+        return self if axes == tuple(range(self.rank)) else self.transpose(perm=axes)
+
+    def moveaxis(self, source: int, destination: int) -> Expr:
+        order = list(range(self.rank))
+        order.insert(destination % self.rank, order.pop(source))
+        return self.permute(*order)
+
+    def along(self, axis: int, index: Size | slice) -> Expr:
+        """Indexes one axis."""
+        return self[(*[slice(None)] * (axis % self.rank), index)]
+
+    def take(self, indices: Expr, axis: int) -> Expr:
+        """`gather`, with indices of any rank."""
+        if indices.rank < 2:
+            return self.gather(indices, axis)
+        if axis == 0 and self.dtype not in COMPLEX:
+            return self.gather_nd(indices[..., None])
+        return self.gather(indices.ravel(), axis).unflatten(axis, indices.sizes())
+
+    def positions(self, axis: int, dtype: DType = "int64") -> Expr:
+        """Each element's index along `axis`, in a shape that broadcasts against this tensor."""
+        later = self.rank - 1 - axis % self.rank
+        return self.ops.iota(self.size(axis), dtype)[(slice(None), *[None] * later)]
+
     def __getattr__(self, name: str) -> Callable[..., Any]:
         _op_class(name, AttributeError)
         return partial(getattr(self.ops, name), self)
@@ -250,6 +313,18 @@ class Expr:
     def _scales_by(self, other: Operand) -> bool:
         """Paddle holds `scale`'s numbers as float32, which only the narrower floats can afford."""
         return not isinstance(other, Expr) and self.dtype in FLOATS - {"float64"}
+
+
+def larger(a: Size, b: Size) -> Size:
+    if isinstance(a, Expr):
+        return a.maximum(b)
+    return b.maximum(a) if isinstance(b, Expr) else max(a, b)
+
+
+def smaller(a: Size, b: Size) -> Size:
+    if isinstance(a, Expr):
+        return a.minimum(b)
+    return b.minimum(a) if isinstance(b, Expr) else min(a, b)
 
 
 def _op_class(name: str, error: type[Exception]) -> type[PdOp]:

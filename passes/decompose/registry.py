@@ -55,7 +55,7 @@ class CannotDecompose(XpirError):
 @dataclass(frozen=True)
 class Decomposition:
     function: Callable[..., Any]
-    exact: bool
+    widens: bool
 
     @cached_property
     def keywords(self) -> list[str]:
@@ -103,20 +103,23 @@ class Decomposition:
         return [*map(self._widened, given)] if isinstance(given, list) else self._widened(given)
 
     def _widened(self, x: Expr) -> Expr:
-        return x if self.exact else x.astype(widened(x.dtype))
+        return x.astype(widened(x.dtype)) if self.widens else x
 
 
 DECOMPOSITIONS: dict[type[Operation], Decomposition] = {}
 
 
-def decomposition(*ops: type[PdOp], exact: bool = False) -> Callable[[FunctionT], FunctionT]:
+def decomposition(
+    *ops: type[PdOp], exact: bool = False, rounds_once: bool = False
+) -> Callable[[FunctionT], FunctionT]:
     """Makes a function the decomposition of `ops`, and the kernel of those that have no other.
 
     `exact`: it only moves or selects values, so low-precision operands are given as they are.
+    `rounds_once`: so are they here, since only one of its ops computes.
     """
 
     def register(function: FunctionT) -> FunctionT:
-        declared = Decomposition(function, exact)
+        declared = Decomposition(function, widens=not (exact or rounds_once))
         for op in ops:
             DECOMPOSITIONS[op] = declared
             KERNELS.setdefault(op.name, composite_kernel(declared.compute, exact))
