@@ -45,6 +45,18 @@ def _sizes(term: Term, labels: str) -> list[Size]:
     return [term[0].size(term[1].index(label)) for label in labels]
 
 
+def _stretched(term: Term, other: Term, inner: str) -> Term:
+    """A dynamic size may turn out to be 1, and `matmul` does not broadcast what it contracts."""
+    x, labels = term
+    sizes: list[Size] = [
+        size.equal(1).where(_sizes(other, label)[0], size)
+        if label in inner and isinstance(size, Expr)
+        else -1
+        for label, size in zip(labels, x.sizes(), strict=True)
+    ]
+    return x.expand(sizes) if any(isinstance(size, Expr) for size in sizes) else x, labels
+
+
 def _contracted(left: Term, right: Term, needed: str) -> Term:
     # A label of size 1 on one side broadcasts, so each side sums over it alone.
     inner = "".join(
@@ -55,6 +67,7 @@ def _contracted(left: Term, right: Term, needed: str) -> Term:
         and 1 not in _sizes(left, label) + _sizes(right, label)
     )
     left, right = _summed(left, needed + inner), _summed(right, needed + inner)
+    left, right = _stretched(left, right, inner), _stretched(right, left, inner)
     batch = "".join(label for label in left[1] if label in right[1] and label not in inner)
     rows, columns = (
         "".join(label for label in labels if label not in batch + inner)

@@ -8,7 +8,7 @@ from xpir.dialects.core.expression import Expr
 from xpir.dialects.core.types import Ints
 from xpir.dialects.pd_op.quantize import TIES_TO_EVEN, largest_level
 from xpir.passes.decompose.common import affine, floating, largest, per_channel, plus, round_away
-from xpir.passes.decompose.registry import CannotDecompose, decomposition, static
+from xpir.passes.decompose.registry import CannotDecompose, decomposition
 
 Results: TypeAlias = tuple[Expr | None, ...]
 
@@ -169,7 +169,7 @@ def dequantize_linear(
 
 def _unpacked_levels(weight: Expr, bits: int, arch: int) -> Expr:
     """The matrix of levels, from the order in which a GPU's tensor cores read them."""
-    rows, per_word = static(weight.size(1), "weight's size"), 32 // bits
+    rows, per_word = weight.size(1), 32 // bits
     stream = weight.astype("int32") % 256
     if bits == 4:
         stream = weight.ops.stack([stream % 16, stream // 16], axis=-1)

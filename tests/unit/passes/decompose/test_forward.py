@@ -1,0 +1,169 @@
+"""Each forward op gives the same results after `decompose` as before.
+
+The operands are those of the lit programs and of the gradient cases.
+"""
+
+import functools
+import warnings
+
+import numpy as np
+import pytest
+from gradient_cases import CASES, F, Z
+from support import ROOT
+from xdsl.dialects.builtin import ModuleOp
+
+import xpir
+from xpir.dialects import pd_op
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.fields import Form
+from xpir.dialects.core.op import OPS, UnknownRank
+from xpir.dialects.core.types import VecType, compatible_shapes, tensor_of, type_of
+from xpir.dialects.pd_op.gradients.base import GradOp
+from xpir.dialects.pd_op.primitives import Core, Irreducible
+from xpir.passes.decompose.registry import decomposition_of
+
+FORWARD = [
+    op
+    for name, op in OPS.items()
+    if name.startswith("pd_op.")
+    and op.__module__.startswith("xpir.")
+    and not issubclass(op, GradOp)
+]
+COMPOSITE = [op for op in FORWARD if decomposition_of(op)]
+TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "complex64": 2e-5}
+SPECIAL = [0, -0.0, 1, -1, 0.5, -2.5, 1e-20, -1e-6, 0.999, 7.3, -30, 200, np.inf, -np.inf, np.nan]
+
+
+def is_primitive(op):
+    return op.has_trait(Core) or op.has_trait(Irreducible)
+
+
+def flattened(emit, values):
+    return [
+        tensor
+        for value in values
+        if type_of(value) is not None
+        for tensor in (emit.elements(value) if isinstance(value.type, VecType) else [value])
+    ]
+
+
+def mapped(function, given):
+    """Applies a function to an operand's arrays."""
+    if isinstance(given, list):
+        return [mapped(function, item) for item in given]
+    return function(given) if isinstance(given, np.ndarray | F | Z) else given
+
+
+def calls_in(program):
+    """The class, the operands' values and the attributes of each of a program's composite ops."""
+    block = program.module.body.block
+    ops, emit = [op for op in block.ops if type(op) in COMPOSITE], Emitter.at_end(block)
+    tensors = {value: flattened(emit, [value]) for op in ops for value in op.operands}
+    values = list(dict.fromkeys(part for parts in tensors.values() for part in parts))
+    first = sum(isinstance(op, pd_op.FetchOp) for op in block.ops)
+    for col, value in enumerate(values, first):
+        emit(pd_op.FetchOp, value, output_name=f"operand{col}", col=col)
+    arrays = dict(zip(values, xpir.Executor(program).run({})[first:], strict=True))
+
+    def given(field, value):
+        if value is None:
+            return None
+        parts = [arrays[part] for part in tensors[value]]
+        if field.form is Form.INTS:
+            return [int(number) for part in parts for number in part.ravel()]
+        return {Form.VECTOR: parts}.get(field.form) or (
+            parts[0].item() if field.form is Form.SCALAR else parts[0]
+        )
+
+    for op in ops:
+        yield type(op), [*map(given, op.signature.operands, op.arguments())], op.attribute_values()
+
+
+@functools.cache
+def calls():
+    rng, found = np.random.default_rng(0), {op: [] for op in COMPOSITE}
+
+    def drawn(given):
+        if isinstance(given, Z):
+            return drawn(F(given.shape)) + 1j * drawn(F(given.shape))
+        if isinstance(given, F):
+            return np.asarray(rng.uniform(given.low, given.high, given.shape))
+        return given
+
+    for case in CASES:
+        if (op := OPS[f"pd_op.{case.name}"]) in found:
+            found[op].append(([mapped(drawn, given) for given in case.operands], case.attributes))
+    for path in sorted((ROOT / "tests/lit/dialects/pd_op").glob("*.mlir")):
+        text = path.read_text()
+        if "xpir-run %s" in text and "// -----" not in text and "pd_op.data" not in text:
+            for op, operands, attributes in calls_in(xpir.parse(text)):
+                found[op].append((operands, attributes))
+    return found
+
+
+def program_of(op_class, operands, attributes, dynamic):
+    """If `dynamic`, so are all sizes, and the numbers that Paddle takes as operands."""
+    module, feeds = ModuleOp([]), {}
+    emit = Emitter.at_end(module.body.block)
+
+    def fed(array, is_dynamic=dynamic):
+        feeds[name := f"x{len(feeds)}"] = array
+        shape = [-1] * array.ndim if is_dynamic else array.shape
+        return emit(pd_op.DataOp, input_name=name, shape=shape, dtype=array.dtype.name)
+
+    def operand(field, given):
+        if dynamic and field.stands_for_attribute and given not in (None, [], ()):
+            return fed(np.array(given), is_dynamic=False)
+        return mapped(fed, given)
+
+    op = emit.op(op_class, *map(operand, op_class.signature.operands, operands), **attributes)
+    for col, value in enumerate(flattened(emit, op.results)):
+        emit(pd_op.FetchOp, value, output_name=f"y{col}", col=col)
+    return xpir.Program(module), feeds
+
+
+def check(op_class, operands, attributes, dtype, dynamic):
+    def converted(array):
+        return array.astype(dtype) if array.dtype.kind == "f" else array
+
+    program, feeds = program_of(op_class, mapped(converted, operands), attributes, dynamic)
+    decomposed = program.apply("decompose")
+    left = [op for op in decomposed.module.walk() if op.dialect_name() == "pd_op"]
+    assert {op.name for op in left if not is_primitive(op)} == set()
+    fetches = [op for op in left if isinstance(op, pd_op.FetchOp)]
+    with warnings.catch_warnings(action="ignore"):
+        expected, actual = (xpir.Executor(p, seed=1).run(feeds) for p in (program, decomposed))
+    for fetch, want, got in zip(fetches, expected, actual, strict=True):
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        assert compatible_shapes(tensor_of(fetch.operands[0]).shape, got.shape)
+        tolerance = TOLERANCES.get(want.dtype.name, 1e-10 if dtype == "float64" else 2e-5)
+        np.testing.assert_allclose(got * 1, want * 1, rtol=tolerance, atol=tolerance)
+
+
+def named(ops):
+    return pytest.mark.parametrize("op", ops, ids=lambda op: op.name.removeprefix("pd_op."))
+
+
+def test_every_op_is_core_or_irreducible_or_has_a_decomposition():
+    for op in FORWARD:
+        assert op.has_trait(Core) + op.has_trait(Irreducible) + (op in COMPOSITE) == 1, op.name
+
+
+@named(COMPOSITE)
+def test_a_decomposition_gives_the_results_of_its_op(op):
+    assert calls()[op], "the op needs a lit case or a gradient case"
+    low = "float32" if op in (pd_op.ComplexOp, pd_op.AngleOp) else "float16"
+    for operands, attributes in calls()[op]:
+        check(op, operands, attributes, "float32", dynamic=False)
+        check(op, operands, attributes, low, dynamic=False)
+        try:
+            check(op, operands, attributes, "float64", dynamic=True)
+        except UnknownRank:
+            assert op is pd_op.UnbindOp  # the size gives the number of its results
+
+
+@named([op for op in COMPOSITE if issubclass(op, pd_op.UnaryOp | pd_op.BinaryOp)])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_elementwise_decomposition_holds_at_special_values(op, dtype):
+    operands = np.meshgrid(*[np.array(SPECIAL)] * len(op.signature.operands))
+    check(op, list(operands), {}, dtype, dynamic=False)
