@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from xpir.dialects.analysis.sizes import Sizes, SymbolicSizes
 
 _TO_THE_END = 2**31 - 1
+_ANY_RANK = pd_op.FetchOp | pd_op.ScaleOp | pd_op.CastOp | pd_op.AssignOp
 
 
 class _Unknown(Exception):
@@ -181,12 +182,15 @@ def _flatten(op: pd_op.FlattenOp, sizes: SymbolicSizes) -> list[Sizes]:
 
 @_shapes.register(pd_op.SqueezeOp)
 def _squeeze(op: pd_op.SqueezeOp, sizes: SymbolicSizes) -> list[Sizes]:
-    """Which axes a squeeze drops depends on their sizes, so they must be known."""
-    x = sizes.shape(op.x)
-    axes = axes_of(_numbers(op.axis), len(x)) or range(len(x))
-    if not all(isinstance(n, int) for axis, n in enumerate(x) if axis in axes):
+    """A run fails unless a squeeze gives the inferred rank, or only an output shows the rank."""
+    x, static = sizes.shape(op.x), tensor_of(op.x).shape
+    named = axes_of(_numbers(op.axis), len(x))
+    is_certain = is_static(*(static[axis] for axis in named or range(len(x))))
+    if not is_certain and all(isinstance(use.operation, _ANY_RANK) for use in op.out.uses):
         return []
-    return [tuple(n for axis, n in enumerate(x) if axis not in axes or n != 1)]
+    dropped = [axis for axis in named if static[axis] in (1, DYNAMIC)]
+    dropped = dropped if named else [axis for axis, n in enumerate(static) if n == 1]
+    return [tuple(n for axis, n in enumerate(x) if axis not in dropped)]
 
 
 @_shapes.register(pd_op.UnsqueezeOp)

@@ -18,6 +18,7 @@ from xpir.dialects.builtin import (
     SliceOp,
     SplitOp,
 )
+from xpir.dialects.core.discardable import CUSTOM_GRADIENT
 from xpir.dialects.core.dtypes import DTYPES
 from xpir.dialects.core.op import PdOp, constant_value
 from xpir.dialects.core.traits import Quantizer, is_pure
@@ -142,7 +143,8 @@ class Constants:
             return True
         if not isinstance(op, PdOp) or op.name not in KERNELS or op.regions:
             return False
-        return is_pure(op) and (self._growth is None or not op.has_trait(Quantizer))
+        is_kept = op.has_trait(Quantizer) or CUSTOM_GRADIENT in op.attributes
+        return is_pure(op) and (self._growth is None or not is_kept)
 
     def _needs(self, value: SSAValue) -> Iterable[SSAValue]:
         op = value.owner

@@ -171,3 +171,11 @@ def test_concat_refuses_tensors_of_unequal_ranks():
     b = xpir.Builder()
     with pytest.raises(xpir.XpirError, match="one rank"):
         b.concat([b.input("x", [2, 3]), b.input("y", [2])], 1)
+
+
+def test_a_squeeze_of_a_dynamic_size_is_followed_only_where_its_rank_is_enforced():
+    b = xpir.Builder()
+    x = b.input("x", [-1, -1, -1])
+    x, used, fetched = shapes_of(b, b.relu(b.squeeze(x, [1])), b.squeeze(x, [1]))
+    assert used == (x[0], x[2])
+    assert not set(fetched) & set(x)
