@@ -1,8 +1,10 @@
 """Rewrites a program until a target can express every op of it. A writer then only spells."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -17,6 +19,10 @@ from xpir.passes.core.base import Parameters
 from xpir.passes.decompose.registry import CannotDecompose, decomposition_of
 from xpir.passes.decompose.rewriting import Rewrite, decomposed, replace
 from xpir.passes.simplify.inline import inline_programs
+from xpir.passes.training.sparse_updates import expand_lazy_updates
+
+_MAX_REPEATS = 3
+"""A workaround for a part may use the op that it is a part of. Beyond this, that is a cycle."""
 
 
 class IllegalOp(XpirError):
@@ -77,13 +83,16 @@ class _Pending:
     source: Operation
     """The op of the given program that this one is a part of."""
     applied: frozenset[object] = frozenset()
-    """The rewrites that led to it. None applies to its own products, so legalization ends."""
+    """The workarounds that led to it since the last decomposition. None applies to its products."""
+    within: tuple[type, ...] = ()
+    """The ops that were decomposed on the way to it."""
 
 
 def legalize(module: ModuleOp, parameters: Parameters, target: Target) -> None:
     """Applies the target's workarounds, then decompositions, until every op is legal."""
     _require_plain_program(module, target)
     inline_programs(module)
+    expand_lazy_updates(module)
     target.prepare(module, parameters)
     illegal = IllegalOps(target)
     pending = [_Pending(op, op) for op in reversed(list(module.body.walk()))]
@@ -105,23 +114,24 @@ def legalize(module: ModuleOp, parameters: Parameters, target: Target) -> None:
 def _legalize_op(pending: _Pending, target: Target) -> list[_Pending]:
     """Returns the ops that took its place, if any did."""
 
-    def parts(added: list[Operation], rewrite: object) -> list[_Pending]:
-        applied = pending.applied | {rewrite}
-        return [_Pending(inner, pending.source, applied) for new in added for inner in new.walk()]
+    def parts(added: list[Operation], **history: Any) -> list[_Pending]:
+        inner = (part for new in added for part in new.walk())
+        return [dataclasses.replace(pending, op=part, **history) for part in inner]
 
     op = pending.op
     try:
         for rewrite in target.workarounds(op):
             if rewrite not in pending.applied and (added := replace(op, rewrite)) is not None:
-                return parts(added, rewrite)
+                return parts(added, applied=pending.applied | {rewrite})
         target.check(op)
     except IllegalOp:
-        if type(op) in pending.applied or not decomposition_of(type(op)):
+        if pending.within.count(type(op)) > _MAX_REPEATS or not decomposition_of(type(op)):
             raise
         try:
-            return parts(replace(op, decomposed) or [], type(op))
+            added = replace(op, decomposed) or []
         except CannotDecompose as error:
             raise IllegalOp(str(error)) from None
+        return parts(added, applied=frozenset(), within=(*pending.within, type(op)))
     return []
 
 

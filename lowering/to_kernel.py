@@ -9,6 +9,7 @@ from xpir.interp.registry import KERNELS
 from xpir.lowering import fusion  # noqa: F401  (importing it registers the pass)
 from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.simplify.inline import inline_programs
+from xpir.passes.training.sparse_updates import expand_lazy_updates
 
 
 class BindKernel(Pattern[PdOp]):
@@ -31,6 +32,7 @@ class LowerToKernelPass(Pass):
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
         inline_programs(module)
+        expand_lazy_updates(module)
         if any(_lacks_kernel(op) for op in module.walk()):
             from xpir.passes.decompose.registry import load_decompositions
 
