@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from xdsl.ir import SSAValue
 
@@ -138,9 +139,22 @@ def grid_sample(op: pd_op.GridSampleOp, emit: Emitter) -> None:
         raise IllegalOp("it does not round to the nearest cell of a volume")
 
 
+def conv_transpose_gradient(op: Any, emit: Emitter) -> list[SSAValue] | None:
+    """The kernel works out `SAME` padding as if the channels came first."""
+    if not (channels_last(op.data_format) and op.padding_algorithm == "SAME"):
+        return None
+    x, out_grad = (emit(pd_op.TransposeOp, v, perm=[0, 3, 1, 2]) for v in (op.x, op.out_grad))
+    attributes = op.attribute_values() | {"data_format": "NCHW"}
+    x_grad, filter_grad = emit.op(
+        type(op), x, op.filter, out_grad, op.output_size, **attributes
+    ).results
+    return [emit(pd_op.TransposeOp, x_grad, perm=[0, 2, 3, 1]), filter_grad]
+
+
 BEFORE_3_3: dict[type[PdOp], Rewrite] = {
     **dict.fromkeys((pd_op.FloorOp, pd_op.CeilOp), already_whole),
     pd_op.ConcatOp: concat,
+    pd_op.Conv2dTransposeGradOp: conv_transpose_gradient,
     pd_op.GridSampleOp: grid_sample,
     pd_op.InterpolateOp: interpolate,
     pd_op.PutAlongAxisOp: put_along_axis,

@@ -7,6 +7,7 @@ from xdsl.ir import Operation
 from xpir.dialects.core.op import PdOp
 from xpir.lowering.legalize import Target
 from xpir.lowering.paddle.front_axes import count_axes_from_the_front
+from xpir.lowering.paddle.gradients import reject_wrong_gradient
 from xpir.lowering.paddle.older import BEFORE_3_3, nothing
 from xpir.lowering.paddle.workarounds import EVERY_PADDLE
 from xpir.passes.decompose.rewriting import Rewrite
@@ -19,6 +20,7 @@ class PaddleTarget(Target):
         if not isinstance(op, PdOp):
             return
         yield count_axes_from_the_front
+        yield reject_wrong_gradient
         yield from rewrites_for(op, EVERY_PADDLE)
         if self.before_3_3:
             yield nothing

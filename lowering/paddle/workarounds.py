@@ -12,6 +12,7 @@ from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import channels_last, split_image
 from xpir.dialects.core.types import FLOATS, compatible_shapes, is_static, tensor_of
 from xpir.lowering.legalize import IllegalOp
+from xpir.lowering.paddle.narrowing import fits_float32
 from xpir.passes.decompose.rewriting import Rewrite
 
 
@@ -28,28 +29,13 @@ def broadcast_where(emit: Emitter, *parts: SSAValue) -> SSAValue:
     return emit(pd_op.WhereOp, *(emit(pd_op.ExpandOp, part, shape) for part in parts))
 
 
-def _broadcasts(op: PdOp) -> bool:
+def broadcasts(op: PdOp) -> bool:
     shapes = [tensor_of(value).shape for value in op.operands]
     return not all(compatible_shapes(a, b) for a, b in combinations(shapes, 2))
 
 
 def where(op: pd_op.WhereOp, emit: Emitter) -> SSAValue | None:
-    return broadcast_where(emit, *op.operands) if _broadcasts(op) else None
-
-
-def where_gradient(op: Any, emit: Emitter) -> list[SSAValue | None] | None:
-    def share(operand: SSAValue, *choices: SSAValue) -> SSAValue:
-        whole = broadcast_where(emit, op.condition, *choices)
-        # add_grad sums over the broadcast axes. Paddle 3 fails on one value in both its places.
-        return emit(pd_op.AddGradOp, operand, emit(pd_op.AssignOp, whole), whole)
-
-    if not _broadcasts(op):
-        return None
-    zero = number_like(emit, op.out_grad, 0)
-    return [
-        share(op.x, op.out_grad, zero) if op.x_grad.uses else None,
-        share(op.y, zero, op.out_grad) if op.y_grad.uses else None,
-    ]
+    return broadcast_where(emit, *op.operands) if broadcasts(op) else None
 
 
 def _is_adaptive_maximum(op: Any) -> bool:
@@ -90,6 +76,23 @@ def shuffle_channel(op: Any, emit: Emitter) -> SSAValue | None:
     return emit(newer, *op.operands, groups=op.group) if op.kernel_dtype() == "float64" else None
 
 
+def wide_bias(op: pd_op.ScaleOp, emit: Emitter) -> SSAValue | None:
+    """Paddle holds the bias as a float32, and Paddle Inference crashes on any other."""
+    if fits_float32(op, op.bias):
+        return None
+    bias = number_like(emit, op.x, op.bias)
+    if op.bias_after_scale:
+        return emit(pd_op.AddOp, emit(pd_op.ScaleOp, op.x, op.scale), bias)
+    return emit(pd_op.ScaleOp, emit(pd_op.AddOp, op.x, bias), op.scale)
+
+
+def wide_exponent(op: pd_op.PowOp, emit: Emitter) -> SSAValue | None:
+    """Paddle holds the exponent as a float32."""
+    if fits_float32(op, op.y):
+        return None
+    return emit(pd_op.ElementwisePowOp, op.x, number_like(emit, op.x, op.y))
+
+
 def on_floats(op: pd_op.FloatResultOp, emit: Emitter) -> SSAValue | None:
     """Paddle has an integer kernel for few of these."""
     if tensor_of(op.x).dtype in FLOATS:
@@ -119,7 +122,8 @@ EVERY_PADDLE: dict[type[PdOp], Rewrite] = {
     **dict.fromkeys((pd_op.ShuffleChannelOp, pd_op.ShuffleChannelGradOp), shuffle_channel),
     pd_op.ExpandAsOp: expand_as,
     pd_op.FloatResultOp: on_floats,
+    pd_op.PowOp: wide_exponent,
+    pd_op.ScaleOp: wide_bias,
     pd_op.SyncBatchNormOp: unsynchronized,
     pd_op.WhereOp: where,
-    pd_op.WhereGradOp: where_gradient,
 }

@@ -25,10 +25,10 @@ from xpir.formats.pir_encoding import (
 )
 from xpir.lowering.legalize import legalize
 from xpir.lowering.pir import opaque
-from xpir.lowering.pir.arrays import shared_array_types
 from xpir.lowering.pir.inference import exposed_to_overwriting, free_output_names
 from xpir.lowering.pir.spelling import spell
 from xpir.lowering.pir.target import JsonTarget
+from xpir.lowering.ssa.arrays import shared_array_types
 
 
 def to_text(module: ModuleOp, release: str | None) -> str:

@@ -11,9 +11,8 @@ from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import image_layout
 from xpir.dialects.core.types import DType, Shape, VecType, tensor_of
-from xpir.lowering.paddle.narrowing import fits_float32
 from xpir.lowering.paddle.workarounds import dequantized, number_like
-from xpir.lowering.pir.arrays import create_array
+from xpir.lowering.ssa.arrays import create_array
 from xpir.passes.decompose.rewriting import Rewrite
 
 _HALF = 2**32
@@ -85,23 +84,6 @@ def _closeness(op: pd_op.ClosenessOp, emit: Emitter) -> PdOp | None:
     return type(op)(op.x, op.y, rtol, atol, equal_nan=op.equal_nan)
 
 
-def _scale(op: pd_op.ScaleOp, emit: Emitter) -> SSAValue | None:
-    """Paddle Inference crashes unless the bias is a float32."""
-    if fits_float32(op, op.bias):
-        return None
-    bias = number_like(emit, op.x, op.bias)
-    if op.bias_after_scale:
-        return emit(pd_op.AddOp, emit(pd_op.ScaleOp, op.x, op.scale), bias)
-    return emit(pd_op.ScaleOp, emit(pd_op.AddOp, op.x, bias), op.scale)
-
-
-def _pow(op: pd_op.PowOp, emit: Emitter) -> SSAValue | None:
-    """Paddle holds the exponent as a float32."""
-    if fits_float32(op, op.y):
-        return None
-    return emit(pd_op.ElementwisePowOp, op.x, number_like(emit, op.x, op.y))
-
-
 def _constant(op: builtin.ConstantOp, emit: Emitter) -> PdOp:
     """Paddle's own `constant` names a weight, where xpir's lists its values."""
     return pd_op.AssignValueOp(**op.attribute_values())
@@ -154,10 +136,8 @@ EVERY_RELEASE: dict[type[PdOp], Rewrite] = {
     pd_op.ClosenessOp: _closeness,
     pd_op.CreateArrayOp: create_array,
     pd_op.DequantizeLinearOp: _dequantize,
-    pd_op.PowOp: _pow,
     pd_op.QuantizeLinearOp: _quantize,
     pd_op.RnnOp: _rnn,
-    pd_op.ScaleOp: _scale,
     pd_op.SetValueOp: _set_value,
 }
 
