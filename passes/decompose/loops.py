@@ -8,11 +8,11 @@ from xdsl.ir import Block, Region
 from xdsl.rewriter import InsertPoint
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.expression import Expr, Ops, Size
+from xpir.dialects.core.expression import Expr, OpBuilder, Ops, Size
 
 State: TypeAlias = Sequence[Expr]
 Step: TypeAlias = Callable[..., State]
-"""The next state, from the loop's counter and each tensor of the state. Their types must last."""
+"""The next state, from the loop's counter if it has one, and each tensor of the state."""
 
 _MOST_UNROLLED = 16
 
@@ -46,18 +46,38 @@ def scan(combine: Callable[[Expr, Expr], Expr], x: Expr, axis: int) -> Expr:
 def _while_below(
     limit: Size, start: int, advance: Callable[[Expr], Expr], step: Step, state: State
 ) -> State:
-    ops = state[0].ops
+    def body(counter: Expr, *now: Expr) -> State:
+        return [advance(counter), *step(counter, *now)]
+
+    first = state[0].ops.tensor(start)
+    return while_loop(lambda counter, *_: counter < limit, body, first, *state)[1:]
+
+
+def while_loop(holds: Callable[..., Expr], body: Step, *state: Expr) -> State:
+    """Replaces the state by `body(*state)` while `holds(*state)`. Its types must last."""
+
+    def iteration(*now: Expr) -> State:
+        following = body(*now)
+        return [holds(*following), *following]
+
+    ops, carried = state[0].ops, [each.ir for each in state]
+    regions = [_region(ops, iteration, state)]
+    return ops.op(pd_op.WhileOp, holds(*state), carried, regions=regions)
+
+
+def cond(condition: Expr, then: Callable[[], State], otherwise: Callable[[], State]) -> State:
+    """The results of the one branch that runs."""
+    regions = [_region(condition.ops, branch, ()) for branch in (then, otherwise)]
+    return condition.ops.op(pd_op.IfOp, condition, regions=regions)
+
+
+def _region(ops: OpBuilder, function: Step, arguments: State) -> Region:
+    """The function may use outer tensors too, so the builder that all of them share moves."""
     assert isinstance(ops, Ops)
-    first = ops.tensor(start)
-    carried = [each.ir for each in (first, *state)]
-    body = Block(arg_types=[value.type for value in carried])
-    # The step also uses outer tensors, whose ops must go into the body as well.
-    builder = ops.emit.builder
-    outside, builder.insertion_point = builder.insertion_point, InsertPoint.at_end(body)
-    counter, *now = map(ops.wrap, body.args)
-    following = advance(counter)
-    yielded = (following < limit, following, *step(counter, *now))
-    ops.emit.op(pd_op.YieldOp, [each.ir for each in yielded])
-    builder.insertion_point = outside
-    loop = ops.emit.op(pd_op.WhileOp, (first < limit).ir, carried, regions=[Region(body)])
-    return [ops.wrap(result) for result in loop.results[1:]]
+    block, builder = Block(arg_types=[each.ir.type for each in arguments]), ops.emit.builder
+    outside, builder.insertion_point = builder.insertion_point, InsertPoint.at_end(block)
+    try:
+        ops.op(pd_op.YieldOp, function(*map(ops.wrap, block.args)))
+    finally:
+        builder.insertion_point = outside
+    return Region(block)

@@ -71,7 +71,9 @@ def _in_pixels(point: Expr, size: Expr, padding_mode: str, align_corners: bool) 
         distance = distance.abs() % period
         distance = distance.minimum(period - distance)
     place = distance if align_corners else distance - 0.5
-    return place if padding_mode == "zeros" else place.relu().minimum(size - 1)
+    if padding_mode == "zeros":
+        return place
+    return (place >= size - 1).where(size - 1, place.relu())  # with no slope at either edge
 
 
 @decomposition(pd_op.GridSampleOp)

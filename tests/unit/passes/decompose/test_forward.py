@@ -85,7 +85,7 @@ def calls():
 
     def drawn(given):
         if isinstance(given, Z):
-            return drawn(F(given.shape)) + 1j * drawn(F(given.shape))
+            return drawn(given.part) + 1j * drawn(given.part)
         if isinstance(given, F):
             return np.asarray(rng.uniform(given.low, given.high, given.shape))
         return given
