@@ -51,6 +51,15 @@ def spells_with(op_class: type[PdOp], /, **attributes: Any) -> None:
     _SPELLINGS[op_class] = lambda op: mapped(op).set(**attributes)
 
 
+def never_written(*op_classes: type[PdOp], reason: str) -> None:
+    """Their mappings serve reading alone, so their decompositions are written."""
+
+    def refuse(op: Operation) -> Draft:
+        raise IllegalOp(reason)
+
+    spells(*op_classes)(refuse)
+
+
 def written_as(op_class: type[PdOp], legacy_type: str, /, **stated: Spec) -> None:
     """A mapping for writing alone, where reading takes a rule."""
     _WRITTEN_AS[op_class] = Mapping(op_class, legacy_type, stated)

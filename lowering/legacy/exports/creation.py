@@ -9,11 +9,22 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.attributes import F32
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import FLOATS, INEXACT, DType, is_static, part_of, tensor_of, widened
+from xpir.dialects.core.types import (
+    FLOATS,
+    INEXACT,
+    DType,
+    is_static,
+    part_of,
+    tensor_of,
+    tensors_in,
+    type_of,
+    widened,
+)
 from xpir.formats.proto import DTYPE_CODES
 from xpir.lowering.legacy.draft import Draft, constant
 from xpir.lowering.legacy.export import (
     mapped,
+    never_written,
     spells,
     spells_with,
     with_operands,
@@ -22,6 +33,7 @@ from xpir.lowering.legacy.export import (
     written_as,
 )
 from xpir.lowering.legacy.mapping import Ints
+from xpir.lowering.legalize import IllegalOp
 from xpir.lowering.paddle.narrowing import fits_float32
 
 _LISTS = {
@@ -32,6 +44,7 @@ _LISTS = {
     "float64": "fp64_values",
 }
 
+never_written(pd_op.FillOp, reason="converters lack fill_any")
 spells_with(pd_op.TrilOp, lower=True)
 spells_with(pd_op.TriuOp, lower=False)
 written_as(
@@ -126,34 +139,17 @@ def full_like(op: pd_op.FullLikeOp, emit: Emitter) -> SSAValue | None:
     return emit(pd_op.FullWithTensorOp, op.value, shape, dtype=like.dtype)
 
 
-@workaround(pd_op.MeshgridOp)
-def meshgrid(op: pd_op.MeshgridOp, emit: Emitter) -> SSAValue | None:
-    """The legacy op needs two vectors."""
-    first, *others = emit.elements(op.inputs)
-    return None if others else emit(builtin.CombineOp, [with_rank_one(emit, first)])
-
-
-@workaround(pd_op.FillOp)
-def fill(op: pd_op.FillOp, emit: Emitter) -> SSAValue:
-    return emit(pd_op.FullLikeOp, op.x, op.value)
-
-
-@workaround(pd_op.EmptyLikeOp)
-def empty_like(op: pd_op.EmptyLikeOp, emit: Emitter) -> SSAValue:
-    return emit(pd_op.FullLikeOp, op.x, 0, dtype=tensor_of(op.out).dtype)
-
-
-@workaround(pd_op.FullBatchSizeLikeOp)
-def inexact_batch(op: pd_op.FullBatchSizeLikeOp, emit: Emitter) -> SSAValue | None:
-    if _survives_as_text(op.value):
-        return None
-    shape: list[int | SSAValue] = list(op.shape)
-    shape[op.output_dim_idx] = emit.size(op.input, op.input_dim_idx)
-    return emit(pd_op.FullWithTensorOp, op.value, shape, dtype=op.dtype)
+@spells(pd_op.MeshgridOp)
+def meshgrid(op: pd_op.MeshgridOp) -> Draft:
+    if len(tensors_in(type_of(op.inputs))) < 2:
+        raise IllegalOp("it needs two vectors")
+    return mapped(op)
 
 
 @spells(pd_op.FullBatchSizeLikeOp)
 def batch_size_like(op: pd_op.FullBatchSizeLikeOp) -> Draft:
+    if not _survives_as_text(op.value):
+        raise IllegalOp(f"it holds its value as text, which would change {op.value}")
     return _with_value(mapped(op, ["value"]), op.value)
 
 

@@ -2,34 +2,20 @@
 
 from typing import Any
 
-from xdsl.ir import SSAValue
-
 from xpir.dialects import pd_op
-from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.shapes import axes_of
-from xpir.dialects.core.types import is_static, tensor_of
+from xpir.dialects.core.types import tensor_of
 from xpir.formats.proto import DTYPE_CODES
 from xpir.lowering.legacy.draft import Draft, constants
-from xpir.lowering.legacy.export import mapped, spells, workaround
+from xpir.lowering.legacy.export import mapped, never_written, spells, spells_with
 from xpir.lowering.legacy.op_protos import GRAD
 
-
-@workaround(pd_op.ReshapeGradOp, pd_op.FlattenGradOp, pd_op.SqueezeGradOp, pd_op.UnsqueezeGradOp)
-def reshaping(op: Any, emit: Emitter) -> SSAValue:
-    shape = tensor_of(op.x).shape
-    static = is_static(*shape) and 0 not in shape
-    return emit(pd_op.ReshapeOp, op.out_grad, shape if static else emit(pd_op.ShapeOp, op.x))
-
-
-@workaround(pd_op.TransposeGradOp)
-def transpose(op: Any, emit: Emitter) -> SSAValue:
-    perm = axes_of(op.perm, len(op.perm))
-    return emit(pd_op.TransposeOp, op.out_grad, perm=[perm.index(n) for n in range(len(perm))])
-
-
-@workaround(pd_op.TrilGradOp, pd_op.TriuGradOp)
-def triangle(op: Any, emit: Emitter) -> SSAValue:
-    return emit(op.forward, op.out_grad, diagonal=op.diagonal)
+never_written(
+    *(pd_op.ReshapeGradOp, pd_op.FlattenGradOp, pd_op.SqueezeGradOp, pd_op.UnsqueezeGradOp),
+    pd_op.TransposeGradOp,
+    reason="it needs the XShape of its forward op",
+)
+spells_with(pd_op.TrilGradOp, lower=True)
+spells_with(pd_op.TriuGradOp, lower=False)
 
 
 @spells(pd_op.SumGradOp, pd_op.MeanGradOp, pd_op.MaxGradOp, pd_op.MinGradOp, pd_op.ProdGradOp)
