@@ -29,12 +29,13 @@ from xpir.lowering.pir.inference import exposed_to_overwriting, free_output_name
 from xpir.lowering.pir.spelling import spell
 from xpir.lowering.pir.target import JsonTarget
 from xpir.lowering.ssa.arrays import shared_array_types
+from xpir.passes.core.base import Parameters
 
 
-def to_text(module: ModuleOp, release: str | None) -> str:
-    """The program for a release such as "3.0", or the latest."""
+def to_text(module: ModuleOp, release: str | None, parameters: Parameters | None = None) -> str:
+    """The program for a release such as "3.0", or the latest. It may add to `parameters`."""
     target = JsonTarget(release)
-    legalize(module := module.clone(), {}, target)
+    legalize(module := module.clone(), {} if parameters is None else parameters, target)
     document = {
         "base_code": {"magic": "pir", "trainable": True, "version": target.version},
         "program": {"regions": [_Writer(module, target.version).region(module.body)]},

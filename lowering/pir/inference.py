@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from itertools import count
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import Commutative
@@ -11,10 +12,25 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import inputs, parameter_ops
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import tensors_in, type_of
+from xpir.dialects.core.types import Tensor, tensors_in, type_of
+from xpir.formats.pir_encoding import PLACEHOLDER_WEIGHT
 from xpir.lowering.pir.onednn import ONEDNN_TYPES
 from xpir.lowering.pir.signatures import signatures_of
 from xpir.lowering.pir.spelling import is_in_place
+from xpir.passes.core.base import Parameters
+
+
+def ensure_a_weight(module: ModuleOp, parameters: Parameters) -> None:
+    """Paddle Inference 3.0 loads no model without a weights file, nor one with an empty file."""
+    if parameter_ops(module):
+        return
+    parameters[PLACEHOLDER_WEIGHT] = np.zeros(1, "float32")
+    Emitter.at_start(module.body.block).op(
+        builtin.ParameterOp,
+        parameter_name=PLACEHOLDER_WEIGHT,
+        trainable=False,
+        result_types=[Tensor((1,), "float32")],
+    )
 
 
 def order_outputs(module: ModuleOp) -> None:

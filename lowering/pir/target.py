@@ -61,6 +61,8 @@ class JsonTarget(PaddleTarget):
             raise IllegalOp("it has no such op")
 
     def finish(self, module: ModuleOp, parameters: Parameters) -> None:
+        if self.version == 1:
+            inference.ensure_a_weight(module, parameters)
         inference.order_outputs(module)
         inference.separate_outputs(module)
         protect_values(module, regions_share=True)

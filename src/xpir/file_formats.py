@@ -13,10 +13,11 @@ from xpir.dialects.analysis.verifier import verify
 from xpir.dialects.core.limits import MAX_FILE_BYTES, check_op_count
 from xpir.dialects.core.types import Array, Tensor, from_paddle_shape
 from xpir.errors import XpirError, XpirWarning, listing
-from xpir.formats import mlir, pir_text, program_desc, proto, sniffing, stored_weights, text
+from xpir.formats import folder, mlir, pir_text, program_desc, proto, sniffing, stored_weights, text
 from xpir.formats.atomic import Files
 from xpir.formats.registry import Contents, Format, SaveOption, Source, register
 from xpir.formats.stored_weights import NoWeights, weights_file
+from xpir.formats.weights import write_tensors
 
 _CALLER_OF_LOAD = 4
 """The stack level of a warning from a format's `read`."""
@@ -57,9 +58,9 @@ class ProgramDesc(Format):
         return _from_legacy(legacy, source)
 
     def write(self, contents: Contents, path: Path) -> Files:
-        from xpir.lowering.paddle import conversion
+        from xpir.lowering.legacy.exporter import to_legacy
 
-        data = program_desc.to_binary(conversion.to_legacy(contents.module))
+        data = program_desc.to_binary(to_legacy(contents.module))
         return {path: data, **weights_file(contents, path)}
 
 
@@ -88,10 +89,15 @@ class PirJson(Format):
         return _with_weights(module, lambda: stored_weights.by_order(shapes, source.path))
 
     def write(self, contents: Contents, path: Path, paddle_version: str | None = None) -> Files:
-        from xpir.lowering.paddle import conversion
+        from xpir.lowering.pir import exporter
 
-        document = conversion.to_json(contents.module, paddle_version)
-        return {path: document, **weights_file(contents, path)}
+        parameters = dict(contents.weights)
+        document = exporter.to_text(contents.module, paddle_version, parameters)
+        own = folder.own_weights(path)
+        if parameters and not contents.weights and not own.exists():
+            # A placeholder, which takes nothing from a program of the same name beside this one.
+            return {path: document, own: lambda file: write_tensors(file, parameters.values())}
+        return {path: document, **weights_file(Contents(contents.module, parameters), path)}
 
 
 @register
@@ -108,9 +114,9 @@ class ProgramDescText(Format):
         return _from_legacy(program_desc.parse_text(source.text, source.name), source)
 
     def write(self, contents: Contents, path: Path) -> Files:
-        from xpir.lowering.paddle import conversion
+        from xpir.lowering.legacy.exporter import to_legacy
 
-        content = program_desc.to_text(conversion.to_legacy(contents.module))
+        content = program_desc.to_text(to_legacy(contents.module))
         return {path: content, **weights_file(contents, path)}
 
 
@@ -188,7 +194,8 @@ def _from_legacy(legacy: program_desc.LegacyProgram, source: Source) -> Contents
     retyped = listing(
         f"'{key}' is stored as {array.dtype.name} but declared {stored[key].dtype}"
         for key, array in arrays.items()
-        if array.dtype.name != stored[key].dtype
+        # Post-training quantization stores int8 levels and leaves the declaration as it was.
+        if array.dtype.name not in (stored[key].dtype, "int8")
     )
     types = {key: Tensor(array.shape, array.dtype.name) for key, array in arrays.items()}
     try:

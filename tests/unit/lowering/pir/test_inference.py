@@ -52,3 +52,13 @@ def test_outputs_are_in_order_and_each_has_a_value_and_a_name_of_its_own(tmp_pat
     assert [attributes(op)["name"] for op in fetches] == ["x_0", "y", "y_2"]
     assert list(map(copies, fetches)) == [0, 1, 2]
     assert xpir.load(tmp_path / "model.json").output_names == ["x", "y", "y"]
+
+
+def test_a_program_without_weights_gets_one_for_paddle_3_0_alone(tmp_path):
+    program = xpir.parse(X + 'pd_op.fetch(%x, name = "y", col = 0)')
+    program.save(tmp_path / "new.json")
+    program.save(tmp_path / "old.pdmodel")
+    program.save(tmp_path / "old.json", paddle_version="3.0")
+    assert [path.name for path in tmp_path.glob("*.pdiparams")] == ["old.pdiparams"]
+    assert not xpir.load(tmp_path / "old.json").parameters
+    assert not xpir.load(tmp_path / "old.pdmodel").parameters
