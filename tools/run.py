@@ -3,6 +3,7 @@
 import argparse
 import io
 import math
+import signal
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stderr
@@ -213,8 +214,11 @@ def _main(argv: Sequence[str]) -> int:
     from xpir.distributed.launch import require_mpi
 
     require_mpi()
+    # This import waits in C for all ranks, even one that has failed to read the program.
+    signal.alarm(math.ceil(args.timeout) if 0 < args.timeout < 2**31 else 0)
     from xpir.distributed.given import as_given_rank
 
+    signal.alarm(0)
     return as_given_rank(finish)
 
 

@@ -9,7 +9,6 @@ import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,7 +21,6 @@ from xpir.interp import blas, buffers
 from xpir.interp.native import cache, compiler, launch, policy
 
 KERNELS = ["numpy", "auto", "compiled"]
-SOURCES = tuple(str(Path(xpir.__file__).resolve().parents[n]) for n in (0, 2))
 PRODUCT = """builtin.module attributes {pd_dist.mesh = #pd_dist.mesh<mp = 2>} {
   %x = pd_op.data(name = "x", shape = [-1, 64])
   %whole = pd_builtin.parameter(parameter_name = "w") : tensor<64x64xf32>
@@ -115,14 +113,15 @@ def test_runs_that_overlap_restore_the_limit_of_blas():
 
 
 def interrupt(action, after):
-    """Raises KeyboardInterrupt at that line of xpir's. Returns how many lines ran."""
-    lines = 0
+    """Raises KeyboardInterrupt after that many of xpir's lines. Returns the lines that ran."""
+    lines = []
 
     def trace(frame, event, _):
-        nonlocal lines
-        if event == "line" and (lines := lines + 1) == after:
-            raise KeyboardInterrupt
-        return trace if frame.f_code.co_filename.startswith(SOURCES) else None
+        if event == "line":
+            lines.append((frame.f_code.co_name, frame.f_lineno))
+            if len(lines) - 1 == after:
+                raise KeyboardInterrupt
+        return trace if frame.f_globals.get("__name__", "").startswith("xpir.") else None
 
     sys.settrace(trace)
     try:
@@ -135,7 +134,7 @@ def interrupt(action, after):
 
 
 def points(lines, count):
-    return np.unique(np.linspace(1, lines, count, dtype=int)).tolist()
+    return np.unique(np.linspace(0, len(lines) - 1, count, dtype=int)).tolist()
 
 
 def test_ctrl_c_in_the_run_that_compiles_spoils_no_later_run():
@@ -152,7 +151,9 @@ def test_ctrl_c_in_the_run_that_compiles_spoils_no_later_run():
         return lines
 
     attempt(None)  # the first one also imports
-    for after in points(attempt(None), 30):
+    lines = attempt(None)
+    changing_state = {line for line in lines if line[0] in ("around", "replay", "close")}
+    for after in [*points(lines, 20), *map(lines.index, changing_state)]:
         attempt(after)
 
 
@@ -164,7 +165,7 @@ def test_ctrl_c_leaves_a_training_step_done_or_not_done():
         reference.run(batch(0))
     executor, steps = xpir.Executor(program), 1
     lines = interrupt(lambda: executor.run(batch(0)), None)
-    for after in [*points(lines, 40), *range(lines - 150, lines)]:
+    for after in [*points(lines, 40), *range(len(lines) - 150, len(lines))]:
         interrupt(lambda: executor.run(batch(0)), after)
         steps += not same(executor.parameters, states[steps])
         assert same(executor.parameters, states[steps])
