@@ -16,7 +16,8 @@ class OpStats(dict[str, Counter[str]]):
 
     def add(self, other: "OpStats", times: int = 1) -> None:
         for name, calls in other.items():
-            ours = self.setdefault(name, Counter())
+            if (ours := self.get(name)) is None:  # making a Counter is slow, and every run adds
+                ours = self[name] = Counter()
             for dtype, count in calls.items():
                 ours[dtype] += count * times
 

@@ -196,10 +196,8 @@ def _checked(subject: str, given: ArrayLike, type: Tensor) -> Array:
         kinds = "cfiu" if type.dtype in COMPLEX else "fiu" if type.dtype in FLOATS else "iu"
         fits = array.dtype.kind in ("b" if type.dtype == "bool" else kinds)
     else:  # an .npz file cannot hold bfloat16
-        fits = array.dtype.name == type.dtype or (array.dtype.name, type.dtype) == (
-            "float32",
-            "bfloat16",
-        )
+        widens = type.dtype == "bfloat16" and array.dtype == np.float32
+        fits = widens or array.dtype == numpy_dtype(type.dtype)
     if not fits:
         raise XpirError(
             f"{subject} is {array.dtype.name}, but the program takes {type.dtype}; "
