@@ -12,7 +12,8 @@ from xpir.lowering.legacy.computed_ints import fit_computed_ints
 from xpir.lowering.legacy.draft import Draft
 from xpir.lowering.legacy.export import WORKAROUNDS, spell
 from xpir.lowering.paddle.in_place import protect_values
-from xpir.lowering.paddle.target import PaddleTarget
+from xpir.lowering.paddle.indices import NEGATIVE_INDICES
+from xpir.lowering.paddle.target import PaddleTarget, rewrites_for
 from xpir.passes.core.base import Parameters
 from xpir.passes.decompose.rewriting import Rewrite
 
@@ -42,6 +43,7 @@ class PdmodelTarget(PaddleTarget):
 
     def workarounds(self, op: Operation) -> Iterator[Rewrite]:
         yield from super().workarounds(op)
+        yield from rewrites_for(op, NEGATIVE_INDICES)
         yield from WORKAROUNDS.get(type(op), ())
         if isinstance(op, PdOp) and op.operands:
             yield fit_computed_ints

@@ -10,9 +10,17 @@ import xpir
 from xpir.dialects import pd_op
 from xpir.dialects.core.op import OPS
 from xpir.dialects.pd_op.primitives import Core
-from xpir.formats.program_desc import parse_binary, to_binary
+from xpir.formats.program_desc import (
+    LegacyBlock,
+    LegacyOp,
+    LegacyProgram,
+    Variable,
+    parse_binary,
+    to_binary,
+)
 from xpir.lowering.legacy.export import WORKAROUNDS, mapping_of
 from xpir.lowering.legacy.exporter import to_legacy
+from xpir.lowering.legacy.importer import translate
 from xpir.lowering.legacy.mapping import MAPPINGS, Ints, Scalar
 from xpir.lowering.legacy.op_protos import op_proto
 
@@ -172,3 +180,26 @@ def test_a_computed_bound_of_set_value_is_declared_as_converters_need_it():
     (bound,) = (block.variables[name] for name in op.inputs["StartsTensorList"])
     assert (bound.dtype, bound.shape) == ("int64", (1,))
     assert op.attributes["starts"] == op.attributes["shape"] == ()
+
+
+def test_a_gradient_op_is_given_no_negative_index():
+    b = xpir.Builder()
+    x, index = b.input("x", [4, 3]), b.input("index", [2], "int64")
+    b.output("y", b.scatter_grad(index, b.input("updates", [2, 3]), x))
+    ops = written(b.program()).blocks[0].ops
+    (wrap,), (gradient,) = (
+        [op for op in ops if op.type == t] for t in ("elementwise_sub", "scatter_grad")
+    )
+    assert gradient.inputs["Ids"] == wrap.outputs["Out"]
+
+
+def test_a_legacy_round_is_written_back_with_ops_that_converters_have():
+    variables = {name: Variable(name, shape=(2,)) for name in "xy"}
+    ops = [
+        LegacyOp("round", {"X": ["x"]}, {"Out": ["y"]}, {}),
+        LegacyOp("fetch", {"X": ["y"]}, {}, {}),
+    ]
+    program = xpir.Program(translate(LegacyProgram([LegacyBlock(variables, ops)]), {}), {})
+    types = {op.type for op in written(program).blocks[0].ops}
+    assert "floor" in types
+    assert not types & {"trunc", "isinf_v2"}

@@ -1,4 +1,4 @@
-"""Paddle 3 counts a negative index from the end; legacy kernels fail or read other memory."""
+"""Paddle 3 counts a negative index from the end; older kernels fail or read other memory."""
 
 from typing import Any
 
@@ -7,11 +7,10 @@ from xdsl.ir import SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.locations import Location
-from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import tensor_of
-from xpir.dialects.pd_op.gradients.base import forward_class
-from xpir.lowering.legacy.draft import constant, constants
-from xpir.lowering.legacy.export import with_operands, workaround
+from xpir.dialects.core.op import PdOp, constant_value, operand_position
+from xpir.dialects.core.types import DYNAMIC, is_static, tensor_of
+from xpir.dialects.pd_op.gradients.base import GRADIENT_OPS, forward_class
+from xpir.passes.decompose.rewriting import Rewrite
 
 _INDEX_MAKERS = (pd_op.ArgmaxOp, pd_op.ArgminOp, pd_op.NonzeroOp, pd_op.ArgsortOp, pd_op.TopkOp)
 
@@ -19,25 +18,22 @@ _INDEX_MAKERS = (pd_op.ArgmaxOp, pd_op.ArgminOp, pd_op.NonzeroOp, pd_op.ArgsortO
 def _may_be_negative(index: SSAValue) -> bool:
     while isinstance(index.owner, pd_op.ReshapingOp | pd_op.CastOp):
         index = index.owner.x
-    if (numbers := constants(index)) is not None:
+    if (numbers := constant_value(index)) is not None and is_static(*numbers):
         return min(numbers, default=0) < 0
     return not (isinstance(index.owner, _INDEX_MAKERS) and index is index.owner.results[-1])
 
 
 def _size(op: Any, x: SSAValue, emit: Emitter) -> int | SSAValue:
     axis = getattr(op, "axis", 0)
-    if isinstance(axis, SSAValue) and (axis := constant(axis)) is None:
+    if isinstance(axis, SSAValue):
+        (axis,) = constant_value(axis) or (DYNAMIC,)
+    if not is_static(axis):
         start = emit(pd_op.ReshapeOp, op.axis, [1])
         end = emit(pd_op.IncrementOp, start)
         return emit(pd_op.SliceOp, emit(pd_op.ShapeOp, x), start, end, axes=[0])
     return emit.size(x, int(axis))
 
 
-@workaround(pd_op.GatherOp, pd_op.GatherNdOp, pd_op.IndexSelectOp, pd_op.TakeAlongAxisOp)
-@workaround(pd_op.ScatterOp, pd_op.ScatterNdAddOp, pd_op.IndexAddOp, pd_op.PutAlongAxisOp)
-@workaround(pd_op.GatherGradOp, pd_op.GatherNdGradOp, pd_op.IndexSelectGradOp)
-@workaround(pd_op.TakeAlongAxisGradOp, pd_op.ScatterGradOp, pd_op.ScatterNdAddGradOp)
-@workaround(pd_op.IndexAddGradOp, pd_op.PutAlongAxisGradOp)
 def from_start(op: Any, emit: Emitter) -> PdOp | None:
     forward = forward_class(op)
     whole, indices = (field.name for field in forward.signature.operands[:2])
@@ -53,5 +49,15 @@ def from_start(op: Any, emit: Emitter) -> PdOp | None:
         shift = emit(pd_op.MultiplyOp, sign, emit.cast(sizes, tensor_of(index).dtype))
     else:
         shift = emit(pd_op.ScaleOp, sign, _size(op, x, emit))
-    wrapped = emit(pd_op.SubtractOp, index, shift)
-    return with_operands(op, **{indices: wrapped})
+    new = op.clone()
+    new.operands[operand_position(op, indices)] = emit(pd_op.SubtractOp, index, shift)
+    return new
+
+
+_INDEXING = (
+    *(pd_op.GatherOp, pd_op.GatherNdOp, pd_op.IndexSelectOp, pd_op.TakeAlongAxisOp),
+    *(pd_op.ScatterOp, pd_op.ScatterNdAddOp, pd_op.IndexAddOp, pd_op.PutAlongAxisOp),
+)
+NEGATIVE_INDICES: dict[type[PdOp], Rewrite] = dict.fromkeys(
+    (*_INDEXING, *(GRADIENT_OPS[op] for op in _INDEXING)), from_start
+)
