@@ -95,7 +95,7 @@ def test_attributes_have_the_width_of_the_release(release, version, stride, slop
         %pooled = pd_op.pool2d(%x, %size, pooling_type = "max")
         %y = pd_op.leaky_relu(%pooled)"""
     path = saved(text, tmp_path / "model.json", release)
-    stated = {entry["N"]: entry["AT"] for op in json_ops(path) for entry in op["A"]}
+    stated = {entry["N"]: entry["AT"] for op in json_ops(path)[-2:] for entry in op["A"]}
     assert json.loads(path.read_text())["base_code"]["version"] == version
     assert (stated["strides"]["D"][0]["#"], stated["negative_slope"]["#"]) == (stride, slope)
 
