@@ -82,21 +82,6 @@ def log_softmax(x: Array, *, axis: int) -> Array:
     return result
 
 
-@kernel(pd_op.EluOp, fresh=True)
-def elu(x: Array, *, alpha: float) -> Array:
-    return relu(x) + alpha * np.expm1(x.clip(-np.inf, 0))
-
-
-@kernel(pd_op.CeluOp, fresh=True)
-def celu(x: Array, *, alpha: float) -> Array:
-    return relu(x) + alpha * np.expm1(x.clip(-np.inf, 0) / alpha)
-
-
-@kernel(pd_op.SeluOp, fresh=True)
-def selu(x: Array, *, scale: float, alpha: float) -> Array:
-    return scale * elu(x, alpha=alpha)
-
-
 def log1p_exp(x: Array) -> Array:
     """`log(1 + exp(x))`, without overflow."""
     return relu(x) + np.log1p(np.exp(-np.abs(x)))
@@ -108,54 +93,9 @@ def softplus(x: Array, *, beta: float, threshold: float) -> Array:
     return np.where(scaled > threshold, x, log1p_exp(scaled) / beta)
 
 
-@kernel(pd_op.SoftReluOp, fresh=True)
-def soft_relu(x: Array, *, threshold: float) -> Array:
-    return log1p_exp(x.clip(-threshold, threshold))
-
-
 @kernel(pd_op.MishOp, fresh=True)
 def mish(x: Array, *, threshold: float) -> Array:
     return x * np.tanh(softplus(x, beta=1, threshold=threshold))
-
-
-@kernel(pd_op.LogsigmoidOp, fresh=True)
-def logsigmoid(x: Array) -> Array:
-    return -log1p_exp(-x)
-
-
-@kernel(pd_op.SoftsignOp, fresh=True)
-def softsign(x: Array) -> Array:
-    return x / (1 + np.abs(x))
-
-
-@kernel(pd_op.StanhOp, fresh=True)
-def stanh(x: Array, *, scale_a: float, scale_b: float) -> Array:
-    return scale_b * np.tanh(scale_a * x)
-
-
-@kernel(pd_op.HardtanhOp, fresh=True)
-def hardtanh(x: Array, *, t_min: float, t_max: float, out: Array | None = None) -> Array:
-    return x.clip(t_min, t_max, out=out)
-
-
-@kernel(pd_op.TanhShrinkOp, fresh=True)
-def tanh_shrink(x: Array) -> Array:
-    return x - np.tanh(x)
-
-
-@kernel(pd_op.SoftshrinkOp, fresh=True)
-def softshrink(x: Array, *, threshold: float) -> Array:
-    return x - x.clip(-threshold, threshold)
-
-
-@kernel(pd_op.HardshrinkOp, exact=True, fresh=True)
-def hardshrink(x: Array, *, threshold: float) -> Array:
-    return np.where(np.abs(x) <= threshold, 0, x)
-
-
-@kernel(pd_op.ThresholdedReluOp, fresh=True)
-def thresholded_relu(x: Array, *, threshold: float, value: float) -> Array:
-    return np.where(x > threshold, x, value)
 
 
 @kernel(pd_op.PreluOp, fresh=True)
@@ -164,16 +104,3 @@ def prelu(x: Array, alpha: Array, *, mode: str, data_format: str) -> Array:
     result *= alpha.reshape(slope_shape(x.shape, mode, data_format))
     result += relu(x)
     return result
-
-
-@kernel(pd_op.MaxoutOp, exact=True, fresh=True)
-def maxout(x: Array, *, groups: int, axis: int) -> Array:
-    axis %= x.ndim
-    grouped = x.reshape(*x.shape[:axis], x.shape[axis] // groups, groups, *x.shape[axis + 1 :])
-    return grouped.max(axis + 1)
-
-
-@kernel(pd_op.SwigluOp, fresh=True)
-def swiglu(x: Array, y: Array | None) -> Array:
-    gate, value = np.split(x, 2, -1) if y is None else (x, y)
-    return silu(gate) * value

@@ -80,35 +80,10 @@ def where(condition: Array, x: Array, y: Array) -> Array:
     return np.where(condition, x, y)
 
 
-@kernel(pd_op.HeavisideOp, exact=True, fresh=True)
-def heaviside(x: Array, y: Array) -> Array:
-    return np.where(x == 0, y, x > 0)
-
-
 @kernel(pd_op.BitwiseRightShiftOp, fresh=True)
 def right_shift(x: Array, y: Array, *, is_arithmetic: bool) -> Array:
     unsigned = f"u{x.itemsize}"
     return x >> y if is_arithmetic else x.view(unsigned) >> y.view(unsigned)
-
-
-@kernel(pd_op.LerpOp, fresh=True)
-def lerp(x: Array, y: Array, weight: Array) -> Array:
-    return x + weight * (y - x)
-
-
-@kernel(pd_op.IscloseOp, fresh=True)
-def isclose(x: Array, y: Array, rtol: float, atol: float, *, equal_nan: bool) -> Array:
-    return np.isclose(x, y, rtol, atol, equal_nan)
-
-
-@kernel(pd_op.AllcloseOp, fresh=True)
-def allclose(x: Array, y: Array, rtol: float, atol: float, *, equal_nan: bool) -> bool:
-    return np.allclose(x, y, rtol, atol, equal_nan)
-
-
-@kernel(pd_op.EqualAllOp, fresh=True)
-def equal_all(x: Array, y: Array) -> bool:
-    return np.array_equal(x, y)
 
 
 @kernel(pd_op.Atan2Op, fresh=True)

@@ -15,13 +15,6 @@ def imag(x: Array) -> Array:
     return np.imag(x)
 
 
-@kernel(pd_op.AngleOp, fresh=True)
-def angle(x: Array) -> Array:
-    if np.iscomplexobj(x):
-        return np.angle(x)
-    return np.where(np.isnan(x), x, np.pi * (x < 0))  # unlike numpy, 0 for -0.0
-
-
 @kernel(pd_op.AsRealOp, fresh=True)
 def as_real(x: Array) -> Array:
     return np.stack([np.real(x), np.imag(x)], -1)

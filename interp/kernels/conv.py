@@ -220,17 +220,6 @@ def deformable_conv(
     return from_channels_last(_dense(taps, memo(_as_matrices, filter, groups)), "NCHW")
 
 
-@kernel(pd_op.UnfoldOp, exact=True, fresh=True)
-def unfold(
-    x: Array, *, kernel_sizes: Ints, strides: Ints, paddings: Ints, dilations: Ints
-) -> Array:
-    window = column_window(x.shape[2:], kernel_sizes, strides, paddings, dilations)
-    positions = window.positions()
-    image = padded(to_channels_last(x, "NCHW"), window.covering_padding(positions))
-    columns = patches(image, window, positions).transpose(0, 5, 3, 4, 1, 2).copy()
-    return columns.reshape(len(x), x.shape[1] * math.prod(kernel_sizes), math.prod(positions))
-
-
 @kernel(pd_op.FoldOp, fresh=True)
 def fold(
     x: Array,

@@ -9,11 +9,9 @@ from xpir.interp.boxes import (
     areas,
     best_first,
     clipped,
-    corners,
     decoded,
     image_slices,
     overlaps,
-    round_away,
     sides,
     suppress,
 )
@@ -22,107 +20,8 @@ from xpir.interp.registry import kernel
 _LARGEST_STRETCH = math.log(1000 / 16)
 _OVERLAPS_AT_ONCE = 1 << 16
 
-Floats = tuple[float, ...]
 Survivors = Callable[[Array, Array], tuple[Array, Array]]
 """From one class's boxes and scores, best first: the indices that stay, and their new scores."""
-
-
-def _cells(feature_map: Array) -> Array:
-    """[height, width, 1, 2]: the (x, y) of each pixel."""
-    return np.indices(feature_map.shape[2:], feature_map.dtype)[::-1].transpose(1, 2, 0)[:, :, None]
-
-
-def _with_variances(anchors: Array, variances: Floats) -> tuple[Array, Array]:
-    return anchors, np.full(anchors.shape, variances, anchors.dtype)
-
-
-@kernel(pd_op.PriorBoxOp, fresh=True)
-def prior_box(input: Array, image: Array, *, op: pd_op.PriorBoxOp) -> tuple[Array, Array]:
-    shapes: list[tuple[float, float]] = []
-    for index, size in enumerate(op.min_sizes):
-        square, *oblongs = [(size * r**0.5, size / r**0.5) for r in op.distinct_ratios()]
-        larger = [(math.sqrt(size * most),) * 2 for most in op.max_sizes[index : index + 1]]
-        shapes += [
-            square,
-            *(larger + oblongs if op.min_max_aspect_ratios_order else oblongs + larger),
-        ]
-    extent = np.array(image.shape[:1:-1], input.dtype)
-    steps = (op.step_w, op.step_h) if op.step_w and op.step_h else extent / input.shape[:1:-1]
-    centres = (_cells(input) + op.offset) * np.array(steps, input.dtype)
-    boxes = corners(centres, np.array(shapes, input.dtype)) / np.tile(extent, 2)
-    return _with_variances(boxes.clip(0, 1) if op.clip else boxes, op.variances)
-
-
-@kernel(pd_op.AnchorGeneratorOp, fresh=True)
-def anchor_generator(input: Array, *, op: pd_op.AnchorGeneratorOp) -> tuple[Array, Array]:
-    stride, ratios, sizes = (
-        np.array(numbers, input.dtype) for numbers in (op.stride, op.aspect_ratios, op.anchor_sizes)
-    )
-    widths = round_away(np.sqrt(stride.prod() / ratios))
-    shapes = np.stack([widths, round_away(widths * ratios)], -1)[:, None] * (
-        sizes[:, None] / stride
-    )
-    centres = _cells(input) * stride + op.offset * (stride - 1)
-    return _with_variances(corners(centres, shapes.reshape(-1, 2) - 1), op.variances)
-
-
-@kernel(pd_op.BoxCoderOp, fresh=True)
-def box_coder(
-    priors: Array,
-    variances: Array | None,
-    targets: Array,
-    *,
-    code_type: str,
-    box_normalized: bool,
-    axis: int,
-    variance: Floats,
-) -> Array:
-    pixel = not box_normalized
-    if variances is None:
-        variances = np.array([variance or (1, 1, 1, 1)], priors.dtype)
-    if code_type == "decode_center_size":
-        offsets = targets * np.expand_dims(variances, axis)
-        return decoded(np.expand_dims(priors, axis), offsets, pixel)
-    targets, lengths = targets[:, None], sides(priors, pixel)
-    moves = (targets[..., :2] + targets[..., 2:]) / 2 - (priors[:, :2] + lengths / 2)
-    stretches = np.log(abs(sides(targets, pixel) / lengths))
-    return np.concatenate([moves / lengths, stretches], -1) / variances
-
-
-@kernel(pd_op.BoxClipOp, fresh=True)
-def box_clip(boxes: Array, im_info: Array) -> Array:
-    if len(im_info) != 1:
-        raise ValueError("nothing says which image each box is in; run one image at a time")
-    return clipped(boxes, round_away(im_info[0, :2] / im_info[0, 2]), 1)
-
-
-def _sigmoid(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
-
-
-@kernel(pd_op.YoloBoxOp, fresh=True)
-def yolo_box(x: Array, img_size: Array, *, op: pd_op.YoloBoxOp) -> tuple[Array, Array]:
-    anchors = np.array(op.anchors, x.dtype).reshape(-1, 1, 1, 2)
-    (batch, _, height, width), count = x.shape, len(anchors)
-    head = x[:, count * op.iou_aware :].reshape(batch, count, 5 + op.class_num, height, width)
-    head = np.moveaxis(head, 2, -1)
-    confidence = _sigmoid(head[..., 4:5])
-    if op.iou_aware:
-        overlap = _sigmoid(x[:, :count, ..., None])
-        confidence = confidence ** (1 - op.iou_aware_factor) * overlap**op.iou_aware_factor
-    extent = img_size[:, None, None, None, ::-1].astype(x.dtype)
-    grid = np.array([width, height], x.dtype)
-    within = _sigmoid(head[..., :2]) * op.scale_x_y - (op.scale_x_y - 1) / 2
-    centres = (_cells(x)[:, :, 0] + within) * extent / grid
-    boxes = corners(
-        centres, np.exp(head[..., 2:4]) * anchors * extent / (grid * op.downsample_ratio)
-    )
-    if op.clip_bbox:
-        boxes[..., :2] = np.maximum(boxes[..., :2], 0)
-        boxes[..., 2:] = np.minimum(boxes[..., 2:], extent - 1)
-    faint, rows = confidence < op.conf_thresh, (batch, count * height * width)
-    scores = np.where(faint, 0, confidence * _sigmoid(head[..., 5:]))
-    return np.where(faint, 0, boxes).reshape(*rows, 4), scores.reshape(*rows, op.class_num)
 
 
 @kernel(pd_op.NmsOp, fresh=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array, Ints
-from xpir.dialects.pd_op.indexing import cropped, decreased, slice_bounds
+from xpir.dialects.pd_op.indexing import decreased, slice_bounds
 from xpir.interp.registry import kernel
 
 
@@ -28,17 +28,6 @@ def slices(rank: int, axes: Ints, starts: Ints, ends: Ints, strides: Ints) -> tu
 @kernel(pd_op.StridedSliceOp, exact=True)
 def strided_slice(x: Array, starts: Ints, ends: Ints, strides: Ints, *, axes: Ints) -> Array:
     return x[slices(x.ndim, axes, starts, ends, strides)]
-
-
-@kernel(pd_op.CropOp, exact=True)
-def crop(x: Array, shape: Ints, offsets: Ints) -> Array:
-    box = zip(offsets, cropped(x.shape, shape, offsets), strict=True)
-    return x[*(slice(offset, offset + size) for offset, size in box)]
-
-
-@kernel(pd_op.DiagonalOp, exact=True, fresh=True)
-def diagonal(x: Array, *, offset: int, axis1: int, axis2: int) -> Array:
-    return x.diagonal(offset, axis1, axis2).copy()
 
 
 def flat_index(index: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array
-from xpir.dialects.pd_op.linalg import FC_PADDING, FIRST_TRIPLE, einsum_labels
+from xpir.dialects.pd_op.linalg import FC_PADDING, einsum_labels
 from xpir.interp.registry import kernel
 
 
@@ -29,20 +29,6 @@ def product(x: Array, y: Array) -> Array:
     return x @ y
 
 
-@kernel(pd_op.DotOp, fresh=True)
-def dot(x: Array, y: Array) -> Array:
-    return np.vecdot(x, y)
-
-
-@kernel(pd_op.AddmmOp, pd_op.BaddbmmOp, fresh=True)
-def add_product(input: Array, x: Array, y: Array, *, beta: float, alpha: float) -> Array:
-    result = x @ y
-    result *= alpha
-    if beta:  # as in BLAS, a factor of zero hides even NaN
-        result += beta * input
-    return result
-
-
 @kernel(pd_op.LinearV2Op, fresh=True)
 def linear(input: Array, weight: Array, bias: Array, *, transpose_weight: bool) -> Array:
     result = matmul(input, weight, transpose_y=transpose_weight)
@@ -65,30 +51,6 @@ def fully_connected(
     if bias is not None:
         result += bias.ravel()
     return result.clip(0, np.inf, out=result) if activation_type == "relu" else result
-
-
-@kernel(pd_op.BilinearOp, fresh=True)
-def bilinear(x: Array, y: Array, weight: Array, bias: Array | None) -> Array:
-    result = np.vecdot(x @ weight, y).T
-    return result if bias is None else result + bias
-
-
-@kernel(pd_op.CrossOp, fresh=True)
-def cross(x: Array, y: Array, *, axis: int) -> Array:
-    axis = x.shape.index(3) if axis == FIRST_TRIPLE else axis
-    if x.shape != y.shape or x.shape[axis] != 3:
-        raise ValueError("the axis must have size 3")
-    return np.cross(x, y, axis=axis)
-
-
-@kernel(pd_op.KronOp, fresh=True)
-def kron(x: Array, y: Array) -> Array:
-    return np.kron(x, y)
-
-
-@kernel(pd_op.TraceOp, fresh=True)
-def trace(x: Array, *, offset: int, axis1: int, axis2: int) -> Array:
-    return x.trace(offset, axis1, axis2)
 
 
 @kernel(pd_op.InverseOp, fresh=True)

@@ -5,7 +5,7 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.core.shapes import axis_of, channels_last
 from xpir.dialects.core.types import Array, Ints
-from xpir.interp.layout import from_channels_last, per_channel, to_channels_last
+from xpir.interp.layout import per_channel
 from xpir.interp.registry import Remember, kernel, no_memo
 
 _NO_RESERVE = np.empty(0, np.uint8)
@@ -118,21 +118,3 @@ def affine_channel(x: Array, scale: Array, bias: Array, *, op: pd_op.AffineChann
     result = x * per_channel(scale, x, op.channel_format)
     result += per_channel(bias, x, op.channel_format)
     return result
-
-
-def neighbour_sums(x: Array, n: int, data_format: str) -> Array:
-    """The sum over the `n` channels around each one."""
-    image = to_channels_last(x, data_format)
-    sums = image.copy("K")
-    for distance in range(1, n // 2 + 1):
-        sums[..., distance:] += image[..., :-distance]
-        sums[..., :-distance] += image[..., distance:]
-    return from_channels_last(sums, data_format)
-
-
-@kernel(pd_op.LrnOp, fresh=True)
-def lrn(
-    x: Array, *, n: int, k: float, alpha: float, beta: float, data_format: str
-) -> tuple[Array, Array]:
-    mid = k + alpha * neighbour_sums(np.square(x), n, data_format)
-    return x * mid**-beta, mid

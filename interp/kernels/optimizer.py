@@ -63,27 +63,6 @@ def momentum(
     return new, velocity, _new_master(new, master, multi_precision)
 
 
-@kernel(pd_op.AdadeltaOp)
-def adadelta(
-    param: Array,
-    grad: Array,
-    squared_grad: Array,
-    squared_update: Array,
-    rate: Array,
-    master: Array | None,
-    *,
-    rho: float,
-    epsilon: float,
-    multi_precision: bool,
-) -> tuple[Any, ...]:
-    squared_grad = _running_mean(squared_grad, grad * grad, rho)
-    update = np.sqrt((squared_update + epsilon) / (squared_grad + epsilon))
-    update *= grad
-    squared_update = _running_mean(squared_update, update * update, rho)
-    new = _less(_weights(param, master, multi_precision), update * rate.item())
-    return new, squared_grad, squared_update, _new_master(new, master, multi_precision)
-
-
 @kernel(pd_op.AdamOp)
 def adam(*operands: Any, multi_precision: bool, use_global_beta_pow: bool, amsgrad: bool) -> Any:
     return adamw(

@@ -106,29 +106,3 @@ def rnn(
         x = np.concatenate(outputs, 2)
     states = [np.stack(parts) for parts in zip(*finals, strict=True)]
     return x, np.empty(0, np.uint8), states, np.concatenate(masks)
-
-
-_ACTIVATIONS = (np.positive, _sigmoid, np.tanh, _relu)
-
-
-@kernel(pd_op.GruUnitOp, fresh=True)
-def gru_unit(
-    x: Array,
-    previous: Array,
-    weight: Array,
-    bias: Array | None,
-    *,
-    activation: int,
-    gate_activation: int,
-    origin_mode: bool,
-) -> tuple[Array, Array, Array]:
-    """`weight` is not split by columns: its memory holds the gates' matrix, then the other."""
-    size = len(weight)
-    x = x if bias is None else x + bias
-    of_gates, of_candidate = np.split(weight.reshape(-1), [2 * size * size])
-    gates = x[:, : 2 * size] + previous @ of_gates.reshape(size, 2 * size)
-    update, reset = np.split(_ACTIVATIONS[gate_activation](gates), 2, 1)
-    kept = reset * previous
-    candidate = _ACTIVATIONS[activation](x[:, 2 * size :] + kept @ of_candidate.reshape(size, size))
-    start, end = (candidate, previous) if origin_mode else (previous, candidate)
-    return np.concatenate([update, reset, candidate], 1), kept, start + update * (end - start)

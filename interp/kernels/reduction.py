@@ -72,29 +72,6 @@ def reduce_any(x: Array, *, axis: Ints, keepdim: bool) -> Array:
     return np.asarray(x.any(reduced_axes(x, axis), keepdims=keepdim))
 
 
-@kernel(pd_op.AmaxOp, exact=True, fresh=True)
-def amax(x: Array, *, axis: Ints, keepdim: bool) -> Array:
-    return reduce_max(x, axis, keepdim=keepdim)
-
-
-@kernel(pd_op.AminOp, exact=True, fresh=True)
-def amin(x: Array, *, axis: Ints, keepdim: bool) -> Array:
-    return reduce_min(x, axis, keepdim=keepdim)
-
-
-@kernel(pd_op.LogsumexpOp, fresh=True)
-def logsumexp(x: Array, *, axis: Ints, keepdim: bool, reduce_all: bool) -> Array:
-    axes = reduced_axes(x, () if reduce_all else axis)
-    peak = np.nan_to_num(x.max(axes, keepdims=True, initial=-np.inf), posinf=0, neginf=0)
-    total = np.log(np.exp(x - peak).sum(axes, keepdims=keepdim))
-    return total + peak.reshape(total.shape)
-
-
-@kernel(pd_op.MeanAllOp, fresh=True)
-def mean_all(x: Array) -> Array:
-    return reduce_mean(x, (), keepdim=False)
-
-
 @kernel(pd_op.AddNOp, fresh=True)
 def add_n(inputs: list[Array]) -> Array:
     if len({tensor.shape or (1,) for tensor in inputs}) > 1:
@@ -102,54 +79,9 @@ def add_n(inputs: list[Array]) -> Array:
     return sum(inputs[1:], inputs[0]) if inputs[1:] else inputs[0].copy()
 
 
-@kernel(pd_op.PNormOp, fresh=True)
-def p_norm(x: Array, *, porder: float, axis: int, keepdim: bool, asvector: bool) -> Array:
-    axes, size = reduced_axes(x, () if asvector else (axis,)), np.abs(x)
-    if porder == np.inf:
-        return size.max(axes, keepdims=keepdim, initial=0)
-    if porder == -np.inf:
-        return size.min(axes, keepdims=keepdim)
-    if porder == 0:
-        return (size != 0).sum(axes, keepdims=keepdim)
-    return (size**porder).sum(axes, keepdims=keepdim) ** (1 / porder)
-
-
-@kernel(pd_op.NormOp, fresh=True)
-def norm(x: Array, *, axis: int, epsilon: float) -> tuple[Array, Array]:
-    length = np.sqrt(np.square(x).sum(reduced_axes(x, (axis,)), keepdims=True) + epsilon)
-    return x / length, length
-
-
 @kernel(pd_op.SquaredL2NormOp, fresh=True)
 def squared_l2_norm(x: Array) -> Array:
     return np.square(x).sum().reshape(1)
-
-
-@kernel(pd_op.FrobeniusNormOp, fresh=True)
-def frobenius_norm(x: Array, axis: Ints, *, keep_dim: bool, reduce_all: bool) -> Array:
-    return np.sqrt(np.square(x).sum(reduced_axes(x, () if reduce_all else axis), keepdims=keep_dim))
-
-
-@kernel(pd_op.DistOp, fresh=True)
-def dist(x: Array, y: Array, *, p: float) -> Array:
-    return p_norm(np.asarray(x - y), porder=p, axis=0, keepdim=False, asvector=True)
-
-
-@kernel(pd_op.ClipByNormOp, fresh=True)
-def clip_by_norm(x: Array, *, max_norm: float) -> Array:
-    return x * (max_norm / np.maximum(np.sqrt(np.square(x).sum()), max_norm))
-
-
-@kernel(pd_op.VarOp, fresh=True)
-def variance(x: Array, *, axis: Ints, keepdim: bool, correction: float) -> Array:
-    axes = reduced_axes(x, axis)
-    squares = np.square(x - reduce_mean(x, axis, keepdim=True)).sum(axes, keepdims=keepdim)
-    return squares / max(math.prod(x.shape[axis] for axis in axes) - correction, 0)
-
-
-@kernel(pd_op.StdOp, fresh=True)
-def deviation(x: Array, *, axis: Ints, keepdim: bool, correction: float) -> Array:
-    return np.sqrt(variance(x, axis=axis, keepdim=keepdim, correction=correction))
 
 
 @kernel(pd_op.LogcumsumexpOp, fresh=True)

@@ -13,16 +13,6 @@ def expand(x: Array, shape: Ints) -> Array:
     return np.broadcast_to(x, expanded(x.shape, shape)).copy()
 
 
-@kernel(pd_op.ExpandAsOp, exact=True, fresh=True)
-def expand_as(x: Array, y: Array | None, *, target_shape: Ints) -> Array:
-    return expand(x, target_shape if y is None else y.shape)
-
-
-@kernel(pd_op.BroadcastTensorsOp, exact=True, fresh=True)
-def broadcast_tensors(tensors: list[Array]) -> list[Array]:
-    return [view.copy() for view in np.broadcast_arrays(*tensors)]
-
-
 @kernel(pd_op.TileOp, exact=True)
 def tile(x: Array, repeat_times: Ints) -> Array:
     return np.tile(x, repeat_times)
@@ -46,8 +36,3 @@ def reverse(x: Array, axis: Ints) -> Array:
 @kernel(pd_op.FlipOp, exact=True)
 def flip(x: Array, *, axis: Ints) -> Array:
     return reverse(x, axis)
-
-
-@kernel(pd_op.RollOp, exact=True, fresh=True)
-def roll(x: Array, shifts: Ints, *, axis: Ints) -> Array:
-    return np.roll(x, shifts, axis if axis and x.ndim else None)

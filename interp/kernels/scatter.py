@@ -31,13 +31,6 @@ def scatter_nd_add(x: Array, index: Array, updates: Array) -> Array:
     return result
 
 
-@kernel(pd_op.IndexAddOp, fresh=True)
-def index_add(x: Array, index: Array, add_value: Array, *, axis: int) -> Array:
-    result = x.copy()
-    np.add.at(result.swapaxes(0, axis), index.ravel(), add_value.swapaxes(0, axis))
-    return result
-
-
 @kernel(pd_op.IndexPutOp, fresh=True)
 def index_put(x: Array, indices: list[Array], value: Array, *, accumulate: bool) -> Array:
     result = x.copy()

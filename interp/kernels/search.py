@@ -66,31 +66,9 @@ def nonzero(condition: Array) -> Array:
     return np.argwhere(condition)
 
 
-def _picked(x: Array, indices: Array, axis: int, keepdim: bool) -> tuple[Array, Array]:
-    values = np.take_along_axis(x, indices, axis)
-    return (values, indices) if keepdim else (values.squeeze(axis), indices.squeeze(axis))
-
-
-@kernel(pd_op.KthvalueOp, exact=True, fresh=True)
-def kthvalue(x: Array, *, k: int, axis: int, keepdim: bool) -> tuple[Array, Array]:
-    if not x.ndim:
-        return _only_element(x)
-    return _picked(x, _order(x, axis, descending=False).take([k - 1], axis), axis, keepdim)
-
-
 def _last_true(flags: Array) -> Array:
     """For each place along the last axis, the last one up to it whose flag is set, or 0."""
     return np.maximum.accumulate(np.where(flags, np.arange(flags.shape[-1]), 0), -1)
-
-
-@kernel(pd_op.ModeOp, exact=True, fresh=True)
-def mode(x: Array, *, axis: int, keepdim: bool) -> tuple[Array, Array]:
-    if not x.ndim:
-        return _only_element(x)
-    rows, order = argsort(x.swapaxes(axis, -1), axis=-1, descending=False)
-    run_lengths = np.arange(rows.shape[-1]) - _last_true(rows != np.roll(rows, 1, -1))
-    indices = np.take_along_axis(order, run_lengths.argmax(-1, keepdims=True), -1)
-    return _picked(x, indices.swapaxes(axis, -1), axis, keepdim)
 
 
 def _running_extreme(function: np.ufunc, op: type[pd_op.RunningExtremeOp]) -> None:
@@ -126,16 +104,6 @@ def unique(x: Array, *, axis: Ints, is_sorted: bool) -> tuple[Array, Array, Arra
         order = first.argsort()
         first, inverse, counts = first[order], order.argsort()[inverse], counts[order]
     return x.take(first, along), first, inverse.ravel(), counts
-
-
-@kernel(pd_op.UniqueConsecutiveOp, exact=True, fresh=True)
-def unique_consecutive(x: Array, *, axis: Ints) -> tuple[Array, Array, Array]:
-    x, along = (x, axis[0]) if axis else (x.ravel(), 0)
-    slices = np.moveaxis(x, along, 0)
-    starts = np.ones(len(slices), bool)
-    starts[1:] = (slices[1:] != slices[:-1]).any(tuple(range(1, x.ndim)))
-    counts = np.diff(np.flatnonzero(starts), append=len(slices))
-    return x.compress(starts, along), starts.cumsum() - 1, counts
 
 
 @kernel(pd_op.BincountOp, fresh=True)

@@ -1,7 +1,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array, Ints
@@ -36,13 +35,6 @@ def fft_c2r(
     if is_forward:
         x, normalization = x.conj(), OPPOSITE[normalization]
     return np.fft.irfftn(x, lengths, axes, normalization)
-
-
-@kernel(pd_op.FrameOp, exact=True)
-def frame(x: Array, *, frame_length: int, hop_length: int, axis: int) -> Array:
-    signal = x.T if axis == 0 else x
-    frames = sliding_window_view(signal, frame_length, -1)[..., ::hop_length, :].swapaxes(-1, -2)
-    return (frames.T if axis == 0 else frames).copy()
 
 
 @kernel(pd_op.OverlapAddOp, fresh=True)

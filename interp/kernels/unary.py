@@ -116,12 +116,6 @@ def increment(x: Array, *, value: float) -> Array:
     return x + np.array(value).astype(x.dtype)
 
 
-@kernel(pd_op.LogitOp, fresh=True)
-def logit(x: Array, *, eps: float) -> Array:
-    p = x.clip(eps, 1 - eps) if eps else x
-    return np.log(p / (1 - p))
-
-
 def _special(name: str, op: type[pd_op.UnaryOp]) -> None:
     @kernel(op, fresh=True)
     def apply(x: Array) -> Array:
@@ -131,8 +125,14 @@ def _special(name: str, op: type[pd_op.UnaryOp]) -> None:
 
 
 _special("erfinv", pd_op.ErfinvOp)
-_special("gammaln", pd_op.LgammaOp)
 _special("digamma", pd_op.DigammaOp)
+
+
+@kernel(pd_op.LgammaOp, fresh=True)
+def lgamma(x: Array) -> Array:
+    from scipy import special
+
+    return np.where(np.isinf(x), np.inf, special.gammaln(floating(x)))  # as in C, for -inf too
 
 
 @kernel(pd_op.ErfOp, fresh=True)

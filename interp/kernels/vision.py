@@ -5,56 +5,11 @@ from typing import Any
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.types import Array, Ints
+from xpir.dialects.core.types import Array
 from xpir.interp.boxes import image_slices, round_away
 from xpir.interp.layout import from_channels_last, to_channels_last
 from xpir.interp.registry import kernel
 from xpir.interp.sampling import sample_linear, sample_nearest
-
-
-@kernel(pd_op.PixelShuffleOp, exact=True)
-def pixel_shuffle(x: Array, *, upscale_factor: int, data_format: str) -> Array:
-    image, n = to_channels_last(x, data_format), upscale_factor
-    batch, height, width, channels = image.shape
-    blocks = image.reshape(batch, height, width, channels // n**2, n, n).transpose(0, 1, 4, 2, 5, 3)
-    result = blocks.reshape(batch, height * n, width * n, channels // n**2)
-    return from_channels_last(result, data_format)
-
-
-@kernel(pd_op.PixelUnshuffleOp, exact=True)
-def pixel_unshuffle(x: Array, *, downscale_factor: int, data_format: str) -> Array:
-    image, n = to_channels_last(x, data_format), downscale_factor
-    batch, height, width, channels = image.shape
-    blocks = image.reshape(batch, height // n, n, width // n, n, channels)
-    result = blocks.transpose(0, 1, 3, 5, 2, 4).reshape(
-        batch, height // n, width // n, channels * n**2
-    )
-    return from_channels_last(result, data_format)
-
-
-@kernel(pd_op.ChannelShuffleOp, exact=True, fresh=True)
-def channel_shuffle(x: Array, *, groups: int, data_format: str) -> Array:
-    image = to_channels_last(x, data_format)
-    order = np.arange(image.shape[-1]).reshape(groups, image.shape[-1] // groups).T.ravel()
-    return from_channels_last(image.take(order, -1), data_format)
-
-
-@kernel(pd_op.ShuffleChannelOp, exact=True, fresh=True)
-def shuffle_channel(x: Array, *, group: int) -> Array:
-    return channel_shuffle(x, groups=group, data_format="NCHW")
-
-
-@kernel(pd_op.TemporalShiftOp, exact=True, fresh=True)
-def temporal_shift(x: Array, *, seg_num: int, shift_ratio: float, data_format: str) -> Array:
-    frames = to_channels_last(x, data_format)
-    clips = frames.reshape(len(x) // seg_num, seg_num, *frames.shape[1:])
-    share = np.float32(frames.shape[-1]) * np.float32(shift_ratio)
-    delayed, moved = int(share), int(2 * share)
-    result = np.zeros(clips.shape, x.dtype)
-    result[:, 1:, ..., :delayed] = clips[:, :-1, ..., :delayed]
-    result[:, :-1, ..., delayed:moved] = clips[:, 1:, ..., delayed:moved]
-    result[..., moved:] = clips[..., moved:]
-    return from_channels_last(result.reshape(frames.shape), data_format)
 
 
 def _in_pixels(point: Array, size: int, padding_mode: str, align_corners: bool) -> Array:
@@ -79,15 +34,6 @@ def grid_sample(
     ]
     sample = sample_nearest if mode == "nearest" else sample_linear
     return from_channels_last(sample(to_channels_last(x, "NCHW"), points), "NCHW")
-
-
-@kernel(pd_op.AffineGridOp, fresh=True)
-def affine_grid(theta: Array, output_shape: Ints, *, align_corners: bool) -> Array:
-    sizes = output_shape[2:]
-    lines = [np.linspace(-1, 1, n) * (1 if align_corners else (n - 1) / n) for n in sizes]
-    points = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(sizes)], -1)
-    mapped = points.reshape(-1, len(sizes) + 1).astype(theta.dtype) @ theta.swapaxes(1, 2)
-    return mapped.reshape(len(theta), *sizes, len(sizes))
 
 
 def regions(x: Array, boxes: Array, boxes_num: Array | None) -> Iterator[tuple[Array, Array]]:

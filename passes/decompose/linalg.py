@@ -71,5 +71,5 @@ def kron(x: Expr, y: Expr) -> Expr:
 
 
 @decomposition(pd_op.TraceOp, rounds_once=True)
-def trace(x: Expr, *, op: pd_op.TraceOp) -> Expr:
-    return x.diagonal(**op.attribute_values()).sum([-1])
+def trace(x: Expr, *, offset: int, axis1: int, axis2: int) -> Expr:
+    return x.diagonal(offset=offset, axis1=axis1, axis2=axis2).sum([-1])

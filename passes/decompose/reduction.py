@@ -96,8 +96,8 @@ def variance(x: Expr, *, axis: Ints, keepdim: bool, correction: float) -> Expr:
 
 
 @decomposition(pd_op.StdOp)
-def standard_deviation(x: Expr, *, op: pd_op.StdOp) -> Expr:
-    return x.var(**op.attribute_values()).sqrt()
+def standard_deviation(x: Expr, *, axis: Ints, keepdim: bool, correction: float) -> Expr:
+    return variance(x, axis=axis, keepdim=keepdim, correction=correction).sqrt()
 
 
 def _running(

@@ -40,9 +40,10 @@ from xpir.dialects.core.types import (
     type_of,
     widened,
 )
+from xpir.dialects.pd_op import GradOp
 from xpir.errors import XpirError
 from xpir.interp.composite import composite_kernel
-from xpir.interp.registry import KERNELS
+from xpir.interp.registry import KERNELS, Kernel
 
 T = TypeVar("T")
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
@@ -87,6 +88,14 @@ class Decomposition:
                 raise CannotDecompose(f"its decomposition does not give its result '{field.name}'")
         return results
 
+    def checked(
+        self, op: PdOp, ops: Ops, operands: Sequence[Any], wanted: Sequence[bool]
+    ) -> list[Any]:
+        """`compute` for a run, whose sizes must obey the op's rules: its parts may take more."""
+        if not isinstance(op, GradOp):
+            ops.op(type(op), *operands, **op.attribute_values())
+        return self.compute(op, ops, operands, wanted)
+
     def _operand(self, ops: Ops, field: Operand[Any], value: Any) -> Any:
         if value is None:
             return None
@@ -122,7 +131,7 @@ def decomposition(
         declared = Decomposition(function, widens=not (exact or rounds_once))
         for op in ops:
             DECOMPOSITIONS[op] = declared
-            KERNELS.setdefault(op.name, composite_kernel(declared.compute, exact))
+            KERNELS.setdefault(op.name, composite_kernel(declared.checked, exact))
         return function
 
     return register
@@ -137,6 +146,13 @@ def load_decompositions() -> None:
 def decomposition_of(op_class: type[Operation]) -> Decomposition | None:
     load_decompositions()
     return DECOMPOSITIONS.get(op_class)
+
+
+def kernel_of(op: Operation) -> Kernel | None:
+    """The op's own kernel, or else the one that its decomposition makes."""
+    if op.name not in KERNELS:
+        load_decompositions()
+    return KERNELS.get(op.name)
 
 
 def static(value: T | Expr, name: str) -> T:

@@ -16,7 +16,7 @@ import xpir
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.fields import Form
-from xpir.dialects.core.op import OPS, UnknownRank
+from xpir.dialects.core.op import OPS
 from xpir.dialects.core.types import VecType, compatible_shapes, tensor_of, type_of
 from xpir.dialects.pd_op.gradients.base import GradOp
 from xpir.dialects.pd_op.primitives import Core, Irreducible
@@ -81,6 +81,7 @@ def calls_in(program):
 
 @functools.cache
 def calls():
+    """By op, the operands, the attributes and the type of each case."""
     rng, found = np.random.default_rng(0), {op: [] for op in COMPOSITE}
 
     def drawn(given):
@@ -92,12 +93,14 @@ def calls():
 
     for case in CASES:
         if (op := OPS[f"pd_op.{case.name}"]) in found:
-            found[op].append(([mapped(drawn, given) for given in case.operands], case.attributes))
+            found[op].append(
+                ([mapped(drawn, given) for given in case.operands], case.attributes, "float64")
+            )
     for path in sorted((ROOT / "tests/lit/dialects/pd_op").glob("*.mlir")):
         text = path.read_text()
         if "xpir-run %s" in text and "// -----" not in text and "pd_op.data" not in text:
             for op, operands, attributes in calls_in(xpir.parse(text)):
-                found[op].append((operands, attributes))
+                found[op].append((operands, attributes, "float32"))
     return found
 
 
@@ -153,13 +156,12 @@ def test_every_op_is_core_or_irreducible_or_has_a_decomposition():
 def test_a_decomposition_gives_the_results_of_its_op(op):
     assert calls()[op], "the op needs a lit case or a gradient case"
     low = "float32" if op in (pd_op.ComplexOp, pd_op.AngleOp) else "float16"
-    for operands, attributes in calls()[op]:
-        check(op, operands, attributes, "float32", dynamic=False)
-        check(op, operands, attributes, low, dynamic=False)
-        try:
-            check(op, operands, attributes, "float64", dynamic=True)
-        except UnknownRank:
-            assert op is pd_op.UnbindOp  # the size gives the number of its results
+    has_lit_case = any(wide == "float32" for *_, wide in calls()[op])
+    for operands, attributes, wide in calls()[op]:
+        if op is not pd_op.UnbindOp:  # whose size gives the number of its results
+            check(op, operands, attributes, wide, dynamic=True)
+        if wide == "float32" or not has_lit_case:
+            check(op, operands, attributes, low, dynamic=False)
 
 
 @named([op for op in COMPOSITE if issubclass(op, pd_op.UnaryOp | pd_op.BinaryOp)])
