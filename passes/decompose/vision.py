@@ -49,8 +49,11 @@ def temporal_shift(x: Expr, *, seg_num: int, shift_ratio: float, data_format: st
     axis = channel_axis(x, data_format) + 1
     # Paddle finds the shares in float32, which decides where they are truncated.
     channels = clips.size(axis)
-    share = channels.astype("float32") if isinstance(channels, Expr) else np.float32(channels)
-    delayed, moved = (as_count(share * (n * shift_ratio)) for n in (1, 2))
+    if isinstance(channels, Expr):
+        share = channels.astype("float32") * shift_ratio
+    else:
+        share = float(np.float32(channels * shift_ratio))
+    delayed, moved = as_count(share), as_count(share * 2)
     parts = [
         clips.along(axis, group)[:, start : start + seg_num]
         for start, group in (
