@@ -100,15 +100,6 @@ def on_floats(op: pd_op.FloatResultOp, emit: Emitter) -> SSAValue | None:
     return emit(type(op), emit.cast(op.x, tensor_of(op.out).dtype), **op.attribute_values())
 
 
-def dequantized(op: pd_op.DequantizeLinearOp, emit: Emitter) -> SSAValue:
-    y = emit.cast(op.x, tensor_of(op.y).dtype)
-    if op.only_observer:
-        return y
-    shape = [-1 if axis == op.quant_axis else 1 for axis in range(tensor_of(y).rank)]
-    y = emit(pd_op.MultiplyOp, y, emit(pd_op.ReshapeOp, op.scale, shape))
-    return emit(pd_op.DivideOp, y, number_like(emit, y, op.qmax))
-
-
 def unsynchronized(op: pd_op.SyncBatchNormOp, emit: Emitter) -> PdOp | None:
     """In inference it is a plain batch norm, which also runs on a CPU."""
     if op.uses_batch_statistics:

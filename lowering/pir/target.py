@@ -14,6 +14,7 @@ from xpir.errors import XpirError
 from xpir.formats.pir_encoding import LATEST_VERSION
 from xpir.lowering.legalize import IllegalOp
 from xpir.lowering.paddle.in_place import protect_values
+from xpir.lowering.paddle.indices import NEGATIVE_INDICES
 from xpir.lowering.paddle.target import PaddleTarget, rewrites_for
 from xpir.lowering.pir import inference, onednn, opaque
 from xpir.lowering.pir.spelling import spell
@@ -49,6 +50,8 @@ class JsonTarget(PaddleTarget):
             yield from RESIZING
         yield from super().workarounds(op)
         yield from rewrites_for(op, EVERY_RELEASE)
+        if self.before_3_3 and isinstance(op, pd_op.GradOp):
+            yield from rewrites_for(op, NEGATIVE_INDICES)
         if self._runs_on_cpu:
             yield from onednn.workarounds(op, self.before_3_3)
 

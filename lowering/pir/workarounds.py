@@ -11,9 +11,9 @@ from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import image_layout
 from xpir.dialects.core.types import DType, Shape, VecType, tensor_of
-from xpir.lowering.paddle.workarounds import dequantized, number_like
+from xpir.lowering.paddle.workarounds import number_like
 from xpir.lowering.ssa.arrays import create_array
-from xpir.passes.decompose.rewriting import Rewrite
+from xpir.passes.decompose.rewriting import Rewrite, decomposed
 
 _HALF = 2**32
 _WIDER = {"uint8": "int32", "int16": "int32", "float16": "float32", "bfloat16": "float32"}
@@ -69,11 +69,6 @@ def _quantize(op: pd_op.QuantizeLinearOp, emit: Emitter) -> list[SSAValue | None
     types = [tensor_of(op.y), None, None, None]
     y = emit(type(op), *operands, result_types=types, **op.attribute_values())
     return [y, op.in_state, op.in_accum, op.scale]
-
-
-def _dequantize(op: pd_op.DequantizeLinearOp, emit: Emitter) -> list[SSAValue | None]:
-    """Paddle 3 runs the op with the kernel that quantizes."""
-    return [dequantized(op, emit), op.in_state, op.in_accum, op.scale]
 
 
 def _closeness(op: pd_op.ClosenessOp, emit: Emitter) -> PdOp | None:
@@ -135,7 +130,7 @@ EVERY_RELEASE: dict[type[PdOp], Rewrite] = {
     pd_op.AssignValueOp: _assign_value,
     pd_op.ClosenessOp: _closeness,
     pd_op.CreateArrayOp: create_array,
-    pd_op.DequantizeLinearOp: _dequantize,
+    pd_op.DequantizeLinearOp: decomposed,  # Paddle 3 runs it with the kernel that quantizes
     pd_op.QuantizeLinearOp: _quantize,
     pd_op.RnnOp: _rnn,
     pd_op.SetValueOp: _set_value,
