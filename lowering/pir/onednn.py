@@ -1,4 +1,7 @@
-"""Keeps resizing away from oneDNN, Paddle Inference's default on a CPU, where that fails."""
+"""Writes around the ops that oneDNN, Paddle Inference's default on a CPU, gets wrong or rejects.
+
+Paddle gives oneDNN an op by its name and element type alone, so another type keeps it away.
+"""
 
 from collections.abc import Iterator
 
@@ -7,7 +10,8 @@ from xdsl.ir import Operation, SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.core.attributes import F32S
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.expression import Ops
+from xpir.dialects.core.expression import Expr, Ops
+from xpir.dialects.core.op import PdOp, constant_value
 from xpir.dialects.core.shapes import channels_last, split_image
 from xpir.dialects.core.types import is_static, tensor_of
 from xpir.dialects.pd_op.interpolate import scales_of
@@ -18,22 +22,27 @@ ONEDNN_TYPES = ("float32", "bfloat16", "uint8", "int8")
 
 
 def workarounds(op: Operation, before_3_3: bool) -> Iterator[Rewrite]:
-    """Paddle gives oneDNN an op by its name and element type, so these change the type.
-
-    Paddle 3.3 fails on any resize that it gives to oneDNN, over the op's list of doubles.
-    """
     match op:
         case pd_op.BilinearInterpOp() if tensor_of(op.x).dtype == "float32":
-            rewrite = _in_float64
+            yield from _for_resizing(op, _in_float64, before_3_3)
         case pd_op.NearestInterpOp() if tensor_of(op.x).dtype in ONEDNN_TYPES:
-            rewrite = _nearest_by_positions
+            yield from _for_resizing(op, _nearest_by_positions, before_3_3)
+        case pd_op.PadOp() if tensor_of(op.x).dtype == "float32":
+            # oneDNN reads the paddings from the last axis on, as pad3d has them.
+            yield _in_float64
+        case pd_op.LayerNormOp() if tensor_of(op.x).dtype == "float32":
+            yield _norm_over_the_last_axis
+        case pd_op.SplitOp() if tensor_of(op.x).dtype in ONEDNN_TYPES:
+            yield _state_every_section
         case _:
-            return
+            pass
+
+
+def _for_resizing(op: pd_op.InterpolateOp, rewrite: Rewrite, before_3_3: bool) -> list[Rewrite]:
+    """Paddle 3.3 fails on any resize that it gives to oneDNN, over the op's list of doubles."""
     if not before_3_3:
-        yield rewrite
-    elif not _samples_like_onednn(op):
-        yield _round_scale
-        yield rewrite
+        return [rewrite]
+    return [] if _samples_like_onednn(op) else [_round_scale, rewrite]
 
 
 def _samples_like_onednn(op: pd_op.InterpolateOp) -> bool:
@@ -59,12 +68,12 @@ def _round_scale(op: pd_op.InterpolateOp, emit: Emitter) -> None:
     op.scale = F32S.coerce(op.scale)
 
 
-def _resized(op: pd_op.InterpolateOp, x: SSAValue, emit: Emitter) -> SSAValue:
+def _applied_to(op: PdOp, x: SSAValue, emit: Emitter) -> SSAValue:
     return emit(type(op), x, *op.arguments()[1:], **op.attribute_values())
 
 
-def _in_float64(op: pd_op.InterpolateOp, emit: Emitter) -> SSAValue:
-    return emit.cast(_resized(op, emit.cast(op.x, "float64"), emit), "float32")
+def _in_float64(op: pd_op.InterpolateOp | pd_op.PadOp, emit: Emitter) -> SSAValue:
+    return emit.cast(_applied_to(op, emit.cast(op.x, "float64"), emit), "float32")
 
 
 def _nearest_by_positions(op: pd_op.InterpolateOp, emit: Emitter) -> SSAValue:
@@ -74,6 +83,27 @@ def _nearest_by_positions(op: pd_op.InterpolateOp, emit: Emitter) -> SSAValue:
     axes = range(first, first + x.rank - 2)
     plane = [x.size(axis) if axis in axes else 1 for axis in range(x.rank)]
     positions = ops.iota(x.size(*axes), "int32").reshape(plane)
-    picked = ops.wrap(_resized(op, positions.ir, emit))
+    picked = ops.wrap(_applied_to(op, positions.ir, emit))
     pixels = x.flatten(start_axis=axes[0], stop_axis=axes[-1]).gather(picked.reshape([-1]), first)
     return pixels.reshape([(picked if a in axes else x).size(a) for a in range(x.rank)]).ir
+
+
+def _norm_over_the_last_axis(op: pd_op.LayerNormOp, emit: Emitter) -> list[SSAValue] | None:
+    """oneDNN normalises over no other."""
+    x, axis = Ops(emit).wrap(op.x), op.begin_norm_axis
+    if axis == x.rank - 1:
+        return None
+    rows = x.merge_axes(axis, x.rank)
+    out, mean, variance = x.ops.op(type(op), rows, op.scale, op.bias, **op.attribute_values())
+    return [out.reshape_to(x.sizes()).ir, mean.ir, variance.ir]
+
+
+def _state_every_section(op: pd_op.SplitOp, emit: Emitter) -> PdOp | None:
+    """oneDNN adds up the sections to find where each starts, even one that is given as -1."""
+    sections, axes = constant_value(op.sections), constant_value(op.axis)
+    if not (sections and axes and is_static(*sections, *axes) and -1 in sections[:-1]):
+        return None
+    x = Ops(emit).wrap(op.x)
+    rest = x.size(int(axes[0])) - sum(size for size in sections if size != -1)
+    stated = [rest if size == -1 else size for size in sections]
+    return emit.op(type(op), op.x, [s.ir if isinstance(s, Expr) else s for s in stated], op.axis)
