@@ -11,6 +11,7 @@ from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import channels_last, split_image
 from xpir.dialects.core.types import FLOATS, compatible_shapes, is_static, tensor_of
+from xpir.dialects.pd_op.gradients.base import forward_class
 from xpir.lowering.legalize import IllegalOp
 from xpir.lowering.paddle.narrowing import fits_float32
 from xpir.passes.decompose.rewriting import Rewrite
@@ -72,8 +73,11 @@ def expand_as(op: pd_op.ExpandAsOp, emit: Emitter) -> SSAValue | None:
 
 def shuffle_channel(op: Any, emit: Emitter) -> SSAValue | None:
     """Paddle copies four bytes for each element."""
-    newer = pd_op.ChannelShuffleGradOp if isinstance(op, pd_op.GradOp) else pd_op.ChannelShuffleOp
-    return emit(newer, *op.operands, groups=op.group) if op.kernel_dtype() == "float64" else None
+    if op.kernel_dtype() != "float64":
+        return None
+    is_forward = forward_class(op) is type(op)
+    newer = pd_op.ChannelShuffleOp if is_forward else pd_op.ChannelShuffleGradOp
+    return emit(newer, *op.operands, groups=op.group)
 
 
 def wide_bias(op: pd_op.ScaleOp, emit: Emitter) -> SSAValue | None:

@@ -26,8 +26,8 @@ def _rename_layout(op: Any, emit: Emitter) -> None:
 
 
 def _rnn(op: pd_op.RnnOp, emit: Emitter) -> PdOp | None:
-    """Paddle returns a view of the dropout state, so there must be one that has memory."""
-    if op.dropout_state_in and 0 not in tensor_of(op.dropout_state_in).shape:
+    """Paddle returns a view of the dropout state, so there must be one."""
+    if op.dropout_state_in is not None:
         return None
     state = emit(pd_op.FullOp, shape=[], value=0, dtype="uint8")
     return pd_op.RnnOp(*op.arguments()[:-1], state, **op.attribute_values())
