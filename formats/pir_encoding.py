@@ -16,6 +16,7 @@ from xpir.dialects.core.types import (
     from_paddle_shape,
     to_paddle_shape,
 )
+from xpir.dialects.pd_op import ArrayWriteOp
 
 Json = Any
 
@@ -56,7 +57,9 @@ def encode_op_name(name: str) -> str:
 def is_stateful(op: PdOp) -> bool:
     """Whether Paddle computes the op's results only in the operands that they update."""
     results = op.signature.results
-    return any(field.updates for field in results) and (op.name.endswith("_") or len(results) > 1)
+    # An op with one result, such as `where`, has a pure form too. Writing to an array has none.
+    has_no_pure_form = len(results) > 1 or isinstance(op, ArrayWriteOp)
+    return has_no_pure_form and any(field.updates for field in results)
 
 
 def decode_type(type: Json) -> Type:

@@ -243,6 +243,14 @@ def test_a_constant_takes_the_type_that_the_loop_gives_it(seed, expected):
     assert p.run("y") == [[expected or [2, 4]]]
 
 
+def test_a_constant_does_not_take_a_type_that_would_change_it():
+    p = Legacy(x=X.astype("int64"))
+    p.fill("y", 0.5, ())
+    p.repeat(2, lambda: p.op("assign", "y", X="x"))
+    with pytest.raises(xpir.XpirError, match="give it one rank and element type"):
+        p.run("y")
+
+
 def test_a_blocks_own_variable_hides_the_outer_one():
     p = Legacy(x=X)
     p.when(p.fill("yes", 1, dtype=0), lambda: p.fill("x", 9, (2,)))

@@ -12,6 +12,8 @@ from xpir.dialects.analysis.queries import parameter_types
 from xpir.dialects.core import attributes as kinds
 from xpir.dialects.core.fields import Form
 from xpir.dialects.core.op import OPS
+from xpir.extension import PdOp, decomposition, operand, result
+from xpir.interp.registry import KERNELS
 from xpir.lowering.pir.exporter import to_text
 from xpir.lowering.pir.signatures import signatures_of
 from xpir.lowering.pir.spelling import matching_fields
@@ -92,7 +94,7 @@ def test_each_op_has_the_slots_and_attribute_kinds_of_paddles(version):
 @pytest.mark.parametrize("source", PROGRAMS, ids=lambda path: path.stem)
 def test_written_ops_are_as_paddle_defines_them(source, version):
     ops = [op for op in written(source.read_text(), RELEASES[version]) if op["#"] != "p"]
-    types = {result["%"]: result["TT"]["#"] for op in ops for result in op["O"]}
+    types = {each["%"]: each["TT"]["#"] for op in ops for each in op["O"]}
     for op in ops:
         if not op["#"].startswith("1.") or "regions" in op:
             continue
@@ -106,11 +108,11 @@ def test_written_ops_are_as_paddle_defines_them(source, version):
                 assert stated[name]["#"] == TAGS[kind], op
             else:
                 assert {item["#"] for item in stated[name]["D"]} <= {TAGS[kind.element]}, op
-        for slot, operand in zip(theirs.operands, op["I"], strict=True):
-            assert operand["%"] or slot.optional, op
-            assert not (slot.is_vector and operand["%"]) or types[operand["%"]] == "0.t_vec", op
-        for slot, result in zip(theirs.results, op["O"], strict=True):
-            assert result["TT"]["#"] != "NULL" or slot.optional or "_grad" in op["#"], op
+        for slot, given in zip(theirs.operands, op["I"], strict=True):
+            assert given["%"] or slot.optional, op
+            assert not (slot.is_vector and given["%"]) or types[given["%"]] == "0.t_vec", op
+        for slot, each in zip(theirs.results, op["O"], strict=True):
+            assert each["TT"]["#"] != "NULL" or slot.optional or "_grad" in op["#"], op
 
 
 def test_an_array_has_one_type_through_a_loop():
@@ -207,3 +209,38 @@ def test_another_parameter_that_was_not_saved_is_named(tmp_path):
         %y = pd_op.add(%w, %lost)"""
     with pytest.raises(xpir.XpirError, match="'lost', whose value Paddle did not save"):
         xpir.load(saved_with_flags(tmp_path, "lost", text)[1])
+
+
+def test_a_gradient_that_the_file_leaves_out_stays_out(tmp_path):
+    text = """
+        %x = pd_op.data(name = "x", shape = [2, 2])
+        %dx, %dy = pd_op.matmul_grad(%x, %x, %x) : none, tensor<2x2xf32>"""
+    xpir.parse(text).save(tmp_path / "model.json")
+    *_, gradient = written(str(xpir.load(tmp_path / "model.json")))
+    assert [each["TT"]["#"] for each in gradient["O"]] == ["NULL", "0.t_dtensor"]
+
+
+@pytest.fixture
+def users_op():
+    class TwiceOp(PdOp):
+        name = "my.twice"
+        x = operand()
+        out = result()
+
+        def infer(self, x):
+            return x
+
+    yield TwiceOp
+    del OPS[TwiceOp.name]
+    KERNELS.pop(TwiceOp.name, None)
+
+
+def test_a_users_op_is_written_as_its_decomposition_or_refused(users_op):
+    text = """
+        %x = pd_op.data(name = "x", shape = [2])
+        %y = my.twice(%x)
+        pd_op.fetch(%y, name = "y", col = 0)"""
+    with pytest.raises(xpir.XpirError, match=r"my\.twice .*: it has no such op"):
+        written(text)
+    decomposition(users_op)(lambda x: x + x)
+    assert [op["#"] for op in written(text)] == ["1.data", "1.add", "1.fetch"]
