@@ -35,8 +35,8 @@ from xpir.dialects.core.types import (
 from xpir.errors import XpirError
 from xpir.interp import kernels  # noqa: F401  (importing them registers them)
 from xpir.interp.binding import bind
-from xpir.interp.registry import KERNELS
 from xpir.interp.rounding import rounded, to_storage
+from xpir.passes.decompose.registry import kernel_of
 
 SMALL_BYTES = 1 << 12
 
@@ -53,8 +53,10 @@ def evaluate(op: PdOp, operands: list[Any]) -> list[Any]:
         case SliceOp():
             return [operands[0][op.index]]
         case _:
+            kernel = kernel_of(op)
+            assert kernel is not None
             with np.errstate(all="ignore"):
-                results = bind(op, KERNELS[op.name], np.random.default_rng(0), None)(*operands)
+                results = bind(op, kernel, np.random.default_rng(0), None)(*operands)
             return [results] if len(op.results) == 1 else results
 
 
@@ -141,7 +143,7 @@ class Constants:
     def _can_evaluate(self, op: object) -> TypeGuard[PdOp]:
         if isinstance(op, ConstantOp | CombineOp | SplitOp | SliceOp):
             return True
-        if not isinstance(op, PdOp) or op.name not in KERNELS or op.regions:
+        if not isinstance(op, PdOp) or op.regions or not (op.has_kernel and kernel_of(op)):
             return False
         is_kept = op.has_trait(Quantizer) or CUSTOM_GRADIENT in op.attributes
         return is_pure(op) and (self._growth is None or not is_kept)
