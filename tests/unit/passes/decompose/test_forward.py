@@ -169,3 +169,31 @@ def test_a_decomposition_gives_the_results_of_its_op(op):
 def test_an_elementwise_decomposition_holds_at_special_values(op, dtype):
     operands = np.meshgrid(*[np.array(SPECIAL)] * len(op.signature.operands))
     check(op, list(operands), {}, dtype, dynamic=False)
+
+
+@pytest.mark.parametrize("name", ["expm1", "log1p", "erfinv"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_small_results_keep_their_relative_precision(name, dtype):
+    x = np.outer([1, -1], np.geomspace(1e-30, 0.99, 200)).astype(dtype)
+    program, feeds = program_of(OPS[f"pd_op.{name}"], [x], {}, dynamic=False)
+    want, got = (xpir.Executor(p).run(feeds)[0] for p in (program, program.apply("decompose")))
+    np.testing.assert_allclose(got, want, rtol=30 * np.finfo(dtype).eps)
+
+
+def test_decompositions_hold_for_an_empty_batch():
+    checked = 0
+    for op, ((operands, attributes, dtype), *_) in calls().items():
+        first = next((each for each in operands if isinstance(each, np.ndarray)), np.zeros(()))
+
+        def emptied(array, batch=first.shape[:1]):
+            return array[:0] if batch and array.shape[:1] == batch else array
+
+        operands = mapped(emptied, operands)
+        try:
+            program, feeds = program_of(op, operands, attributes, dynamic=False)
+            xpir.Executor(program).run(feeds)
+        except xpir.XpirError:
+            continue  # the op itself refuses these sizes
+        check(op, operands, attributes, dtype, dynamic=op is not pd_op.UnbindOp)
+        checked += first.ndim > 0
+    assert checked > 100
