@@ -123,6 +123,7 @@ class _Exporter:
         self._export_ops(self.module.body)
         self._finish()
         self._prune(self.block)
+        self._keep_constant_outputs()
         for block in self.blocks:
             block.variables = dict(sorted(block.variables.items()))
         # An opaque op may be of an older version, which Paddle assumes if none is stated.
@@ -335,6 +336,19 @@ class _Exporter:
             if name in self.copied and col >= len(leading):
                 self._plain("scale", sources[name], name)
             self._plain("fetch", name, "fetch", col=col)
+
+    def _keep_constant_outputs(self) -> None:
+        """Paddle Inference folds the fetch op of a constant away, unless another op reads it."""
+        fed = {"feed"}
+        for op in self.block.ops:
+            if not fed.isdisjoint(names_read(op)):
+                fed.update(names_written(op))
+        for name, value in dict(self.fetched).items():
+            if name not in fed and isinstance(type := type_of(value), Tensor):
+                if name in self.copied:  # `paddle.jit.load` removes that variable
+                    name = self.known[_unscaled(value)][0]
+                sizes = self._local(Tensor((type.rank,), "int32"))
+                self._append(LegacyOp("shape", {"Input": [name]}, {"Out": [sizes]}, {}))
 
     def _declare(self, name: str, type: Type) -> Variable:
         self.block.variables[name] = _variable(name, type)

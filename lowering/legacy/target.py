@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.op import PdOp
-from xpir.lowering.legacy import exports, rules  # noqa: F401  (they register themselves)
+from xpir.lowering.legacy import exports, onednn, rules  # noqa: F401  (they register themselves)
 from xpir.lowering.legacy.computed_ints import fit_computed_ints
 from xpir.lowering.legacy.draft import Draft
 from xpir.lowering.legacy.export import WORKAROUNDS, spell
@@ -44,6 +44,7 @@ class PdmodelTarget(PaddleTarget):
     def workarounds(self, op: Operation) -> Iterator[Rewrite]:
         yield from super().workarounds(op)
         yield from rewrites_for(op, NEGATIVE_INDICES)
+        yield from onednn.workarounds(op)
         yield from WORKAROUNDS.get(type(op), ())
         if isinstance(op, PdOp) and op.operands:
             yield fit_computed_ints

@@ -6,17 +6,26 @@ from xpir.dialects.core.shapes import image_layout
 from xpir.lowering.legacy.draft import Draft
 from xpir.lowering.legacy.export import mapped, spells
 from xpir.lowering.legacy.mapping import MAPPINGS
+from xpir.lowering.legacy.onednn import first_generation_sizes
 
 
 @spells(pd_op.GroupNormOp, pd_op.GroupNormGradOp, pd_op.BatchNormGradOp, pd_op.SyncBatchNormGradOp)
-@spells(pd_op.NearestInterpOp, pd_op.NearestInterpGradOp)
+@spells(pd_op.NearestInterpGradOp, pd_op.BilinearInterpGradOp)
 @spells(pd_op.LinearInterpOp, pd_op.LinearInterpGradOp)
-@spells(pd_op.BilinearInterpOp, pd_op.BilinearInterpGradOp)
 @spells(pd_op.TrilinearInterpOp, pd_op.TrilinearInterpGradOp)
 @spells(pd_op.BicubicInterpOp, pd_op.BicubicInterpGradOp)
 def with_image_layout(op: Any, *skip: str) -> Draft:
     """They name their layout as for an image, whatever the rank."""
     return mapped(op, skip).set(data_layout=image_layout(op.data_format))
+
+
+@spells(pd_op.NearestInterpOp, pd_op.BilinearInterpOp)
+def resize(op: pd_op.InterpolateOp) -> Draft:
+    if (sizes := first_generation_sizes(op)) is None:
+        return with_image_layout(op)
+    mapping = replace(MAPPINGS[op.name], legacy_type=op.legacy_names[-1])
+    draft = Draft.of(op, mapping, skip=["scale"])
+    return draft.set(data_layout=image_layout(op.data_format), **sizes)
 
 
 @spells(pd_op.BatchNormOp, pd_op.SyncBatchNormOp)
