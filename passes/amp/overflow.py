@@ -12,8 +12,8 @@ from xpir.dialects.core.fields import Form
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Array, DType, holds_floats
 from xpir.interp import kernels  # noqa: F401  (importing them registers them)
-from xpir.interp.registry import KERNELS
 from xpir.interp.rounding import rounded
+from xpir.passes.decompose.registry import kernel_of
 
 _VECTOR_OPS = builtin.CombineOp | builtin.SplitOp | builtin.SliceOp
 _FILLS = (
@@ -85,7 +85,7 @@ def _sources(value: SSAValue) -> Iterator[SSAValue]:
 
 
 def _only_moves(op: PdOp) -> bool:
-    kernel = KERNELS.get(op.name)
+    kernel = kernel_of(op)
     return isinstance(op, _VECTOR_OPS | _FILLS | _LITERALS) or (kernel is not None and kernel.exact)
 
 
