@@ -27,6 +27,8 @@ def workarounds(op: Operation, before_3_3: bool) -> Iterator[Rewrite]:
             yield from _for_resizing(op, _in_float64, before_3_3)
         case pd_op.NearestInterpOp() if tensor_of(op.x).dtype in ONEDNN_TYPES:
             yield from _for_resizing(op, _nearest_by_positions, before_3_3)
+        case pd_op.DivideOp() if before_3_3 and tensor_of(op.x).dtype == "float32":
+            yield _broadcast_dividend
         case pd_op.PadOp() if tensor_of(op.x).dtype == "float32":
             # oneDNN reads the paddings from the last axis on, as pad3d has them.
             yield _in_float64
@@ -107,3 +109,13 @@ def _state_every_section(op: pd_op.SplitOp, emit: Emitter) -> PdOp | None:
     rest = x.size(int(axes[0])) - sum(size for size in sections if size != -1)
     stated = [rest if size == -1 else size for size in sections]
     return emit.op(type(op), op.x, [s.ir if isinstance(s, Expr) else s for s in stated], op.axis)
+
+
+def _broadcast_dividend(op: pd_op.DivideOp, emit: Emitter) -> SSAValue | None:
+    """oneDNN broadcasts only the divisor, and swaps the operands if that is the larger."""
+    x, y = (Ops(emit).wrap(value) for value in op.operands)
+    pairs = zip(reversed((1,) * y.rank + x.shape), reversed(y.shape), strict=False)
+    if not any(ours == 1 != theirs for ours, theirs in pairs):
+        return None
+    shape = tensor_of(op.out).shape
+    return ((x.expand(shape) if is_static(*shape) else x * y.full_like(1)) / y).ir

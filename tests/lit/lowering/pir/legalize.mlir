@@ -37,6 +37,12 @@
 %uneven = pd_op.nearest_interp(%x, out_h = 7, out_w = 3)
 // CHECK: pd_op.nearest_interp({{.*}} : tensor<1x1x7x3xi32>
 
+// Before 3.3, oneDNN swaps the operands of a division whose dividend is the smaller.
+%inverse = pd_op.divide(%two, %x)
+// NEW: %inverse = pd_op.divide(%two, %x)
+// OLD: %[[SPREAD:.*]] = pd_op.expand(%two,
+// OLD: %inverse = pd_op.divide(%[[SPREAD]], %x)
+
 // Each slot gets what Paddle takes there.
 %sizes = pd_op.full_int_array(value = [5, 6])
 %by_list = pd_op.bicubic_interp(%x, size_tensor = %sizes)
@@ -64,3 +70,4 @@ pd_op.fetch(%uneven, name = "uneven", col = 6)
 pd_op.fetch(%by_list, name = "by_list", col = 7)
 pd_op.fetch(%by_size, name = "by_size", col = 8)
 pd_op.fetch(%levels#0, name = "levels", col = 9)
+pd_op.fetch(%inverse, name = "inverse", col = 10)
