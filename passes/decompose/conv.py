@@ -59,33 +59,47 @@ def deformable_conv(
     return out.reshape_to([batch, outputs, *positions])
 
 
+def _column_window(
+    image: Sequence[Size], op: pd_op.UnfoldOp | pd_op.FoldOp
+) -> tuple[list[Size], list[tuple[int, int]]]:
+    """The window's positions, and a border that holds it even where it overhangs the padding."""
+    positions: list[Size] = []
+    border: list[tuple[int, int]] = []
+    for axis, size in enumerate(image):
+        before, after, stride = op.paddings[axis], op.paddings[2 + axis], op.strides[axis]
+        room = size + before + after - (op.kernel_sizes[axis] - 1) * op.dilations[axis] - 1
+        if isinstance(room, Expr):
+            room, overhang = room.maximum(0), stride - 1
+        else:
+            room, overhang = max(room, 0), max(-room, 0)
+        positions.append(room // stride + 1)
+        border.append((before, after + overhang))
+    return positions, border
+
+
 def _column_pixels(
-    ops: OpBuilder, canvas: Sequence[Size], op: pd_op.UnfoldOp | pd_op.FoldOp
+    ops: OpBuilder, positions: Sequence[Size], width: Size, op: pd_op.UnfoldOp | pd_op.FoldOp
 ) -> Expr:
-    """For each tap and each position, the number of its pixel in the padded image."""
-    positions = [
-        (size - (window - 1) * dilation - 1) // stride + 1
-        for size, window, stride, dilation in zip(
-            canvas, op.kernel_sizes, op.strides, op.dilations, strict=True
-        )
-    ]
+    """For each tap and each position, the number of its pixel in a padded image of that width."""
     rows, columns = _taps(ops, op.kernel_sizes, positions, op)
-    return (rows * canvas[1] + columns).merge_axes(2, 4).merge_axes(0, 2)
+    return (rows * width + columns).merge_axes(2, 4).merge_axes(0, 2)
 
 
 @decomposition(pd_op.UnfoldOp, exact=True)
 def unfold(x: Expr, *, op: pd_op.UnfoldOp) -> Expr:
-    top, left, bottom, right = op.paddings
-    canvas = padded(x, {2: (top, bottom), 3: (left, right)})
-    pixels = _column_pixels(x.ops, canvas.sizes()[2:], op)
+    positions, border = _column_window(x.sizes()[2:], op)
+    canvas = padded(x, {2: border[0], 3: border[1]})
+    pixels = _column_pixels(x.ops, positions, canvas.size(3), op)
     return canvas.merge_axes(2, 4).take(pixels, 2).merge_axes(1, 3)
 
 
 @decomposition(pd_op.FoldOp)
 def fold(x: Expr, *, op: pd_op.FoldOp) -> Expr:
-    (top, left, bottom, right), (height, width) = op.paddings, op.output_sizes
+    height, width = op.output_sizes
+    positions, ((top, bottom), (left, right)) = _column_window(op.output_sizes, op)
     sizes, taps = [top + height + bottom, left + width + right], math.prod(op.kernel_sizes)
     columns = x.unflatten(1, [x.size(1) // taps, taps]).merge_axes(2, 4)
     canvas = x.ops.filled([*columns.sizes()[:2], math.prod(sizes)], 0, x.dtype)
-    canvas = canvas.index_add(_column_pixels(x.ops, sizes, op).ravel(), columns, axis=2)
+    pixels = _column_pixels(x.ops, positions, sizes[1], op)
+    canvas = canvas.index_add(pixels.ravel(), columns, axis=2)
     return canvas.unflatten(2, sizes)[..., top : top + height, left : left + width]

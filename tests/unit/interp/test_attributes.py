@@ -43,14 +43,15 @@ NO_EFFECT = {
         frame_grad:frame_length""",
     "the forward op's saved results tell it": """
         argsort_grad:descending argsort_grad:stable topk_grad:largest kthvalue_grad:k
-        max_pool?d_with_index_grad:* roi_pool_grad:* group_norm_grad:groups lrn_grad:k
-        instance_norm*_grad:epsilon norm_grad:epsilon pd_dist.batch_norm_grad:epsilon
+        max_pool?d_with_index_grad:* roi_pool_grad:* pd_dist.batch_norm_grad:epsilon
         rnn_grad:hidden_size rnn_grad:seed hardsigmoid_grad:offset""",
     "the derivative does not depend on it": """
         *batch_norm*_grad:momentum fake_*_grad:* thresholded_relu_grad:value
         scatter_grad:overwrite""",
 }
 """By reason, patterns of `op:attribute`."""
+HANDING_ON = {"attribute_values", "compute"}
+"""With these a gradient op gives all its attributes to its forward op."""
 
 
 def instructions(code):
@@ -107,11 +108,8 @@ def names_read(op_class):
                 found |= names
                 pending += outer
                 pending += [members.get(name) for members in own for name in names]
-                if function.__name__ == "run_forward":
-                    pending.append(computation(forward))
-                if "run_kernel" in function.__code__.co_names:
-                    pending += [computation(getattr(pd_op, n)) for n in names if n.endswith("Op")]
-    return found
+    hands_them_on = forward is not op_class and not found.isdisjoint(HANDING_ON)
+    return found | names_read(forward) if hands_them_on else found
 
 
 @cache

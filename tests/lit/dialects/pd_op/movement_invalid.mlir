@@ -328,3 +328,11 @@ pd_op.put_along_axis(%a, %b, %c, axis = 0)
 %ints2 = pd_op.full_int_array(value = [1])
 // expected-error @below {{'values' must fill 'shape'}}
 pd_op.set_value(%a, %ints, %ints2, %ints2, axes = [0], values = [1.0, 2.0])
+
+// -----
+%a = pd_op.data(name = "a", shape = [2])
+%b = pd_op.data(name = "b", shape = [2, 2])
+%number = pd_op.full(shape = [1], value = 0)
+%list = pd_builtin.combine(%a, %b)
+// expected-error @below {{the operands must have one rank}}
+pd_op.concat(%list, %number)

@@ -157,7 +157,7 @@ def test_unfold_and_fold(seed):
         "paddings": geometry.before + geometry.after,
         "dilations": geometry.dilations,
     }
-    assert_equal(run_op(pd_op.UnfoldOp, x, **attributes), [columns])
+    assert_equal(run_op(pd_op.UnfoldOp, x, dynamic=seed % 2, **attributes), [columns])
     assert_equal(run_op(pd_op.UnfoldGradOp, x, g, **attributes), [folded])
     assert_equal(run_op(pd_op.FoldOp, g, output_sizes=geometry.image, **attributes), [folded])
 
