@@ -14,19 +14,17 @@ from xpir.dialects.core.shapes import split_image
 from xpir.dialects.core.types import is_static, tensor_of
 from xpir.dialects.pd_op.interpolate import scales_of
 from xpir.lowering.legacy.draft import constant
-from xpir.lowering.pir import onednn
+from xpir.lowering.paddle import onednn
 from xpir.passes.decompose.rewriting import Rewrite
 
 
 def workarounds(op: Operation) -> Iterator[Rewrite]:
     match op:
-        case pd_op.DivideOp() if tensor_of(op.x).dtype == "float32":
-            yield _broadcast_dividend
         case pd_op.PadOp() if tensor_of(op.x).dtype == "float32":
             yield _pad_otherwise
         case pd_op.InterpolateOp() if first_generation_sizes(op) is None:
             yield from onednn.workarounds(op, before_3_3=True)
-        case pd_op.SplitOp():
+        case pd_op.DivideOp() | pd_op.SplitOp():
             yield from onednn.workarounds(op, before_3_3=True)
         case _:
             pass
@@ -51,16 +49,6 @@ def first_generation_sizes(op: pd_op.InterpolateOp) -> dict[str, float] | None:
     if is_static(*old, *new) and (is_exact or op.align_corners):
         return {"out_h": new[0], "out_w": new[1]}
     return None
-
-
-def _broadcast_dividend(op: pd_op.DivideOp, emit: Emitter) -> SSAValue | None:
-    """oneDNN broadcasts only the divisor, and swaps the operands if that is the larger."""
-    x, y = (Ops(emit).wrap(value) for value in op.operands)
-    pairs = zip(reversed((1,) * y.rank + x.shape), reversed(y.shape), strict=False)
-    if not any(ours == 1 != theirs for ours, theirs in pairs):
-        return None
-    shape = tensor_of(op.out).shape
-    return ((x.expand(shape) if is_static(*shape) else x * y.full_like(1)) / y).ir
 
 
 def _pad_otherwise(op: pd_op.PadOp, emit: Emitter) -> SSAValue:

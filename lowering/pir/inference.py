@@ -14,7 +14,7 @@ from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Tensor, tensors_in, type_of
 from xpir.formats.pir_encoding import PLACEHOLDER_WEIGHT
-from xpir.lowering.pir.onednn import ONEDNN_TYPES
+from xpir.lowering.paddle.onednn import ONEDNN_TYPES
 from xpir.lowering.pir.signatures import signatures_of
 from xpir.lowering.pir.spelling import is_in_place
 from xpir.passes.core.base import Parameters

@@ -13,10 +13,11 @@ from xpir.dialects.pd_op.gradients.base import forward_class
 from xpir.errors import XpirError
 from xpir.formats.pir_encoding import LATEST_VERSION
 from xpir.lowering.legalize import IllegalOp
+from xpir.lowering.paddle import onednn
 from xpir.lowering.paddle.in_place import protect_values
 from xpir.lowering.paddle.indices import NEGATIVE_INDICES
 from xpir.lowering.paddle.target import PaddleTarget, rewrites_for
-from xpir.lowering.pir import inference, onednn, opaque
+from xpir.lowering.pir import inference, opaque
 from xpir.lowering.pir.spelling import spell
 from xpir.lowering.pir.workarounds import EVERY_RELEASE, RESIZING
 from xpir.passes.core.base import Parameters
