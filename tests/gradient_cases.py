@@ -80,7 +80,7 @@ class Case:
         fits = changed and all(set(field.dtypes) >= COMPLEX for field in changed)
         return replace(self, operands=operands) if fits else None
 
-    def build(self, rng, dynamic=False):
+    def build(self, rng, dynamic=False, dtype="float64"):
         """The program `loss = sum(sin(result + noise))`, its feeds, and the names to vary."""
         module, feeds, varied = ModuleOp([]), {}, []
         emit = Emitter.at_end(module.body.block)
@@ -96,7 +96,7 @@ class Case:
             if isinstance(given, F):
                 varied.append(name)
                 given = np.asarray(rng.uniform(given.low, given.high, given.shape))
-            feeds[name] = given
+            feeds[name] = given = given.astype(dtype) if given.dtype.kind == "f" else given
             shape = [-1, *given.shape[1:]] if dynamic and given.ndim else given.shape
             return emit(pd_op.DataOp, input_name=name, shape=shape, dtype=given.dtype.name)
 
@@ -114,11 +114,11 @@ def scramble(emit, values):
     for value in values:
         if tensor_of(value).dtype in COMPLEX:
             value = emit(pd_op.AsRealOp, value)
+        value = emit.cast(value, "float64")
         ones = emit(pd_op.FullLikeOp, value, 1.0)
         places = emit(pd_op.CumsumOp, ones, 0, flatten=True)
         flat = emit(pd_op.ReshapeOp, value, [-1])
         terms.append(emit(pd_op.SumOp, emit(pd_op.SinOp, emit(pd_op.AddOp, flat, places)), []))
-        assert tensor_of(terms[-1]).dtype == "float64"
     return emit(pd_op.AddNOp, terms)
 
 

@@ -1,12 +1,11 @@
 """The order of the float32 operations is Paddle's, since it decides which way near ties round."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.types import Array, Ints
+from xpir.dialects.core.types import Array
 from xpir.dialects.pd_op.quantize import TIES_TO_EVEN, largest_level
 from xpir.interp.registry import Remember, kernel
 
@@ -94,34 +93,6 @@ def fake_quantize_moving_average_abs_max(
     return fake_quantize(x, scale, op), scale, state, accum
 
 
-@kernel(pd_op.MovingAverageAbsMaxScaleOp)
-def moving_average_abs_max_scale(
-    x: Array, accum: Array | None, state: Array | None, *, moving_rate: float, is_test: bool
-) -> Results:
-    if not is_test:
-        scale, state, accum = moving_average(x, accum, state, moving_rate)
-    else:  # Paddle leaves the scale unwritten, so it holds what training last made it
-        scale = np.zeros(1) if accum is None or state is None else accum / state
-    return x, scale.reshape(1), state, accum
-
-
-@kernel(pd_op.FakeDequantizeMaxAbsOp, fresh=True)
-def fake_dequantize_max_abs(x: Array, scale: Array, *, max_range: float) -> Array:
-    return x.astype(scale.dtype, copy=False) * spread(scale, x, None) / max_range
-
-
-@kernel(pd_op.FakeChannelWiseDequantizeMaxAbsOp, fresh=True)
-def fake_channel_wise_dequantize_max_abs(
-    x: Array, scales: list[Array], *, quant_bits: Ints, quant_axis: int, x_num_col_dims: int
-) -> Array:
-    """With two scales `x` is a layer's output, and the second scale is that of its input."""
-    channels, *overall = scales
-    scaled = x * spread(channels, x, x_num_col_dims if overall else quant_axis)
-    for scale in overall:
-        scaled = scaled * spread(scale, x, None)
-    return scaled / math.prod(map(largest_level, quant_bits[: len(scales)]))
-
-
 @kernel(pd_op.QuantizeLinearOp)
 def quantize_linear(
     x: Array,
@@ -185,10 +156,3 @@ def weight_only_linear(
 ) -> Array:
     product = x @ memo(_dequantized, weight, scale, op)
     return product if bias is None else product + bias
-
-
-@kernel(pd_op.WeightOnlyLinearGradOp, fresh=True)
-def weight_only_linear_grad(
-    x: Array, weight: Array, bias: Array | None, scale: Array, g: Array, *, op: Any, memo: Remember
-) -> Array:
-    return g @ memo(_dequantized, weight, scale, op).T

@@ -1,7 +1,10 @@
 """The ops that take floats and return floats, and yet pass no gradient."""
 
 from xpir.dialects import pd_op
-from xpir.passes.autodiff.engine import not_differentiable
+from xpir.dialects.core.locations import describe
+from xpir.dialects.core.op import PdOp
+from xpir.errors import XpirError
+from xpir.passes.autodiff.engine import Backward, Gradients, gradient_rule, not_differentiable
 
 not_differentiable(
     "it reads only the shape of its operands",
@@ -18,3 +21,15 @@ not_differentiable(
     *(pd_op.MulticlassNms3Op, pd_op.MatrixNmsOp, pd_op.GenerateProposalsOp),
     *(pd_op.LegacyGenerateProposalsOp, pd_op.DistributeFpnProposalsOp, pd_op.CollectFpnProposalsOp),
 )
+
+
+@gradient_rule(
+    *(pd_op.FakeQuantizeAbsMaxOp, pd_op.FakeChannelWiseQuantizeAbsMaxOp, pd_op.QuantizeLinearOp),
+    *(pd_op.FakeQuantizeRangeAbsMaxOp, pd_op.FakeQuantizeMovingAverageAbsMaxOp),
+)
+def quantization(back: Backward, op: PdOp) -> Gradients:
+    """Its decomposition rounds, so the layers before it would silently stop learning."""
+    raise XpirError(
+        f"{describe(op)} has no gradient rule, and the loss depends on it; "
+        "use a fake_quantize_dequantize op, or mark it {stop_gradient}"
+    )

@@ -9,7 +9,6 @@ import numpy as np
 from xpir.dialects.core.types import Array, Ints, Shape
 
 Wanted: TypeAlias = tuple[bool, ...]
-
 Gradients: TypeAlias = tuple[Array | None, ...]
 
 _WORTH_BLAS = 1 << 10
@@ -43,13 +42,3 @@ def unbroadcast(g: Array, shape: Shape) -> Array:
         return g
     sizes = (1,) * (g.ndim - len(shape)) + shape
     return summed(g, tuple(a for a, n in enumerate(sizes) if n != g.shape[a])).reshape(shape)
-
-
-def add_rows(count: int, index: Array, rows: Array) -> Array:
-    """`count` rows, each the sum of the `rows` that name it. Sorting beats `np.add.at`."""
-    result = np.zeros((count, *rows.shape[1:]), rows.dtype)
-    if index.size:
-        order = np.argsort(index, kind="stable")
-        targets, starts = np.unique(index[order], return_index=True)
-        result[targets] = np.add.reduceat(rows[order], starts)
-    return result

@@ -39,10 +39,3 @@ def gelu_grad(x: Array, g: Array, *, approximate: bool) -> Array:
 @kernel(pd_op.SoftmaxGradOp, fresh=True)
 def softmax_grad(out: Array, g: Array, *, axis: int) -> Array:
     return _times(g - summed(np.asarray(g * out), (axis % g.ndim,) if g.ndim else ()), out)
-
-
-@kernel(pd_op.DigammaGradOp, fresh=True)
-def digamma_grad(x: Array, g: Array) -> Array:
-    import scipy.special  # slow to import, and most programs never need it
-
-    return g * scipy.special.polygamma(1, x)

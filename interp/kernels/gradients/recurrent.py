@@ -8,7 +8,6 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array
 from xpir.interp.kernels.activation import sigmoid
-from xpir.interp.kernels.gradients.common import Gradients
 from xpir.interp.kernels.recurrent import CELLS
 from xpir.interp.registry import kernel
 
@@ -50,15 +49,6 @@ def _gru(from_input: Array, from_hidden: Array, old: State, new: State, g: State
     )
 
 
-_SLOPES: tuple[Callable[[Array], Any], ...] = (
-    lambda out: 1,
-    lambda out: out * (1 - out),
-    lambda out: 1 - out * out,
-    lambda out: out > 0,
-)
-"""Of the identity, sigmoid, tanh and relu, from their results."""
-
-
 def _plain(slope: Callable[[Array], Array]) -> CellGrad:
     return lambda _, __, old, new, g: (inner := g[0] * slope(new[0]), inner, [0])
 
@@ -66,8 +56,8 @@ def _plain(slope: Callable[[Array], Array]) -> CellGrad:
 _CELL_GRADS: dict[str, CellGrad] = {
     "LSTM": _lstm,
     "GRU": _gru,
-    "RNN_TANH": _plain(_SLOPES[2]),
-    "RNN_RELU": _plain(_SLOPES[3]),
+    "RNN_TANH": _plain(lambda out: 1 - out * out),
+    "RNN_RELU": _plain(lambda out: out > 0),
 }
 
 
@@ -161,32 +151,3 @@ def rnn_grad(
                 weights_grad[at] = each
         g = np.sum(by_direction, 0) * (factors[layer - 1] if layer else 1)
     return g, states_grad, weights_grad
-
-
-@kernel(pd_op.GruUnitGradOp, fresh=True)
-def gru_unit_grad(
-    x: Array,
-    previous: Array,
-    weight: Array,
-    bias: Array | None,
-    gate: Array,
-    kept: Array,
-    g: Array,
-    *,
-    op: Any,
-) -> Gradients:
-    size = len(weight)
-    of_gates, of_candidate = np.split(weight.reshape(-1), [2 * size * size])
-    update, reset, candidate = np.split(gate, 3, 1)
-    retained, sign = (update, -1) if op.origin_mode else (1 - update, 1)
-    inner = g * (1 - retained) * _SLOPES[op.activation](candidate)
-    by_kept = inner @ of_candidate.reshape(size, size).T
-    gates = np.concatenate([sign * g * (candidate - previous), by_kept * previous], 1)
-    gates *= _SLOPES[op.gate_activation](gate[:, : 2 * size])
-    x_grad = np.concatenate([gates, inner], 1)
-    return (
-        x_grad,
-        g * retained + by_kept * reset + gates @ of_gates.reshape(size, 2 * size).T,
-        np.concatenate([previous.T @ gates, kept.T @ inner], None).reshape(weight.shape),
-        x_grad.sum(0, keepdims=True),
-    )

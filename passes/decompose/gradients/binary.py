@@ -7,9 +7,9 @@ from xpir.dialects.core.expression import Expr
 from xpir.dialects.pd_op.repetition import with_rank
 from xpir.passes.decompose.gradients.common import (
     Gradients,
+    by_differentiation,
     conj,
     gated,
-    second_order,
     summed,
     unbroadcast,
     untiled,
@@ -91,7 +91,7 @@ def where_grad(condition: Expr, x: Expr, y: Expr, g: Expr) -> Gradients:
     return unbroadcast(condition.where(g, zeros), x), unbroadcast(condition.where(zeros, g), y)
 
 
-second_order(pd_op.MultiplyDoubleGradOp)
+by_differentiation(pd_op.MultiplyDoubleGradOp)
 
 
 @decomposition(pd_op.AddDoubleGradOp)

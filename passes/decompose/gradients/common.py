@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from xpir.dialects.core.expression import Expr, Ops, Size
+from xpir.dialects.core.expression import Expr, Ops, Size, larger
 from xpir.dialects.core.types import COMPLEX, DYNAMIC
-from xpir.dialects.pd_op import GradOp
+from xpir.dialects.pd_op.gradients.base import GradOp, Source
 from xpir.dialects.pd_op.repetition import with_rank
 from xpir.passes.autodiff.engine import vjp
 from xpir.passes.decompose.registry import DECOMPOSITIONS, decomposition
@@ -17,14 +17,25 @@ def derivative(op_class: type[GradOp], formula: Callable[..., Any]) -> None:
     decomposition(op_class)(formula)
 
 
-def second_order(*op_classes: type[GradOp]) -> None:
-    """For ops that take the operands of their first-order op, then the gradients of its results."""
+def by_differentiation(*op_classes: type[GradOp]) -> None:
+    """Decomposes ops by differentiating the decomposition of their forward op."""
 
     @decomposition(*op_classes)
     def differentiated(*operands: Any, op: GradOp, ops: Ops) -> Gradients:
-        first, count = op.as_forward(), len(op.forward.sources)  # pyright: ignore
-        compute, wanted = DECOMPOSITIONS[op.forward].compute, [True] * len(first.targets)
-        return vjp(lambda *x: compute(first, ops, x, wanted), operands[:count], operands[count:])
+        given, signature = (
+            dict(zip(op.sources.values(), operands, strict=True)),
+            op.forward.signature,
+        )
+        known = {field.name: given.get(Source(field.name, False)) for field in signature.operands}
+        cotangents = [given.get(Source(field.name, True)) for field in signature.results]
+        varied, wanted = list(op.targets.values()), [bool(each) for each in cotangents]
+
+        def function(*primals: Expr | None) -> list[Expr | None]:
+            arguments = known | dict(zip(varied, primals, strict=True))
+            compute = DECOMPOSITIONS[op.forward].compute
+            return compute(op.as_forward(), ops, list(arguments.values()), wanted)
+
+        return vjp(function, [known[name] for name in varied], cotangents)
 
 
 def forward(op: GradOp, x: Expr, *operands: Any, **changed: Any) -> Expr:
@@ -63,13 +74,8 @@ def summed(x: Expr, axes: Iterable[int]) -> Expr:
     return x.sum(axes, keepdim=True) if axes else x
 
 
-def along(vector: Expr, axis: int, rank: int) -> Expr:
-    """A vector, shaped to broadcast along one axis of a tensor of `rank`."""
-    return vector.reshape([-1] + [1] * (rank - 1 - axis % rank))
-
-
 def reshaped_like(g: Expr, x: Expr) -> Expr:
-    return g if g.shape == x.shape and g.shape.count(-1) <= 1 else g.reshape(x.sizes())
+    return g.reshape_to(x.sizes())
 
 
 def unbroadcast(g: Expr, x: Expr) -> Expr:
@@ -85,9 +91,8 @@ def untiled(g: Expr, x: Expr, axes: Iterable[int]) -> Expr:
     """The sum of the tiles of `g` along `axes`, each of the size of `x`."""
     sizes = [1] * (g.rank - x.rank) + x.sizes()
     for axis in axes:
-        size, shape = sizes[axis], g.sizes()
-        count = shape[axis] // (size.maximum(1) if isinstance(size, Expr) else max(size, 1))
-        g = g.reshape([*shape[:axis], count, size, *shape[axis + 1 :]]).sum([axis])
+        count = g.size(axis) // larger(sizes[axis], 1)
+        g = g.unflatten(axis, [count, sizes[axis]]).sum([axis])
     return reshaped_like(g, x)
 
 
@@ -110,10 +115,10 @@ def added_at(g: Expr, index: Expr, shape: Sequence[Size], axis: int) -> Expr:
 
 def numbered(x: Expr) -> Expr:
     """Each element's position, from 1. An op that moves elements shows with it where from."""
-    return (x.ops.iota(numel(x)) + 1).reshape(x.sizes())
+    return (x.ops.iota(numel(x)) + 1).reshape_to(x.sizes())
 
 
 def moved_back(g: Expr, positions: Expr, x: Expr) -> Expr:
     """Adds each element of `g` to the position that `numbered(x)` gave it; at 0 it is dropped."""
-    sums = added_at(g.reshape([-1]), positions.reshape([-1]), [numel(x) + 1], 0)
-    return sums[1:].reshape(x.sizes())
+    sums = added_at(g.ravel(), positions.ravel(), [numel(x) + 1], 0)
+    return sums[1:].reshape_to(x.sizes())

@@ -1,13 +1,24 @@
-"""The derivatives of the ops that rearrange images, and the second ones of those with a window."""
+"""The derivatives of the ops that rearrange or sample images."""
 
 from typing import Any
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.expression import Expr, Size
-from xpir.dialects.core.shapes import channels_last
+from xpir.dialects.core.expression import Expr
 from xpir.dialects.pd_op import GradOp
-from xpir.passes.decompose.gradients.common import Gradients, derivative, forward, zeros_like
-from xpir.passes.decompose.registry import decomposition, static
+from xpir.passes.decompose.common import channel_axis
+from xpir.passes.decompose.gradients.common import (
+    Gradients,
+    by_differentiation,
+    derivative,
+    forward,
+    zeros_like,
+)
+from xpir.passes.decompose.registry import decomposition
+
+by_differentiation(
+    *(pd_op.AffineGridGradOp, pd_op.GridSampleGradOp, pd_op.DeformableConvGradOp),
+    *(pd_op.UnfoldGradOp, pd_op.FoldGradOp),
+)
 
 
 @decomposition(pd_op.PixelShuffleGradOp, exact=True)
@@ -22,11 +33,9 @@ def pixel_unshuffle_grad(g: Expr, *, downscale_factor: int, data_format: str) ->
 
 @decomposition(pd_op.ChannelShuffleGradOp, exact=True)
 def channel_shuffle_grad(g: Expr, *, groups: int, data_format: str) -> Expr:
-    axis, sizes = 3 if channels_last(data_format) else 1, g.sizes()
-    grouped = g.reshape([*sizes[:axis], sizes[axis] // groups, groups, *sizes[axis + 1 :]])
-    return grouped.transpose(perm=[*range(axis), axis + 1, axis, *range(axis + 2, 5)]).reshape(
-        sizes
-    )
+    axis = channel_axis(g, data_format)
+    grouped = g.unflatten(axis, [g.size(axis) // groups, groups])
+    return grouped.moveaxis(axis, axis + 1).merge_axes(axis, axis + 2)
 
 
 @decomposition(pd_op.ShuffleChannelGradOp, exact=True)
@@ -38,25 +47,6 @@ def shuffle_channel_grad(g: Expr, *, group: int) -> Expr:
 def temporal_shift_grad(g: Expr, *, op: GradOp) -> Expr:
     """The same shift, with time running backwards."""
     return forward(op, g.flip(axis=[0])).flip(axis=[0])
-
-
-@decomposition(pd_op.AffineGridGradOp)
-def affine_grid_grad(theta: Expr, g: Expr, shape: list[Size], *, align_corners: bool) -> Expr:
-    rank, count = g.rank - 2, g.size(*range(1, g.rank - 1))
-    identity = g.ops.eye(rank, rank + 1, dtype=g.dtype)[None]
-    points = identity.affine_grid([1, *shape[1:]], align_corners=align_corners)
-    points = points.reshape([count, rank]).pad(1, paddings=[0, 0, 0, 1])
-    return g.reshape([g.size(0), count, rank]).matmul(points, transpose_x=True)
-
-
-@decomposition(pd_op.UnfoldGradOp)
-def unfold_grad(x: Expr, g: Expr, *, op: GradOp) -> Expr:
-    return g.fold(output_sizes=static(x.sizes()[2:], "image size"), **op.attribute_values())
-
-
-@decomposition(pd_op.FoldGradOp, exact=True)
-def fold_grad(x: Expr, g: Expr, *, op: GradOp) -> Expr:
-    return g.unfold(**{k: v for k, v in op.attribute_values().items() if k != "output_sizes"})
 
 
 @decomposition(pd_op.Conv2dGradGradOp, pd_op.DepthwiseConv2dDoubleGradOp, pd_op.Conv3dDoubleGradOp)

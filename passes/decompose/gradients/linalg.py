@@ -8,12 +8,11 @@ from xpir.dialects.core.types import widened
 from xpir.dialects.pd_op.linalg import einsum_labels
 from xpir.passes.decompose.gradients.common import (
     Gradients,
+    by_differentiation,
     derivative,
     moved_back,
     numbered,
-    numel,
     reshaped_like,
-    second_order,
     unbroadcast,
 )
 from xpir.passes.decompose.registry import decomposition
@@ -33,7 +32,7 @@ def matmul_grad(x: Expr, y: Expr, g: Expr, *, transpose_x: bool, transpose_y: bo
     by_x = reshaped_like(unbroadcast(by_x, left), x)
     if right.rank == 2 and not transpose_x:
         # A matrix that the whole batch shares gets its sum over the batch from one large product.
-        left, g = (each.flatten(start_axis=0, stop_axis=each.rank - 2) for each in (left, g))
+        left, g = (each.merge_axes(0, each.rank - 1) for each in (left, g))
     if transpose_y:
         by_y = g.matmul(left, transpose_x=True, transpose_y=transpose_x)
     else:
@@ -41,7 +40,14 @@ def matmul_grad(x: Expr, y: Expr, g: Expr, *, transpose_x: bool, transpose_y: bo
     return by_x, reshaped_like(unbroadcast(by_y, right), y)
 
 
-second_order(pd_op.MatmulDoubleGradOp)
+by_differentiation(
+    pd_op.MatmulDoubleGradOp,
+    pd_op.DotGradOp,
+    pd_op.KronGradOp,
+    pd_op.TraceGradOp,
+    pd_op.WeightOnlyLinearGradOp,
+    pd_op.GruUnitGradOp,
+)
 
 
 @decomposition(pd_op.BmmGradOp, pd_op.MvGradOp)
@@ -60,7 +66,6 @@ def linear_grad(x: Expr, weight: Expr, bias: Expr, g: Expr, *, transpose_weight:
     return *products, unbroadcast(g, bias)
 
 
-derivative(pd_op.DotGradOp, lambda x, y, g: (g[..., None] * y, g[..., None] * x))
 derivative(
     pd_op.CrossGradOp, lambda x, y, g, *, axis: (y.cross(g, axis=axis), g.cross(x, axis=axis))
 )
@@ -77,21 +82,6 @@ def bilinear_grad(x: Expr, y: Expr, weight: Expr, g: Expr) -> Gradients:
     left, right = shares * x, shares * y
     by_x, by_y = right.matmul(weight, transpose_y=True).sum([0]), (left @ weight).sum([0])
     return by_x, by_y, left.matmul(y, transpose_x=True), g.sum([0], keepdim=True)
-
-
-@decomposition(pd_op.KronGradOp)
-def kron_grad(x: Expr, y: Expr, g: Expr) -> Gradients:
-    left, right = ([1] * (g.rank - each.rank) + each.sizes() for each in (x, y))
-    blocks = g.reshape([size for pair in zip(left, right, strict=True) for size in pair])
-    blocks = blocks.transpose(perm=[*range(0, blocks.rank, 2), *range(1, blocks.rank, 2)])
-    matrix = blocks.reshape([numel(x), numel(y)])
-    return reshaped_like(matrix @ y.reshape([-1]), x), reshaped_like(x.reshape([-1]) @ matrix, y)
-
-
-@decomposition(pd_op.TraceGradOp)
-def trace_grad(x: Expr, g: Expr, *, op: pd_op.GradOp) -> Expr:
-    positions = numbered(x).diagonal(**op.attribute_values())
-    return moved_back(g[..., None].expand(positions.sizes()), positions, x)
 
 
 def _cached_operand(cache: Expr) -> Expr:

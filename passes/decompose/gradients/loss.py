@@ -2,15 +2,13 @@
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr
-from xpir.passes.decompose.gradients.common import Gradients, along, derivative, nonzero, numel
+from xpir.passes.decompose.common import per_channel
+from xpir.passes.decompose.gradients.common import Gradients, derivative, nonzero, numel
 from xpir.passes.decompose.registry import decomposition
 
 derivative(pd_op.BceLossGradOp, lambda x, label, g: g * (x - label) / (x * (1 - x)).maximum(1e-12))
+
 derivative(pd_op.LabelSmoothGradOp, lambda g, *, epsilon: g * (1 - epsilon))
-
-
-def _is_label(x: Expr, label: Expr, axis: int) -> Expr:
-    return along(x.ops.iota(x.size(axis)), axis, x.rank).equal(label)
 
 
 @decomposition(pd_op.CrossEntropyWithSoftmaxGradOp)
@@ -30,7 +28,7 @@ def cross_entropy_grad(
             return g * (softmax * label.sum([axis], keepdim=True) - label)
         return -g * label / softmax
     label = label.astype("int64")
-    used, hit = label.not_equal(ignore_index), _is_label(softmax, label, axis)
+    used, hit = label.not_equal(ignore_index), softmax.positions(axis).equal(label)
     if use_softmax:
         return used.where(g, 0) * (softmax - hit.astype(g.dtype))
     hit &= used
@@ -53,8 +51,8 @@ def nll_loss_grad(
         g /= nonzero(total)
     pull = -g[:, None] if reduction == "none" else -g
     if weight:
-        pull *= along(weight, 1, x.rank)
-    return (_is_label(x, label, 1) & label.not_equal(ignore_index)).where(pull, 0)
+        pull *= per_channel(weight, x, 1)
+    return (x.positions(1).equal(label) & label.not_equal(ignore_index)).where(pull, 0)
 
 
 @decomposition(pd_op.SigmoidCrossEntropyWithLogitsGradOp)
@@ -80,4 +78,4 @@ def huber_loss_grad(residual: Expr, g: Expr, *, delta: float) -> Gradients:
 @decomposition(pd_op.KldivLossGradOp)
 def kldiv_loss_grad(x: Expr, label: Expr, g: Expr, *, reduction: str, log_target: bool) -> Expr:
     count = {"mean": numel(x), "batchmean": x.size(0) if x.rank else 1}.get(reduction, 1)
-    return (label.exp() if log_target else label.relu()) * (-g / x.ops.tensor(count, g.dtype))
+    return (label.exp() if log_target else label.relu()) * (-g / g.like(count))

@@ -87,8 +87,8 @@ derivative(pd_op.CropGradOp, lambda x, g, offsets: placed(g, x, offsets))
 @decomposition(pd_op.GatherGradOp)
 def gather_grad(x: Expr, index: Expr, g: Expr, axis: Size) -> Expr:
     axis, sizes = int(static(axis, "axis")) % x.rank, x.sizes()
-    slices = g.reshape([*sizes[:axis], numel(index), *sizes[axis + 1 :]])
-    return added_at(slices, index.reshape([-1]), sizes, axis)
+    slices = g.reshape_to([*sizes[:axis], numel(index), *sizes[axis + 1 :]])
+    return added_at(slices, index.ravel(), sizes, axis)
 
 
 derivative(pd_op.IndexSelectGradOp, lambda x, index, g, *, axis: gather_grad(x, index, g, axis))

@@ -7,9 +7,10 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, Size
 from xpir.dialects.core.shapes import axis_of, channels_last
 from xpir.passes.autodiff.engine import vjp
+from xpir.passes.decompose.common import channel_axis, per_channel
 from xpir.passes.decompose.gradients.common import (
     Gradients,
-    along,
+    by_differentiation,
     reshaped_like,
     summed,
 )
@@ -25,7 +26,7 @@ def _affine_grad(
     others = [axis for axis in range(x.rank) if axis not in channels]
     shape = [1 if axis in others else x.size(axis) for axis in range(x.rank)]
     return (
-        g * scale.reshape(shape) if scale else g,
+        g * scale.reshape_to(shape) if scale else g,
         scale and reshaped_like(summed(g * x, others), scale),
         bias and reshaped_like(summed(g, others), bias),
     )
@@ -52,20 +53,16 @@ def _norm_grad(
     return x_grad, scale_grad, bias_grad
 
 
-def _channel_axis(x: Expr, data_format: str) -> int:
-    return x.rank - 1 if channels_last(data_format) else 1
-
-
 @decomposition(pd_op.BatchNormGradOp)
 def batch_norm_grad(x: Expr, scale: Optional, bias: Optional, *others: Any, op: Any) -> Gradients:
     running_mean, running_variance, mean, inverse, _, g = others
-    axis = _channel_axis(x, op.data_format)
+    axis = channel_axis(x, op.data_format)
     if op.as_forward().uses_batch_statistics:
         over = [each for each in range(x.rank) if each != axis]
         return _norm_grad(x, (scale, bias), g, over, [axis], op.epsilon)
     if running_mean and running_variance:
         mean, inverse = running_mean, (running_variance + op.epsilon).rsqrt()
-    mean, inverse = (along(each, axis, x.rank) for each in (mean, inverse))
+    mean, inverse = (per_channel(each, x, axis) for each in (mean, inverse))
     pull, *affine_grads = _affine_grad((x - mean) * inverse, scale, bias, g, [axis])
     return pull * inverse, *affine_grads
 
@@ -91,14 +88,16 @@ def _grouped_grad(
     data_format: str,
     epsilon: float,
 ) -> Gradients:
-    axis = _channel_axis(x, data_format)
+    axis = channel_axis(x, data_format)
     pixels = x.size(*(each for each in range(1, x.rank) if each != axis))
     width = x.size(axis) // groups
     if channels_last(data_format):
         shape, over, channels = [x.size(0), pixels, groups, width], [1, 3], [2, 3]
     else:
         shape, over, channels = [x.size(0), groups, width, pixels], [2, 3], [1, 2]
-    pull, *others = _norm_grad(x.reshape(shape), affine, g.reshape(shape), over, channels, epsilon)
+    pull, *others = _norm_grad(
+        x.reshape_to(shape), affine, g.reshape_to(shape), over, channels, epsilon
+    )
     return reshaped_like(pull, x), *others
 
 
@@ -114,23 +113,7 @@ def instance_norm_grad(
     return _grouped_grad(x, (scale, bias), others[-1], x.size(1), "NCHW", epsilon)
 
 
-@decomposition(pd_op.AffineChannelGradOp)
-def affine_channel_grad(x: Expr, scale: Expr, bias: Expr, g: Expr, *, op: Any) -> Gradients:
-    return _affine_grad(x, scale, bias, g, [_channel_axis(x, op.as_forward().channel_format)])
-
-
-@decomposition(pd_op.LrnGradOp)
-def lrn_grad(x: Expr, out: Expr, _: Expr, g: Expr, *, op: Any) -> Expr:
-    axis, reach = _channel_axis(x, op.data_format), op.n // 2
-
-    def neighbour_sums(value: Expr) -> Expr:
-        padded = value.pad(0, paddings=[reach * (end // 2 == axis) for end in range(2 * x.rank)])
-        starts = range(2 * reach + 1)
-        return x.ops.add_n([padded.slice([at], [at + x.size(axis)], axes=[axis]) for at in starts])
-
-    mid = op.k + op.alpha * neighbour_sums(x * x)
-    return g * mid**-op.beta - 2 * op.alpha * op.beta * x * neighbour_sums(g * out / mid)
-
+by_differentiation(pd_op.AffineChannelGradOp, pd_op.LrnGradOp)
 
 # Neither second-order op is given the bias. Only its shape matters, which its gradient has too.
 

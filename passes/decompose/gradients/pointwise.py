@@ -4,18 +4,17 @@ import math
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, Operand
-from xpir.dialects.core.shapes import channels_last
 from xpir.dialects.core.types import COMPLEX
 from xpir.passes.autodiff.engine import vjp
+from xpir.passes.decompose.common import channel_axis, per_channel
 from xpir.passes.decompose.gradients.common import (
     Gradients,
-    along,
+    by_differentiation,
     conj,
     derivative,
     divided_or_zero,
     gated,
     reshaped_like,
-    second_order,
     unbroadcast,
     zeros_like,
 )
@@ -86,7 +85,7 @@ def logit_grad(x: Expr, g: Expr, *, eps: float) -> Expr:
 
 @decomposition(pd_op.ClipGradOp, pd_op.ClipDoubleGradOp)
 def clip_grad(x: Expr, g: Expr, low: Operand, high: Operand) -> Expr:
-    return gated(g, (x >= x.ops.tensor(low, x.dtype)) & (x <= x.ops.tensor(high, x.dtype)))
+    return gated(g, (x >= x.like(low)) & (x <= x.like(high)))
 
 
 @decomposition(pd_op.ReluGradOp, pd_op.ReluDoubleGradOp)
@@ -161,7 +160,7 @@ def mish_grad(x: Expr, g: Expr, *, threshold: float) -> Expr:
 @decomposition(pd_op.PreluGradOp)
 def prelu_grad(x: Expr, alpha: Expr, g: Expr, *, mode: str, data_format: str) -> Gradients:
     if mode == "channel":
-        slopes = along(alpha, -1 if channels_last(data_format) else 1, x.rank)
+        slopes = per_channel(alpha, x, channel_axis(x, data_format))
     else:
         slopes = alpha.reshape(x.sizes()[1:] if mode == "element" else [])
     alpha_grad = unbroadcast(g * (x > 0).where(0, x), slopes)
@@ -170,8 +169,7 @@ def prelu_grad(x: Expr, alpha: Expr, g: Expr, *, mode: str, data_format: str) ->
 
 @decomposition(pd_op.MaxoutGradOp)
 def maxout_grad(x: Expr, out: Expr, g: Expr, *, groups: int, axis: int) -> Expr:
-    axis, sizes = axis % x.rank + 1, out.sizes()
-    grouped = x.reshape([*sizes[:axis], groups, *sizes[axis:]])
+    grouped, axis = x.unflatten(axis, [out.size(axis), groups]), axis % x.rank + 1
     first = grouped.argmax(axis, keepdims=True)
     result = zeros_like(grouped).put_along_axis(first, g.unsqueeze([axis]), axis=axis)
     return reshaped_like(result, x)
@@ -186,7 +184,7 @@ def swiglu_grad(x: Expr, y: Expr | None, g: Expr) -> Gradients:
 
 @decomposition(pd_op.DropoutGradOp)
 def dropout_grad(mask: Expr, g: Expr, p: Operand, *, is_test: bool, mode: str) -> Expr:
-    upscales, share = mode == "upscale_in_train", g.ops.tensor(1 - p, g.dtype)
+    upscales, share = mode == "upscale_in_train", g.like(1 - p)
     if is_test:
         return g if upscales else g * share
     return gated(g, mask) / (share > 0).where(share, 1) if upscales else gated(g, mask)
@@ -203,7 +201,8 @@ def straight_through(g: Expr) -> Expr:
     return g
 
 
-second_order(
+by_differentiation(
+    pd_op.DigammaGradOp,
     *(pd_op.SquareDoubleGradOp, pd_op.PowDoubleGradOp, pd_op.LogDoubleGradOp),
     *(pd_op.SinDoubleGradOp, pd_op.CosDoubleGradOp, pd_op.CeluDoubleGradOp),
     *(pd_op.SoftplusDoubleGradOp, pd_op.SigmoidDoubleGradOp, pd_op.TanhDoubleGradOp),

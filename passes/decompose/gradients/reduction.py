@@ -33,12 +33,12 @@ def _kept(reduced: Expr, x: Expr, axis: Axes, reduce_all: bool = False) -> Expr:
     if reduced.rank == x.rank > 1:
         return reduced
     axes = axes_of(tuple(static(axis, "axis")), x.rank)  # pyright: ignore[reportArgumentType]
-    return reduced.reshape([1 if each in axes else x.size(each) for each in range(x.rank)])
+    return reduced.reshape_to([1 if each in axes else x.size(each) for each in range(x.rank)])
 
 
 def _count(x: Expr, reduced: Expr) -> Expr:
     """How many elements of `x` went into each of `reduced`."""
-    return x.ops.tensor(numel(x), reduced.dtype) / x.ops.tensor(numel(reduced), reduced.dtype)
+    return reduced.like(numel(x)) / reduced.like(numel(reduced))
 
 
 @decomposition(pd_op.SumGradOp)

@@ -34,7 +34,7 @@ def _unwritten(g: Expr) -> Expr:
 @decomposition(pd_op.ScatterGradOp, exact=True)
 def scatter_grad(index: Expr, updates: Expr, g: Expr) -> Gradients:
     """As in Paddle, every update of a row gets its gradient, even one that is overwritten."""
-    flat = index.reshape([-1])
+    flat = index.ravel()
     rows = g.gather(flat, 0)
     updates_grad = placed(rows, updates) if index.rank else reshaped_like(rows, updates)
     return g.scatter(flat, zeros_like(rows)), updates_grad
@@ -45,9 +45,7 @@ def scatter_nd_add_grad(index: Expr, updates: Expr, g: Expr) -> Gradients:
     return g, reshaped_like(g.gather_nd(index), updates)
 
 
-derivative(
-    pd_op.IndexAddGradOp, lambda index, _, g, *, axis: (g, g.gather(index.reshape([-1]), axis))
-)
+derivative(pd_op.IndexAddGradOp, lambda index, _, g, *, axis: (g, g.gather(index.ravel(), axis)))
 
 
 @decomposition(pd_op.IndexPutGradOp)

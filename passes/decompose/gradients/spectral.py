@@ -5,7 +5,6 @@ from xpir.dialects.core.expression import Expr
 from xpir.dialects.core.types import COMPLEX, Ints
 from xpir.passes.decompose.gradients.common import (
     Gradients,
-    along,
     derivative,
     divided_or_zero,
     nonzero,
@@ -51,7 +50,7 @@ def fft_c2r_grad(g: Expr, *, axes: Ints, normalization: str, is_forward: bool) -
     half = g.fft_r2c(
         axes=axes, normalization=_OPPOSITE[normalization], is_forward=not is_forward, onesided=True
     )
-    position = along(g.ops.iota(half.size(axes[-1])), axes[-1], g.rank)
+    position = half.positions(axes[-1])
     is_mirrored = (position > 0) & (position * 2 < g.size(axes[-1]))
     return half * (is_mirrored.astype(g.dtype) + 1).astype(half.dtype)
 

@@ -20,13 +20,15 @@ EXEMPT = {
     "it runs after the backward pass": """
         sgd_ momentum_ adadelta_ adam_ adamw_ merged_adam_
         check_finite_and_unscale_ update_loss_scaling_""",
-    "no rule yet; Paddle has none either": """
-        opaque unique unique_consecutive bincount box_coder box_clip yolo_box
-        fake_quantize_abs_max fake_channel_wise_quantize_abs_max fake_quantize_range_abs_max
-        fake_quantize_moving_average_abs_max fake_dequantize_max_abs
-        fake_channel_wise_dequantize_max_abs quantize_linear dequantize_linear""",
+    "no rule yet; Paddle has none either": "opaque unique",
+    "its decomposition is differentiated": """
+        fc clip_by_norm fused_bn_add_activation unique_consecutive bincount box_coder box_clip
+        yolo_box fake_dequantize_max_abs fake_channel_wise_dequantize_max_abs dequantize_linear""",
 }
 TESTED_ELSEWHERE = {
+    "their rule refuses": """
+        fake_quantize_abs_max fake_channel_wise_quantize_abs_max fake_quantize_range_abs_max
+        fake_quantize_moving_average_abs_max quantize_linear""",
     "in every case, or in cases of their own": """
         combine split slice fetch if while assign_array array_read array_write_ array_pop
         slice_array slice_array_dense array_to_tensor""",
