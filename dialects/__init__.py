@@ -1,15 +1,15 @@
-"""The dialects: `pd_builtin`, `pd_op`, `pd_dist`, `pd_kernel` and `check`."""
+"""The dialects: `pd_builtin`, `pd_op`, `pd_dist`, `pd_kernel`, `check` and `onnx`."""
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin
 from xdsl.ir import Dialect
 
-from xpir.dialects import builtin, check, pd_dist, pd_kernel, pd_op
+from xpir.dialects import builtin, check, onnx, pd_dist, pd_kernel, pd_op
 from xpir.dialects.core import mesh
 from xpir.dialects.core.op import OPS
 from xpir.dialects.core.types import ForeignType, TensorArrayType, VecType
 
-__all__ = ["builtin", "check", "pd_dist", "pd_kernel", "pd_op"]
+__all__ = ["builtin", "check", "onnx", "pd_dist", "pd_kernel", "pd_op"]
 
 BUILT_IN_OPS = frozenset(OPS)
 """The names of xpir's own ops. `OPS` also gains those that users define."""

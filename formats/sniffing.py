@@ -29,8 +29,6 @@ def refuse_if_no_program(data: bytes, path: Path) -> None:
     refuse_impostor(data[:HEAD], path)
     if not text.decode(data[:HEAD], str(path), "replace").strip() and not data[HEAD:].strip():
         raise XpirError(f"{path} is empty; give a Paddle program")
-    if path.suffix == ".onnx":
-        raise XpirError(f"{path} is an ONNX model; give the Paddle model that it was made from")
 
 
 def refuse_impostor(head: bytes, path: Path) -> None:

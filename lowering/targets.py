@@ -3,7 +3,7 @@ from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
-from xpir.errors import XpirError
+from xpir.errors import XpirError, needing_extra
 from xpir.passes.core.base import Parameters, Pass
 
 
@@ -34,7 +34,8 @@ class LegalizePass(Pass):
 
                 target = PdmodelTarget()
             case "onnx":
-                from xpir.lowering.onnx.target import OnnxTarget
+                with needing_extra("onnx", "ONNX export"):
+                    from xpir.lowering.onnx.target import OnnxTarget
 
                 target = OnnxTarget(self.opset)
         legalize(module, parameters, target)

@@ -9,6 +9,8 @@ from xdsl.rewriter import InsertPoint
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, OpBuilder, Ops, Size
+from xpir.dialects.core.types import Type, to_ir, type_of
+from xpir.dialects.pd_op.control_flow import join, yielded_types
 
 State: TypeAlias = Sequence[Expr]
 Step: TypeAlias = Callable[..., State]
@@ -54,15 +56,20 @@ def _while_below(
 
 
 def while_loop(holds: Callable[..., Expr], body: Step, *state: Expr) -> State:
-    """Replaces the state by `body(*state)` while `holds(*state)`. Its types must last."""
+    """Replaces the state by `body(*state)` while `holds(*state)`. Sizes may change on the way."""
 
     def iteration(*now: Expr) -> State:
         following = body(*now)
         return [holds(*following), *following]
 
     ops, carried = state[0].ops, [each.ir for each in state]
-    regions = [_region(ops, iteration, state)]
-    return ops.op(pd_op.WhileOp, holds(*state), carried, regions=regions)
+    types = [type_of(value) for value in carried]
+    while True:
+        region = _region(ops, iteration, types)
+        if (joined := list(map(join, types, yielded_types(region)[1:]))) == types:
+            return ops.op(pd_op.WhileOp, holds(*state), carried, regions=[region])
+        region.drop_all_references()
+        types = joined
 
 
 def cond(condition: Expr, then: Callable[[], State], otherwise: Callable[[], State]) -> State:
@@ -71,10 +78,10 @@ def cond(condition: Expr, then: Callable[[], State], otherwise: Callable[[], Sta
     return condition.ops.op(pd_op.IfOp, condition, regions=regions)
 
 
-def _region(ops: OpBuilder, function: Step, arguments: State) -> Region:
+def _region(ops: OpBuilder, function: Step, types: Sequence[Type]) -> Region:
     """The function may use outer tensors too, so the builder that all of them share moves."""
     assert isinstance(ops, Ops)
-    block, builder = Block(arg_types=[each.ir.type for each in arguments]), ops.emit.builder
+    block, builder = Block(arg_types=map(to_ir, types)), ops.emit.builder
     outside, builder.insertion_point = builder.insertion_point, InsertPoint.at_end(block)
     try:
         ops.op(pd_op.YieldOp, function(*map(ops.wrap, block.args)))

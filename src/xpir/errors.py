@@ -33,3 +33,15 @@ def blaming(subject: object) -> Generator[None]:
         yield
     except XpirError as error:
         raise XpirError(f"{subject}: {error}") from None
+
+
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Generator[None]:
+    """Turns the failed import of an optional package into advice."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise XpirError(
+            f"{purpose} needs the package '{error.name}'; install xpir with its extra: "
+            f"pip install '.[{extra}]' in its checkout"
+        ) from None

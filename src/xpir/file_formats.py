@@ -12,7 +12,7 @@ from xpir.dialects.analysis.queries import parameter_types
 from xpir.dialects.analysis.verifier import verify
 from xpir.dialects.core.limits import MAX_FILE_BYTES, check_op_count
 from xpir.dialects.core.types import Array, Tensor, from_paddle_shape
-from xpir.errors import XpirError, XpirWarning, listing
+from xpir.errors import XpirError, XpirWarning, listing, needing_extra
 from xpir.formats import folder, mlir, pir_text, program_desc, proto, sniffing, stored_weights, text
 from xpir.formats.atomic import Files
 from xpir.formats.registry import Contents, Format, SaveOption, Source, register
@@ -163,6 +163,21 @@ class MlirText(Format):
         manifest = mlir.Manifest.for_weights(names, contents.digest) if names else None
         content = mlir.to_stored_text(contents.module, manifest, generic=generic)
         return {path: content, **weights_file(contents, path)}
+
+
+@register
+class Onnx(Format):
+    title = "an ONNX model"
+    suffix = ".onnx"
+    readable = False
+    options = (SaveOption("opset", int, "N", "the ONNX opset, from 13 to 23 (default 17)"),)
+
+    def write(self, contents: Contents, path: Path, opset: int | None = None) -> Files:
+        with needing_extra("onnx", "ONNX export"):
+            from xpir.formats import onnx_files
+            from xpir.lowering.onnx.exporter import to_onnx
+
+        return onnx_files.files_of(to_onnx(contents.module, dict(contents.weights), opset), path)
 
 
 def _with_weights(module: ModuleOp, find: Callable[[], dict[str, Array]]) -> Contents:

@@ -1,0 +1,35 @@
+"""The `onnx` dialect: what `legalize{target=onnx}` turns a program into. xpir does not run it."""
+
+from xdsl.irdl import traits_def
+
+from xpir.dialects.builtin import StructuralOp
+from xpir.dialects.core.attributes import I64, I64S, STR
+from xpir.dialects.core.fields import attribute, variadic_operand, variadic_result
+from xpir.dialects.core.op import require
+from xpir.dialects.core.traits import Random
+from xpir.dialects.core.types import Type, type_of
+from xpir.dialects.pd_op.opaque import RECORD
+
+_DRAWS = ("RandomNormalLike", "RandomUniformLike")
+
+
+class NodeOp(StructuralOp):
+    """An operator of ONNX's standard domain, as `opset` defines it. Its types are stated."""
+
+    name = "onnx.node"
+    traits = traits_def(Random())
+    inputs = variadic_operand()
+    op_type = attribute(STR)
+    opset = attribute(I64)
+    settings = attribute(RECORD, {}, name="attributes")
+    skipped = attribute(I64S, ())
+    """The positions of the optional inputs that it leaves out."""
+    outputs = variadic_result()
+
+    def infer(self, inputs: list[Type]) -> tuple[Type, ...]:
+        require(self.results, "state its types")
+        return tuple(map(type_of, self.results))
+
+    @property
+    def is_random(self) -> bool:
+        return self.op_type in _DRAWS
