@@ -452,4 +452,65 @@ case(
     "weight_only_linear", f(2, 64), LEVELS, None, np.linspace(0.001, 0.002, 16), weight_dtype="int8"
 )
 
+
+def around(matrix):
+    """An input that stays near these numbers, and so keeps their structure."""
+    return F(np.shape(matrix), np.asarray(matrix) - 0.2, np.asarray(matrix) + 0.2)
+
+
+REGULAR = around([[[1, 4, 0], [3, -1, 1], [0.5, 1, -3]], [[3, 1, 0.5], [1, 4, -1], [0.5, -1, 5]]])
+for matrix in (f(2, 4, 3), f(2, 3)):
+    case("qr", matrix, results=(0, 1))
+    case("svd", matrix, results=(1,))
+    case("svdvals lu", matrix)
+case("qr", f(4, 3), mode="r", results=(1,))
+case("lu_unpack", f(2, 3, 2), i([2, 3], [1, 2]), results=(1, 2))
+case("eig eigvals slogdet", REGULAR)
+case("slogdet_v2", REGULAR, results=(0, 1))
+for sides in (f(3), f(2, 3), f(3, 2), f(4, 1, 3, 2)):
+    case("solve", REGULAR, sides)
+for upper in (False, True):
+    case("triangular_solve", REGULAR, f(3, 2), upper=upper, transpose=upper, unitriangular=upper)
+    case("cholesky_solve", f(3, 2), REGULAR, upper=upper)
+for trans in "NTC":
+    case("lu_solve", f(2, 3, 2), REGULAR, i([2, 3, 3], [1, 2, 3]), trans=trans)
+for n in (-3, 0, 2):
+    case("matrix_power", fraction(2, 3, 3) if n >= 0 else REGULAR, n=n)
+case("multi_dot", [f(2), f(2, 5), f(5, 3), f(3, 4)])
+
+case("i0 i0e i1 i1e", X)
+case("gammaln polygamma", F((3, 4), 1, 4))
+case("gammaincc", np.array([0.5, 2, 7]), positive(2, 3))
+case("nextafter", X, np.array(9.0))
+case("median nanmedian", f(3, 4, 2), axis=[1], keepdim=False)
+case("median nanmedian", f(3, 4, 2), axis=[2, 0], mode="min")
+case("reduce_as", f(2, 3, 4), np.zeros((3, 1)))
+case("renorm", f(3, 4, 2), p=3.0, axis=1, max_norm=1.6)
+case("spectral_norm", positive(2, 3, 2), np.ones(3), np.ones(4), dim=1, power_iters=12)
+case("rrelu", X)
+
+EDGES = i(0, 1, 2, 0), i(1, 1, 0, 2)
+for how in ("SUM", "MEAN", "MIN", "MAX"):
+    case("segment_pool", f(4, 2), i(0, 0, 2, 2), pooltype=how)
+    case("send_u_recv", X, *EDGES, [4], reduce_op=how)
+    case("send_ue_recv", X, f(4, 1), *EDGES, [0], reduce_op=how, message_op="MUL")
+case("send_uv", X, f(3), *EDGES, message_op="MUL")
+
+case(
+    "lp_pool2d",
+    positive(1, 2, 5, 4),
+    kernel_size=[2, 3],
+    strides=[2, 2],
+    norm_type=3,
+    ceil_mode=True,
+)
+case("fractional_max_pool2d", IMAGE, output_size=[2, 4], random_u=0.3)
+case("fractional_max_pool3d", VOLUME, output_size=[2, 2, 3], kernel_size=[2, 2, 2], random_u=0.7)
+case("unpool", f(1, 2, 1, 2), i([[[0, 6]], [[5, 3]]]), [2, 4], ksize=[2, 2], strides=[2, 2])
+case("unpool3d", f(1, 1, 1, 1, 2), i([[[[4, 11]]]]), ksize=[2, 2, 2])
+case("warpctc", f(4, 2, 3), i([1, 1], [2, 0]), i(4, 3), i(2, 1))
+case("warprnnt", f(2, 3, 3, 3), i([1, 1], [2, 0]), i(3, 2), i(2, 1))
+TRUTH = np.array([[[0.3, 0.6, 0.3, 0.4], [0.7, 0.2, 0.9, 0.5], [0, 0, 0, 0]]]), i([1, 0, 0])
+case("yolo_loss", f(1, 14, 2, 2), *TRUTH, anchors=[20, 25, 50, 30], anchor_mask=[0, 1], class_num=2)
+
 CASES += filter(None, [each.on_complex_numbers() for each in CASES])

@@ -339,7 +339,7 @@ class MeshgridOp(PdOp):
 
 class TriangleOp(PdOp):
     legacy_names = ("tril_triu",)
-    x = operand()
+    x = operand(ANY)
     diagonal = attribute(I32, 0)
     out = result()
 

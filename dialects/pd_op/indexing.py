@@ -148,7 +148,7 @@ class DiagonalOp(PdOp):
     """A diagonal of the matrices on `axis1` and `axis2`, as the last axis."""
 
     name = "pd_op.diagonal"
-    x = operand()
+    x = operand(ANY)
     offset = attribute(I32, 0)
     axis1 = attribute(I32, 0)
     axis2 = attribute(I32, 1)

@@ -4,6 +4,7 @@ import math
 import re
 import string
 from collections.abc import Sequence
+from functools import reduce
 from itertools import zip_longest
 
 from xpir.dialects.core.attributes import BOOL, F32, I32, STR
@@ -18,11 +19,12 @@ from xpir.dialects.core.shapes import (
     same_dtype,
     same_shape,
 )
-from xpir.dialects.core.types import FLOATS, NUMBERS, Shape, Tensor, compatible_shapes, is_static
+from xpir.dialects.core.types import COMPLEX, FLOATS, INEXACT, NUMBERS, Shape, Tensor, is_static
 
 FC_PADDING = 4
 """The unused rows and columns of an `fc` weight that Paddle has padded."""
 FIRST_TRIPLE = 9
+_FACTORS = NUMBERS | COMPLEX
 
 
 def _transposed(shape: Shape, transpose: bool) -> Shape:
@@ -41,8 +43,8 @@ class MatmulOp(PdOp):
 
     name = "pd_op.matmul"
     legacy_names = ("matmul_v2", "matmul", "mul")
-    x = operand(NUMBERS)
-    y = operand(NUMBERS)
+    x = operand(_FACTORS)
+    y = operand(_FACTORS)
     transpose_x = attribute(BOOL, False)
     transpose_y = attribute(BOOL, False)
     out = result()
@@ -56,8 +58,8 @@ class BmmOp(PdOp):
     """The products of two equally long batches of matrices."""
 
     name = "pd_op.bmm"
-    x = operand(NUMBERS)
-    y = operand(NUMBERS)
+    x = operand(_FACTORS)
+    y = operand(_FACTORS)
     out = result()
 
     def infer(self, x: Tensor, y: Tensor) -> Tensor:
@@ -66,11 +68,25 @@ class BmmOp(PdOp):
         return Tensor((*batch, *_product_shape(x.shape[1:], y.shape[1:])), same_dtype(x, y))
 
 
+class MultiDotOp(PdOp):
+    """The product of several matrices, of which the first and the last may be vectors."""
+
+    name = "pd_op.multi_dot"
+    x = vector_operand(FLOATS)
+    out = result()
+
+    def infer(self, x: list[Tensor]) -> Tensor:
+        require(len(x) > 1, "it needs two operands or more")
+        for index, each in enumerate(x):
+            require_rank(each, *((1, 2) if index in (0, len(x) - 1) else (2,)))
+        return Tensor(reduce(_product_shape, (each.shape for each in x)), same_dtype(*x))
+
+
 class EinsumOp(PdOp):
     """A sum of products in Einstein's notation. The last two results are for its gradient."""
 
     name = "pd_op.einsum"
-    x = vector_operand(NUMBERS)
+    x = vector_operand(_FACTORS)
     equation = attribute(STR)
     out = result()
     inner_cache = result()
@@ -109,8 +125,8 @@ class DotOp(PdOp):
     """The inner products along the last axis."""
 
     name = "pd_op.dot"
-    x = operand(NUMBERS)
-    y = operand(NUMBERS)
+    x = operand(_FACTORS)
+    y = operand(_FACTORS)
     out = result()
 
     def infer(self, x: Tensor, y: Tensor) -> Tensor:
@@ -238,8 +254,8 @@ class CrossOp(PdOp):
     """The cross product along an axis of size 3; axis 9 means the first such axis."""
 
     name = "pd_op.cross"
-    x = operand(NUMBERS)
-    y = operand(NUMBERS)
+    x = operand(_FACTORS)
+    y = operand(_FACTORS)
     axis = attribute(I32, FIRST_TRIPLE)
     out = result()
 
@@ -255,8 +271,8 @@ class KronOp(PdOp):
     """The Kronecker product."""
 
     name = "pd_op.kron"
-    x = operand(NUMBERS)
-    y = operand(NUMBERS)
+    x = operand(_FACTORS)
+    y = operand(_FACTORS)
     out = result()
 
     def infer(self, x: Tensor, y: Tensor) -> Tensor:
@@ -268,7 +284,7 @@ class TraceOp(PdOp):
     """The sum of a diagonal."""
 
     name = "pd_op.trace"
-    x = operand(NUMBERS)
+    x = operand(_FACTORS)
     offset = attribute(I32, 0)
     axis1 = attribute(I32, 0)
     axis2 = attribute(I32, 1)
@@ -281,11 +297,14 @@ class TraceOp(PdOp):
         return x.with_shape(size for axis, size in enumerate(x.shape) if axis not in axes)
 
 
-def _require_square(x: Tensor) -> None:
-    require(
-        x.rank >= 2 and compatible_shapes(x.shape[-2:-1], x.shape[-1:]),
-        "'x' must hold square matrices",
-    )
+def matrix_sizes(x: Tensor) -> tuple[int, int]:
+    require(x.rank >= 2, "the operands must hold matrices")
+    return x.shape[-2], x.shape[-1]
+
+
+def square_size(x: Tensor) -> int:
+    rows, columns = matrix_sizes(x)
+    return same_shape((rows,), (columns,), rule="'x' must hold square matrices")[0]
 
 
 class InverseOp(PdOp):
@@ -293,11 +312,11 @@ class InverseOp(PdOp):
 
     name = "pd_op.inverse"
     low_kernels = frozenset()
-    x = operand(FLOATS)
+    x = operand(INEXACT)
     out = result()
 
     def infer(self, x: Tensor) -> Tensor:
-        _require_square(x)
+        square_size(x)
         return x
 
 
@@ -307,9 +326,9 @@ class DetOp(PdOp):
     name = "pd_op.det"
     legacy_names = ("determinant",)
     low_kernels = frozenset({"float16"})
-    x = operand(FLOATS)
+    x = operand(INEXACT)
     out = result()
 
     def infer(self, x: Tensor) -> Tensor:
-        _require_square(x)
+        square_size(x)
         return x.with_shape(x.shape[:-2])

@@ -47,7 +47,7 @@ _IRREDUCIBLE = (
     "nms", "multiclass_nms3", "matrix_nms", "generate_proposals", "legacy_generate_proposals",
     "distribute_fpn_proposals", "collect_fpn_proposals",
     # Recurrences, transforms and factorizations.
-    "rnn", "fft_c2c", "fft_r2c", "fft_c2r", "inverse", "det",
+    "rnn", "fft_c2c", "fft_r2c", "fft_c2r", "inverse", "det", "svd", "eig", "eigh", "lstsq",
     # Random draws.
     "dropout", "uniform", "gaussian", "truncated_gaussian_random", "randint", "randperm", "seed",
     "bernoulli", "poisson", "multinomial",

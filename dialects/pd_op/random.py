@@ -45,6 +45,26 @@ class DropoutOp(RandomOp):
         return not self.is_test
 
 
+class RreluOp(RandomOp):
+    """`x`, times a slope from `lower` to `upper` where it is negative; in inference, their mean."""
+
+    name = "pd_op.rrelu"
+    x = operand(FLOATS)
+    lower = attribute(F32, 1 / 8)
+    upper = attribute(F32, 1 / 3)
+    is_test = attribute(BOOL, False)
+    out = result()
+    noise = result()
+
+    def infer(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        require(self.lower <= self.upper, "'lower' must not exceed 'upper'")
+        return x, x
+
+    @property
+    def is_random(self) -> bool:
+        return not self.is_test
+
+
 class UniformOp(RandomOp, CreationOp):
     """Numbers drawn evenly from `min` up to `max`."""
 

@@ -60,6 +60,19 @@ class SumOp(ReductionOp):
         return super().infer(x, axis).with_dtype(self.dtype or default)
 
 
+class ReduceAsOp(PdOp):
+    """The sum over the axes along which `target` broadcasts to `x`. It has the type of `sum`."""
+
+    name = "pd_op.reduce_as"
+    x = operand(ANY)
+    target = operand(ANY)
+    out = result()
+
+    def infer(self, x: Tensor, target: Tensor) -> Tensor:
+        same_shape(x.shape, broadcast(x.shape, target.shape), rule="'target' must fit 'x'")
+        return target.with_dtype("int64" if x.dtype in ("bool", "int32") else x.dtype)
+
+
 class MeanOp(ReductionOp):
     """The mean."""
 

@@ -84,6 +84,8 @@ class Backward(Emitter):
     def insert(self, op: OpT) -> OpT:
         if self._forward is not None and AMP in self._forward.attributes:
             op.attributes.setdefault(AMP, self._forward.attributes[AMP])
+        if op.regions:  # a decomposition has just built them, and their ops are part of this one
+            self.emitted = [each for each in self.emitted if not op.is_ancestor(each)]
         self.emitted.append(op)
         return super().insert(op)
 

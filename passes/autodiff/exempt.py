@@ -12,6 +12,8 @@ not_differentiable(
     *(pd_op.FillOp, pd_op.PriorBoxOp, pd_op.AnchorGeneratorOp),
 )
 not_differentiable("it is Paddle's `detach`", pd_op.ShareDataOp)
+not_differentiable("it counts, as in Paddle even where it sums weights", pd_op.HistogramOp)
+not_differentiable("it decodes, which training takes as given", pd_op.ViterbiDecodeOp)
 not_differentiable("it draws a random sample", pd_op.BernoulliOp, pd_op.PoissonOp)
 not_differentiable(
     "it is constant between its steps", pd_op.SignOp, pd_op.FloorDivideOp, pd_op.AccuracyOp

@@ -142,3 +142,12 @@ def maxout(x: Expr, *, groups: int, axis: int) -> Expr:
 def swiglu(x: Expr, y: Expr | None) -> Expr:
     gate, value = x.split_with_num(x.rank - 1, num=2) if y is None else (x, y)
     return gate.silu() * value
+
+
+@decomposition(pd_op.RreluOp)
+def rrelu(x: Expr, *, lower: float, upper: float, is_test: bool) -> tuple[Expr, Expr]:
+    slope = x.like((lower + upper) / 2)
+    if not is_test:
+        slope = x.ops.uniform(x.sizes() or [1], lower, upper, dtype=x.dtype).reshape_to(x.sizes())
+    noise = (x < 0).where(slope, 1)
+    return x * noise, noise

@@ -5,7 +5,7 @@ from functools import reduce
 
 from xpir.dialects.core.expression import Expr, Operand, Size
 from xpir.dialects.core.shapes import axes_of, channels_last
-from xpir.dialects.core.types import INEXACT, Ints
+from xpir.dialects.core.types import COMPLEX, INEXACT, Ints
 
 
 def floating(x: Expr) -> Expr:
@@ -81,3 +81,7 @@ def owners(counts: Expr, total: Size) -> Expr:
     ends = counts.astype("int64").cumsum(0)
     marks = ends.ops.filled([total + 1], 0, "int64")
     return marks.scatter_nd_add(ends[:, None], ends.full_like(1)).cumsum(0)[:-1]
+
+
+def conj(x: Expr) -> Expr:
+    return x.conj() if x.dtype in COMPLEX else x

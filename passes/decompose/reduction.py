@@ -131,3 +131,18 @@ def _logaddexp(a: Expr, b: Expr) -> Expr:
 def logcumsumexp(x: Expr, *, axis: int, flatten: bool, exclusive: bool, reverse: bool) -> Expr:
     x, axis = (x.ravel(), 0) if flatten else (x, axis)
     return _running(_logaddexp, -math.inf, x, axis, exclusive, reverse)
+
+
+@decomposition(pd_op.ReduceAsOp)
+def reduce_as(x: Expr, target: Expr) -> Expr:
+    x = x.astype("int64") if x.dtype in ("bool", "int32") else x
+    if x.rank > target.rank:
+        x = x.sum(list(range(x.rank - target.rank)))
+    for axis, size in enumerate(target.sizes()):
+        if isinstance(size, Expr):
+            first = size.not_equal(1).astype("int64")
+            both = x.ops.concat([x.sum([axis], keepdim=True), x], axis)
+            x = both.along(axis, slice(first, first + size))
+        elif size == 1:
+            x = x.sum([axis], keepdim=True)
+    return x

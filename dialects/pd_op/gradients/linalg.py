@@ -13,6 +13,7 @@ def _bilinear(op: GradOp, x: Tensor, y: Tensor, weight: Tensor, g: Tensor) -> tu
 
 MatmulGradOp = gradient(linalg.MatmulOp, *_BOTH)
 BmmGradOp = gradient(linalg.BmmOp, *_BOTH)
+MultiDotGradOp = gradient(linalg.MultiDotOp, "x out_grad")
 DotGradOp = gradient(linalg.DotOp, *_BOTH)
 MvGradOp = gradient(linalg.MvOp, "x vec out_grad", "x_grad vec_grad")
 AddmmGradOp = gradient(linalg.AddmmOp, "input x y out_grad", "input_grad x_grad y_grad")

@@ -66,6 +66,7 @@ HardshrinkGradOp = gradient(activation.HardshrinkOp, "x out_grad")
 ThresholdedReluGradOp = gradient(activation.ThresholdedReluOp, "x out_grad")
 PreluGradOp = gradient(activation.PreluOp, "x alpha out_grad", "x_grad alpha_grad")
 SwigluGradOp = gradient(activation.SwigluOp, "x y out_grad", "x_grad y_grad")
+RreluGradOp = gradient(random.RreluOp, "x noise out_grad", without=["lower", "upper", "is_test"])
 DropoutGradOp = gradient(random.DropoutOp, "mask out_grad p", without=["seed", "fix_seed"])
 
 _FROM_X = "x grad_out grad_x_grad", "x_grad grad_out_grad"

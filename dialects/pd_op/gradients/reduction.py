@@ -2,7 +2,7 @@
 
 from xpir.dialects.core.attributes import BOOL
 from xpir.dialects.core.fields import attribute
-from xpir.dialects.pd_op import reduction, search
+from xpir.dialects.pd_op import reduction, rescaling, search, statistics
 from xpir.dialects.pd_op.gradients.base import gradient
 
 _ALL = attribute(BOOL, False)
@@ -33,3 +33,9 @@ KthvalueGradOp = gradient(search.KthvalueOp, "x indices out_grad")
 ModeGradOp = gradient(search.ModeOp, "x indices out_grad")
 CummaxGradOp = gradient(search.CummaxOp, "x indices out_grad")
 CumminGradOp = gradient(search.CumminOp, "x indices out_grad")
+MedianGradOp = gradient(statistics.MedianOp, "x out medians out_grad")
+NanmedianGradOp = gradient(statistics.NanmedianOp, "x out? medians out_grad")
+
+ReduceAsGradOp = gradient(reduction.ReduceAsOp, "x target out_grad")
+RenormGradOp = gradient(rescaling.RenormOp, "x out_grad")
+SpectralNormGradOp = gradient(rescaling.SpectralNormOp, "weight u v out_grad", "weight_grad")

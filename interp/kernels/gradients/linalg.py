@@ -18,6 +18,8 @@ def matmul_grad(
     x: Array, y: Array, g: Array, *, wanted: Wanted, transpose_x: bool, transpose_y: bool
 ) -> Gradients:
     transpose_x, transpose_y = transpose_x and x.ndim > 1, transpose_y and y.ndim > 1
+    if x.dtype.kind == "c":
+        x, y = x.conj(), y.conj()
     left, right = x.mT if transpose_x else x, y.mT if transpose_y else y
     if y.ndim == 1:
         right, g = right[:, None], g[..., None]
@@ -42,5 +44,5 @@ def determinant_grad(x: Array, out: Array, g: Array) -> Array:
     """The cofactors come from the singular values, so a singular matrix has them too."""
     left, values, right = np.linalg.svd(x)
     others = np.where(np.eye(x.shape[-1], dtype=bool), 1, values[..., None, :]).prod(-1)
-    scale = g * np.sign(np.linalg.det(left @ right))
+    scale = g * np.sign(np.linalg.det(left @ right)).conj()
     return (left * (scale[..., None] * others)[..., None, :]) @ right

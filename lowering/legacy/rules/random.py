@@ -9,6 +9,7 @@ from xpir.lowering.legacy.translation import Translation, translates
 
 _SHAPE = Ints("shape", "ShapeTensor", "ShapeTensorList", ())
 
+maps(pd_op.RreluOp)
 maps(
     pd_op.DropoutOp,
     seed_tensor="Seed",

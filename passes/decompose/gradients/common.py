@@ -8,6 +8,7 @@ from xpir.dialects.core.types import COMPLEX, DYNAMIC
 from xpir.dialects.pd_op.gradients.base import GradOp, Source
 from xpir.dialects.pd_op.repetition import with_rank
 from xpir.passes.autodiff.engine import vjp
+from xpir.passes.decompose.common import conj as conj
 from xpir.passes.decompose.registry import DECOMPOSITIONS, decomposition
 
 Gradients: TypeAlias = tuple[Expr | None, ...]
@@ -58,10 +59,6 @@ def nonzero(x: Expr) -> Expr:
 
 def divided_or_zero(x: Expr, divisor: Expr) -> Expr:
     return divisor.equal(0).where(0, x / nonzero(divisor))
-
-
-def conj(x: Expr) -> Expr:
-    return x.conj() if x.dtype in COMPLEX else x
 
 
 def numel(x: Expr) -> Size:

@@ -6,6 +6,8 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.expression import Expr
 from xpir.dialects.core.types import widened
 from xpir.dialects.pd_op.linalg import einsum_labels
+from xpir.passes.autodiff.engine import vjp
+from xpir.passes.decompose.common import conj
 from xpir.passes.decompose.gradients.common import (
     Gradients,
     by_differentiation,
@@ -16,15 +18,16 @@ from xpir.passes.decompose.gradients.common import (
     unbroadcast,
 )
 from xpir.passes.decompose.registry import decomposition
+from xpir.passes.decompose.solver import multi_dot
 
 
 @decomposition(pd_op.MatmulGradOp)
 def matmul_grad(x: Expr, y: Expr, g: Expr, *, transpose_x: bool, transpose_y: bool) -> Gradients:
-    left, right = x, y
+    left, right = conj(x), conj(y)
     if y.rank == 1:
-        right, g, transpose_y = y[:, None], g[..., None], False
+        right, g, transpose_y = right[:, None], g[..., None], False
     if x.rank == 1:
-        left, g, transpose_x = x[None], g[..., None, :], False
+        left, g, transpose_x = left[None], g[..., None, :], False
     if transpose_x:
         by_x = right.matmul(g, transpose_x=transpose_y, transpose_y=True)
     else:
@@ -67,12 +70,14 @@ def linear_grad(x: Expr, weight: Expr, bias: Expr, g: Expr, *, transpose_weight:
 
 
 derivative(
-    pd_op.CrossGradOp, lambda x, y, g, *, axis: (y.cross(g, axis=axis), g.cross(x, axis=axis))
+    pd_op.CrossGradOp,
+    lambda x, y, g, *, axis: (conj(y).cross(g, axis=axis), g.cross(conj(x), axis=axis)),
 )
 
 
 @decomposition(pd_op.InverseGradOp)
 def inverse_grad(out: Expr, g: Expr) -> Expr:
+    out = conj(out)
     return -out.matmul(g, transpose_x=True).matmul(out, transpose_y=True)
 
 
@@ -106,8 +111,13 @@ def einsum_grad(_: list[Expr], cache: list[Expr], g: Expr, *, equation: str) -> 
             own if labels == term else g.ops.einsum([positions], equation=f"{term}->{labels}")
         )
         others = ",".join([*terms[:index], *terms[index + 1 :], output, labels])
-        factors = [*x[:index], *x[index + 1 :], g, diagonal.full_like(1, dtype=g.dtype)]
+        factors = [*map(conj, x[:index] + x[index + 1 :]), g, diagonal.full_like(1, dtype=g.dtype)]
         product = unbroadcast(g.ops.einsum(factors, equation=f"{others}->{labels}"), diagonal)
         return product if labels == term else moved_back(product, diagonal.astype("int64"), own)
 
     return [by_operand(index, term) for index, term in enumerate(terms)]
+
+
+@decomposition(pd_op.MultiDotGradOp)
+def multi_dot_grad(x: list[Expr], g: Expr) -> list[Expr | None]:
+    return list(vjp(lambda *factors: [multi_dot(list(factors))], x, [g]))

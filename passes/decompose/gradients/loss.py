@@ -3,7 +3,13 @@
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr
 from xpir.passes.decompose.common import per_channel
-from xpir.passes.decompose.gradients.common import Gradients, derivative, nonzero, numel
+from xpir.passes.decompose.gradients.common import (
+    Gradients,
+    by_differentiation,
+    derivative,
+    nonzero,
+    numel,
+)
 from xpir.passes.decompose.registry import decomposition
 
 derivative(pd_op.BceLossGradOp, lambda x, label, g: g * (x - label) / (x * (1 - x)).maximum(1e-12))
@@ -79,3 +85,12 @@ def huber_loss_grad(residual: Expr, g: Expr, *, delta: float) -> Gradients:
 def kldiv_loss_grad(x: Expr, label: Expr, g: Expr, *, reduction: str, log_target: bool) -> Expr:
     count = {"mean": numel(x), "batchmean": x.size(0) if x.rank else 1}.get(reduction, 1)
     return (label.exp() if log_target else label.relu()) * (-g / g.like(count))
+
+
+@decomposition(pd_op.WarpctcGradOp)
+def warpctc_grad(_: Expr, lengths: Expr, slopes: Expr, g: Expr, *, norm_by_times: bool) -> Expr:
+    return slopes * (g / g.like(lengths.reshape([-1, 1]).maximum(1)) if norm_by_times else g)
+
+
+derivative(pd_op.WarprnntGradOp, lambda x, lengths, slopes, g: slopes * g[:, None, None, None])
+by_differentiation(pd_op.YoloLossGradOp)

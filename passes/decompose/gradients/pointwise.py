@@ -6,11 +6,10 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, Operand
 from xpir.dialects.core.types import COMPLEX
 from xpir.passes.autodiff.engine import vjp
-from xpir.passes.decompose.common import channel_axis, per_channel
+from xpir.passes.decompose.common import channel_axis, conj, per_channel
 from xpir.passes.decompose.gradients.common import (
     Gradients,
     by_differentiation,
-    conj,
     derivative,
     divided_or_zero,
     gated,
@@ -215,3 +214,6 @@ derivative(pd_op.RsqrtDoubleGradOp, lambda out, dx, gg: (3 * gg * dx / out, -0.5
 @decomposition(pd_op.EluDoubleGradOp)
 def elu_double_grad(x: Expr, g: Expr, gg: Expr, *, alpha: float) -> Gradients:
     return vjp(lambda x, g: [elu_grad(x, x.elu(alpha=alpha), g, alpha=alpha)], [x, g], [gg])
+
+
+derivative(pd_op.RreluGradOp, lambda x, noise, g: g * noise)

@@ -9,17 +9,22 @@ from xpir.dialects.core.shapes import axes_of
 from xpir.dialects.core.types import Ints
 from xpir.passes.decompose.gradients.common import (
     Gradients,
+    by_differentiation,
     derivative,
     divided_or_zero,
     forward,
     gated,
+    moved_back,
     nonzero,
+    numbered,
     numel,
     reshaped_like,
     unbroadcast,
     zeros_like,
 )
 from xpir.passes.decompose.registry import decomposition, static
+from xpir.passes.decompose.rescaling import singular_vectors
+from xpir.passes.decompose.statistics import median_order
 
 Axes = Sequence[Size]
 
@@ -168,3 +173,28 @@ derivative(pd_op.ArgsortGradOp, lambda indices, x, g, *, axis: put_back(x, indic
 @decomposition(pd_op.KthvalueGradOp, pd_op.ModeGradOp)
 def chosen_grad(x: Expr, indices: Expr, g: Expr, *, axis: int) -> Expr:
     return put_back(x, _kept(indices, x, [axis]), _kept(g, x, [axis]), axis=axis)
+
+
+@decomposition(pd_op.MedianGradOp, pd_op.NanmedianGradOp)
+def median_grad(
+    x: Expr, _: Expr | None, medians: Expr, g: Expr, *, axis: tuple[int, ...], mode: str
+) -> Expr:
+    kept, merged = median_order(x, axis)
+    rows, picks = x.size(*kept), 2 if mode == "avg" else 1
+    # A row with no median has the index -1, which here is a first column that drops its share.
+    positions = numbered(x).permute(*kept, *merged).reshape_to([rows, x.size(*merged)])
+    index = medians.reshape_to([rows, picks]) + 1
+    positions = positions.pad(0.0, paddings=[0, 0, 1, 0]).take_along_axis(index, axis=1)
+    return moved_back((g.reshape_to([rows, 1]) / picks).expand([rows, picks]), positions, x)
+
+
+@decomposition(pd_op.SpectralNormGradOp)
+def spectral_norm_grad(weight: Expr, u: Expr, v: Expr, g: Expr, *, op: pd_op.GradOp) -> Expr:
+    """The singular vectors count as constants: where they are exact, that changes nothing."""
+    outer = singular_vectors(weight, u, v, **op.attribute_values())
+    sigma = (weight * outer).sum([])
+    return (g - outer * ((g * weight).sum([]) / sigma)) / sigma
+
+
+derivative(pd_op.ReduceAsGradOp, lambda x, target, g: g.expand(x.sizes()))
+by_differentiation(pd_op.RenormGradOp)

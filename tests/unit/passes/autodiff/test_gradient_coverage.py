@@ -16,14 +16,16 @@ EXEMPT = {
         isnan isinf isfinite logical_not logical_and logical_or logical_xor all any
         equal not_equal less_than less_equal greater_than greater_equal isclose allclose equal_all
         shape shape64 numel is_empty array_length sequence_mask
-        argmax argmin nonzero searchsorted nms multinomial""",
+        argmax argmin nonzero searchsorted nms multinomial
+        matrix_rank matrix_rank_tol matrix_rank_atol_rtol""",
     "it runs after the backward pass": """
         sgd_ momentum_ adadelta_ adam_ adamw_ merged_adam_
         check_finite_and_unscale_ update_loss_scaling_""",
-    "no rule yet; Paddle has none either": "opaque unique",
+    "no rule yet; Paddle has none either": "opaque unique lstsq",
     "its decomposition is differentiated": """
         fc clip_by_norm fused_bn_add_activation unique_consecutive bincount box_coder box_clip
-        yolo_box fake_dequantize_max_abs fake_channel_wise_dequantize_max_abs dequantize_linear""",
+        yolo_box fake_dequantize_max_abs fake_channel_wise_dequantize_max_abs dequantize_linear
+        eigvals""",
 }
 TESTED_ELSEWHERE = {
     "their rule refuses": """
@@ -32,6 +34,7 @@ TESTED_ELSEWHERE = {
     "in every case, or in cases of their own": """
         combine split slice fetch if while assign_array array_read array_write_ array_pop
         slice_array slice_array_dense array_to_tensor""",
+    "they take symmetric matrices": "cholesky eigh eigvalsh",
     "they pass the gradient on unchanged": """
         print memcpy memcpy_d2h memcpy_h2d
         moving_average_abs_max_scale fake_quantize_dequantize_abs_max

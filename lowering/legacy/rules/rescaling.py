@@ -1,0 +1,5 @@
+from xpir.dialects import pd_op
+from xpir.lowering.legacy.mapping import maps
+
+maps(pd_op.RenormOp)
+maps(pd_op.SpectralNormOp)
