@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.expression import Ops
+from xpir.dialects.core.locations import Location
 from xpir.dialects.core.shapes import split_image
 from xpir.dialects.core.types import is_static, tensor_of
 from xpir.dialects.pd_op.interpolate import scales_of
@@ -22,7 +23,9 @@ def workarounds(op: Operation) -> Iterator[Rewrite]:
     match op:
         case pd_op.PadOp() if tensor_of(op.x).dtype == "float32":
             yield _pad_otherwise
-        case pd_op.InterpolateOp() if first_generation_sizes(op) is None:
+        case pd_op.InterpolateOp() if not (
+            _read_as_second_generation(op) or first_generation_sizes(op) is not None
+        ):
             yield from onednn.workarounds(op, before_3_3=True)
         case pd_op.DivideOp() | pd_op.SplitOp():
             yield from onednn.workarounds(op, before_3_3=True)
@@ -30,11 +33,20 @@ def workarounds(op: Operation) -> Iterator[Rewrite]:
             pass
 
 
+def _read_as_second_generation(op: pd_op.InterpolateOp) -> bool:
+    """Such a resize is written as it was, so that every engine that took the file still does."""
+    return Location.of(op.location).legacy_op == op.legacy_names[0]
+
+
 def first_generation_sizes(op: pd_op.InterpolateOp) -> dict[str, float] | None:
     """For a resize that oneDNN would get wrong, the attributes of an older op that it leaves alone.
 
     That op spaces pixels by the ratio of the sizes, so a scale must give exactly that ratio.
+    OpenVINO cannot read it, so a nearest resize, which has another form, is one only if it was.
     """
+    was_first = Location.of(op.location).legacy_op == op.legacy_names[-1]
+    if _read_as_second_generation(op) or not (was_first or isinstance(op, pd_op.BilinearInterpOp)):
+        return None
     if tensor_of(op.x).dtype != "float32" or not any(onednn.workarounds(op, before_3_3=True)):
         return None
     old, new = (split_image(tensor_of(v).shape, op.data_format)[2] for v in (op.x, op.output))

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 import xpir
-from xpir.formats.program_desc import parse_binary
+from xpir.dialects.core.locations import Location
+from xpir.formats.program_desc import LegacyBlock, LegacyOp, LegacyProgram, Variable, parse_binary
+from xpir.lowering.legacy.exporter import to_legacy
+from xpir.lowering.legacy.importer import translate
 
 
 def written_ops(build, shape, tmp_path):
@@ -51,6 +54,21 @@ def test_a_resize_reaches_onednn_only_if_it_samples_pixel_centres(size, fields, 
         return b.bilinear_interp(x, align_mode=0, **fields)
 
     assert written_ops(resize, [1, 2, size, size], tmp_path).keys() - {"feed", "fetch"} == expected
+
+
+def test_a_nearest_resize_keeps_to_ops_that_openvino_reads(tmp_path):
+    ops = written_ops(lambda b, x: b.nearest_interp(x, out_h=7, out_w=5), [1, 2, 4, 4], tmp_path)
+    assert {"nearest_interp_v2", "gather"} <= ops.keys()
+
+
+@pytest.mark.parametrize("type", ["nearest_interp", "nearest_interp_v2", "bilinear_interp_v2"])
+def test_a_legacy_resize_is_written_in_the_generation_that_it_was_read_in(type):
+    variables = {name: Variable(name, shape=(1, 2, 4, 4)) for name in "xy"}
+    sizes = {"out_h": 7, "out_w": 5, "align_corners": True}
+    resize = LegacyOp(type, {"X": ["x"]}, {"Out": ["y"]}, sizes, origin=Location(legacy_op=type))
+    block = LegacyBlock(variables, [resize, LegacyOp("fetch", {"X": ["y"]}, {}, {})])
+    ops = to_legacy(translate(LegacyProgram([block]), {})).blocks[0].ops
+    assert [op.type for op in ops] == ["feed", type, "fetch"]
 
 
 def test_only_the_last_section_of_a_split_is_left_open(tmp_path):
