@@ -58,10 +58,8 @@ class ProgramDesc(Format):
         return _from_legacy(legacy, source)
 
     def write(self, contents: Contents, path: Path) -> Files:
-        from xpir.lowering.legacy.exporter import to_legacy
-
-        data = program_desc.to_binary(to_legacy(contents.module))
-        return {path: data, **weights_file(contents, path)}
+        program, weights = _to_legacy(contents, path)
+        return {path: program_desc.to_binary(program), **weights}
 
 
 @register
@@ -114,10 +112,8 @@ class ProgramDescText(Format):
         return _from_legacy(program_desc.parse_text(source.text, source.name), source)
 
     def write(self, contents: Contents, path: Path) -> Files:
-        from xpir.lowering.legacy.exporter import to_legacy
-
-        content = program_desc.to_text(to_legacy(contents.module))
-        return {path: content, **weights_file(contents, path)}
+        program, weights = _to_legacy(contents, path)
+        return {path: program_desc.to_text(program), **weights}
 
 
 @register
@@ -178,6 +174,16 @@ class Onnx(Format):
             from xpir.lowering.onnx.exporter import to_onnx
 
         return onnx_files.files_of(to_onnx(contents.module, dict(contents.weights), opset), path)
+
+
+def _to_legacy(contents: Contents, path: Path) -> tuple[program_desc.LegacyProgram, Files]:
+    """The program, and a file of the weights that it still stores."""
+    from xpir.lowering.legacy.exporter import to_legacy
+
+    program = to_legacy(contents.module)
+    stored = program.stored_variables()
+    weights = {name: array for name, array in contents.weights.items() if name in stored}
+    return program, weights_file(Contents(contents.module, weights), path)
 
 
 def _with_weights(module: ModuleOp, find: Callable[[], dict[str, Array]]) -> Contents:
