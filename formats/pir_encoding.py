@@ -103,6 +103,8 @@ def decode_attribute(attribute: Json) -> Any:
     match attribute["#"]:
         case "0.a_array":
             return [decode_attribute(item) for item in data]
+        case "0.a_c64" | "0.a_c128":
+            return complex(*data)
         case "1.a_dtype":
             return None if data == _UNDEFINED_DTYPE else data
         case "1.a_scalar":

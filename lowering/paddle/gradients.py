@@ -12,7 +12,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import channels_last
-from xpir.dialects.core.types import compatible_shapes, tensor_of
+from xpir.dialects.core.types import COMPLEX, compatible_shapes, tensor_of
 from xpir.lowering.legalize import IllegalOp
 from xpir.lowering.paddle.workarounds import broadcasts
 
@@ -24,6 +24,14 @@ def _has_oversized_values(op: Any) -> bool:
 def _subtracts_a_higher_rank(op: Any) -> bool:
     x: SSAValue | None = op.grad_x_grad
     return x is None or tensor_of(x).rank < tensor_of(op.y).rank
+
+
+def _is_batched(op: Any) -> bool:
+    return tensor_of(op.x_grad).rank > 2
+
+
+def _is_complex(op: Any) -> bool:
+    return tensor_of(op.x).dtype in COMPLEX
 
 
 _WRONG_WHEN: dict[type[PdOp], Callable[[Any], object]] = {
@@ -39,6 +47,17 @@ _WRONG_WHEN: dict[type[PdOp], Callable[[Any], object]] = {
     pd_op.SoftReluGradOp: lambda op: True,
     pd_op.SubtractDoubleGradOp: _subtracts_a_higher_rank,
     pd_op.WhereGradOp: broadcasts,
+    # The kernels are right for the first matrix alone.
+    **dict.fromkeys((pd_op.EigGradOp, pd_op.EighGradOp, pd_op.EigvalshGradOp), _is_batched),
+    **dict.fromkeys((pd_op.MatrixPowerGradOp, pd_op.SlogdetGradOp), _is_complex),
+    # The kernel reads both triangles of the factor.
+    pd_op.CholeskySolveGradOp: lambda op: op.y_grad.uses,
+    pd_op.LuSolveGradOp: lambda op: op.trans != "N",
+    pd_op.TriangularSolveGradOp: lambda op: op.unitriangular and not op.upper,
+    # The kernel sums the weight where it should sum its product with the gradient.
+    pd_op.SpectralNormGradOp: lambda op: True,
+    # Of the boxes in one cell, only the last counts.
+    pd_op.YoloLossGradOp: lambda op: True,
 }
 
 

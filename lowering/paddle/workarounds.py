@@ -111,10 +111,16 @@ def unsynchronized(op: pd_op.SyncBatchNormOp, emit: Emitter) -> PdOp | None:
     return emit.op(pd_op.BatchNormOp, *op.arguments(), **op.attribute_values())
 
 
+def svdvals(op: pd_op.SvdvalsOp | pd_op.GradOp, emit: Emitter) -> None:
+    if tensor_of(op.operands[0]).rank > 3:
+        raise IllegalOp("its kernel merges the batch axes")
+
+
 EVERY_PADDLE: dict[type[PdOp], Rewrite] = {
     **dict.fromkeys((pd_op.Pool2dOp, pd_op.Pool3dOp), adaptive_pool),
     **dict.fromkeys((pd_op.Pool2dGradOp, pd_op.Pool3dGradOp), adaptive_pool_gradient),
     **dict.fromkeys((pd_op.ShuffleChannelOp, pd_op.ShuffleChannelGradOp), shuffle_channel),
+    **dict.fromkeys((pd_op.SvdvalsOp, pd_op.SvdvalsGradOp), svdvals),
     pd_op.ExpandAsOp: expand_as,
     pd_op.FloatResultOp: on_floats,
     pd_op.PowOp: wide_exponent,

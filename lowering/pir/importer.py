@@ -18,7 +18,14 @@ from xpir.dialects.core.limits import check_op_count
 from xpir.dialects.core.locations import Location, suggest_name
 from xpir.dialects.core.op import OPS, PdOp, UnknownRank
 from xpir.dialects.core.rounding import round_away_from_zero
-from xpir.dialects.core.types import InvalidOp, Tensor, is_exotic, to_paddle_shape, type_of
+from xpir.dialects.core.types import (
+    InvalidOp,
+    Tensor,
+    is_exotic,
+    tensor_of,
+    to_paddle_shape,
+    type_of,
+)
 from xpir.errors import XpirError
 from xpir.formats.pir_encoding import (
     LATEST_VERSION,
@@ -29,6 +36,8 @@ from xpir.formats.pir_encoding import (
     decode_op_name,
     decode_type,
 )
+from xpir.lowering.paddle.complex_literals import complex_literal, has_complex
+from xpir.lowering.paddle.older_results import residuals_before_3_2
 from xpir.lowering.pir import opaque
 from xpir.lowering.pir.opaque import stated_type
 from xpir.lowering.pylayer import inline_pylayer
@@ -106,8 +115,10 @@ def _overwritten_ids(op: Json) -> list[int]:
 
 
 def _upgrade(op: Json) -> None:
-    """The betas of Paddle 3.0 had no AMSGrad, and so no place for its state."""
-    if op["#"] in ("1.adam_", "1.adamw_", "1.merged_adam_"):
+    """Makes room for the operands that an op has gained."""
+    if op["#"] == "1.nanmedian_grad" and len(op["I"]) == 3:  # `out` came with Paddle 3.2
+        op["I"].insert(1, {"%": 0})
+    if op["#"] in ("1.adam_", "1.adamw_", "1.merged_adam_"):  # the betas of 3.0 had no AMSGrad
         op_class = _op_class(op["#"])
         if op_class and len(op["I"]) == len(op_class.signature.operands) - 1:
             op["I"].insert(5, {"%": 0})
@@ -270,6 +281,7 @@ class _Reader:
             _leave_out_gradients(op, source)
             self.variables.block.add_op(op)
             self.bind(op, source)
+            self.bind_older_results(op, _ids(source["O"]))
         if stops:
             stop_gradient(op)
         if text := stated.get(discardable.SAVED_MARKS):
@@ -306,11 +318,29 @@ class _Reader:
             type := decode_type(source["O"][0]["TT"]), Tensor
         ):
             fields |= {"shape": to_paddle_shape(type.shape), "dtype": type.dtype}
+        if op_class in (pd_op.AssignValueOp, pd_op.SetValueOp) and has_complex(fields["values"]):
+            return self.with_complex_values(given, fields)
         try:
             return op_class(*given, **fields)
         except UnknownRank:
             types = [decode_type(result["TT"]) for result in source["O"]]
             return op_class(*given, result_types=types, **fields)
+
+    def with_complex_values(self, given: list[Any], fields: dict[str, Any]) -> PdOp:
+        """An `assign_value`, or with operands a `set_value`."""
+        dtype = tensor_of(given[0]).dtype if given else fields["dtype"]
+        emit = Emitter.at_end(self.variables.block)
+        values = complex_literal(emit, fields.pop("values"), fields.pop("shape"), dtype)
+        if given:
+            return pd_op.SetValueWithTensorOp(given[0], values, *given[1:], **fields)
+        return pd_op.AssignOp(values)
+
+    def bind_older_results(self, op: PdOp, ids: Sequence[int]) -> None:
+        emit = partial(Emitter.at_end, self.variables.block, op.location)
+        if isinstance(op, pd_op.RankOp) and self.version == 1:
+            self.variables.set(ids[0], emit().cast(op.out, "int32"))
+        elif isinstance(op, pd_op.LstsqOp) and self.version < 3:
+            self.variables.set(ids[1], residuals_before_3_2(emit(), op))
 
     def bind(self, op: PdOp, source: Json) -> None:
         """Names the op's results, and updates the buffers that it overwrites."""

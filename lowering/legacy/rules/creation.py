@@ -4,6 +4,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.types import tensor_of
 from xpir.lowering.legacy.mapping import Ints, Scalar, maps
 from xpir.lowering.legacy.translation import Translation, translates
+from xpir.lowering.paddle.complex_literals import complex_literal, has_complex
 
 maps(pd_op.AssignOp)
 maps(pd_op.FullLikeOp, value=Scalar("value", default=0.0))
@@ -55,7 +56,10 @@ def listed_values(op: Translation) -> tuple[float, ...]:
 
 @translates("assign_value")
 def assign_value(op: Translation) -> None:
-    ASSIGN_VALUE.translate(op, values=listed_values(op))
+    if has_complex(values := listed_values(op)):
+        op.bind(complex_literal(op, values, op.attribute("shape"), op.dtype()))
+    else:
+        ASSIGN_VALUE.translate(op, values=values)
 
 
 @translates("range")

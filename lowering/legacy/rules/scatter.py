@@ -1,8 +1,10 @@
 from xpir.dialects import pd_op
+from xpir.dialects.core.types import tensor_of
 from xpir.lowering.legacy.bounds import legacy_bounds
 from xpir.lowering.legacy.mapping import Ints, Spec, maps
 from xpir.lowering.legacy.rules.creation import listed_values
 from xpir.lowering.legacy.translation import Translation, translates
+from xpir.lowering.paddle.complex_literals import complex_literal, has_complex
 
 maps(pd_op.ScatterOp, index="Ids")
 maps(pd_op.ScatterNdAddOp)
@@ -38,5 +40,8 @@ def set_value(op: Translation) -> None:
     ranges = {"starts": [b.start for b in bounds], "ends": [b.end for b in bounds], "steps": steps}
     if op.optional_input("ValueTensor"):
         SET_VALUE_WITH_TENSOR.translate(op, **ranges)
+    elif has_complex(values := listed_values(op)):
+        literal = complex_literal(op, values, part["shape"], tensor_of(x).dtype)
+        SET_VALUE_WITH_TENSOR.translate(op, **ranges, values=literal)
     else:
-        SET_VALUE.translate(op, **ranges, values=listed_values(op))
+        SET_VALUE.translate(op, **ranges, values=values)
