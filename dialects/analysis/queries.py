@@ -7,10 +7,19 @@ from xdsl.rewriter import Rewriter
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.types import Tensor, tensor_of
 from xpir.dialects.pd_kernel import KernelOp
+from xpir.dialects.pd_op.io import OFFSETS_SUFFIX
 
 
 def inputs(module: ModuleOp) -> dict[str, pd_op.DataOp]:
     return {op.input_name: op for op in module.ops if isinstance(op, pd_op.DataOp)}
+
+
+def sequence_inputs(module: ModuleOp) -> dict[str, str]:
+    """For each input that has a second one for the offsets of its sequences, the name of that."""
+    types = {name: tensor_of(op.out) for name, op in inputs(module).items()}
+    vectors = {name for name, type in types.items() if (type.rank, type.dtype) == (1, "int64")}
+    named = {name: name + OFFSETS_SUFFIX for name, type in types.items() if type.rank}
+    return {name: offsets for name, offsets in named.items() if offsets in vectors}
 
 
 def outputs(module: ModuleOp) -> list[tuple[str, SSAValue]]:

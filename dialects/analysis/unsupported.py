@@ -43,5 +43,7 @@ def require_supported(root: Operation | Block, action: str) -> None:
 
 _CAUSES = {
     "sequences": "works on variable-length (LoD) sequences; pad them and export a dense model",
+    "lod": "its sequences (LoD) have two levels, or come out of control flow; export a model "
+    "with one level outside any loop, or a padded one",
     "operands": "on this type of value",
 }

@@ -33,10 +33,12 @@ from xpir.dialects.pd_op.repetition import *
 from xpir.dialects.pd_op.rescaling import *
 from xpir.dialects.pd_op.scatter import *
 from xpir.dialects.pd_op.search import *
+from xpir.dialects.pd_op.sequence import *
 from xpir.dialects.pd_op.solver import *
 from xpir.dialects.pd_op.special import *
 from xpir.dialects.pd_op.spectral import *
 from xpir.dialects.pd_op.statistics import *
+from xpir.dialects.pd_op.tagging import *
 from xpir.dialects.pd_op.tensor_array import *
 from xpir.dialects.pd_op.unary import *
 from xpir.dialects.pd_op.vision import *

@@ -71,7 +71,7 @@ class OpaqueOp(StructuralOp):
     inputs = variadic_operand()
     op_name = attribute(STR)
     format = attribute(STR, choices=("json", "legacy"))
-    cause = attribute(STR, "unknown", choices=("unknown", "sequences", "operands"))
+    cause = attribute(STR, "unknown", choices=("unknown", "sequences", "lod", "operands"))
     holds = attribute(STRS, ())
     """The unknown ops in the legacy blocks that `details` keeps."""
     details = attribute(RECORD, {})

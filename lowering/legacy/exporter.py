@@ -24,6 +24,7 @@ from xpir.formats.program_desc import LegacyBlock, LegacyOp, LegacyProgram, Vari
 from xpir.formats.proto import DTYPE_CODES
 from xpir.lowering.legacy import opaque
 from xpir.lowering.legacy.draft import Draft, constant
+from xpir.lowering.legacy.exports.sequence import carrier
 from xpir.lowering.legacy.op_protos import OpProto, complete, op_versions
 from xpir.lowering.legacy.opaque import names_read, names_written
 from xpir.lowering.legacy.target import STRUCTURE, PdmodelTarget
@@ -118,12 +119,13 @@ class _Exporter:
         for name, kind in _HOLDERS.items():
             self.block.variables[name] = Variable(name, kind, persistable=True)
         # `paddle.jit.load` goes by the order of the feed ops, last first, and not by `col`.
-        for col, op in reversed(list(enumerate(inputs(self.module).values()))):
+        fed = [op for op in inputs(self.module).values() if not carrier(op.out)]
+        for col, op in reversed(list(enumerate(fed))):
             self._feed(op, col)
         self._export_ops(self.module.body)
         self._finish()
         self._prune(self.block)
-        self._keep_constant_outputs()
+        self._keep_constant_output()
         for block in self.blocks:
             block.variables = dict(sorted(block.variables.items()))
         # An opaque op may be of an older version, which Paddle assumes if none is stated.
@@ -175,6 +177,8 @@ class _Exporter:
                 variable = self._declare(op.parameter_name, type_of(op.out))
                 variable.persistable = variable.is_parameter = True
                 variable.stop_gradient = not op.trainable
+            case builtin.CombineOp() if any(map(carrier, op.inputs)):
+                pass  # offsets that are LoDs have no variables
             case builtin.CombineOp():  # a vector is just its tensors' names
                 self.known[op.out] = self._names(op.inputs)
             case builtin.SplitOp():
@@ -337,18 +341,20 @@ class _Exporter:
                 self._plain("scale", sources[name], name)
             self._plain("fetch", name, "fetch", col=col)
 
-    def _keep_constant_outputs(self) -> None:
-        """Paddle Inference folds the fetch op of a constant away, unless another op reads it."""
+    def _keep_constant_output(self) -> None:
+        """Paddle Inference folds a lone fetch op of a constant, but no variable written twice."""
         fed = {"feed"}
         for op in self.block.ops:
             if not fed.isdisjoint(names_read(op)):
                 fed.update(names_written(op))
-        for name, value in dict(self.fetched).items():
-            if name not in fed and isinstance(type := type_of(value), Tensor):
-                if name in self.copied:  # `paddle.jit.load` removes that variable
-                    name = self.known[_unscaled(value)][0]
-                sizes = self._local(Tensor((type.rank,), "int32"))
-                self._append(LegacyOp("shape", {"Input": [name]}, {"Out": [sizes]}, {}))
+        if len(self.fetched) != 1 or "fetch" in fed:
+            return
+        fetching = self.block.ops[-2 if self.copied else -1 :]
+        (name,) = fetching[0].inputs["X"]
+        if name not in self.stored:
+            del self.block.ops[-len(fetching) :]
+            self._plain("assign", name, name)
+            self.block.ops += fetching
 
     def _declare(self, name: str, type: Type) -> Variable:
         self.block.variables[name] = _variable(name, type)

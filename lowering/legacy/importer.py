@@ -19,10 +19,11 @@ from xpir.dialects.core.attributes import I32, I64S
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.locations import suggest_name
 from xpir.dialects.core.types import DYNAMIC, Foreign, Tensor, TensorArray, Type, is_exotic, type_of
-from xpir.dialects.pd_op.io import DECLARED_SHAPE, LOD_LEVEL
+from xpir.dialects.pd_op.io import DECLARED_SHAPE, LOD_LEVEL, OFFSETS_SUFFIX
 from xpir.errors import XpirError
 from xpir.formats.program_desc import LegacyOp, LegacyProgram, Variable
 from xpir.lowering.legacy import opaque, rules  # noqa: F401  (importing rules registers them)
+from xpir.lowering.legacy.lod import LodLost, Lods, uses_lod
 from xpir.lowering.legacy.opaque import declared_type, names_read, names_written, nested_blocks
 from xpir.lowering.legacy.translation import ARRAY_RULES, RULES, Translation
 from xpir.lowering.pylayer import inline_pylayer
@@ -41,11 +42,18 @@ _FUSIONS = """fuse_activation fuse_brelu fuse_relu fuse_relu_before_depthwise_co
 
 def translate(program: LegacyProgram, stored: Mapping[str, Tensor]) -> ModuleOp:
     """`stored` gives the types in the weights file, which are surer than the declared ones."""
-    return _Importer(program, stored).module()
+    importer = _Importer(program, stored)
+    try:
+        return importer.module()
+    except LodLost:
+        return _Importer(program, stored, lost_at=importer.current).module()
 
 
 class _Importer:
-    def __init__(self, program: LegacyProgram, stored: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self, program: LegacyProgram, stored: Mapping[str, Tensor], lost_at: LegacyOp | None = None
+    ) -> None:
+        """If an earlier try lost track of a LoD at some op, all ops on sequences stay opaque."""
         self.program = program
         self.stored = stored
         self.variables = ChainMap(program.blocks[0].variables)
@@ -61,9 +69,13 @@ class _Importer:
             "select_output": self._select_output,
             "while": self._while,
         }
-        types = {op.type for block in program.blocks for op in block.ops}
-        self.unknown = types - {"feed", *RULES, *self.control_flow}
-        self.has_sequences = any(map(opaque.works_on_sequences, self.unknown))
+        ops = [op for block in program.blocks for op in block.ops]
+        self.unknown = {op.type for op in ops} - {"feed", *RULES, *self.control_flow}
+        self.current: LegacyOp | None = None
+        self.lods, self.lost_at = Lods(), lost_at
+        on_sequences = {op.type for op in ops if uses_lod(op)}
+        self.keeps_lods = lost_at is not None or bool(on_sequences & self.unknown)
+        self.follows_lods = bool(on_sequences) and not self.keeps_lods
 
     def module(self) -> ModuleOp:
         ops = self.program.blocks[0].ops
@@ -77,6 +89,7 @@ class _Importer:
             final = self.values.written(name)
             if final and final is not (initial or self.parameters.get(name)):
                 self.emit.op(builtin.SetParameterOp, final, parameter_name=name)
+        self.lods.drop_unneeded()
         merge_branches(self.values.top)
         drop_unused_results(self.values.top)
         module = ModuleOp(Region(self.values.top))
@@ -100,6 +113,9 @@ class _Importer:
     def declared(self, name: str) -> Type:
         type = declared_type(self._variable(name))
         return type.with_shape([DYNAMIC] * type.rank) if isinstance(type, Tensor) else type
+
+    def lod_level(self, name: str) -> int:
+        return self._variable(name).lod_level
 
     def declared_size(self, name: str) -> int:
         type = declared_type(self._variable(name))
@@ -172,6 +188,8 @@ class _Importer:
             stop_gradient(op)
         suggest_name(op.out, variable.name)
         self.write(variable.name, op.out)
+        if self.follows_lods and variable.name + OFFSETS_SUFFIX not in self.variables:
+            self.lods.add_input(self.emit, op, variable.lod_level)
 
     def _parameter(self, variable: Variable) -> SSAValue:
         if variable.name not in self.parameters:
@@ -188,6 +206,7 @@ class _Importer:
 
     def _translate(self, source: LegacyOp) -> None:
         op = Translation(source, self, Builder(InsertPoint.at_end(self.values.block)))
+        self.current = source
         try:
             if source.type in self.unknown or self._passes_sequences_on(source):
                 self._keep_opaque(op)
@@ -196,6 +215,8 @@ class _Importer:
         except (XpirError, LookupError, TypeError, ValueError) as error:
             raise XpirError(f"cannot translate {source.origin}: {error}") from None
         self.history.append(op)
+        if self.follows_lods:
+            self._follow_lods(op)
         for name, value in op.bound.items():
             self.write(name, value)
             if name in self.variables and isinstance(value.owner, CONSTANTS):
@@ -212,6 +233,14 @@ class _Importer:
             and owner.location is op.location
         ):
             stop_gradient(owner)
+
+    def _follow_lods(self, op: Translation) -> None:
+        if op.source.type == "fetch":
+            fetch = self.values.block.last_op
+            assert isinstance(fetch, pd_op.FetchOp)
+            fetch.operands[0] = self.lods.as_output(Emitter.before(fetch), fetch.x)
+        elif not uses_lod(op.source):
+            self.lods.pass_on(op.source, op.given, op.bound)
 
     def _apply_rule(self, op: Translation) -> None:
         source = op.source
@@ -246,21 +275,29 @@ class _Importer:
 
     def _passes_sequences_on(self, source: LegacyOp) -> bool:
         """Another op in its place might lose the lengths that a sequence op needs."""
-        if not self.has_sequences or source.type == "fetch":
+        if not self.keeps_lods or source.type == "fetch":
             return False
+        if uses_lod(source) or source is self.lost_at:
+            return True
         names = (*names_read(source), *names_written(source))
         return any(self.variables[name].lod_level for name in names if name in self.variables)
 
     def _keep_opaque(self, op: Translation) -> None:
         source = op.source
-        cause = "sequences" if opaque.works_on_sequences(source.type) else "unknown"
+        reads = map(self.values.get, names_read(source))
+        if self.follows_lods and (uses_lod(source) or any(value in self.lods for value in reads)):
+            raise LodLost
+        if source.type in self.unknown:
+            cause = "sequences" if uses_lod(source) else "unknown"
+        else:
+            cause = "lod" if source is self.lost_at else "operands"
         blocks = nested_blocks(source, self.program.blocks)
         new, names = opaque.keep(
             source,
             blocks,
             self.variables,
             self.values.get,
-            cause=cause if source.type in self.unknown else "operands",
+            cause=cause,
             holds=sorted({held.type for b in blocks.values() for held in b.ops} & self.unknown),
         )
         op.bound.update(zip(names, op.insert(new).results, strict=True))

@@ -21,19 +21,8 @@ from xpir.dialects.core.types import (
 from xpir.errors import XpirError
 from xpir.formats.program_desc import LegacyBlock, LegacyOp, Variable, VariableNames
 
-_SEQUENCE_PREFIXES = ("sequence_", "lod_", "fusion_seq", "beam_search")
-_SEQUENCE_OPS = frozenset(
-    """array_to_lod_tensor attention_lstm crf_decoding ctc_align fusion_gru fusion_lstm gru
-    im2sequence linear_chain_crf lstm lstmp max_sequence_len merge_lod_tensor
-    reorder_lod_tensor_by_rank row_conv shrink_rnn_memory split_lod_tensor""".split()  # noqa: SIM905
-)
 _BOOKKEEPING = ("op_device", "op_namescope", "op_role", "op_role_var", "with_quant_attr")
 """Attributes that every op has. They are left out where they say nothing."""
-
-
-def works_on_sequences(legacy_type: str) -> bool:
-    """Whether an unknown op takes the lengths of its sequences from a tensor's LoD."""
-    return legacy_type.startswith(_SEQUENCE_PREFIXES) or legacy_type in _SEQUENCE_OPS
 
 
 def declared_type(variable: Variable) -> Type:

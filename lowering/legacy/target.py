@@ -11,6 +11,7 @@ from xpir.lowering.legacy import exports, onednn, rules  # noqa: F401  (they reg
 from xpir.lowering.legacy.computed_ints import fit_computed_ints
 from xpir.lowering.legacy.draft import Draft
 from xpir.lowering.legacy.export import WORKAROUNDS, spell
+from xpir.lowering.legacy.exports.sequence import restore_lods
 from xpir.lowering.paddle.in_place import protect_values
 from xpir.lowering.paddle.indices import NEGATIVE_INDICES
 from xpir.lowering.paddle.target import PaddleTarget, rewrites_for
@@ -40,6 +41,9 @@ class PdmodelTarget(PaddleTarget):
         if (key := (op, *op.operands, *op.results)) not in self._drafts:
             self._drafts[key] = spell(op)
         return self._drafts[key]
+
+    def prepare(self, module: ModuleOp, parameters: Parameters) -> None:
+        restore_lods(module)
 
     def workarounds(self, op: Operation) -> Iterator[Rewrite]:
         yield from super().workarounds(op)

@@ -14,6 +14,7 @@ from xpir.dialects.core.types import Type, is_static, tensor_of
 from xpir.errors import XpirError
 from xpir.formats import proto
 from xpir.formats.program_desc import LegacyOp, VariableNames
+from xpir.lowering.legacy.lod import Lods
 
 
 class Names(Protocol):
@@ -21,6 +22,7 @@ class Names(Protocol):
 
     history: "list[Translation]"
     """The ops translated so far."""
+    lods: Lods
 
     def read(self, name: str) -> SSAValue: ...
     def held(self, name: str) -> SSAValue | None:
@@ -32,6 +34,7 @@ class Names(Protocol):
         """The type that the file states, less its sizes, which are often wrong."""
         ...
 
+    def lod_level(self, name: str) -> int: ...
     def declared_size(self, name: str) -> int:
         """The number of elements that the file states, which may be `DYNAMIC`."""
         ...
@@ -82,6 +85,14 @@ class Translation(Emitter):
         if (value := self.optional_input(slot)) is None:
             raise XpirError(f"its input '{slot}' is missing")
         return value
+
+    def offsets(self, slot: str) -> SSAValue:
+        """Those of the sequences in an input, which must have some."""
+        return self.names.lods.needed(self.input(slot))
+
+    def optional_offsets(self, slot: str) -> SSAValue | None:
+        value = self.input(slot)
+        return self.names.lods.optional(value, self.names.lod_level(self.source.inputs[slot][0]))
 
     def attribute(self, name: str, default: Any = REQUIRED) -> Any:
         """A plain value; or a value or list of values where the program computes it."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from xpir.dialects.analysis.queries import inputs, parameter_types, updates
+from xpir.dialects.analysis.queries import inputs, parameter_types, sequence_inputs, updates
 from xpir.dialects.core.types import (
     COMPLEX,
     FLOATS,
@@ -20,9 +20,11 @@ from xpir.dialects.core.types import (
     tensor_of,
 )
 from xpir.dialects.pd_dist import is_partitioned
+from xpir.dialects.pd_op.io import LOD_LEVEL, OFFSETS_SUFFIX
 from xpir.errors import XpirError, listing, suggestion
 from xpir.interp import stats
 from xpir.interp.native.policy import mode_of
+from xpir.interp.offsets import EXAMPLE, misfit
 from xpir.interp.plan import Instrument, Plan
 from xpir.interp.weights import fingerprints, frozen, is_frozen, read_only
 from xpir.program import Program, checked_weights
@@ -80,6 +82,10 @@ class Executor:
         else:
             self._runner = Runner(program, settings, self._instrument)
         self._inputs = {n: tensor_of(op.out) for n, op in inputs(program.module).items()}
+        self._sequences = sequence_inputs(program.module)
+        declared = (n for n, op in inputs(program.module).items() if LOD_LEVEL in op.attributes)
+        self._idle_offsets = {name + OFFSETS_SUFFIX for name in declared} - self._inputs.keys()
+        """A caller may give the offsets of any sequences, whether or not an op needs them."""
         updated = {name: tensor_of(value) for name, value in updates(program.module).items()}
         self._updated, self._types = set(updated), updated | parameter_types(program.module)
         self._editable = self._editable_among(checked_weights(program))
@@ -154,14 +160,23 @@ class Executor:
         return arrays
 
     def _arguments(self, feeds: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        if feeds.keys() != self._inputs.keys():
+        if (given := feeds.keys() - self._idle_offsets) != self._inputs.keys():
             takes = listing((f"'{n}' {type}" for n, type in self._inputs.items()), 50) or "none"
             missing = [name for name in self._inputs if name not in feeds]
-            for name in feeds.keys() - self._inputs.keys():
+            for name in given - self._inputs.keys():
                 hint = suggestion(str(name), missing)
                 raise XpirError(f"there is no input '{name}'{hint}; the program takes {takes}")
+            if missing[0] in self._sequences.values():
+                raise XpirError(
+                    f"the input '{missing[0]}' is not given; it holds the int64 offsets of the "
+                    f"sequences in '{missing[0].removesuffix(OFFSETS_SUFFIX)}', such as {EXAMPLE}"
+                )
             raise XpirError(f"the input '{missing[0]}' is not given; the program takes {takes}")
-        return {n: _checked(f"the input '{n}'", feeds[n], t) for n, t in self._inputs.items()}
+        arrays = {n: _checked(f"the input '{n}'", feeds[n], t) for n, t in self._inputs.items()}
+        for rows, offsets in self._sequences.items():
+            if problem := misfit(arrays[offsets], len(arrays[rows])):
+                raise XpirError(f"the input '{offsets}' does not suit '{rows}': {problem}")
+        return arrays
 
 
 class _Parameters(dict[str, Array]):

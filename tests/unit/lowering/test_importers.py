@@ -336,13 +336,13 @@ def test_no_pass_takes_a_value_for_what_an_unknown_op_made_of_it():
 def test_one_error_lists_every_unknown_op():
     p = Legacy(x=X)
     p.variables["x"].lod_level = 1
-    p.op("sequence_pool", "y", X=p.op("tanh", "x", X="x"))
+    p.op("beam_search", "y", X=p.op("tanh", "x", X="x"))
     p.holder("recurrent", lambda: p.op("inner_mystery", "z", X="y"))
     p.repeat(1, lambda: p.op("mystery", "y", X="y"))
     program = p.program("y")
-    names = ["sequence_pool", "recurrent", "inner_mystery", "mystery"]
+    names = ["beam_search", "recurrent", "inner_mystery", "mystery"]
     assert list(unsupported_ops(program.module)) == names
-    with pytest.raises(XpirError, match=r"(?s)sequence_pool: .*\(LoD\).*recurrent.*mystery"):
+    with pytest.raises(XpirError, match=r"(?s)beam_search: .*\(LoD\).*recurrent.*mystery"):
         xpir.Executor(program)
 
 

@@ -76,7 +76,7 @@ def test_only_the_last_section_of_a_split_is_left_open(tmp_path):
     assert ops["split"].attributes["sections"] == (2, 4, 1)
 
 
-def test_a_constant_output_has_a_second_reader_so_that_its_fetch_is_not_folded(tmp_path):
+def test_a_lone_constant_output_is_written_twice_so_that_its_fetch_is_not_folded(tmp_path):
     ops = written_ops(lambda b, x: b.full(shape=[2], value=7.0), [1], tmp_path)
-    assert ops["shape"].inputs["Input"] == ops["fetch"].inputs["X"] == ["y"]
-    assert "shape" not in written_ops(lambda b, x: x + x, [1], tmp_path)
+    assert ops["assign"].inputs["X"] == ops["assign"].outputs["Out"] == ops["fetch"].inputs["X"]
+    assert "assign" not in written_ops(lambda b, x: x + x, [1], tmp_path)

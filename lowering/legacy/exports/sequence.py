@@ -1,0 +1,148 @@
+"""Offsets become LoDs again, so that a `.pdmodel` takes sequences and uses Paddle's ops on them.
+
+Offsets that an input or a sequence op brings have a *carrier*: the tensor whose LoD they are.
+`lod_reset` copies that LoD to each tensor that needs it, since not every op passes one on.
+"""
+
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.analysis.queries import inputs
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.expression import Ops
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import DYNAMIC, Tensor, tensor_of
+from xpir.dialects.pd_op.io import LOD_LEVEL, OFFSETS_SUFFIX
+from xpir.lowering.legacy.draft import Draft
+from xpir.lowering.legacy.export import mapped, spell, spells
+from xpir.lowering.legalize import IllegalOp
+from xpir.passes.decompose.ragged import offsets_of
+from xpir.passes.decompose.rewriting import decompose
+
+_OFFSETS = ("offsets", "ref_offsets", "out_offsets")
+_BY_PRODUCTS = {
+    pd_op.GruOp: ("BatchGate", "BatchResetHiddenPrev", "BatchHidden"),
+    pd_op.LstmOp: ("BatchGate", "BatchCellPreAct"),
+    pd_op.LinearChainCrfOp: ("Alpha", "EmissionExps", "TransitionExps"),
+}
+
+
+def carrier(offsets: SSAValue) -> SSAValue | None:
+    op = offsets.owner
+    if isinstance(op, pd_op.SequenceOp) and offsets is getattr(op, "out_offsets", None):
+        return op.results[0]
+    if isinstance(op, pd_op.DataOp) and op.input_name.endswith(OFFSETS_SUFFIX):
+        module = op.get_toplevel_object()
+        assert isinstance(module, ModuleOp)
+        rows = inputs(module).get(op.input_name.removesuffix(OFFSETS_SUFFIX))
+        return rows.out if rows and LOD_LEVEL in rows.attributes else None
+    return None
+
+
+def restore_lods(module: ModuleOp) -> None:
+    """Afterwards only sequence ops read offsets that have a carrier, and their rows have a LoD."""
+    if not any(isinstance(op, pd_op.SequenceOp) for op in module.walk()) and not any(
+        carrier(op.out) for op in inputs(module).values()
+    ):
+        return
+    decompose(module, lambda op: isinstance(op, pd_op.SequenceOp) and not _is_legal(op))
+    for op in list(module.walk()):
+        if isinstance(op, pd_op.SequenceOp):
+            _give_lods(op)
+    for value in [result for op in module.walk() for result in op.results]:
+        if rows := carrier(value):
+            _compute_for_dense_ops(value, rows)
+
+
+def _is_legal(op: Operation) -> bool:
+    try:
+        spell(op)
+    except IllegalOp:
+        return False
+    return True
+
+
+def _has_lod(rows: SSAValue, offsets: SSAValue) -> bool:
+    maker = rows.owner
+    made = maker.sequences_out() if isinstance(maker, pd_op.SequenceOp) else ()
+    return rows is carrier(offsets) or (rows, offsets) in made
+
+
+def _give_lods(op: pd_op.SequenceOp) -> None:
+    emit = Emitter.before(op)
+
+    def as_y(offsets: SSAValue) -> SSAValue:
+        return offsets if carrier(offsets) else emit.cast(offsets, "int32")
+
+    def with_lod(rows: SSAValue, offsets: SSAValue) -> SSAValue:
+        return rows if _has_lod(rows, offsets) else emit(pd_op.LodResetOp, rows, as_y(offsets))
+
+    if isinstance(op, pd_op.LodResetOp):
+        op.operands[1] = as_y(op.offsets)
+    elif isinstance(op, pd_op.SequenceConcatOp):
+        pairs = zip(emit.elements(op.x), emit.elements(op.offsets), strict=True)
+        op.operands[0] = emit(builtin.CombineOp, [with_lod(*pair) for pair in pairs])
+    elif offsets := getattr(op, "offsets", None):
+        op.operands[0] = with_lod(op.operands[0], offsets)
+
+
+def _reads_lod(user: Operation, index: int) -> bool:
+    if isinstance(user, builtin.CombineOp):
+        return all(_reads_lod(use.operation, use.index) for use in user.out.uses)
+    return isinstance(user, pd_op.SequenceOp) and user.operand_fields()[index].name in _OFFSETS
+
+
+def _compute_for_dense_ops(offsets: OpResult, rows: SSAValue) -> None:
+    """`sequence_pad` is the one op of Paddle's that tells the lengths in a LoD."""
+    dense_uses = [use for use in offsets.uses if not _reads_lod(use.operation, use.index)]
+    if not dense_uses:
+        return
+    ops = Ops(Emitter.after(offsets.op))
+    x = ops.wrap(rows)
+    _, lengths = ops.op(pd_op.SequencePadOp, x, ops.wrap(offsets), ops.filled([1], 0, x.dtype))
+    computed = offsets_of(lengths).ir
+    for use in dense_uses:
+        use.operation.operands[use.index] = computed
+
+
+@spells(
+    *(pd_op.SequenceSoftmaxOp, pd_op.SequenceReverseOp, pd_op.SequenceEnumerateOp),
+    *(pd_op.SequenceEraseOp, pd_op.SequenceCtcAlignOp, pd_op.SequenceSliceOp, pd_op.RowConvOp),
+    *(pd_op.SequenceReshapeOp, pd_op.SequenceConcatOp, pd_op.SequencePadOp, pd_op.SequenceUnpadOp),
+    *_BY_PRODUCTS,
+)
+def without_offsets(op: PdOp) -> Draft:
+    draft = mapped(op, skip=_OFFSETS)
+    for slot in _BY_PRODUCTS.get(type(op), ()):
+        draft.by_products[slot] = Tensor((DYNAMIC, DYNAMIC), op.kernel_dtype())
+    return draft
+
+
+@spells(pd_op.SequencePoolOp)
+def sequence_pool(op: pd_op.SequencePoolOp) -> Draft:
+    if op.max_index.uses and op.pooltype != "MAX":
+        raise IllegalOp("it gives 'max_index' only for MAX")
+    return without_offsets(op)
+
+
+@spells(pd_op.SequenceConvOp)
+def sequence_conv(op: pd_op.SequenceConvOp) -> Draft:
+    return without_offsets(op).set(paddingTrainable=op.padding_data is not None)
+
+
+@spells(pd_op.SequenceExpandOp, pd_op.SequenceExpandAsOp)
+def sequence_expand(op: Any) -> Draft:
+    if (reference := carrier(op.ref_offsets)) is None:
+        raise IllegalOp("it needs a tensor whose LoD 'ref_offsets' is")
+    return without_offsets(op).reads(Y=reference)
+
+
+@spells(pd_op.LodResetOp)
+def lod_reset(op: pd_op.LodResetOp) -> Draft:
+    if tensor_of(op.x).dtype not in ("float32", "float64", "int32", "int64"):
+        raise IllegalOp("it has no kernel for this element type")
+    y = carrier(op.offsets) or op.offsets
+    return Draft(op, "lod_reset").reads(X=op.x, Y=y).writes(Out=op.out)
