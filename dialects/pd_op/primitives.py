@@ -48,6 +48,12 @@ _IRREDUCIBLE = (
     "distribute_fpn_proposals", "collect_fpn_proposals",
     # Recurrences, transforms and factorizations.
     "rnn", "fft_c2c", "fft_r2c", "fft_c2r", "inverse", "det", "svd", "eig", "eigh", "lstsq",
+    # The gradients of windows, resampling, box pooling, `rnn` and `det`.
+    "conv2d_grad", "conv3d_grad", "depthwise_conv2d_grad", "conv2d_transpose_grad",
+    "conv3d_transpose_grad", "depthwise_conv2d_transpose_grad", "pool2d_grad", "pool3d_grad",
+    "max_pool2d_with_index_grad", "max_pool3d_with_index_grad", "nearest_interp_grad",
+    "linear_interp_grad", "bilinear_interp_grad", "trilinear_interp_grad", "bicubic_interp_grad",
+    "roi_align_grad", "roi_pool_grad", "psroi_pool_grad", "rnn_grad", "det_grad",
     # Random draws.
     "dropout", "uniform", "gaussian", "truncated_gaussian_random", "randint", "randperm", "seed",
     "bernoulli", "poisson", "multinomial",
