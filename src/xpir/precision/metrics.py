@@ -2,37 +2,115 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import Any, TypeAlias
+from itertools import chain, repeat
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from xpir.dialects.core.types import Array
+from xpir.errors import XpirError, listing, suggestion
 from xpir.interp.kernels.complex import as_real
 from xpir.interp.tensor_array import Tensors
+from xpir.precision import agreement
 
 Metric: TypeAlias = Callable[[Sequence[Array], Sequence[Array]], float]
 """From one sample's outputs and their float32 references to an error; less is better."""
 
+Aggregate: TypeAlias = Literal["worst", "mean"]
+"""Which figure of the samples' errors a budget bounds."""
+
+TASK_METRICS: dict[str, Metric] = {
+    "top1": agreement.top1,
+    "ctc": agreement.ctc,
+    "mask": agreement.mask,
+    "boxes": agreement.boxes,
+}
+METRIC_NAMES = ("l2", *TASK_METRICS)
+
 _TINY = 1e-30
 
 
+def aggregated(errors: Sequence[float], aggregate: Aggregate) -> float:
+    if aggregate not in ("worst", "mean"):
+        raise XpirError(f"the aggregate must be 'worst' or 'mean', not {aggregate!r}")
+    return max(errors) if aggregate == "worst" else math.fsum(errors) / len(errors)
+
+
+def resolve_metric(metric: str | Metric | None, references: Sequence[Sequence[Array]]) -> Metric:
+    """The function that a name stands for, fitted to a model's float32 outputs."""
+    if metric is None or metric == "l2":
+        return RelativeL2.fitted_to(references)
+    if not isinstance(metric, str):
+        return metric
+    if metric not in TASK_METRICS:
+        raise XpirError(
+            f"there is no metric '{metric}'{suggestion(metric, METRIC_NAMES)}; "
+            f"choose from {listing(METRIC_NAMES)}"
+        )
+    TASK_METRICS[metric](references[0], references[0])  # it refuses outputs of another kind
+    return TASK_METRICS[metric]
+
+
+def is_discrete(metric: Metric) -> bool:
+    """Whether it counts changed answers, so that it is 0 for most small errors."""
+    return metric in TASK_METRICS.values()
+
+
+@dataclass(frozen=True)
+class RelativeL2:
+    """`output_error`, but a near-empty output is measured against the size of a usual one.
+
+    The map of a page without text is all but zero, and would make a large share of any error.
+    """
+
+    floors: tuple[float, ...]
+    """For each output, the least root mean square that an error is divided by."""
+
+    @classmethod
+    def fitted_to(cls, references: Sequence[Sequence[Array]]) -> "RelativeL2":
+        sizes = [[(_root_mean_square(a), _is_probability(a)) for a in each] for each in references]
+        floors: list[float] = []
+        for output in zip(*sizes, strict=True):
+            means, are_probabilities = zip(*output, strict=True)
+            # Probabilities are bounded, so no outlier can raise their floor over the other samples.
+            usual = max(means) if all(are_probabilities) else float(np.median(means)) / 5
+            floors.append(usual / 20)
+        return cls(tuple(floors))
+
+    def __call__(self, outputs: Sequence[Array], references: Sequence[Array]) -> float:
+        floors = chain(self.floors, repeat(0.0))
+        return max(map(relative_error, outputs, references, floors), default=0.0)
+
+
+def _root_mean_square(array: Array) -> float:
+    array = in_parts(array)
+    return norm(array) / math.sqrt(max(array.size, 1))
+
+
+def _is_probability(array: Array) -> bool:
+    array = in_parts(array)
+    return bool(array.min(initial=0) >= 0 and array.max(initial=0) <= 1)
+
+
 def output_error(outputs: Sequence[Array], references: Sequence[Array]) -> float:
-    """The default metric: the largest `relative_error` over the outputs."""
+    """The largest `relative_error` over the outputs."""
     return max(map(relative_error, outputs, references), default=0.0)
 
 
-def relative_error(got: Array, want: Array) -> float:
+def relative_error(got: Array, want: Array, floor: float = 0.0) -> float:
     """The relative L2 error of floats, and for integers the share of elements that differ.
 
     Where the lengths differ, rows are paired up first, and a row with no partner is all error.
+    `want` counts as having a root mean square of at least `floor`.
     """
     got, want = in_parts(got), in_parts(want)
     if got.shape != want.shape:
         return _unequal_lengths_error(got, want)
     if not is_float(want):
         return float(np.count_nonzero(got != want)) / max(want.size, 1)
-    return distance(got, want) / max(norm(want), _TINY)
+    return distance(got, want) / max(norm(want), floor * math.sqrt(want.size), _TINY)
 
 
 def is_float(array: Array) -> bool:

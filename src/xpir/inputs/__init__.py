@@ -1,0 +1,1 @@
+"""Samples from files: pictures, and the preprocessing that makes feeds of them."""
