@@ -83,18 +83,23 @@ class Ragged:
         return zeros.scatter_nd_add(self.owners[:, None], x)
 
 
-def history(count: Size, step: Step, *state: Expr) -> Sequence[Expr]:
-    """Each tensor of the state as it starts and after each of `count` steps, stacked."""
+def history(count: Size, step: Step, *state: Expr, kept: int = 1) -> Sequence[Expr]:
+    """The first `kept` tensors of the state, as they start and after each of `count` steps.
 
-    def appended(arrays: State, items: State) -> State:
-        pairs = zip(arrays, items, strict=True)
-        return [ops.array_write_(array, item, ops.array_length(array)) for array, item in pairs]
+    It takes one step more, in vain, so that the arrays can enter the loop empty and never leave
+    it so. OpenVINO loses what an array holds before a loop, and the rank of what it holds after.
+    """
 
-    def recorded(index: Expr, *now: Expr) -> State:
-        following = step(index, *now[: len(state)])
-        return [*following, *appended(now[len(state) :], following)]
+    def recorded(index: Expr, *carried: Expr) -> State:
+        now, arrays = carried[: len(state)], carried[len(state) :]
+        pairs = zip(arrays, now, strict=False)
+        longer = [ops.array_write_(array, item, ops.array_length(array)) for array, item in pairs]
+        return [*step(index, *now), *longer]
 
     ops = state[0].ops
-    arrays = appended([ops.create_array(dtype=each.dtype) for each in state], state)
-    arrays = repeat(ops.tensor(count), recorded, *state, *arrays)[len(state) :]
-    return [ops.array_to_tensor(array, use_stack=True) for array in arrays]
+    arrays = [ops.create_array(dtype=each.dtype) for each in state[:kept]]
+    arrays = repeat(ops.tensor(count + 1), recorded, *state, *arrays)[len(state) :]
+    return [
+        ops.array_to_tensor(array).reshape_to([count + 1, *each.sizes()])
+        for array, each in zip(arrays, state, strict=False)
+    ]

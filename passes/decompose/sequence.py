@@ -178,8 +178,10 @@ def _initial(given: Expr | None, x: Expr, offsets: Expr, size: Size) -> Expr:
     return given or x.ops.filled([offsets.size(0) - 1, size], 0, x.dtype)
 
 
-def _recur(cell: Step, x: Expr, offsets: Expr, is_reverse: bool, *state: Expr) -> State:
-    """The state after each row, from `cell(rows, *state)`. All sequences step together."""
+def _recur(
+    cell: Step, x: Expr, offsets: Expr, is_reverse: bool, *state: Expr, kept: int = 1
+) -> State:
+    """The first `kept` states after each row, from `cell(rows, *state)`."""
     ragged, spared = Ragged(offsets, x.size(0)), with_spare_row(x)
     firsts, lengths = ragged.ends - 1 if is_reverse else ragged.starts, ragged.lengths
 
@@ -192,7 +194,8 @@ def _recur(cell: Step, x: Expr, offsets: Expr, is_reverse: bool, *state: Expr) -
     times = (ragged.steps_left if is_reverse else ragged.steps) + 1
     places = times * ragged.count + ragged.owners
     return [
-        each.merge_axes(0, 2).gather(places, 0) for each in history(ragged.longest, step, *state)
+        each.merge_axes(0, 2).gather(places, 0)
+        for each in history(ragged.longest, step, *state, kept=kept)
     ]
 
 
@@ -232,6 +235,7 @@ def lstm(
     proj_weight: Expr | None,
     *,
     op: pd_op.LstmOp,
+    wanted: tuple[bool, ...],
 ) -> tuple[Expr, ...]:
     size = weight.size(1) // 4
     peepholes = bias[:, size * 4 :].split_with_num(1, num=3) if op.use_peepholes else []
@@ -251,4 +255,6 @@ def lstm(
         return [hidden, memory]
 
     state = _initial(h0, x, offsets, weight.size(0)), _initial(c0, x, offsets, size)
-    return tuple(_recur(cell, x + bias[:, : size * 4], offsets, op.is_reverse, *state))
+    return tuple(
+        _recur(cell, x + bias[:, : size * 4], offsets, op.is_reverse, *state, kept=1 + wanted[1])
+    )

@@ -9,8 +9,8 @@ from xpir.passes.decompose.registry import decomposition
 
 
 def _by_step(emission: Expr) -> Expr:
-    """[steps + 1, batch, tags]. The spare step lets even a batch of empty sequences begin."""
-    return padded(emission.permute(1, 0, 2), {0: (0, 1)})
+    """[steps + 2, batch, tags]. The spare steps let a loop look ahead, even from no step."""
+    return padded(emission.permute(1, 0, 2), {0: (0, 2)})
 
 
 @decomposition(pd_op.CrfDecodingOp)
@@ -26,7 +26,7 @@ def crf_decoding(emission: Expr, transition: Expr, label: Expr | None, length: E
     arrivals = moves.permute(1, 0)
 
     def backward(index: Expr, tags: Expr) -> State:
-        step = steps - index - 1
+        step = (steps - index - 1).maximum(0)
         earlier = (bests.gather(step[None], 0)[0] + arrivals.gather(tags, 0)).argmax(1)
         return [(length > step + 1).where(earlier, tags)]
 
@@ -48,6 +48,7 @@ def linear_chain_crf(emission: Expr, transition: Expr, label: Expr, length: Expr
         return [(length > index + 1)[:, None].where(following, totals)]
 
     (totals,) = repeat(length.max([0]) - 1, forward, scores[0] + first)
+    scores = scores[:-1]
     inside = scores.positions(0)[:, :, 0] < length
     tags = label.merge_axes(1, label.rank).permute(1, 0)
     tags = inside.where(tags.ops.concat([tags, length[None]], 0), 0)
