@@ -14,7 +14,7 @@ def _with_drawn_masks(*operands: Any, op: Any) -> Results:
         drawn = x.ops.wrap(getattr(op, mask))
         return x.ops.dropout_grad(drawn, x, p, mode=mode, is_test=op.is_test), None
 
-    parts = attention if isinstance(op, pd_op.FusedAttentionOp) else feedforward
+    parts: Any = attention if isinstance(op, pd_op.FusedAttentionOp) else feedforward
     return parts(op, operands, drop)
 
 

@@ -79,7 +79,7 @@ def of_reshaping(back: Backward, op: Any) -> Gradients:
 @gradient_rule(pd_op.CumprodGradOp, pd_op.LogcumsumexpGradOp, pd_op.PutAlongAxisGradOp)
 def of_op_that_skips_zeros(back: Backward, op: Any) -> Gradients:
     """Its decomposition takes another way at a zero, which has the right value but not slope."""
-    if isinstance(op, pd_op.PutAlongAxisGradOp) and op.reduce not in ("mul", "multiply"):
+    if op.forward is pd_op.PutAlongAxisOp and op.reduce not in ("mul", "multiply"):
         return back.through_decomposition(op)
     raise XpirError(
         f"{describe(op)} has no gradient rule, and the loss depends on it; "
