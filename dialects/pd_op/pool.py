@@ -116,22 +116,17 @@ class MaxPool3dWithIndexOp(MaxPoolWithIndexOp):
 
 
 class FractionalMaxPoolOp(PdOp):
-    """`random_u` places the windows, and is drawn if it is 0. Without a size they are disjoint."""
+    """`random_u` places the windows, and is drawn if it is 0. Those of size 0 are disjoint."""
 
     spatial_rank: ClassVar[int] = 2
     traits = traits_def(Random())
     x = operand(FLOATS)
     output_size = attribute(I32S)
-    kernel_size = attribute(I32S, ())
+    kernel_size = attribute(I32S, (0, 0))
     random_u = attribute(F32, 0.0)
     return_mask = attribute(BOOL, True)
     out = result()
     mask = result()
-
-    @property
-    def window(self) -> Ints:
-        """A size of 0 reaches up to the next window."""
-        return self.kernel_size or (0,) * self.spatial_rank
 
     @property
     def is_random(self) -> bool:
@@ -141,11 +136,12 @@ class FractionalMaxPoolOp(PdOp):
         require_rank(x, self.spatial_rank + 2)
         require(0 <= self.random_u < 1, "'random_u' must lie between 0 and 1")
         require(
-            len(self.output_size) == len(self.window) == self.spatial_rank
-            and min(self.output_size) > 0 <= min(self.window),
+            len(self.output_size) == len(self.kernel_size) == self.spatial_rank
+            and min(self.output_size) > 0 <= min(self.kernel_size),
             "it needs a positive size for each spatial axis",
         )
-        for size, count, window in zip(x.shape[2:], self.output_size, self.window, strict=True):
+        axes = zip(x.shape[2:], self.output_size, self.kernel_size, strict=True)
+        for size, count, window in axes:
             fits = not is_static(size) or max(count, window) <= size
             require(fits, "the windows must fit in the image")
         out = x.with_shape((*x.shape[:2], *self.output_size))
@@ -163,6 +159,7 @@ class FractionalMaxPool3dOp(FractionalMaxPoolOp):
 
     name = "pd_op.fractional_max_pool3d"
     spatial_rank = 3
+    kernel_size = attribute(I32S, (0, 0, 0))
 
 
 class UnpoolingOp(PdOp):

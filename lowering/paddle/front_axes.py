@@ -18,6 +18,8 @@ _AXES: dict[type[PdOp], tuple[str, ...]] = {
     **dict.fromkeys((pd_op.StridedSliceOp, pd_op.FftOp), ("axes",)),
     pd_op.SliceOp: ("axes", "decrease_axis"),
     pd_op.TraceOp: ("axis1", "axis2"),
+    pd_op.RenormOp: ("axis",),
+    pd_op.SpectralNormOp: ("dim",),
     pd_op.LayerNormOp: ("begin_norm_axis",),
 }
 """The fields that hold axes, in these ops, their subclasses and their gradient ops."""

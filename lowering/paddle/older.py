@@ -155,21 +155,12 @@ def matrix_rank(op: pd_op.RankOp, emit: Emitter) -> None:
     raise IllegalOp("it counts in int32")
 
 
-def lstsq(op: pd_op.LstsqOp, emit: Emitter) -> list[SSAValue] | None:
-    """The driver "gelsy" gave residuals too."""
-    if op.driver != "gelsy" or not op.residuals.uses:
-        return None
-    solution, _, *others = emit.insert(op.clone()).results
-    return [solution, emit(pd_op.FullOp, shape=[0], value=0, dtype=op.kernel_dtype()), *others]
-
-
 BEFORE_3_3: dict[type[PdOp], Rewrite] = {
     **dict.fromkeys((pd_op.FloorOp, pd_op.CeilOp), already_whole),
     pd_op.ConcatOp: concat,
     pd_op.Conv2dTransposeGradOp: conv_transpose_gradient,
     pd_op.GridSampleOp: grid_sample,
     pd_op.InterpolateOp: interpolate,
-    pd_op.LstsqOp: lstsq,
     pd_op.RankOp: matrix_rank,
     pd_op.PutAlongAxisOp: put_along_axis,
     pd_op.RoundOp: round_to_even,

@@ -1,7 +1,6 @@
 """Writes around the ops that every Paddle gets wrong or rejects in some of their forms."""
 
 from functools import partial, reduce
-from itertools import combinations
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -10,9 +9,10 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import channels_last, split_image
-from xpir.dialects.core.types import FLOATS, compatible_shapes, is_static, tensor_of
+from xpir.dialects.core.types import FLOATS, is_static, tensor_of
 from xpir.dialects.pd_op.gradients.base import forward_class
 from xpir.lowering.legalize import IllegalOp
+from xpir.lowering.paddle import linalg
 from xpir.lowering.paddle.narrowing import fits_float32
 from xpir.passes.decompose.rewriting import Rewrite
 
@@ -32,7 +32,8 @@ def broadcast_where(emit: Emitter, *parts: SSAValue) -> SSAValue:
 
 def broadcasts(op: PdOp) -> bool:
     shapes = [tensor_of(value).shape for value in op.operands]
-    return not all(compatible_shapes(a, b) for a, b in combinations(shapes, 2))
+    ones = {tuple(size == 1 for size in shape) for shape in shapes}
+    return len(ones) > 1
 
 
 def where(op: pd_op.WhereOp, emit: Emitter) -> SSAValue | None:
@@ -111,16 +112,17 @@ def unsynchronized(op: pd_op.SyncBatchNormOp, emit: Emitter) -> PdOp | None:
     return emit.op(pd_op.BatchNormOp, *op.arguments(), **op.attribute_values())
 
 
-def svdvals(op: pd_op.SvdvalsOp | pd_op.GradOp, emit: Emitter) -> None:
-    if tensor_of(op.operands[0]).rank > 3:
-        raise IllegalOp("its kernel merges the batch axes")
+def counts(op: pd_op.SegmentPoolOp | pd_op.ReceiveOp, emit: Emitter) -> None:
+    if linalg.is_read_forward(op.results[1]):
+        raise IllegalOp("it counts the rows only where its gradient needs that")
 
 
 EVERY_PADDLE: dict[type[PdOp], Rewrite] = {
     **dict.fromkeys((pd_op.Pool2dOp, pd_op.Pool3dOp), adaptive_pool),
     **dict.fromkeys((pd_op.Pool2dGradOp, pd_op.Pool3dGradOp), adaptive_pool_gradient),
     **dict.fromkeys((pd_op.ShuffleChannelOp, pd_op.ShuffleChannelGradOp), shuffle_channel),
-    **dict.fromkeys((pd_op.SvdvalsOp, pd_op.SvdvalsGradOp), svdvals),
+    **linalg.WORKAROUNDS,
+    **dict.fromkeys((pd_op.SegmentPoolOp, pd_op.ReceiveOp), counts),
     pd_op.ExpandAsOp: expand_as,
     pd_op.FloatResultOp: on_floats,
     pd_op.PowOp: wide_exponent,

@@ -58,7 +58,7 @@ def fractional_max_pool(x: Expr, *, op: pd_op.FractionalMaxPoolOp) -> tuple[Expr
     rank, ops = op.spatial_rank, x.ops
     u = ops.number(op.random_u, "float32") if op.random_u else ops.uniform([1], 0.0, 1.0)[0]
     places = ops.tensor(0)
-    for axis, (count, window) in enumerate(zip(op.output_size, op.window, strict=True)):
+    for axis, (count, window) in enumerate(zip(op.output_size, op.kernel_size, strict=True)):
         covered = _fractional_windows(u, x.size(2 + axis), count, window)
         others = [each for each in range(2 * rank) if each % rank != axis]
         places = places * x.size(2 + axis) + covered.unsqueeze(others)

@@ -26,9 +26,7 @@ def median(x: Expr, *, op: pd_op.MiddleOp) -> tuple[Expr, Expr]:
         rows = padded(rows, {last: (0, 1)})
         rows = rows[..., : larger(x.size(*merged), 1)]
     missing = rows.isnan()
-    ordered, places = x.ops.op(
-        pd_op.ArgsortOp, missing.where(math.inf, rows) if is_float else rows, stable=True
-    )
+    ordered, places = x.ops.op(pd_op.ArgsortOp, missing.where(math.inf, rows) if is_float else rows)
     if isinstance(op, pd_op.NanmedianOp):
         count = count - missing.astype("int64").sum([-1], keepdim=True)
         undefined, fallback = count.equal(0), x.ops.tensor(-1)

@@ -1,0 +1,32 @@
+// RUN: %roundtrip
+// RUN: xpir-run %s
+// The expected values are those of Paddle 3.3.1 on a CPU.
+
+%x = pd_builtin.constant(values = [-20, -1.5, 0, 0.25, 9], shape = [5])
+%p = pd_builtin.constant(values = [0.5, 3, 12], shape = [3])
+%a = pd_builtin.constant(values = [0.5, 4, 10], shape = [3])
+%ends = pd_builtin.constant(values = [1, 0, -2], shape = [3])
+%toward = pd_builtin.constant(values = [2, -1, -2], shape = [3])
+
+%i0 = pd_op.i0(%x)
+check.expect_close(%i0, values = [4.35583e+07, 1.64672, 1, 1.01569, 1093.59], shape = [5])
+%i0e = pd_op.i0e(%x)
+check.expect_close(%i0e, values = [0.0897803, 0.367434, 1, 0.791017, 0.13496], shape = [5])
+%i1 = pd_op.i1(%x)
+check.expect_close(%i1, values = [-4.2455e+07, -0.981666, 0, 0.125979, 1030.91], shape = [5])
+%i1e = pd_op.i1e(%x)
+check.expect_close(%i1e, values = [-0.0875062, -0.219039, 0, 0.0981126, 0.127225], shape = [5])
+%gammaln = pd_op.gammaln(%p)
+check.expect_close(%gammaln, values = [0.572365, 0.693147, 17.5023], shape = [3])
+%trigamma = pd_op.polygamma(%x)
+check.expect_close(%trigamma, values = [inf, 9.37925, inf, 17.1973, 0.117512], shape = [5])
+%third = pd_op.polygamma(%p, n = 3)
+check.expect_close(%third, values = [97.4091, 0.118939, 0.00131009], shape = [3])
+%upper = pd_op.gammaincc(%a, %p)
+check.expect_close(%upper, values = [0.31731, 0.647232, 0.242392], shape = [3])
+%next = pd_op.nextafter(%ends, %toward)
+%steps = pd_op.subtract(%next, %ends)
+%directions = pd_op.sign(%steps)
+check.expect_close(%directions, values = [1, -1, 0], shape = [3])
+%step = pd_op.amax(%steps)
+check.expect_close(%step, values = [1.19209e-07])

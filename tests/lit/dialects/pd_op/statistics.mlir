@@ -1,0 +1,32 @@
+// RUN: %roundtrip
+// RUN: xpir-run %s
+// The expected values are those of Paddle 3.3.1 on a CPU.
+
+%x = pd_builtin.constant(values = [5, 1, 7, 3, 2, 9, 4, 8], shape = [2, 4])
+%gaps = pd_builtin.constant(values = [1, nan, 3, 6, nan, nan, nan, nan], shape = [2, 4])
+%n = pd_builtin.constant(values = [1, 2, 2, 9], shape = [4], dtype = i64)
+%row = pd_builtin.constant(values = [0, 0, 0, 0], shape = [4])
+%column = pd_builtin.constant(values = [0, 0], shape = [2, 1])
+
+%middle, %both = pd_op.median(%x, axis = [1], keepdim = false)
+check.expect_close(%middle, values = [4, 6], shape = [2])
+check.expect_close(%both, values = [3, 0, 2, 3], shape = [2, 2], dtype = i64)
+%lower, %at = pd_op.median(%x, mode = "min")
+check.expect_close(%lower, values = [4], shape = [1, 1])
+check.expect_close(%at, values = [6], shape = [1, 1], dtype = i64)
+%spoiled, %first_nan = pd_op.median(%gaps, axis = [-1], mode = "min")
+check.expect_close(%spoiled, values = [nan, nan], shape = [2, 1])
+check.expect_close(%first_nan, values = [1, 0], shape = [2, 1], dtype = i64)
+%skipping, %where = pd_op.nanmedian(%gaps, axis = [1], keepdim = false)
+check.expect_close(%skipping, values = [3, nan], shape = [2])
+check.expect_close(%where, values = [2, 2, -1, -1], shape = [2, 2], dtype = i64)
+%counts = pd_op.histogram(%x, bins = 4)
+check.expect_close(%counts, values = [2, 2, 1, 3], shape = [4], dtype = i64)
+%within = pd_op.histogram(%n, bins = 3, min = 0.5, max = 6.7)
+check.expect_close(%within, values = [1, 2, 0], shape = [3], dtype = i64)
+%density = pd_op.histogram(%x, weight = %x, bins = 2, min = 2.0, max = 8.0, density = true)
+check.expect_close(%density, values = [0.103448, 0.229885], shape = [2])
+%by_column = pd_op.reduce_as(%x, %row)
+check.expect_close(%by_column, values = [7, 10, 11, 11], shape = [4])
+%by_row = pd_op.reduce_as(%x, %column)
+check.expect_close(%by_row, values = [16, 23], shape = [2, 1])

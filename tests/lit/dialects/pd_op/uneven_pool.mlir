@@ -1,0 +1,30 @@
+// RUN: %roundtrip
+// RUN: xpir-run %s
+// The expected values are those of Paddle 3.3.1 on a CPU.
+
+%x = pd_builtin.constant(values = [11, 9, 14, 2, 13, 0, 10, 1, 4, 7, 6, 12, 5, 3, 8], shape = [1, 1, 3, 5])
+%volume = pd_builtin.constant(values = [5, 7, 4, 3, 16, 12, 17, 2, 1, 10, 0, 14, 11, 13, 8, 15, 9, 6], shape = [1, 1, 2, 3, 3])
+%peaks = pd_builtin.constant(values = [5, 7], shape = [1, 1, 1, 2])
+%at = pd_builtin.constant(values = [4, 3], shape = [1, 1, 1, 2], dtype = i32)
+%size = pd_builtin.constant(values = [2, 5], shape = [2], dtype = i64)
+%peak = pd_builtin.constant(values = [2], shape = [1, 1, 1, 1, 1])
+%corner = pd_builtin.constant(values = [6], shape = [1, 1, 1, 1, 1], dtype = i32)
+
+%norms = pd_op.lp_pool2d(%x, kernel_size = [2, 2], strides = [2, 2], norm_type = 2.0, ceil_mode = true)
+check.expect_close(%norms, values = [17.3781, 14.7309, 14.7648, 13.4164, 5.83095, 8], shape = [1, 1, 2, 3])
+%bordered = pd_op.lp_pool2d(%x, kernel_size = [3, 3], strides = [3, 3], paddings = [1, 1], norm_type = 1.0)
+check.expect_close(%bordered, values = [30, 41], shape = [1, 1, 1, 2])
+%maxima = pd_op.lp_pool2d(%x, kernel_size = [3, 2], norm_type = inf)
+check.expect_close(%maxima, values = [12, 14, 14, 13], shape = [1, 1, 1, 4])
+%disjoint, %places = pd_op.fractional_max_pool2d(%x, output_size = [2, 3], random_u = 0.4)
+check.expect_close(%disjoint, values = [11, 14, 13, 12, 5, 8], shape = [1, 1, 2, 3])
+check.expect_close(%places, values = [0, 2, 4, 11, 12, 14], shape = [1, 1, 2, 3], dtype = i32)
+%sized, %cells = pd_op.fractional_max_pool3d(%volume, output_size = [1, 2, 2], random_u = 0.8)
+check.expect_close(%sized, values = [10, 14, 17, 16], shape = [1, 1, 1, 2, 2])
+check.expect_close(%cells, values = [9, 11, 6, 4], shape = [1, 1, 1, 2, 2], dtype = i32)
+%overlapping, %unused_a = pd_op.fractional_max_pool2d(%x, output_size = [2, 2], kernel_size = [2, 3], random_u = 0.6)
+check.expect_close(%overlapping, values = [14, 14, 12, 8], shape = [1, 1, 2, 2])
+%image = pd_op.unpool(%peaks, %at, %size, ksize = [2, 2], strides = [2, 2])
+check.expect_close(%image, values = [0, 0, 0, 7, 5, 0, 0, 0, 0, 0], shape = [1, 1, 2, 5])
+%cube = pd_op.unpool3d(%peak, %corner, ksize = [2, 2, 2], output_size = [2, 2, 2])
+check.expect_close(%cube, values = [0, 0, 0, 0, 0, 0, 2, 0], shape = [1, 1, 2, 2, 2])
