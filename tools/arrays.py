@@ -9,7 +9,7 @@ from typing import IO, BinaryIO
 
 import numpy as np
 
-from xpir.dialects.analysis.queries import inputs
+from xpir.dialects.analysis.queries import inputs, sequence_inputs
 from xpir.dialects.core.types import (
     FLOATS,
     INEXACT,
@@ -115,6 +115,10 @@ def random_feeds(
             feeds[name] = np.asarray(values).astype(numpy_dtype(dtype))
         except MemoryError:
             raise XpirError(f"the input '{name}', {list(shape)}, does not fit in memory") from None
+    for rows, offsets in sequence_inputs(program.module).items():
+        # The rows are one sequence, or are shared evenly if the offsets have a stated length.
+        count = max(len(feeds[offsets]), 2)
+        feeds[offsets] = np.linspace(0, len(feeds[rows]), count).astype(np.int64)
     return feeds
 
 

@@ -170,6 +170,6 @@ def im2sequence(op: Translation) -> None:
         # Paddle ignores Y for a single image.
         return starts <= (ops.tensor(x.size(0)) > 1).where(real, size) + margin
 
-    kept = (is_inside(0)[:, :, None] & is_inside(1)[:, None]).merge_axes(1, 3)
+    kept = (is_inside(0)[:, :, None] & is_inside(1)[:, None]).astype("int64")
     out = rows.gather_nd(kept.ravel().nonzero())
-    bind_sequences(op, out.ir, lambda: offsets_of(kept.astype("int64").sum([1])), "Out")
+    bind_sequences(op, out.ir, lambda: offsets_of(kept.sum([1, 2])), "Out")
