@@ -55,6 +55,7 @@ class Digger(InstrumentedExecutor):
             warnings.warn(message, XpirWarning, stacklevel=1)
 
     def run(self, feeds: Mapping[str, ArrayLike] | None = None) -> list[Array]:
+        self._watcher.fetched.clear()
         try:
             return super().run(feeds)
         except NonFinite as found:

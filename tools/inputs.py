@@ -22,7 +22,8 @@ _CLUTTER = re.compile(r"\..*|__MACOSX|@eaDir|(eh)?thumbs\.db|desktop\.ini", re.I
 
 def add_flags(parser: argparse.ArgumentParser, purpose: str) -> None:
     add = parser.add_argument_group(
-        "inputs", "A picture is fed as (pixel / 255 - mean) / std, or as the model's .yml file says."
+        "inputs",
+        "A picture is fed as (pixel / 255 - mean) / std, or as the model's .yml file says.",
     ).add_argument
     help = f"pictures, .npz files of arrays by input name, or folders of either; {purpose}"
     add("--inputs", type=Path, nargs="+", action="extend", metavar="PATH", help=help)
@@ -53,12 +54,23 @@ def _size(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def reclaim_model(args: argparse.Namespace, absent: str | None = None) -> None:
-    """`--inputs` takes all the words after it, so it also takes a model that is named last."""
-    if args.input == absent and len(args.inputs or ()) > 1:
+def parse_args(
+    parser: argparse.ArgumentParser, argv: Sequence[str], default_model: str | None = None
+) -> argparse.Namespace:
+    """`--inputs` takes all the words after it, so a model that is named last is taken back."""
+    args = parser.parse_args(argv)
+    if args.input is None and len(args.inputs or ()) > 1:
         last = args.inputs[-1]
-        if absent is None or last.suffix not in _ARRAYS:
+        if last.suffix.lower() not in _ARRAYS and not _is_picture(last):
             args.input = str(args.inputs.pop())
+    if args.input is None:
+        args.input = default_model or parser.error("the following arguments are required: input")
+    return args
+
+
+def printable(path: Path) -> str:
+    """A name in another encoding than the system's has bytes that no text file can hold."""
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 class Inputs:
@@ -115,9 +127,13 @@ class Inputs:
 
     def _files_at(self, path: Path) -> Sequence[SampleFile]:
         """A folder gives its pictures, those of its folders too, or if it has none, its arrays."""
+        if not path.exists():
+            raise XpirError(f"cannot read {path}: No such file or directory")
         if not path.is_dir():
-            return [SampleFile(str(path), path, _is_picture(path))]
-        found = [SampleFile(str(each), each, _is_picture(each)) for each in _walk(path, set())]
+            return [SampleFile(printable(path), path, _is_picture(path))]
+        found = [
+            SampleFile(printable(each), each, _is_picture(each)) for each in _walk(path, set())
+        ]
         taken = [file for file in found if file.is_picture]
         taken = taken or [file for file in found if file.path.suffix.lower() in _ARRAYS]
         if not taken:

@@ -3,10 +3,12 @@
 import argparse
 import io
 import math
+import os
 import signal
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import redirect_stderr
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext, redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +16,14 @@ from xpir.dialects.core.mesh import format_mesh, mesh_of
 from xpir.dialects.core.types import Array
 from xpir.dialects.pd_dist import is_partitioned
 from xpir.distributed import started_by_mpiexec
-from xpir.errors import XpirError, listing
+from xpir.errors import XpirError, blaming, listing
 from xpir.executor import DEFAULT_TIMEOUT, Executor
+from xpir.formats import folder
 from xpir.interp.native.policy import MODES
 from xpir.loading import load, read
 from xpir.pipeline import passes_of
 from xpir.program import Program
-from xpir.tools import arrays, outputs
+from xpir.tools import arrays, inputs, outputs
 from xpir.tools.common import command_parser, read_stdin, run_command
 
 
@@ -35,13 +38,8 @@ def _parser() -> argparse.ArgumentParser:
         "xpir-run", "Runs a Paddle program, with true float16 and bfloat16 rounding."
     )
     add = parser.add_argument
-    add("input", help="a model file or folder in any format; - for standard input")
-    add(
-        "--inputs",
-        type=Path,
-        metavar="X.npz",
-        help="arrays by input name; without it they are random",
-    )
+    add("input", nargs="?", help="a model file or folder in any format; - for standard input")
+    inputs.add_flags(parser, "without it they are random")
     add(
         "--outputs",
         type=Path,
@@ -149,16 +147,43 @@ def _profile(program: Program, feeds: Mapping[str, Array], args: argparse.Namesp
     return profiling.table(spans)
 
 
-def _read_program(args: argparse.Namespace) -> Program:
+def _read_program(args: argparse.Namespace) -> tuple[Program, inputs.Inputs]:
     passes = passes_of(args.passes)
     if args.inputs and args.shape:
         raise XpirError("--shape is for random inputs; leave it out, or leave out --inputs")
-    outputs.guard(passes, reads=[args.inputs, args.compare], writes=[args.outputs, args.trace])
-    program = read(read_stdin(), "<stdin>", None) if args.input == "-" else load(args.input)
-    return program.apply(passes) if passes else program
+    model = None if args.input == "-" else folder.find_program(Path(args.input))
+    given = inputs.Inputs(args, model, "xpir-run")
+    if args.compare and len(given.files) > 1:
+        raise XpirError(f"--compare holds the values of one sample, not of {len(given.files)}")
+    outputs.guard(passes, reads=[args.compare], writes=[args.outputs, args.trace])
+    program = load(model) if model else read(read_stdin(), "<stdin>", None)
+    return program.apply(passes) if passes else program, given
 
 
-def _run(program: Program, args: argparse.Namespace, saves: bool = True) -> int:
+def _random_feeds(program: Program, args: argparse.Namespace) -> dict[str, Array]:
+    shapes = arrays.parse_shapes(args.shape, program)
+    if feeds := arrays.random_feeds(program, shapes, args.dynamic_size, args.seed):
+        used = listing(f"{name} {list(array.shape)}" for name, array in feeds.items())
+        print(
+            f"xpir-run: no --inputs, so using random ones (seed {args.seed}): {used}",
+            file=sys.stderr,
+        )
+    return feeds
+
+
+def _prefixes(given: inputs.Inputs) -> list[str]:
+    """What tells the outputs of several samples apart: their paths, less the common folder."""
+    if len(given.files) < 2:
+        return [""]
+    paths = [Path(os.path.abspath(file.path)) for file in given.files]
+    common = os.path.commonpath(path.parent for path in paths)
+    names = [inputs.printable(path.relative_to(common)) for path in paths]
+    return [f"{name}/" for name in arrays.unique_names(names)]
+
+
+def _run(
+    program: Program, given: inputs.Inputs, args: argparse.Namespace, saves: bool = True
+) -> int:
     _check_ranks(program, args.ranks)
     if is_partitioned(program.module) and (args.profile or args.trace):
         raise XpirError("a sharded program cannot be inspected op by op; leave out shard")
@@ -171,43 +196,48 @@ def _run(program: Program, args: argparse.Namespace, saves: bool = True) -> int:
             return 0
         digger = debugging.Digger(program, args)
     executor = digger or Executor(program, **_settings(args))
-    if args.inputs:
-        feeds = arrays.read_feeds(args.inputs, program)
-    else:
-        shapes = arrays.parse_shapes(args.shape, program)
-        if feeds := arrays.random_feeds(program, shapes, args.dynamic_size, args.seed):
-            used = listing(f"{name} {list(array.shape)}" for name, array in feeds.items())
-            print(
-                f"xpir-run: no --inputs, so using random ones (seed {args.seed}): {used}",
-                file=sys.stderr,
-            )
-    results = dict(zip(arrays.unique_names(program.output_names), executor.run(feeds), strict=True))
-    profile = _profile(program, feeds, args) if args.profile or args.trace else ""
-    results |= digger.fetched() if digger else {}
+    samples = given.samples(program) or [_random_feeds(program, args)]
+    names, lines, last = arrays.unique_names(program.output_names), list[str](), dict[str, Array]()
+
+    def results() -> Iterator[tuple[str, Array]]:
+        """One sample's at a time, so that any number fit in memory."""
+        for index, prefix in enumerate(_prefixes(given)):
+            feeds = samples[index]
+            is_named = prefix or (given.files and given.files[0].is_picture)
+            with blaming(given.files[index].name) if is_named else nullcontext():
+                last.update(zip(names, executor.run(feeds), strict=True))
+                last.update(digger.fetched() if digger else {})
+            for name, array in last.items():
+                lines.append(arrays.describe_array(prefix + name, array))
+                yield prefix + name, array
+        if args.op_stats:
+            lines.append(f"\n{executor.op_stats}")
+        profile = _profile(program, samples[0], args) if args.profile or args.trace else ""
+        if args.profile:
+            lines.append(f"\n{profile}")
+
     if args.outputs and saves:
-        arrays.write_npz(args.outputs, results)
-    for name, array in results.items():
-        print(arrays.describe_array(name, array))
-    if args.op_stats:
-        print(f"\n{executor.op_stats}")
-    if args.profile:
-        print(f"\n{profile}")
+        arrays.write_npz(args.outputs, results())
+    else:
+        deque(results(), maxlen=0)
+    for line in lines:
+        print(line)
     if digger and args.compare:
-        print(digger.agreement(results))
+        print(digger.agreement(last))
     return 0
 
 
 def _main(argv: Sequence[str]) -> int:
-    args = _parser().parse_args(argv)
+    args = inputs.parse_args(_parser(), argv)
     if not started_by_mpiexec():
-        return _run(_read_program(args), args)
+        return _run(*_read_program(args), args)
     # Only the ranks of a sharded program act as one. Any other program runs as if it were alone.
     with redirect_stderr(io.StringIO()) as remarks:
-        program = _read_program(args)
+        program, given = _read_program(args)
 
     def finish(saves: bool = True) -> int:
         sys.stderr.write(remarks.getvalue())
-        return _run(program, args, saves)
+        return _run(program, given, args, saves)
 
     if not is_partitioned(program.module):
         return finish()

@@ -15,7 +15,7 @@ from xpir.loading import load
 from xpir.pipeline import passes_of
 from xpir.precision.diagnosis import table
 from xpir.precision.report import comparison, tuned_summary
-from xpir.tools import arrays, outputs
+from xpir.tools import inputs, outputs
 from xpir.tools.common import command_parser, run_command
 
 OVER_BUDGET = 3
@@ -27,8 +27,8 @@ def _parser() -> argparse.ArgumentParser:
         "xpir-tune", "Says why a model breaks in low precision, and fixes it to an error budget."
     )
     add = parser.add_argument
-    add("input", help="a model file or folder in any format")
-    add("--inputs", type=Path, nargs="+", action="extend", metavar="X.npz", help="real samples")
+    add("input", nargs="?", help="a model file or folder in any format")
+    inputs.add_flags(parser, "real samples")
     add("--dtype", choices=["float16", "bfloat16"], default="float16", help="(default float16)")
     add("--budget", type=float, metavar="B", help="the largest relative L2 error (default 0.01)")
     outputs.add_save_flags(parser)
@@ -42,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
 def _check(args: argparse.Namespace, passes: Sequence[ModulePass], model: Path) -> None:
     """Finds what would fail only after the search."""
     if not args.inputs:
-        raise XpirError("there are no samples; give real inputs with --inputs X.npz...")
+        raise XpirError("there are no samples; give real inputs with --inputs FOLDER or X.npz...")
     if args.diagnose and (args.output or args.recipe or args.budget is not None):
         raise XpirError("--diagnose does not tune; leave out -o, --recipe and --budget")
     options = outputs.save_options(args)
@@ -51,18 +51,19 @@ def _check(args: argparse.Namespace, passes: Sequence[ModulePass], model: Path) 
         registry.format_to_write(args.output, options)
         saved = [args.output, folder.own_weights(args.output)]
     texts = [args.recipe, args.report, args.json]
-    outputs.guard(passes, [model, folder.combined_weights(model), *args.inputs], texts, saved)
+    outputs.guard(passes, [model, folder.combined_weights(model)], texts, saved)
     for path in filter(None, [*saved, *texts]):
         if not path.parent.is_dir() or path.is_dir():
             raise XpirError(f"cannot write {path}; name a file in a folder that exists")
 
 
 def _run(argv: Sequence[str]) -> int:
-    args = _parser().parse_args(argv)
+    args = inputs.parse_args(_parser(), argv)
     passes, model = passes_of(args.passes), folder.find_program(Path(args.input))
+    given = inputs.Inputs(args, model, "xpir-tune")
     _check(args, passes, model)
     program = load(model)
-    samples = [arrays.read_feeds(path, program) for path in args.inputs]
+    samples = given.samples(program)
     if args.diagnose:
         result = diagnosis = precision.diagnose(program, samples, passes, dtype=args.dtype)
         lines, texts = [str(diagnosis)], dict[Path, str]()

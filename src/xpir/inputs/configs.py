@@ -75,7 +75,9 @@ def _listed_steps(config: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, An
         case _:
             raise XpirError(f"it has no list Preprocess or PreProcess.transform_ops; {_ADVICE}")
     for number, entry in enumerate(entries, 1):
-        if not isinstance(entry, dict) or not (isinstance(entry.get("type"), str) or len(entry) == 1):
+        if not isinstance(entry, dict) or not (
+            isinstance(entry.get("type"), str) or len(entry) == 1
+        ):
             raise XpirError(f"step {number} is not a name with its options; {_ADVICE}")
         if "type" in entry:
             name, options = str(entry["type"]), {k: v for k, v in entry.items() if k != "type"}

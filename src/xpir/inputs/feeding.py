@@ -96,7 +96,12 @@ class PictureFeeder:
 
     def __str__(self) -> str:
         colours = "grey" if self._is_grey else "BGR" if self._bgr else "RGB"
-        parts = [colours, self._own_size, *map(str, self._steps), f"{self._layout} as '{self._name}'"]
+        parts = [
+            colours,
+            self._own_size,
+            *map(str, self._steps),
+            f"{self._layout} as '{self._name}'",
+        ]
         others = [name for name in self._types if name != self._name]
         return "; ".join(filter(None, parts)) + (f", with {' and '.join(others)}" if others else "")
 

@@ -73,7 +73,9 @@ def _from_16_bits(image: Image.Image, path: Path) -> Image.Image:
     """Pillow's own conversion clips at 255 and does not scale."""
     values = np.asarray(image)
     if image.mode == "F" or values.min() < 0 or values.max() > 65535:
-        raise XpirError(f"{path} has 32-bit pixels, whose range is unknown; save it in 8 or 16 bits")
+        raise XpirError(
+            f"{path} has 32-bit pixels, whose range is unknown; save it in 8 or 16 bits"
+        )
     if (clear := image.info.get("transparency")) is not None:
         values = np.where(values == clear, 65535, values)
     return Image.fromarray(np.rint(values / 257).astype(np.uint8))
