@@ -1,4 +1,4 @@
-"""The report's charts, as SVG elements: a mark for each op, on a logarithmic scale."""
+"""The report's charts, as SVG elements."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,8 +8,9 @@ from xpir.dialects.core.types import LOW_FLOATS
 from xpir.precision.diagnosis import OpRecord
 from xpir.precision.limits import Limits
 
-_WIDTH, _HEIGHT = 960, 300
-_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 850, 26, 270
+_WIDTH, _HEIGHT = 960, 312
+_LEFT, _RIGHT, _TOP, _BOTTOM = 60, 840, 26, 270
+_LINE = 14
 _MOST_DECADES = 24
 
 
@@ -25,41 +26,137 @@ def add(parent: Element, tag: str, text: str = "", css: str = "", **attributes: 
 
 class _Chart:
     def __init__(
-        self, parent: Element, label: str, names: Sequence[str], shown: Iterable[float]
+        self, parent: Element, label: str, caption: str, shown: Iterable[float], log: bool = True
     ) -> None:
         """The scale takes in the values `shown`; any beyond it are drawn at its ends."""
         self.svg = add(
             parent, "svg", viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label=label
         )
-        self.step = (_RIGHT - _LEFT) / max(len(names), 1)
-        self._columns = {name: index for index, name in enumerate(names)}
-        decades = [math.log10(value) for value in shown if 0 < value < math.inf]
-        self._low, self._high = math.floor(min(decades)), math.floor(max(decades)) + 1
-        for decade in range(self._low, self._high + 1, math.ceil((self._high - self._low) / 8)):
-            y = self.y(10.0**decade)
+        self._log, values = log, [value for value in shown if 0 < value < math.inf]
+        if log:
+            self._low = math.floor(math.log10(min(values)))
+            self._high = math.floor(math.log10(max(values))) + 1
+            decades = range(self._low, self._high + 1, math.ceil((self._high - self._low) / 8))
+            ticks = {10.0**decade: f"1e{decade}" for decade in decades}
+        else:
+            unit = 10.0 ** math.floor(math.log10(max(values) / 5))
+            step = next(unit * n for n in (1, 2, 5, 10, 20) if unit * n * 5 >= max(values))
+            count = math.ceil(max(values) / step)
+            self._low, self._high = 0, step * count
+            ticks = {step * n: f"{step * n:.3g}" for n in range(count + 1)}
+        for value, text in ticks.items():
+            y = self.y(value)
             add(self.svg, "line", css="grid", x1=_LEFT, x2=_RIGHT, y1=y, y2=y)
-            add(self.svg, "text", f"1e{decade}", x=_LEFT - 8, y=y + 4, text_anchor="end")
-        caption = f"{len(names)} ops, in program order"
-        add(self.svg, "text", caption, x=(_LEFT + _RIGHT) / 2, y=_BOTTOM + 22, text_anchor="middle")
-
-    def x(self, op: OpRecord) -> float:
-        return _LEFT + self.step * (self._columns[op.place.name] + 0.5)
+            add(self.svg, "text", text, x=_LEFT - 8, y=y + 4, text_anchor="end")
+        self.below((_LEFT + _RIGHT) / 2, caption, row=1)
+        self._labels: list[float] = []
 
     def y(self, value: float) -> float:
         if math.isinf(value):
             return _TOP - 14.0
-        decade = min(max(math.log10(max(value, 1e-300)), self._low), self._high)
-        return _BOTTOM - (_BOTTOM - _TOP) * (decade - self._low) / (self._high - self._low)
+        scaled = math.log10(max(value, 1e-300)) if self._log else value
+        share = (scaled - self._low) / (self._high - self._low)
+        return _BOTTOM - (_BOTTOM - _TOP) * min(max(share, 0.0), 1.0)
+
+    def below(self, x: float, text: str, row: int = 0) -> None:
+        add(self.svg, "text", text, x=x, y=_BOTTOM + 17 + 17 * row, text_anchor="middle")
 
     def level(self, value: float, label: str) -> None:
         y = self.y(value)
         add(self.svg, "line", css="limit", x1=_LEFT, x2=_RIGHT, y1=y, y2=y)
-        add(self.svg, "text", label, x=_RIGHT + 6, y=y + 4)
+        self.label(y, label)
+
+    def label(self, y: float, text: str, css: str = "") -> None:
+        """In the right margin, and below any label that is in its way."""
+        for taken in sorted(self._labels):
+            y = taken + _LINE if abs(y - taken) < _LINE else y
+        self._labels.append(y)
+        add(self.svg, "text", text, css, x=_RIGHT + 10, y=y + 4)
+
+    def bar(self, x: float, width: float, top: float, bottom: float, css: str) -> Element:
+        box = {"x": x - width / 2, "y": top, "height": max(bottom - top, 2.0)}
+        return add(self.svg, "rect", "", css, width=f"{width:.2f}", **box)
+
+
+class _OpChart(_Chart):
+    """A column for each op."""
+
+    def __init__(
+        self, parent: Element, label: str, names: Sequence[str], shown: Iterable[float]
+    ) -> None:
+        super().__init__(parent, label, f"{len(names)} ops, in program order", shown)
+        self.step = (_RIGHT - _LEFT) / max(len(names), 1)
+        self._columns = {name: index for index, name in enumerate(names)}
+
+    def x(self, op: OpRecord) -> float:
+        return _LEFT + self.step * (self._columns[op.place.name] + 0.5)
 
     def column(self, op: OpRecord, css: str, top: float, bottom: float, fill: float) -> Element:
-        width = self.step * fill
-        box = {"x": self.x(op) - width / 2, "y": top, "height": max(bottom - top, 2.0)}
-        return add(self.svg, "rect", "", css, width=f"{width:.2f}", **box)
+        return self.bar(self.x(op), self.step * fill, top, bottom, css)
+
+
+def sample_chart(parent: Element, ranked: Sequence[tuple[str, float]], budget: float) -> None:
+    """A bar for each sample's name and error."""
+    errors = [error for _, error in ranked]
+    caption = f"{len(ranked)} sample{'s' * (len(ranked) > 1)}, worst first"
+    chart = _Chart(parent, "Error of each sample", caption, [*errors, budget], log=False)
+    step = (_RIGHT - _LEFT) / max(len(ranked), 12)
+    for index, (name, error) in enumerate(ranked):
+        css, width = "beyond" if error > budget else "tuned", step * (0.8 if step > 4 else 1)
+        bar = chart.bar(_LEFT + step * (index + 0.5), width, chart.y(error), _BOTTOM, css)
+        add(bar, "title", f"{name}: {error:.2g}")
+    chart.level(budget, f"budget {budget:g}")
+    if math.isinf(mean := sum(errors) / len(errors)):
+        chart.level(mean, "inf or NaN")
+    elif len(errors) > 1:
+        chart.level(mean, f"mean {mean:.2g}")
+
+
+Trial = tuple[float, float]
+"""A share of the compute in low precision, and the error with it."""
+
+
+def frontier(trials: Iterable[Trial]) -> list[Trial]:
+    """The trials that no other beats in both, from the least share up."""
+    best: list[Trial] = []
+    for share, error in sorted(trials, key=lambda trial: (-trial[0], trial[1])):
+        if share > 0 and error < (best[-1][1] if best else math.inf):
+            best.append((share, error))
+    return best[::-1]
+
+
+def trade_chart(
+    parent: Element, trials: Sequence[Trial], named: Mapping[str, Trial], budget: float, dtype: str
+) -> None:
+    """`named` are the alternatives, of which the one called `tuned` stands out."""
+    best = frontier([*trials, named["tuned"]])
+    errors = [error for _, error in [*best, *named.values()]]
+    shown = [
+        min(max(error, budget / 1e3), budget * 1e3) for error in errors if 0 < error < math.inf
+    ]
+    caption = f"share of the compute in {dtype}"
+    chart = _Chart(parent, "Error against low-precision compute", caption, [*shown, budget])
+
+    def x(share: float) -> float:
+        return _LEFT + (_RIGHT - _LEFT) * share
+
+    def dot(trial: Trial, css: str, radius: float, name: str) -> None:
+        mark = add(chart.svg, "circle", "", css, cx=x(trial[0]), cy=chart.y(trial[1]), r=radius)
+        add(mark, "title", f"{name}: {trial[0]:.1%} in {dtype}, an error of {trial[1]:.2g}")
+
+    for tenth in range(0, 11, 2):
+        chart.below(x(tenth / 10), f"{tenth / 10:.0%}")
+    if any(math.isinf(error) for _, error in [*trials, *named.values()]):
+        chart.level(math.inf, "inf or NaN")
+    chart.level(budget, f"budget {budget:g}")
+    points = " ".join(f"{x(share):.1f},{chart.y(error):.1f}" for share, error in best)
+    add(chart.svg, "polyline", css="tuned", points=points)
+    for trial in trials:
+        dot(trial, "tuned" if trial in best else "trial", 3.0, "a trial")
+    for name, trial in sorted(named.items(), key=lambda item: -item[1][1]):
+        css = "tuned" if name == "tuned" else "wide"
+        dot(trial, f"{css} fault", 6.0 if name == "tuned" else 4.0, name)
+        chart.label(chart.y(trial[1]), name, css)
 
 
 def error_chart(
@@ -69,7 +166,7 @@ def error_chart(
     every = [op for ops in series.values() for op in ops]
     names = list(dict.fromkeys(op.place.name for op in every))
     shown = [min(max(op.error, 1e-8), 1e4) for op in every if 0 < op.error < math.inf]
-    chart = _Chart(parent, "Error along the graph", names, [*shown, budget or 1e-3])
+    chart = _OpChart(parent, "Error along the graph", names, [*shown, budget or 1e-3])
     for op in series.get("tuned", ()):
         if op.dtype == "float32":
             chart.column(op, "island", float(_TOP), float(_BOTTOM), 1)
@@ -101,7 +198,7 @@ def range_chart(parent: Element, ops: Sequence[OpRecord], limits: Limits) -> Non
         del levels[limits.least]
     floor = limits.least / 1e6
     shown = [*levels, *(op.largest for op in ops), *(max(op.least, floor) for op in ops)]
-    chart = _Chart(parent, "Value ranges", [op.place.name for op in ops], shown)
+    chart = _OpChart(parent, "Value ranges", [op.place.name for op in ops], shown)
     for op in ops:
         css = "low" if op.dtype in LOW_FLOATS else "wide"
         css = "beyond" if css == "low" and op.overflow else css

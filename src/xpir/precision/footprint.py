@@ -1,9 +1,10 @@
 """What a choice of precision costs and gives, measured by running the program."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl.ir import Operation
@@ -11,26 +12,34 @@ from xdsl.ir import Operation
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import LOW_FLOATS, Array
 from xpir.errors import XpirError
+from xpir.executor import Executor
 from xpir.interp.binding import Call
 from xpir.passes.amp.casting import dtypes_of
 from xpir.passes.core.value_names import computing_ops, is_float_cast
 from xpir.precision import work
 from xpir.precision.instrumented import InstrumentedExecutor
-from xpir.precision.metrics import Metric
-from xpir.precision.samples import Feeds, without_updates, worst_error
+from xpir.precision.metrics import Aggregate, Metric, aggregated
+from xpir.precision.samples import Feeds, sample_errors, without_updates
 from xpir.program import Program
+
+_COUNTED_SAMPLES = 4
+"""Work varies little between samples, and counting it is slow."""
 
 
 @dataclass(frozen=True)
 class Footprint:
     error: float
-    """On the worst sample."""
+    """The worst or the mean of `errors`."""
     low_compute: float
     """The share of the float multiply-adds and results that low ops compute."""
     low_ops: int
     float_ops: int
     casts: int
     weight_bytes: int
+    errors: tuple[float, ...] = field(default=(), repr=False)
+    """For each sample."""
+    seconds: float = 0.0
+    """For one sample, by `work.COST_MODEL`."""
 
 
 def percent(share: float) -> str:
@@ -43,6 +52,7 @@ def footprint(
     samples: Sequence[Feeds],
     references: Sequence[Sequence[Array]],
     metric: Metric,
+    aggregate: Aggregate = "worst",
 ) -> Footprint:
     program = without_updates(program)
     ops = [op for _, op in computing_ops(program.module)]
@@ -53,28 +63,43 @@ def footprint(
         for dtype in dtypes_of(op.results[0])[:1]
         if "float" in dtype
     }
-    done = Counter[bool]()
+    done, times = Counter[bool](), list[float]()
 
     def count(op: Operation, call: Call) -> Call:
         def counted(*operands: Any) -> Any:
             assert isinstance(op, PdOp)
-            done[is_low[op]] += work.operations(op, operands, returned := call(*operands))
+            times.append(work.seconds(op, operands, returned := call(*operands)))
+            if op in is_low:
+                done[is_low[op]] += work.operations(op, operands, returned)
             return returned
 
-        return counted if op in is_low else call
+        return counted
 
-    executor = InstrumentedExecutor(program, count)
-    try:
-        outputs = [executor.run(feeds) for feeds in samples]
-    except XpirError:  # such as an index that rounding took out of range
-        error = math.inf
-    else:
-        error = worst_error(metric, outputs, references)
+    counted = samples[:_COUNTED_SAMPLES]
+    outputs = _outputs(InstrumentedExecutor(program, count), counted)
+    if len(samples) > len(counted):
+        deque(outputs, maxlen=0)
+        outputs = _outputs(Executor(program, kernels="numpy"), samples)
+    errors = [
+        math.inf if got is None else sample_errors(metric, [got], [want])[0]
+        for got, want in zip(outputs, references, strict=True)
+    ]
     return Footprint(
-        error,
+        aggregated(errors, aggregate),
         done[True] / max(done.total(), 1),
         sum(is_low.values()),
         len(is_low),
         sum(map(is_float_cast, ops)),
         sum(array.nbytes for array in program.parameters.values()),
+        tuple(errors),
+        math.fsum(times) / len(counted),
     )
+
+
+def _outputs(executor: Executor, samples: Sequence[Feeds]) -> Iterator[list[Array] | None]:
+    """`None` stands for a failed run, as when rounding takes an index out of range."""
+    for feeds in samples:
+        outputs = None
+        with suppress(XpirError):
+            outputs = executor.run(feeds)
+        yield outputs

@@ -53,6 +53,15 @@ def resolve_metric(metric: str | Metric | None, references: Sequence[Sequence[Ar
     return TASK_METRICS[metric]
 
 
+def describe_metric(metric: Metric) -> str:
+    """A sentence for a report."""
+    if is_discrete(metric):
+        return str(metric.__doc__)
+    if isinstance(metric, RelativeL2) or metric is output_error:
+        return "The relative L2 error of the outputs."
+    return f"The error by {getattr(metric, '__name__', 'the given metric')}."
+
+
 def is_discrete(metric: Metric) -> bool:
     """Whether it counts changed answers, so that it is 0 for most small errors."""
     return metric in TASK_METRICS.values()
