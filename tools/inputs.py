@@ -101,8 +101,6 @@ class Inputs:
     def samples(self, program: Program) -> SampleFiles:
         """Says on standard error what it makes of pictures."""
         feeder = None
-        if self._left_out:
-            self._say(f"left out, as they are no samples: {listing(self._left_out, 4)}")
         if count := sum(file.is_picture for file in self.files):
             from xpir.inputs.configs import read_config  # Pillow and PyYAML are slow to import
             from xpir.inputs.feeding import PictureFeeder
@@ -113,17 +111,18 @@ class Inputs:
             if source and any(value is not None for value in flags.values()):
                 source += " and the flags"
             self.applied = f"{count} picture{'s' * (count > 1)}{source}: {feeder}"
-            self._say(self.applied)
 
         def read(file: SampleFile) -> dict[str, Array]:
             if feeder and file.is_picture:
                 return feeder(file.path)
             return arrays.read_feeds(file.path, program)
 
-        return SampleFiles(self.files, read)
-
-    def _say(self, text: str) -> None:
-        print(f"{self._command}: {text}", file=sys.stderr)
+        samples = SampleFiles(self.files, read)
+        next(iter(samples), None)  # wrong flags fail here, before any remark
+        left_out = self._left_out and f"left out, as no samples: {listing(self._left_out, 4)}"
+        for remark in filter(None, [self.applied, left_out]):
+            print(f"{self._command}: {remark}", file=sys.stderr)
+        return samples
 
     def _files_at(self, path: Path) -> Sequence[SampleFile]:
         """A folder gives its pictures, those of its folders too, or if it has none, its arrays."""

@@ -132,7 +132,7 @@ def _layout(type: Tensor) -> str | None:
             return "CHW"
         case (_, _, 1 | 3):
             return "HWC"
-        case (batch, _, _) if not is_static(batch):
+        case (batch, height, width) if is_static(height, width) and not is_static(batch):
             return "NHW"
         case _:
             return None
