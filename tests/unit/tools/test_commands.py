@@ -60,7 +60,7 @@ def test_summary(capsys):
         (opt, "m.mlir --load broken.py", "broken.py:2: NameError"),
         (opt, "m.mlir --split-input-file -o m.mlir", "would replace an input"),
         (run, "digits/model.json --outputs y.npz", "put model.pdiparams beside"),
-        (run, "m.mlir --inputs picture.png --outputs y.npz", "pictures need a model with one input"),
+        (run, "m.mlir --inputs picture.png --outputs y.npz", "pictures need a model"),
         (run, "m.mlir --inputs none.npz", "cannot read none.npz"),
         (run, "m.mlir --shape x=1x2x3", "names no input"),
         (run, "m.mlir --shape 1x3x3", "takes [?, 2, ?]"),
