@@ -36,7 +36,18 @@ def load_in_paddle(model: Path) -> Run:
             str(model.parent), executor, model_filename=model.name, params_filename=combined
         )
     program, _, fetches = loaded
-    return lambda feeds: executor.run(program, feed=feeds, fetch_list=fetches)
+
+    def with_lods(feeds: dict) -> dict:
+        """`NAME.lod0` becomes the LoD of `NAME`."""
+        feeds = dict(feeds)
+        for name in [name for name in feeds if f"{name}.lod0" in feeds]:
+            tensor = paddle.base.core.LoDTensor()
+            tensor.set(feeds[name], paddle.CPUPlace())
+            tensor.set_lod([feeds.pop(f"{name}.lod0").tolist()])
+            feeds[name] = tensor
+        return feeds
+
+    return lambda feeds: executor.run(program, feed=with_lods(feeds), fetch_list=fetches)
 
 
 def load_in_paddle_inference(model: Path, weights: str | None, threads: int) -> Run:
