@@ -467,7 +467,7 @@ case("qr", f(4, 3), mode="r", results=(1,))
 case("lu_unpack", f(2, 3, 2), i([2, 3], [1, 2]), results=(1, 2))
 case("eig eigvals slogdet", REGULAR)
 case("slogdet_v2", REGULAR, results=(0, 1))
-for sides in (f(3), f(2, 3), f(3, 2), f(4, 1, 3, 2)):
+for sides in (f(3), f(2, 3), f(2, 3, 2), f(4, 1, 3, 2)):
     case("solve", REGULAR, sides)
 for upper in (False, True):
     case("triangular_solve", REGULAR, f(3, 2), upper=upper, transpose=upper, unitriangular=upper)

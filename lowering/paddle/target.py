@@ -6,6 +6,7 @@ from xdsl.ir import Operation
 
 from xpir.dialects.core.op import PdOp
 from xpir.lowering.legalize import Target
+from xpir.lowering.paddle.complex_kernels import lacks_complex_kernel, without_complex_kernel
 from xpir.lowering.paddle.front_axes import count_axes_from_the_front
 from xpir.lowering.paddle.gradients import reject_wrong_gradient
 from xpir.lowering.paddle.older import BEFORE_3_3, nothing
@@ -14,6 +15,8 @@ from xpir.passes.decompose.rewriting import Rewrite
 
 
 class PaddleTarget(Target):
+    version = 0
+    """That of the JSON; 0 stands for Paddle 2.6."""
     before_3_3: bool
 
     def workarounds(self, op: Operation) -> Iterator[Rewrite]:
@@ -21,6 +24,8 @@ class PaddleTarget(Target):
             return
         yield count_axes_from_the_front
         yield reject_wrong_gradient
+        if lacks_complex_kernel(op, self.version):
+            yield without_complex_kernel
         yield from rewrites_for(op, EVERY_PADDLE)
         if self.before_3_3:
             yield nothing

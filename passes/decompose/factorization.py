@@ -5,15 +5,10 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, Operand, Size, larger, smaller
 from xpir.dialects.core.types import COMPLEX
-from xpir.passes.decompose.common import largest
+from xpir.passes.decompose.common import conj, largest
 from xpir.passes.decompose.loops import State, repeat
 from xpir.passes.decompose.matrices import diagonal_of, identity, lower, transposed, upper
-from xpir.passes.decompose.registry import CannotDecompose, decomposition
-
-
-def _require_real(x: Expr) -> None:
-    if x.dtype in COMPLEX:
-        raise CannotDecompose("only real matrices are factorized step by step")
+from xpir.passes.decompose.registry import decomposition
 
 
 def _column(x: Expr, index: Size) -> Expr:
@@ -24,12 +19,19 @@ def _row(x: Expr, index: Size) -> Expr:
     return x[..., index : index + 1, :]
 
 
+def _parts(x: Expr) -> tuple[Expr, Expr]:
+    return (x.real(), x.imag()) if x.dtype in COMPLEX else (x, x.like(0))
+
+
 def _left_out(x: Expr) -> Expr:
     return x.ops.filled([0], 0, x.dtype)
 
 
 def _exchanged(x: Expr, index: Size, other: Expr) -> Expr:
     """Exchanges the row `index` of each matrix with its row `other`, which is [..., 1, 1]."""
+    if x.dtype in COMPLEX:
+        real, imaginary = (_exchanged(part, index, other) for part in _parts(x))
+        return real.complex(imaginary)
     rows = x.positions(-2)
     order = rows.equal(index).where(other, rows.equal(other).where(index, rows))
     return x.take_along_axis(order.expand(x.sizes()), axis=x.rank - 2)
@@ -50,52 +52,59 @@ def cholesky(x: Expr, *, upper: bool) -> Expr:
 
 @decomposition(pd_op.QrOp)
 def qr(x: Expr, *, mode: str) -> tuple[Expr, Expr]:
-    _require_real(x)
+    """Each Householder reflection is `identity - scaled @ adjoint(normal)`."""
     rows, columns = x.positions(-2), x.positions(-1)
     steps = smaller(x.size(-2), x.size(-1))
 
-    def reflected(a: Expr, normal: Expr) -> Expr:
-        return a - normal * (normal * a).sum([-2], keepdim=True) * 2
+    def reflected(a: Expr, left: Expr, right: Expr) -> Expr:
+        return a - left * (conj(right) * a).sum([-2], keepdim=True)
 
-    def eliminate(index: Size, a: Expr, normals: Expr) -> State:
+    def eliminate(index: Size, a: Expr, normals: Expr, all_scaled: Expr) -> State:
         below, top = (rows > index).where(_column(a, index), 0), _row(_column(a, index), index)
-        rest = (below * below).sum([-2], keepdim=True)
-        length = (top * top + rest).sqrt()
-        top = top + (top < 0).where(-length, length)
-        normal = rows.equal(index).where(top, below) / (top * top + rest).sqrt()
-        normal = rest.equal(0).where(0, normal)
-        return [reflected(a, normal), columns.equal(index).where(normal, normals)]
+        real, imaginary = _parts(top)
+        rest = below.abs().square().sum([-2], keepdim=True) + imaginary.square()
+        length = (real.square() + rest).sqrt()
+        target = (real < 0).where(length, -length).astype(x.dtype)
+        normal = rest.equal(0).where(0, rows.equal(index).where(1, below / (top - target)))
+        scaled = rest.equal(0).where(0, normal * (target - top) / target)
+        here = columns.equal(index)
+        kept = here.where(normal, normals), here.where(scaled, all_scaled)
+        return [reflected(a, normal, scaled), *kept]
 
-    a, normals = repeat(steps, eliminate, x, x.full_like(0))
+    a, normals, scaled = repeat(steps, eliminate, x, x.full_like(0), x.full_like(0))
     inner = x.size(-2) if mode == "complete" else steps
     r = upper(a)[..., :inner, :]
     if mode == "r":
         return _left_out(x), r
+
+    def accumulate(done: Size, q: Expr) -> State:
+        index = steps - 1 - done
+        return [reflected(q, _column(scaled, index), _column(normals, index))]
+
     start = identity(x, x.size(-2), inner).expand([*x.sizes()[:-1], inner])
-    (q,) = repeat(steps, lambda done, q: [reflected(q, _column(normals, steps - 1 - done))], start)
-    return q, r
+    return repeat(steps, accumulate, start)[0], r
 
 
 @decomposition(pd_op.LuOp)
 def lu(x: Expr, *, pivot: bool) -> tuple[Expr, Expr, Expr]:
-    _require_real(x)
     rows, columns = x.positions(-2), x.positions(-1)
     count = smaller(x.size(-2), x.size(-1))
     steps = x.ops.iota(count)
 
     def step(index: Size, a: Expr, pivots: Expr) -> State:
         if pivot:
-            best = (rows >= index).where(_column(a, index).abs(), -1).argmax(-2, keepdims=True)
+            real, imaginary = _parts(_column(a, index))
+            best = (rows >= index).where(real.abs() + imaginary.abs(), -1).argmax(-2, keepdims=True)
             a, pivots = _exchanged(a, index, best), steps.equal(index).where(best[..., 0], pivots)
         column = _column(a, index)
         divisor = _row(column, index)
-        factors = column / divisor.equal(0).where(1, divisor)
+        factors = column / divisor.abs().equal(0).where(1, divisor)
         updated = columns.equal(index).where(factors, a - factors * _row(a, index))
         return [((rows > index) & (columns >= index)).where(updated, a), pivots]
 
     out, pivots = repeat(count, step, x, steps.expand([*x.sizes()[:-2], count]))
     # Counted from the end, the first zero on the diagonal is the largest.
-    first = largest(diagonal_of(out).equal(0).where(count - steps, 0), [-1], 0)
+    first = largest(diagonal_of(out).abs().equal(0).where(count - steps, 0), [-1], 0)
     return out, pivots + 1, (first > 0).where(count + 1 - first, 0)
 
 

@@ -33,5 +33,7 @@ def singular_vectors(
 
 
 @decomposition(pd_op.SpectralNormOp)
-def spectral_norm(weight: Expr, u: Expr, v: Expr, *, op: pd_op.SpectralNormOp) -> Expr:
-    return weight / (weight * singular_vectors(weight, u, v, **op.attribute_values())).sum([])
+def spectral_norm(
+    weight: Expr, u: Expr, v: Expr, *, dim: int, power_iters: int, eps: float
+) -> Expr:
+    return weight / (weight * singular_vectors(weight, u, v, dim, power_iters, eps)).sum([])

@@ -14,6 +14,7 @@ never_written(
     pd_op.TransposeGradOp,
     reason="it needs the XShape of its forward op",
 )
+never_written(pd_op.SetValueGradOp, reason="it needs the bounds of its forward op")
 spells_with(pd_op.TrilGradOp, lower=True)
 spells_with(pd_op.TriuGradOp, lower=False)
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr
 from xpir.dialects.pd_op.repetition import with_rank
+from xpir.passes.decompose.common import conj
 from xpir.passes.decompose.gradients.common import (
     Gradients,
     by_differentiation,
-    conj,
     gated,
     summed,
     unbroadcast,

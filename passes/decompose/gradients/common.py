@@ -8,7 +8,6 @@ from xpir.dialects.core.types import COMPLEX, DYNAMIC
 from xpir.dialects.pd_op.gradients.base import GradOp, Source
 from xpir.dialects.pd_op.repetition import with_rank
 from xpir.passes.autodiff.engine import vjp
-from xpir.passes.decompose.common import conj as conj
 from xpir.passes.decompose.registry import DECOMPOSITIONS, decomposition
 
 Gradients: TypeAlias = tuple[Expr | None, ...]

@@ -20,8 +20,10 @@ NO_EFFECT = {
     "it restates a size that the operands give": """
         repeat_interleave*:output_size rnn*:input_size slice*:infer_flags""",
     "xpir always sorts, and stably, which the other value allows too": "topk*:sorted",
-    "it says which results are needed, and all are computed": "unique*:return_*",
+    "it says which results are needed, and all are computed": """
+        unique*:return_* fractional_max_pool*:return_mask eigvalsh*:is_test""",
     "Paddle's kernel ignores it too": """
+        lp_pool2d*:exclusive unpool*:data_format
         bitwise_left_shift:is_arithmetic p_norm*:epsilon std*:unbiased var*:unbiased
         *quantize_linear:qmin dequantize_linear:round_type dequantize_linear:is_test""",
     "it only gives the default of `qmax`, in the legacy importer": "*quantize_linear:bit_length",
@@ -40,14 +42,17 @@ NO_EFFECT = {
     "the shape of the incoming gradient tells it": """
         *_grad:keepdim *_grad:keep_dim pool*_grad:ceil_mode *_transpose_grad:output_*
         expand_as_grad:target_shape fft_c2r_grad:last_dim_size fft_r2c_grad:onesided
-        frame_grad:frame_length""",
+        svd_grad:full_matrices unpool*_grad:* frame_grad:frame_length""",
     "the forward op's saved results tell it": """
+        eigvalsh_grad:uplo fractional_max_pool?d_grad:* lu_grad:pivot warp*_grad:blank
+        warprnnt_grad:fastemit_lambda
         argsort_grad:descending argsort_grad:stable topk_grad:largest kthvalue_grad:k
         max_pool?d_with_index_grad:* roi_pool_grad:* pd_dist.batch_norm_grad:epsilon
         rnn_grad:hidden_size rnn_grad:seed hardsigmoid_grad:offset""",
     "the derivative does not depend on it": """
         *batch_norm*_grad:momentum fake_*_grad:* thresholded_relu_grad:value
-        scatter_grad:overwrite""",
+        scatter_grad:overwrite lu_unpack_grad:unpack_pivots""",
+    "it changes only the gradient": "warpctc:norm_by_times",
 }
 """By reason, patterns of `op:attribute`."""
 HANDING_ON = {"attribute_values", "compute"}

@@ -155,7 +155,7 @@ def test_every_op_is_core_or_irreducible_or_has_a_decomposition():
 @named(COMPOSITE)
 def test_a_decomposition_gives_the_results_of_its_op(op):
     assert calls()[op], "the op needs a lit case or a gradient case"
-    low = "float32" if op in (pd_op.ComplexOp, pd_op.AngleOp) else "float16"
+    low = "float32" if op in (pd_op.ComplexOp, pd_op.AngleOp, pd_op.NextafterOp) else "float16"
     has_lit_case = any(wide == "float32" for *_, wide in calls()[op])
     for operands, attributes, wide in calls()[op]:
         if op is not pd_op.UnbindOp:  # whose size gives the number of its results

@@ -1,0 +1,34 @@
+"""The ops that older releases of Paddle cannot run on complex numbers."""
+
+from xdsl.ir import SSAValue
+
+from xpir.dialects import pd_op
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.expression import Ops
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import COMPLEX, tensors_in, type_of
+from xpir.dialects.pd_op.gradients.base import forward_class
+from xpir.lowering.legalize import IllegalOp
+
+_ARRIVALS: dict[int, tuple[type[PdOp], ...]] = {
+    1: (
+        *(pd_op.CrossOp, pd_op.DetOp, pd_op.EyeOp, pd_op.InverseOp, pd_op.QrOp),
+        *(pd_op.SlogdetOp, pd_op.TriangularSolveOp),
+    ),
+    2: (pd_op.MatrixPowerOp, pd_op.SvdOp, pd_op.WhereOp),
+    3: (pd_op.LuOp, pd_op.LuSolveOp, pd_op.LuUnpackOp),
+}
+"""By the version of the JSON whose release first had a complex kernel, and one for the gradient."""
+
+
+def lacks_complex_kernel(op: PdOp, version: int) -> bool:
+    later = tuple(each for first, ops in _ARRIVALS.items() if first > version for each in ops)
+    tensors = (tensor for value in op.results for tensor in tensors_in(type_of(value)))
+    return issubclass(forward_class(op), later) and any(each.dtype in COMPLEX for each in tensors)
+
+
+def without_complex_kernel(op: PdOp, emit: Emitter) -> SSAValue:
+    if not isinstance(op, pd_op.WhereOp):
+        raise IllegalOp("it takes no complex numbers")
+    condition, x, y = map(Ops(emit).wrap, op.operands)
+    return condition.where(x.real(), y.real()).complex(condition.where(x.imag(), y.imag())).ir
