@@ -22,7 +22,9 @@ from xpir.dialects.core.types import DYNAMIC, Foreign, Tensor, TensorArray, Type
 from xpir.dialects.pd_op.io import DECLARED_SHAPE, LOD_LEVEL, OFFSETS_SUFFIX
 from xpir.errors import XpirError
 from xpir.formats.program_desc import LegacyOp, LegacyProgram, Variable
+from xpir.lowering.formulas.registry import NoFormula
 from xpir.lowering.legacy import opaque, rules  # noqa: F401  (importing rules registers them)
+from xpir.lowering.legacy.control_flow_gradients import GRADIENT_TYPES, ControlFlowGradients
 from xpir.lowering.legacy.lod import LodLost, Lods, uses_lod
 from xpir.lowering.legacy.opaque import declared_type, names_read, names_written, nested_blocks
 from xpir.lowering.legacy.translation import ARRAY_RULES, RULES, Translation
@@ -61,16 +63,19 @@ class _Importer:
         self.emit = Emitter.at_end(self.values.top)
         self.parameters: dict[str, SSAValue] = {}
         self.history: list[Translation] = []
+        self.gradients = ControlFlowGradients(program, self.values)
         self.control_flow: dict[str, Callable[[Translation], None]] = {
-            "conditional_block": self._conditional_block,
+            "conditional_block": self.gradients.forward(self._conditional_block),
             "conditional_block_infer": self._conditional_block,
             "pylayer": self._pylayer,
             "select_input": self._select_input,
             "select_output": self._select_output,
-            "while": self._while,
+            "while": self.gradients.forward(self._while),
+            **dict.fromkeys(GRADIENT_TYPES, self.gradients.backward),
         }
         ops = [op for block in program.blocks for op in block.ops]
         self.unknown = {op.type for op in ops} - {"feed", *RULES, *self.control_flow}
+        self.has_opaque_ops = bool(self.unknown)
         self.current: LegacyOp | None = None
         self.lods, self.lost_at = Lods(), lost_at
         on_sequences = {op.type for op in ops if uses_lod(op)}
@@ -123,11 +128,12 @@ class _Importer:
 
     def _unwritten(self, name: Any) -> SSAValue | None:
         if (variable := self.variables.get(name)) is None:
-            return None
+            return self.gradients.unwritten(name)
         if variable.is_stored:
             return self._parameter(variable)
         if isinstance(type := declared_type(variable), TensorArray):
-            return Emitter.at_end(self.values.block)(pd_op.CreateArrayOp, dtype=type.dtype)
+            emit = Emitter.at_end(self.values.block)
+            return self.gradients.zero_array(name) or emit(pd_op.CreateArrayOp, dtype=type.dtype)
         return None
 
     def _feed_names(self, ops: list[LegacyOp]) -> list[str]:
@@ -233,6 +239,7 @@ class _Importer:
             and owner.location is op.location
         ):
             stop_gradient(owner)
+        self.gradients.visit(op)
 
     def _follow_lods(self, op: Translation) -> None:
         if op.source.type == "fetch":
@@ -257,9 +264,12 @@ class _Importer:
             rule(op)
             if op.unread:
                 raise XpirError(f"xpir does not support its input '{min(op.unread)}'")
-        except XpirError:
+        except XpirError as error:
+            self.has_opaque_ops |= isinstance(error, NoFormula)
             # Its operands may have the types that the file declares, wrongly, for an unknown op.
-            if source.type == "fetch" or not (self.unknown or self._has_exotic_types(source)):
+            if source.type == "fetch" or not (
+                self.has_opaque_ops or self._has_exotic_types(source)
+            ):
                 raise
             while op.emitted and source.type not in self.control_flow:
                 Rewriter.erase_op(op.emitted.pop())

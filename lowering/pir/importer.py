@@ -36,13 +36,17 @@ from xpir.formats.pir_encoding import (
     decode_op_name,
     decode_type,
 )
+from xpir.lowering.formulas.registry import NoFormula
 from xpir.lowering.paddle.complex_literals import complex_literal, has_complex
 from xpir.lowering.paddle.older_results import residuals_before_3_2
 from xpir.lowering.pir import opaque
+from xpir.lowering.pir.array_gradients import ARRAY_GRADIENTS, ungroup_arrays
+from xpir.lowering.pir.formulas import FormulaReader, has_formula
 from xpir.lowering.pir.opaque import stated_type
 from xpir.lowering.pylayer import inline_pylayer
 from xpir.lowering.ssa.regions import drop_unused_results
 from xpir.lowering.ssa.variables import CONSTANTS, Key, Variables
+from xpir.passes.autodiff import Backward
 
 _YIELD, _PYLAYER, _SELECT = "2.yield", "1.pylayer", "1.select_input"
 _COPIES_INTO = ("1.assign_out_", "1.assign_array_")
@@ -83,7 +87,8 @@ def _op_class(tag: str) -> type[PdOp] | None:
 
 
 def _is_known(tag: str) -> bool:
-    return tag in ("p", _PYLAYER, _SELECT, *_COPIES_INTO) or _op_class(tag) is not None
+    special = ("p", _PYLAYER, _SELECT, *_COPIES_INTO, *ARRAY_GRADIENTS)
+    return tag in special or _op_class(tag) is not None or has_formula(decode_op_name(tag))
 
 
 def _is_in_place(tag: str) -> bool:
@@ -118,6 +123,8 @@ def _upgrade(op: Json) -> None:
     """Makes room for the operands that an op has gained."""
     if op["#"] == "1.nanmedian_grad" and len(op["I"]) == 3:  # `out` came with Paddle 3.2
         op["I"].insert(1, {"%": 0})
+    if op["#"] in ("1.rms_norm", "1.rms_norm_grad") and len(op["I"]) > 4:  # renamed in Paddle 3.3
+        op["#"] = op["#"].replace("rms_norm", "fused_rms_norm_quant")
     if op["#"] in ("1.adam_", "1.adamw_", "1.merged_adam_"):  # the betas of 3.0 had no AMSGrad
         op_class = _op_class(op["#"])
         if op_class and len(op["I"]) == len(op_class.signature.operands) - 1:
@@ -149,6 +156,7 @@ class _Reader:
         """The names of the parameters that Paddle leaves out of the weights file."""
         self.has_unknown_ops = False
         self.parameter_count = 0
+        self.formulas = FormulaReader()
 
     def program(self, top: Json) -> ModuleOp:
         self.has_unknown_ops = not all(map(_is_known, {op["#"] for op in _all_ops(top)}))
@@ -226,6 +234,7 @@ class _Reader:
 
     def ops(self, block: Json) -> list[SSAValue]:
         """Returns what the block yields."""
+        ungroup_arrays(block)
         for index, op in enumerate(block["ops"]):
             try:
                 if op["#"] == _YIELD:
@@ -267,6 +276,14 @@ class _Reader:
                 self.aliases[source["O"][0]["%"]] = key = self.key(source["I"][0]["%"])
                 return self.overwrite(key, value)
             return self.define(_ids(source["O"]), [value])
+        if tag in ARRAY_GRADIENTS:
+            builder = Emitter.at_end(self.variables.block).builder
+            back = Backward(builder, stops=False, location=location)
+            array = ARRAY_GRADIENTS[tag](back, self.operands(source), stated)
+            back.prune([array])
+            return self.define(_ids(source["O"]), [array])
+        if op_class is None and self.by_formula(source, stated, stops, location):
+            return None
         if tag == _PYLAYER:
             return self.pylayer(source, flags.get("stop_gradient", ()), location)
         if op_class in (pd_op.IfOp, pd_op.WhileOp):
@@ -288,6 +305,39 @@ class _Reader:
             discardable.decode(op, text)
         return None
 
+    def by_formula(
+        self, source: Json, stated: dict[str, Any], stops: bool, location: LocationAttr
+    ) -> bool:
+        """Whether a formula has translated the op."""
+        tag, ids = source["#"], _ids(source["O"])
+        if not has_formula(decode_op_name(tag)):
+            return False
+        given = self.operands(source)
+        back = Backward(
+            Emitter.at_end(self.variables.block).builder, stops=False, location=location
+        )
+        try:
+            results = self.formulas.read(decode_op_name(tag), given, stated, back)
+        except XpirError as error:
+            self.has_unknown_ops |= isinstance(error, NoFormula)
+            if not self.may_stay_opaque(given, source):
+                raise
+            back.prune(())
+            return False
+        self.define(ids, results)
+        for op in back.emitted if stops else ():
+            stop_gradient(op)
+        if _is_in_place(tag):
+            self.aliases[ids[0]] = key = self.key(source["I"][0]["%"])
+            self.overwrite(key, results[0])
+        return True
+
+    def may_stay_opaque(self, given: list[Any], source: Json) -> bool:
+        """Its operands may have the types that the file states, wrongly, for an unknown op."""
+        types = [type_of(value) for value in given if value]
+        types += [stated_type(result["TT"]) for result in source["O"]]
+        return self.has_unknown_ops or any(map(is_exotic, types))
+
     def known_or_opaque(
         self, op_class: type[PdOp] | None, stated: dict[str, Any], source: Json
     ) -> PdOp:
@@ -296,10 +346,7 @@ class _Reader:
             try:
                 return self.build(op_class, given, stated, source)
             except (InvalidOp, NotImplementedError):
-                # Its operands may have the types that the file states, wrongly, for an unknown op.
-                types = [type_of(value) for value in given if value]
-                types += [stated_type(result["TT"]) for result in source["O"]]
-                if not (self.has_unknown_ops or any(map(is_exotic, types))):
+                if not self.may_stay_opaque(given, source):
                     raise
         regions = [self.opaque_region(region) for region in source.get("regions", ())]
         return opaque.keep(source, given, regions, "operands" if op_class else "unknown")

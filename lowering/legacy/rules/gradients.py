@@ -267,8 +267,7 @@ def _bind(op: Translation, back: Backward, forward: Translation, roles: _Roles) 
 
 
 import_families(str(__package__))  # every forward rule must be known by now
-# `data_norm_grad` returns a batch's statistics where the others return gradients.
-_FORWARD_TYPES = [type for type in RULES if not type.endswith("_grad") and type != "data_norm"]
+_FORWARD_TYPES = [type for type in RULES if not type.endswith("_grad")]
 for suffix in ("_grad", "_grad_grad", "_double_grad"):
     translates(*(type + suffix for type in _FORWARD_TYPES if type + suffix not in RULES))(gradient)
 translates(*(type for type, regular in _IRREGULAR.items() if regular in RULES))(gradient)

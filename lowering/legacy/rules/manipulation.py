@@ -1,5 +1,4 @@
 import math
-from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
@@ -95,19 +94,3 @@ def flatten_to_matrix(op: Translation) -> None:
     if axis > 1:
         x = op(pd_op.FlattenOp, x, start_axis=0, stop_axis=axis - 1)
     op.bind(op(pd_op.FlattenOp, x, start_axis=1, stop_axis=-1))
-
-
-def _column_ranges(op: Translation) -> list[SSAValue]:
-    start, length = op.attribute("start_index", 0), op.attribute("length", -1)
-    end = 2**31 - 1 if length < 0 or start + length == 0 else start + length
-    return [op(pd_op.SliceOp, x, [start], [end], axes=[1]) for x in op.inputs("X")]
-
-
-@translates("partial_concat")
-def partial_concat(op: Translation) -> None:
-    op.bind(op(pd_op.ConcatOp, _column_ranges(op), 1))
-
-
-@translates("partial_sum")
-def partial_sum(op: Translation) -> None:
-    op.bind(reduce(partial(op, pd_op.AddOp), _column_ranges(op)))

@@ -26,8 +26,3 @@ for op_class in (
     *(pd_op.DistOp, pd_op.ClipByNormOp, pd_op.LogcumsumexpOp),
 ):
     maps(op_class)
-
-
-@translates("l1_norm")
-def l1_norm(op: Translation) -> None:
-    op.bind(op(pd_op.SumOp, op(pd_op.AbsOp, op.input()), ()))

@@ -2,6 +2,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.op import UnknownRank
 from xpir.dialects.core.types import DYNAMIC, Tensor, TensorArray, Type
 from xpir.lowering.legacy.translation import Translation, translates
+from xpir.passes.autodiff import Backward
 
 
 @translates("lod_array_length")
@@ -11,6 +12,8 @@ def array_length(op: Translation) -> None:
 
 @translates("read_from_array")
 def array_read(op: Translation) -> None:
+    """`X_W` gives the shape for a hole in an array of gradients, and xpir leaves none."""
+    op.unread.discard("X_W")
     op.bind(op(pd_op.ArrayReadOp, op.input(), op.input("I")))
 
 
@@ -35,6 +38,13 @@ def array_to_tensor(op: Translation) -> None:
 @translates("assign", on_arrays=True)
 def assign_array(op: Translation) -> None:
     op.bind(op.input())
+
+
+@translates("sum", on_arrays=True)
+def sum_arrays(op: Translation) -> None:
+    """Only a backward pass adds arrays."""
+    arrays = op.inputs("X")
+    op.bind(Backward(op.builder, location=op.location).sum(arrays) or arrays[0])
 
 
 @translates("slice", on_arrays=True)

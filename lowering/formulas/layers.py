@@ -1,0 +1,137 @@
+"""Layers for images, signals and recommendation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xpir.dialects.core.expression import Expr
+from xpir.lowering.formulas.registry import formula, refuse_unless
+from xpir.passes.decompose.common import channel_axis, per_channel
+
+
+@formula("add_position_encoding", "add_position_encoding: X -> Out")
+def add_position_encoding(x: Expr, *, alpha: float = 1.0, beta: float = 1.0) -> Expr:
+    refuse_unless(x.rank == 3 and x.shape[2] > 0, "it needs [batch, steps, a static size]")
+    half = x.shape[2] // 2
+    periods = 10000.0 ** np.linspace(0, 1, half) if half > 1 else [10000.0]
+    angles = x.positions(1, x.dtype) / x.ops.literal(periods, x.dtype)
+    return x * alpha + x.ops.concat([angles.sin(), angles.cos()], 1) * beta
+
+
+@formula("batch_fc", "batch_fc: Input W Bias -> Out")
+def batch_fc(x: Expr, w: Expr, bias: Expr) -> Expr:
+    return x @ w + bias[:, None]
+
+
+@formula("cvm", "cvm: X CVM -> Y")
+def cvm(x: Expr, _: Expr, *, use_cvm: bool = True) -> Expr:
+    """The first two columns count shows and clicks."""
+    if not use_cvm:
+        return x[:, 2:]
+    shows = x[:, :1].log1p()
+    return x.ops.concat([shows, x[:, 1:2].log1p() - shows, x[:, 2:]], 1)
+
+
+def _columns(parts: list[Expr], start: int, length: int) -> list[Expr]:
+    end = None if length < 0 or start + length == 0 else start + length
+    return [part[:, start:end] for part in parts]
+
+
+@formula("partial_concat", "partial_concat: X[] -> Out")
+def partial_concat(parts: list[Expr], *, start_index: int = 0, length: int = -1) -> Expr:
+    return parts[0].ops.concat(_columns(parts, start_index, length), 1)
+
+
+@formula("partial_sum", "partial_sum: X[] -> Out")
+def partial_sum(parts: list[Expr], *, start_index: int = 0, length: int = -1) -> Expr:
+    return parts[0].ops.add_n(_columns(parts, start_index, length))
+
+
+@formula("embedding_with_scaled_gradient")
+def embedding_with_scaled_gradient(ids: Expr, weight: Expr, *, padding_idx: int) -> Expr:
+    """Each row's gradient is divided by how often the batch uses that row."""
+    flat, rows = ids.ravel(), ids.embedding(weight, padding_idx=padding_idx)
+    zeros = weight.ops.filled([weight.size(0)], 0, weight.dtype)
+    uses = zeros.scatter_nd_add(flat[:, None], flat.full_like(1, dtype=weight.dtype))
+    constant = rows.share_data()
+    return constant + (rows - constant) / uses.take(ids, 0)[..., None]
+
+
+@formula("lookup_table")
+def lookup_table(weight: Expr, ids: Expr, *, padding_idx: int) -> Expr:
+    return ids.squeeze([-1]).embedding(weight, padding_idx=padding_idx)
+
+
+@formula("depthwise_conv2d_bias depthwise_conv3d_bias")
+def depthwise_conv_bias(
+    x: Expr,
+    filter: Expr,
+    bias: Expr | None,
+    *,
+    strides: Sequence[int],
+    paddings: Sequence[int],
+    padding_algorithm: str,
+    groups: int,
+    dilations: Sequence[int],
+    data_format: str,
+) -> Expr:
+    window: dict[str, Any] = {"strides": strides, "paddings": paddings, "dilations": dilations}
+    window |= {"padding_algorithm": padding_algorithm, "data_format": data_format}
+    (y,) = x.ops.op(f"conv{x.rank - 2}d", x, filter, groups=groups, **window)
+    return y + per_channel(bias, y, channel_axis(y, data_format)) if bias else y
+
+
+@formula("", "fsp: X Y -> Out")
+def fsp(x: Expr, y: Expr) -> Expr:
+    return x.merge_axes(2, 4).matmul(y.merge_axes(2, 4), transpose_y=True) / x.like(x.size(2, 3))
+
+
+@formula("", "spp: X -> Out")
+def spp(x: Expr, *, pyramid_height: int, pooling_type: str) -> Expr:
+    sizes = x.shape[2:]
+    refuse_unless(-1 not in sizes, "its height and width must be static; use set-input-shapes")
+    levels: list[Expr] = []
+    for bins in (2**level for level in range(pyramid_height)):
+        window = [-(-size // bins) for size in sizes]
+        paddings = [(k * bins - size + 1) // 2 for k, size in zip(window, sizes, strict=True)]
+        pooled = x.pool2d(window, strides=window, paddings=paddings, pooling_type=pooling_type)
+        levels.append(pooled[:, :, :bins, :bins].merge_axes(1, 4))
+    return x.ops.concat(levels, 1)
+
+
+@formula("", "iou_similarity: X Y -> Out")
+def iou_similarity(x: Expr, y: Expr, *, box_normalized: bool = True) -> Expr:
+    x, pixel = x[:, None], 0 if box_normalized else 1
+    own, other = ((box[..., 2:] - box[..., :2] + pixel).prod([-1]) for box in (x, y))
+    sides = x[..., 2:].minimum(y[:, 2:]) - x[..., :2].maximum(y[:, :2]) + pixel
+    shared = sides.relu().prod([-1])
+    return shared / (own + other - shared + 1e-10)
+
+
+@formula("", "polygon_box_transform: Input -> Output")
+def polygon_box_transform(offsets: Expr) -> Expr:
+    """The channels hold x and y in turn, on a map of a quarter of the image's size."""
+    is_x = (offsets.positions(1) % 2).equal(0)
+    return offsets.like(is_x.where(offsets.positions(3), offsets.positions(2))) * 4 - offsets
+
+
+@formula("stft", "stft: X Window -> Out")
+def stft(
+    x: Expr, window: Expr, *, n_fft: int, hop_length: int, normalized: bool, onesided: bool
+) -> Expr:
+    frames = x.frame(frame_length=n_fft, hop_length=hop_length, axis=-1) * window[:, None]
+    normalization = "ortho" if normalized else "backward"
+    return frames.fft_r2c(axes=[1], normalization=normalization, is_forward=True, onesided=onesided)
+
+
+@formula("dequantize_abs_max")
+def dequantize_abs_max(x: Expr, scale: Expr, *, max_range: float) -> Expr:
+    return scale.ravel()[0] * scale.like(x) / max_range
+
+
+@formula("dequantize_log", "dequantize_log: X Dict -> Out")
+def dequantize_log(x: Expr, table: Expr) -> Expr:
+    codes = x.astype("int64")
+    sizes = table.take(codes % 128, 0)
+    return (codes < 0).where(-sizes, sizes)

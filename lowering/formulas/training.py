@@ -1,0 +1,133 @@
+"""Updates of weights and statistics that only Paddle's old static graph API writes."""
+
+from xpir.dialects.core.expression import Expr
+from xpir.lowering.formulas.registry import formula
+
+_NO_SHOWS = 1e-7
+
+
+@formula("decayed_adagrad", "decayed_adagrad: Param Grad Moment LearningRate -> ParamOut MomentOut")
+def decayed_adagrad(
+    param: Expr, grad: Expr, moment: Expr, rate: Expr, *, decay: float = 0.95, epsilon: float = 1e-6
+) -> tuple[Expr, Expr]:
+    moment = moment * decay + grad * grad * (1 - decay)
+    return param - rate.reshape_to([]) * grad / (moment.sqrt() + epsilon), moment
+
+
+@formula(
+    "ftrl",
+    "ftrl: Param SquaredAccumulator LinearAccumulator Grad LearningRate"
+    " -> ParamOut SquaredAccumOut LinearAccumOut",
+)
+def ftrl(
+    param: Expr,
+    squares: Expr,
+    linear: Expr,
+    grad: Expr,
+    rate: Expr,
+    *,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    lr_power: float = -0.5,
+) -> tuple[Expr, ...]:
+    l1, l2, rate = l1 + 1e-10, l2 + 1e-10, rate.reshape_to([])
+    new_squares = squares + grad * grad
+    inertia = new_squares**-lr_power / rate
+    linear = linear + grad - (inertia - squares**-lr_power / rate) * param
+    shrunk = (linear.sign() * l1 - linear) / (inertia + 2 * l2)
+    return (linear.abs() > l1).where(shrunk, 0), new_squares, linear
+
+
+@formula("", "proximal_gd: Param Grad LearningRate -> ParamOut")
+def proximal_gd(param: Expr, grad: Expr, rate: Expr, *, l1: float = 0.0, l2: float = 0.0) -> Expr:
+    rate = rate.reshape_to([])
+    moved = param - rate * grad
+    return moved.sign() * (moved.abs() - rate * max(l1, 0.0)).relu() / (rate * l2 + 1)
+
+
+@formula("dpsgd", "dpsgd: Param Grad LearningRate -> ParamOut")
+def dpsgd(
+    param: Expr,
+    grad: Expr,
+    rate: Expr,
+    *,
+    clip: float = 10.0,
+    batch_size: float = 16.0,
+    sigma: float = 1.0,
+    seed: int = 0,
+) -> Expr:
+    """As in Paddle, one draw is the noise of every element."""
+    clipped = grad / ((grad * grad).sum([]).sqrt() / clip).maximum(1)
+    noise = grad.ops.gaussian([], std=sigma, seed=seed, dtype=grad.dtype)
+    return param - rate.reshape_to([]) * (clipped + noise / batch_size)
+
+
+@formula("", "pow2_decay_with_linear_warmup: LearningRate Step -> LearningRateOut StepOut")
+def pow2_decay_with_linear_warmup(
+    rate: Expr, step: Expr, *, warmup_steps: int, total_steps: int, base_lr: float, end_lr: float
+) -> tuple[Expr, Expr]:
+    step = step + 1
+    now = rate.like(step)
+    left = (1 - (now - warmup_steps) / max(total_steps - warmup_steps, 1)).relu()
+    decayed = left * left * (base_lr - end_lr) + end_lr
+    return (step <= warmup_steps).where(now * base_lr / max(warmup_steps, 1), decayed), step
+
+
+def _is_shown(x: Expr, slot_dim: int) -> Expr:
+    """The first number of each slot counts its shows, and a slot without any is left out."""
+    return x.gather(x.positions(1) // slot_dim * slot_dim, 1).abs() >= _NO_SHOWS
+
+
+@formula("", "data_norm: X BatchSize BatchSum BatchSquareSum scale_w bias -> Y Means Scales")
+def data_norm(
+    x: Expr,
+    count: Expr,
+    total: Expr,
+    squares: Expr,
+    weight: Expr | None,
+    bias: Expr | None,
+    *,
+    slot_dim: int = -1,
+    enable_scale_and_shift: bool = False,
+) -> tuple[Expr, ...]:
+    """Normalises by a count, a sum and a sum of squared deviations, which training has gathered."""
+    means, scales = total / count, (count / squares).sqrt()
+    y = (x - means) * scales
+    if enable_scale_and_shift and weight and bias:
+        y = y * weight + bias
+    return _is_shown(x, slot_dim).where(y, 0) if slot_dim > 0 else y, means, scales
+
+
+@formula(
+    "",
+    "data_norm_grad: X Means Scales scale_w Y@GRAD"
+    " -> X@GRAD scale_w@GRAD bias@GRAD BatchSize@GRAD BatchSum@GRAD BatchSquareSum@GRAD",
+)
+def data_norm_grad(
+    x: Expr,
+    means: Expr,
+    scales: Expr,
+    weight: Expr | None,
+    g: Expr,
+    *,
+    epsilon: float = 1e-4,
+    slot_dim: int = -1,
+    enable_scale_and_shift: bool = False,
+) -> tuple[Expr, ...]:
+    """In place of their gradients, the statistics get those of this batch."""
+    shown = _is_shown(x, slot_dim).astype(x.dtype) if slot_dim > 0 else x.full_like(1)
+    centred, count = (x - means) * shown, shown.sum([0])
+    total, squares = (x * shown).sum([0]), (centred * centred).sum([0])
+    if slot_dim > 0:
+        divisor = count.maximum(1)
+        statistics = count.minimum(1), total / divisor, squares / divisor + count * epsilon
+    else:
+        statistics = count, total, squares + count * epsilon
+    x_grad = g * scales * weight * shown if enable_scale_and_shift and weight else g * scales
+    return x_grad, (g * centred * scales).sum([0]), (g * shown).sum([0]), *statistics
+
+
+@formula("cvm_grad", "cvm_grad: X CVM Y@GRAD -> X@GRAD")
+def cvm_grad(_: Expr, counts: Expr, g: Expr, *, use_cvm: bool = True) -> Expr:
+    """The shows and the clicks take the place of the first two gradients."""
+    return g.ops.concat([counts, g[:, 2:] if use_cvm else g], 1)

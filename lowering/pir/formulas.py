@@ -1,0 +1,118 @@
+"""Reads the ops that a formula translates, and their gradient ops."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from xdsl.ir import Operation, SSAValue
+
+from xpir.dialects import builtin
+from xpir.dialects.core.expression import Ops
+from xpir.dialects.core.types import VecType, compatible, type_of
+from xpir.errors import XpirError
+from xpir.lowering.formulas.registry import Formula, NoFormula, all_formulas
+from xpir.lowering.pir.signatures import signatures_of
+from xpir.passes.autodiff import Backward
+
+_GRAD = "_grad"
+
+
+@cache
+def _formulas() -> dict[str, Formula]:
+    return {name: each for each in all_formulas() for name in each.json_names}
+
+
+def has_formula(op_name: str) -> bool:
+    """Whether a formula translates the op, or its forward op."""
+    name = _short(op_name)
+    return name in _formulas() or name.removesuffix(_GRAD) in _formulas()
+
+
+def _short(op_name: str) -> str:
+    return op_name.removeprefix("pd_op.").removesuffix("_")
+
+
+@dataclass(frozen=True)
+class _Forward:
+    name: str
+    attributes: Mapping[str, Any]
+    operands: dict[str, SSAValue | None]
+    results: dict[str, SSAValue]
+    ops: list[Operation]
+
+    def fits(self, given: dict[str, SSAValue | None], attributes: Mapping[str, Any]) -> bool:
+        """Whether a gradient op with these operands and attributes may be this op's."""
+        own = self.operands | self.results
+        return (
+            all(own.get(name, value) is value for name, value in given.items() if value)
+            and all(self.attributes.get(name, value) == value for name, value in attributes.items())
+            and all(
+                compatible(type_of(gradient), type_of(result))
+                for name, result in self.results.items()
+                if (gradient := given.get(name + _GRAD))
+            )
+        )
+
+
+class FormulaReader:
+    """Remembers what each op became, so that its gradient op can differentiate that."""
+
+    def __init__(self) -> None:
+        self._forwards: list[_Forward] = []
+
+    def read(
+        self, op_name: str, operands: Sequence[Any], stated: Mapping[str, Any], back: Backward
+    ) -> list[SSAValue]:
+        name, signatures = _short(op_name), signatures_of(op_name)
+        if not signatures:
+            raise NoFormula(f"no release of Paddle has the op {op_name}")
+        signature = signatures[max(signatures)]
+        if len(operands) != len(signature.operands):
+            raise NoFormula(f"{op_name} takes {len(signature.operands)} operands")
+        given = {slot.name: value for slot, value in zip(signature.operands, operands, strict=True)}
+        attributes = {key: stated[key] for key in signature.attributes if key in stated}
+        names = [slot.name for slot in signature.results]
+        try:
+            if name not in _formulas():
+                return self._gradients(name.removesuffix(_GRAD), given, attributes, names, back)
+            ops = Ops(back)
+            arguments = [value and ops.wrap(value) for value in operands]
+            results = [each.ir for each in _formulas()[name](ops, arguments, attributes)]
+        except XpirError as error:
+            raise type(error)(f"cannot translate {op_name}: {error}") from None
+        by_name = dict(zip(names, results, strict=True))
+        self._forwards.append(_Forward(name, attributes, given, by_name, back.emitted))
+        return results
+
+    def _gradients(
+        self,
+        name: str,
+        given: dict[str, SSAValue | None],
+        attributes: Mapping[str, Any],
+        results: list[str],
+        back: Backward,
+    ) -> list[SSAValue]:
+        fitting = (
+            f for f in reversed(self._forwards) if f.name == name and f.fits(given, attributes)
+        )
+        if (forward := next(fitting, None)) is None:
+            raise NoFormula("its forward op is not in the program")
+        operands = [forward.operands.get(result.removesuffix(_GRAD)) for result in results]
+        wanted = [value for value in operands if value]
+        # A formula reaches past a vector, to the tensors that it was made of.
+        parts = [p for v in wanted if isinstance(v.type, VecType) for p in back.elements(v)]
+        seeds = [(value, given.get(result + _GRAD)) for result, value in forward.results.items()]
+        back.run(forward.ops, seeds, [*wanted, *parts])
+        return [_gradient_of(back, value) for value in operands]
+
+
+def _gradient_of(back: Backward, value: Any) -> Any:
+    """A value that fills several slots gets its whole gradient in the first."""
+    if value is None:
+        return None
+    if isinstance(value.type, VecType) and not back.terms[value]:
+        return back(builtin.CombineOp, [_gradient_of(back, part) for part in back.elements(value)])
+    gradient = back.dense(value)
+    back.terms[value].clear()
+    return gradient
