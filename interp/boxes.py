@@ -8,6 +8,7 @@ import itertools
 import numpy as np
 
 from xpir.dialects.core.types import Array
+from xpir.interp.polygons import polygon_overlaps
 
 _BLOCK = 128
 """How many boxes `suppress` compares at once: few enough to stay in the cache."""
@@ -55,6 +56,8 @@ def areas(boxes: Array, pixel: int) -> Array:
 
 def overlaps(a: Array, b: Array, pixel: int) -> Array:
     """The intersection over the union of each box of `a` with each of `b`."""
+    if a.shape[-1] > 4:
+        return polygon_overlaps(a, b)
     (a0, a1, a2, a3), (b0, b1, b2, b3) = a.T[..., None], b.T
     width = np.minimum(a2, b2) - np.maximum(a0, b0) + pixel
     height = np.minimum(a3, b3) - np.maximum(a1, b1) + pixel

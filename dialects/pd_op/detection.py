@@ -201,19 +201,29 @@ class SelectionOp(DetectionOp):
     out = result()
     index = result()
 
+    polygon_sizes: ClassVar[tuple[int, ...]] = ()
+    """The numbers of coordinates with which a box is a polygon."""
+
     def detections(self, bboxes: Tensor, scores: Tensor, images: int) -> tuple[Tensor, ...]:
-        _require_boxes(bboxes, 3, name="bboxes")
+        is_polygon = bboxes.rank == scores.rank == 3 and bboxes.shape[2] in self.polygon_sizes
+        if not is_polygon:
+            _require_boxes(bboxes, 3, name="bboxes")
         rule = "'scores' must have a score for each box and class"
         same_shape(bboxes.shape[:2], (scores.shape[0], scores.shape[-1]), rule=rule)
-        out = Tensor((DYNAMIC, 6), same_dtype(bboxes, scores))
+        coordinates = bboxes.shape[2] if is_polygon else 4
+        out = Tensor((DYNAMIC, 2 + coordinates), same_dtype(bboxes, scores))
         return out, Tensor((DYNAMIC, 1), "int32"), Tensor((images,), "int32")
 
 
 class MulticlassNms3Op(SelectionOp):
-    """Non-maximum suppression by class, of scores [batch, classes, boxes] or [boxes, classes]."""
+    """Non-maximum suppression by class, of scores [batch, classes, boxes] or [boxes, classes].
+
+    With the former, a box may be a simple polygon of 4, 8, 12 or 16 corners.
+    """
 
     name = "pd_op.multiclass_nms3"
     legacy_names = ("multiclass_nms3", "multiclass_nms2", "multiclass_nms")
+    polygon_sizes = (8, 16, 24, 32)
     rois_num = optional(operand(INDICES))
     nms_threshold = attribute(F32, 0.3)
     nms_eta = attribute(F32, 1.0)

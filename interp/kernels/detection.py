@@ -80,7 +80,7 @@ def multiclass_nms3(
             kept = kept[np.lexsort((found[1][kept], found[0][kept]))]
         return [field[kept] for field in found]
 
-    boxes = bboxes.reshape(-1, 4)
+    boxes = bboxes.reshape(-1, bboxes.shape[-1])
     if scores.ndim == 3:
         images = _shared_boxes(bboxes, scores)
     else:

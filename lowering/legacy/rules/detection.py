@@ -43,12 +43,14 @@ def distribute_fpn_proposals(op: Translation) -> None:
 def multiclass_nms(op: Translation) -> None:
     """Where later generations return no rows, this one returns [[-1]]."""
     found = op(pd_op.MulticlassNms3Op, **_NMS.fields(op))
-    marker = op(pd_op.FullOp, shape=[1, 6], value=-1, dtype=tensor_of(found).dtype)
+    width = tensor_of(found).shape[1]
+    marker = op(pd_op.FullOp, shape=[1, width], value=-1, dtype=tensor_of(found).dtype)
     count = op.size(found, 0)
     assert isinstance(count, SSAValue)
     dtype = tensor_of(count).dtype
     rows = op(pd_op.MaximumOp, count, op.scalar(1, dtype))
-    columns = op(pd_op.MinimumOp, op(pd_op.ScaleOp, count, 5.0, bias=1), op.scalar(6, dtype))
+    grown = op(pd_op.ScaleOp, count, width - 1.0, bias=1)
+    columns = op(pd_op.MinimumOp, grown, op.scalar(width, dtype))
     marked = op(pd_op.ConcatOp, [found, marker], 0)
     op.bind(op(pd_op.SliceOp, marked, [0, 0], [rows, columns], axes=[0, 1]))
 
