@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import IO, BinaryIO
@@ -132,12 +132,12 @@ def unique_names(names: Sequence[str]) -> list[str]:
     return unique
 
 
-def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
+def write_npz(path: Path, arrays: Mapping[str, Array] | Iterable[tuple[str, Array]]) -> None:
     """Unlike `numpy.savez` it takes any name. The format lacks bfloat16, which goes as float32."""
 
     def write(file: BinaryIO) -> None:
         with zipfile.ZipFile(file, "w") as archive:
-            for name, array in arrays.items():
+            for name, array in arrays.items() if isinstance(arrays, Mapping) else arrays:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     stored = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
                     np.lib.format.write_array(member, stored, allow_pickle=False)

@@ -217,7 +217,7 @@ def _run(
             lines.append(f"\n{profile}")
 
     if args.outputs and saves:
-        arrays.write_npz(args.outputs, dict(results()))
+        arrays.write_npz(args.outputs, results())
     else:
         deque(results(), maxlen=0)
     for line in lines:

@@ -8,12 +8,17 @@ from itertools import chain, repeat
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from xdsl.ir import SSAValue
 
-from xpir.dialects.core.types import Array
+from xpir.dialects import pd_op
+from xpir.dialects.analysis import queries
+from xpir.dialects.core.op import constant_value
+from xpir.dialects.core.types import Array, tensor_of
 from xpir.errors import XpirError, listing, suggestion
 from xpir.interp.kernels.complex import as_real
 from xpir.interp.tensor_array import Tensors
 from xpir.precision import agreement
+from xpir.program import Program
 
 Metric: TypeAlias = Callable[[Sequence[Array], Sequence[Array]], float]
 """From one sample's outputs and their float32 references to an error; less is better."""
@@ -38,10 +43,14 @@ def aggregated(errors: Sequence[float], aggregate: Aggregate) -> float:
     return max(errors) if aggregate == "worst" else math.fsum(errors) / len(errors)
 
 
-def resolve_metric(metric: str | Metric | None, references: Sequence[Sequence[Array]]) -> Metric:
+def resolve_metric(
+    metric: str | Metric | None,
+    references: Sequence[Sequence[Array]],
+    program: Program | None = None,
+) -> Metric:
     """The function that a name stands for, fitted to a model's float32 outputs."""
     if metric is None or metric == "l2":
-        return RelativeL2.fitted_to(references)
+        return RelativeL2.fitted_to(references, program)
     if not isinstance(metric, str):
         return metric
     if metric not in TASK_METRICS:
@@ -78,7 +87,9 @@ class RelativeL2:
     """For each output, the least root mean square that an error is divided by."""
 
     @classmethod
-    def fitted_to(cls, references: Sequence[Sequence[Array]]) -> "RelativeL2":
+    def fitted_to(
+        cls, references: Sequence[Sequence[Array]], program: Program | None
+    ) -> "RelativeL2":
         sizes = [[(_root_mean_square(a), _is_probability(a)) for a in each] for each in references]
         floors: list[float] = []
         for output in zip(*sizes, strict=True):
@@ -86,11 +97,24 @@ class RelativeL2:
             # Probabilities are bounded, so no outlier can raise their floor over the other samples.
             usual = max(means) if all(are_probabilities) else float(np.median(means)) / 5
             floors.append(usual / 20)
+        for index, (_, value) in enumerate(queries.outputs(program.module) if program else []):
+            if _is_sigmoid_map(value):  # its scale is known, even if every sample is blank
+                floors[index] = max(floors[index], 0.01)
         return cls(tuple(floors))
 
     def __call__(self, outputs: Sequence[Array], references: Sequence[Array]) -> float:
         floors = chain(self.floors, repeat(0.0))
         return max(map(relative_error, outputs, references, floors), default=0.0)
+
+
+def _is_sigmoid_map(value: SSAValue) -> bool:
+    while isinstance(op := value.owner, pd_op.ScaleOp | pd_op.AssignOp):
+        if isinstance(op, pd_op.ScaleOp) and (
+            op.bias or list(constant_value(op.scale) or ()) != [1]
+        ):
+            return False
+        value = op.operands[0]
+    return isinstance(op, pd_op.SigmoidOp) and len(tensor_of(value).shape) > 2
 
 
 def _root_mean_square(array: Array) -> float:

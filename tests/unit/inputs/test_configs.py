@@ -24,7 +24,7 @@ def detection(*steps):
 def feed(tmp_path):
     def feed(config, size=(100, 200), encoding="utf-8", **flags):
         builder = xpir.Builder()
-        builder.output(builder.input("x", [-1, 3, -1, -1], "float32"))
+        builder.output("y", builder.input("x", [-1, 3, -1, -1], "float32"))
         for name in ("im_shape", "scale_factor"):
             builder.input(name, [-1, 2], "float32")
         (tmp_path / "inference.yml").write_text(config, encoding)
@@ -74,7 +74,9 @@ def test_a_line_of_text_is_padded_after_it_is_normalized(feed):
 
 def test_a_detector_is_told_the_size_without_padding_and_the_scale(feed):
     normalize = "NormalizeImage, is_scale: true, mean: [9, 9, 9], norm_type: none"
-    feeds = feed(detection("Resize, target_size: [50, 80]", normalize, "Permute", "PadStride, stride: 32"))
+    feeds = feed(
+        detection("Resize, target_size: [50, 80]", normalize, "Permute", "PadStride, stride: 32")
+    )
     assert feeds["x"].shape == (3, 64, 96)
     assert np.allclose(feeds["x"][:, 0, 0], COLOUR / 255)
     assert feeds["im_shape"].tolist() == [40, 80]
@@ -83,7 +85,9 @@ def test_a_detector_is_told_the_size_without_padding_and_the_scale(feed):
 
 def test_flags_replace_their_part_of_the_file(feed):
     normalize = "NormalizeImage, is_scale: false, mean: [123, 117, 104], std: [51, 51, 51]"
-    feeds = feed(detection("LetterBoxResize, target_size: 64", normalize), mean=[0.4], resize=(10, 50))
+    feeds = feed(
+        detection("LetterBoxResize, target_size: 64", normalize), mean=[0.4], resize=(10, 50)
+    )
     assert np.allclose(feeds["x"], np.full((3, 10, 50), np.reshape([3, 0, -2], (3, 1, 1))))
     assert np.allclose(feeds["scale_factor"], [0.1, 0.25])
 

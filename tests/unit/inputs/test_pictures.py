@@ -14,7 +14,7 @@ GREY = PIXELS[..., 0]
 
 def model(shape, dtype):
     builder = xpir.Builder()
-    builder.output(builder.input("x", shape, dtype))
+    builder.output("y", builder.input("x", shape, dtype))
     return builder.program()
 
 
@@ -82,7 +82,16 @@ def test_mean_and_std_go_by_the_channels_as_fed(picture):
     assert "BGR; resize to 4x6 (bilinear); (pixel / 255 - [0, 0.5, 1]) / 2; NHWC" in str(feeder)
 
 
-@pytest.mark.parametrize(("method", "shrunk", "grown"), [('nearest', [0.0, 20.0, 10.0], [0.0, 0.0, 90.0, 90.0, 20.0]), ('bilinear', [60.0, 200.0, 123.33], [0.0, 36.0, 90.0, 48.0, 20.0]), ('bicubic', [69.44, 200.0, 125.37], [-8.64, 39.96, 90.0, 53.64, 13.28]), ('area', [41.43, 94.29, 134.29], [0.0, 30.0, 90.0, 43.33, 20.0]), ('lanczos', [82.3, 200.0, 136.43], [-11.34, 41.62, 90.0, 55.98, 9.94])])
+@pytest.mark.parametrize(
+    ("method", "shrunk", "grown"),
+    [
+        ("nearest", [0.0, 20.0, 10.0], [0.0, 0.0, 90.0, 90.0, 20.0]),
+        ("bilinear", [60.0, 200.0, 123.33], [0.0, 36.0, 90.0, 48.0, 20.0]),
+        ("bicubic", [69.44, 200.0, 125.37], [-8.64, 39.96, 90.0, 53.64, 13.28]),
+        ("area", [41.43, 94.29, 134.29], [0.0, 30.0, 90.0, 43.33, 20.0]),
+        ("lanczos", [82.3, 200.0, 136.43], [-11.34, 41.62, 90.0, 55.98, 9.94]),
+    ],
+)
 def test_resizing_gives_the_values_of_opencv(method, shrunk, grown):
     row = np.array([0, 90, 20, 200, 10, 60, 250], np.float32).reshape(1, 7, 1)
     assert np.allclose(resize(row, 1, 3, method).ravel(), shrunk, atol=0.01)

@@ -71,6 +71,18 @@ def test_a_near_empty_map_is_measured_against_a_usual_one():
     assert metric([page], [blank]) > 1
 
 
+def test_only_a_sigmoid_tells_that_all_samples_are_blank():
+    def error(op):
+        builder = xpir.Builder()
+        x = builder.input("x", blank.shape, "float32")
+        builder.output("y", builder.scale(getattr(builder, op)(x), 1.0))
+        return resolve_metric(None, [[blank]], builder.program())([blank * 1.3], [blank])
+
+    blank = np.full((1, 1, 8, 8), 1e-6, np.float32)
+    assert error("sigmoid") < 1e-4
+    assert error("relu") == pytest.approx(0.3)
+
+
 def test_one_large_output_hides_no_error_in_the_others():
     usual = np.array([-1.0, 2.0])
     metric = resolve_metric(None, [[usual], [usual], [usual * 1e6]])
@@ -100,7 +112,7 @@ def test_the_estimated_time_counts_casts_and_traffic():
         return footprint(program.apply(pipeline), [{"x": x}], [[x]], output_error).seconds
 
     builder, x = xpir.Builder(), np.zeros((300, 1000), np.float32)
-    builder.output(builder.relu(builder.input("x", x.shape, "float32")))
+    builder.output("y", builder.relu(builder.input("x", x.shape, "float32")))
     program = builder.program()
     assert seconds("") == pytest.approx(2e-6 + x.size * 8 / 300e9)
-    assert seconds("auto-cast{level=O2}") == pytest.approx(6e-6 + x.size * (6 + 4 + 6) / 300e9)
+    assert seconds("auto-cast{level=O1 allow=relu}") == pytest.approx(6e-6 + x.size * (6 + 4 + 6) / 300e9)
