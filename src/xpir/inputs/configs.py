@@ -65,7 +65,7 @@ def _parse(path: Path) -> Mapping[str, Any]:
         place = f"{path}:{mark.line + 1}" if mark else path
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
         raise XpirError(f"{place}: this is not YAML: {problem}") from None
-    return config if isinstance(config, dict) else {}
+    return {key.strip(): part for key, part in config.items()} if isinstance(config, dict) else {}
 
 
 def _listed_steps(config: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -115,4 +115,6 @@ def test_the_estimated_time_counts_casts_and_traffic():
     builder.output("y", builder.relu(builder.input("x", x.shape, "float32")))
     program = builder.program()
     assert seconds("") == pytest.approx(2e-6 + x.size * 8 / 300e9)
-    assert seconds("auto-cast{level=O1 allow=relu}") == pytest.approx(6e-6 + x.size * (6 + 4 + 6) / 300e9)
+    assert seconds("auto-cast{level=O1 allow=relu}") == pytest.approx(
+        6e-6 + x.size * (6 + 4 + 6) / 300e9
+    )
