@@ -20,7 +20,7 @@ from xpir.inputs.pictures import read_pixels
 from xpir.inputs.steps import Normalize, PadToMultiple, Picture, Preprocessing, Resize, Size, Step
 from xpir.program import Program
 
-_DETECTOR_INPUTS = ("im_shape", "scale_factor")
+_DETECTOR_INPUTS: tuple[str, ...] = ("im_shape", "scale_factor")
 
 
 class PictureFeeder:

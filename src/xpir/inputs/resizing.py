@@ -19,7 +19,8 @@ def resize(pixels: Array, height: int, width: int, method: str) -> Array:
     if method in PILLOW_METHODS:
         source = pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32)
         planes = (Image.fromarray(plane) for plane in np.moveaxis(source, 2, 0))
-        return np.dstack([each.resize((width, height), PILLOW_METHODS[method]) for each in planes])
+        images = (each.resize((width, height), PILLOW_METHODS[method]) for each in planes)
+        return np.dstack([np.asarray(image) for image in images])
     rows = _resize_rows(pixels, height, method)
     resized = _resize_rows(rows.swapaxes(0, 1), width, method).swapaxes(0, 1)
     return np.rint(resized).clip(0, 255).astype(np.uint8) if pixels.dtype == np.uint8 else resized
