@@ -27,7 +27,7 @@ from xpir.lowering.legacy import opaque, rules  # noqa: F401  (importing rules r
 from xpir.lowering.legacy.control_flow_gradients import GRADIENT_TYPES, ControlFlowGradients
 from xpir.lowering.legacy.lod import LodLost, Lods, uses_lod
 from xpir.lowering.legacy.opaque import declared_type, names_read, names_written, nested_blocks
-from xpir.lowering.legacy.translation import ARRAY_RULES, RULES, Translation
+from xpir.lowering.legacy.translation import ARRAY_RULES, LOD_RULES, RULES, Translation
 from xpir.lowering.pylayer import inline_pylayer
 from xpir.lowering.ssa.regions import drop_unused_results, merge_branches
 from xpir.lowering.ssa.variables import CONSTANTS, Variables
@@ -256,6 +256,8 @@ class _Importer:
             isinstance(type, TensorArray) for type in self._types_read(source)
         ):
             rule = ARRAY_RULES[source.type]
+        if self.follows_lods:
+            rule = LOD_RULES.get(source.type, rule)
         try:
             if fused := [name for name in _FUSIONS if source.attributes.get(name)]:
                 raise XpirError(

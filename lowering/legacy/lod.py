@@ -32,7 +32,7 @@ _LENGTH_SLOTS = {
 }
 """These take a padded batch if they are given its lengths."""
 
-_MAIN_SLOTS = ("Ids", "X", "Input", "Logits", "TargetBox", "ROIs")
+_MAIN_SLOTS = ("Ids", "ROIs", "X", "Input", "Logits", "TargetBox")
 """An ordinary op's outputs share the LoD of the first of these that it has."""
 _ROW_WISE = frozenset(
     """assign batch_norm cast clip concat cos_sim cross_entropy cross_entropy2 dropout fc layer_norm
@@ -69,6 +69,8 @@ class Lods:
     def __init__(self) -> None:
         self._lods: dict[SSAValue, _Lod] = {}
         self._inputs: dict[pd_op.DataOp, pd_op.DataOp] = {}
+        self._made: set[SSAValue] = set()
+        """The offsets that ops gave their outputs."""
         self._offered: list[Operation] = []
         """The ops that make offsets which nothing may turn out to need."""
 
@@ -81,9 +83,10 @@ class Lods:
         suggest_name(op.out, name)
         self._lods[rows.out] = _Lod(op.out, levels)
 
-    def set(self, value: SSAValue, offsets: SSAValue, makers: Sequence[Operation] = ()) -> None:
+    def give(self, value: SSAValue, offsets: SSAValue, makers: Sequence[Operation] = ()) -> None:
         """The ops in `makers` are removed in the end, if nothing needs them."""
         self._lods[value] = _Lod(offsets)
+        self._made.add(offsets)
         self._offered += makers
 
     def needed(self, value: SSAValue) -> SSAValue:
@@ -140,7 +143,7 @@ class Lods:
         # Where `sequence_ctc_align` leaves nothing, its one row is in no sequence.
         if isinstance(value.owner, pd_op.SequenceOp) or isinstance(maker, pd_op.SequenceCtcAlignOp):
             return value
-        if not lod.offsets.uses and not isinstance(maker, pd_op.SequenceOp):
+        if not (lod.offsets.uses or lod.offsets in self._made):
             return value
         return emit(pd_op.LodResetOp, value, lod.offsets)
 

@@ -154,6 +154,8 @@ RuleT = TypeVar("RuleT", bound=ImportRule)
 RULES: dict[str, ImportRule] = {}
 ARRAY_RULES: dict[str, ImportRule] = {}
 """For ops that take either tensors or tensor arrays, when they are given an array."""
+LOD_RULES: dict[str, ImportRule] = {}
+"""For ops that may take or give a LoD, in a program where some other op needs one."""
 
 
 def translates(*legacy_types: str, on_arrays: bool = False) -> Callable[[RuleT], RuleT]:

@@ -29,7 +29,7 @@ def _translate(mapping: Mapping, op: Translation, **fields: Any) -> None:
     new = mapping.translate(op, **fields)
     assert isinstance(new, pd_op.SequenceOp)
     for rows, offsets in new.sequences_out():
-        op.names.lods.set(rows, offsets)
+        op.names.lods.give(rows, offsets)
 
 
 _maps(pd_op.SequencePoolOp)
@@ -119,7 +119,7 @@ def ctc_align(op: Translation) -> None:
 def bind_sequences(op: Translation, rows: SSAValue, offsets: Callable[[], Expr], slot: str) -> None:
     """Binds an output, with offsets that stay in the program only if some op needs them."""
     before = len(op.emitted)
-    op.names.lods.set(rows, offsets().ir, op.emitted[before:])
+    op.names.lods.give(rows, offsets().ir, op.emitted[before:])
     op.bind(rows, slot)
 
 
@@ -136,7 +136,7 @@ def lod_reset(op: Translation) -> None:
     if op.attribute("append", False) and op.optional_offsets("X"):
         raise LodLost
     op.bind(out := op(pd_op.LodResetOp, x, offsets))
-    op.names.lods.set(out, offsets)
+    op.names.lods.give(out, offsets)
 
 
 @translates("sequence_scatter")

@@ -33,7 +33,7 @@ def crf_decoding(op: Translation) -> None:
     label = padded_input(op, "Label", like="Emission")[0] if op.optional_input("Label") else None
     path = emission.crf_decoding(ops.wrap(op.input("Transition")), label, length)
     op.bind(rows := path.sequence_unpad(length).ir, "ViterbiPath")
-    op.names.lods.set(rows, op.offsets("Emission"))
+    op.names.lods.give(rows, op.offsets("Emission"))
 
 
 @translates("linear_chain_crf")

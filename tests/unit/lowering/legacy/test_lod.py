@@ -1,0 +1,160 @@
+"""A legacy program's LoDs become offsets on import, and LoDs again in a `.pdmodel`."""
+
+import numpy as np
+import pytest
+from support import ROOT
+
+import xpir
+from xpir import XpirError
+from xpir.dialects.analysis.verifier import verify
+from xpir.formats.program_desc import LegacyBlock, LegacyOp, LegacyProgram, Variable, parse_binary
+from xpir.lowering.legacy.importer import translate
+from xpir.tools.arrays import random_feeds
+
+ROWS = np.float32([[1], [4], [2], [3], [5]])
+FEEDS = {"x": ROWS, "x.lod0": np.int64([0, 3, 5])}
+TYPES = {bool: "BOOLEAN", int: "INT", float: "FLOAT", str: "STRING", tuple: "INTS"}
+
+
+def op(type, out="", slot="Out", **given):
+    """Capitalized keywords are inputs, and the others attributes."""
+    inputs = {key: value.split() for key, value in given.items() if key[0].isupper()}
+    attributes = {key: value for key, value in given.items() if key not in inputs}
+    types = {key: TYPES[value.__class__] for key, value in attributes.items()}
+    return LegacyOp(type, inputs, {slot: [out]} if out else {}, attributes, types)
+
+
+def pool(x):
+    return op("sequence_pool", "out", X=x, pooltype="SUM")
+
+
+def program(*ops, levels=1, **others):
+    """It takes `x` and the `others`, given by their shapes, and returns `out`."""
+    variables = {
+        name: Variable(name, shape=shape, lod_level=levels, need_check_feed=True)
+        for name, shape in ({"x": (-1, 1)} | others).items()
+    }
+    for name in (name for each in ops for names in each.outputs.values() for name in names):
+        variables[name] = Variable(name, shape=(-1, 1))
+    block = LegacyBlock(variables, [*ops, op("fetch", X="out", col=0)])
+    verify(module := translate(LegacyProgram([block]), {}))
+    return xpir.Program(module)
+
+
+def run(program, feeds=FEEDS):
+    return xpir.Executor(program).run(feeds)[0].ravel().tolist()
+
+
+def saved(program, path):
+    program.save(path)
+    return parse_binary(path.read_bytes(), "model").blocks[0]
+
+
+@pytest.mark.parametrize("levels", [0, 1])
+def test_ordinary_ops_pass_the_sequences_on(levels):
+    summed = program(op("square", "a", X="x"), op("scale", "b", X="a"), pool("b"), levels=levels)
+    assert summed.input_names == ["x", "x.lod0"]
+    assert run(summed) == [21, 34]
+
+
+def test_only_the_offsets_that_an_op_needs_are_inputs_but_others_may_be_given():
+    reset = program(op("lod_reset", "a", X="x", Y="y"), pool("a"), y=(-1, 1))
+    assert reset.input_names == ["x", "y", "y.lod0"]
+    assert run(reset, FEEDS | {"y": ROWS, "y.lod0": [0, 1, 5]}) == [1, 14]
+
+
+def test_concat_along_the_rows_joins_the_sequences():
+    assert run(program(op("concat", "a", X="x x", axis=0), pool("a"))) == [7, 8, 7, 8]
+
+
+def test_expand_repeats_sequences_or_else_rows():
+    assert len(run(program(op("sequence_expand", "out", X="x", Y="x")))) == 3 * 3 + 2 * 2
+    pooled = op("sequence_pool", "a", X="x", pooltype="SUM")
+    assert run(program(pooled, op("sequence_expand", "out", X="a", Y="x"))) == [7, 7, 7, 8, 8]
+
+
+def test_each_image_is_a_sequence_of_windows():
+    windows = op("im2sequence", "a", X="x", kernels=(1, 1), strides=(1, 2))
+    images = np.arange(6, dtype=np.float32).reshape(2, 1, 1, 3)
+    assert run(program(windows, pool("a"), x=(-1, 1, 1, 3), levels=0), {"x": images}) == [2, 8]
+
+
+def test_a_lod_says_which_image_a_box_is_in():
+    reset = op("lod_reset", "boxes", X="x", target_lod=(0, 1, 3))
+    clip = op("box_clip", "out", "Output", Input="boxes", ImInfo="info")
+    feeds = {"x": np.full((3, 4), 50, np.float32), "info": np.float32([[8, 6, 1], [40, 20, 2]])}
+    clipped = run(program(reset, clip, x=(-1, 4), info=(-1, 3), levels=0), feeds)
+    assert clipped == [5, 7] * 2 + [9, 19] * 4
+    bins = {"pooled_height": 1, "pooled_width": 1, "spatial_scale": 1.0}
+    align = op("roi_align", "out", X="image", ROIs="boxes", **bins)
+    feeds = {"x": np.zeros((3, 4), np.float32), "image": np.float32([6, 7]).reshape(2, 1, 1, 1)}
+    assert run(program(reset, align, x=(-1, 4), image=(-1, 1, 1, 1), levels=0), feeds) == [6, 7, 7]
+
+
+def test_missing_offsets_get_an_example():
+    with pytest.raises(XpirError, match=r"'x.lod0' is not given.*\[0, 3, 4, 8\]"):
+        run(program(pool("x")), {"x": ROWS})
+
+
+@pytest.mark.parametrize("offsets", [[3, 2], [0, 3], [0, 6], [0, 4, 3, 5], [1, 5], []])
+def test_offsets_must_fit_the_rows(offsets):
+    with pytest.raises(XpirError, match=r"'x.lod0'.*do not fit 5 rows.*\[0, 3, 4, 8\]"):
+        run(program(pool("x")), {"x": ROWS, "x.lod0": np.int64(offsets)})
+
+
+def test_a_sequence_longer_than_its_padding_is_refused():
+    zero = op("fill_constant", "zero", shape=(1,), value=0.0, dtype=5)
+    padded = program(zero, op("sequence_pad", "out", X="x", PadValue="zero", padded_length=2))
+    with pytest.raises(XpirError, match=r"sequence_pad.*a sequence has 3 rows"):
+        run(padded)
+
+
+def test_random_inputs_have_valid_offsets():
+    summed = program(pool("x"))
+    assert random_feeds(summed, {"x": (6, 1)}, 4, 0)["x.lod0"].tolist() == [0, 6]
+    assert random_feeds(summed, {"x": (6, 1), "x.lod0": (3,)}, 4, 0)["x.lod0"].tolist() == [0, 3, 6]
+
+
+def test_two_levels_name_the_op_and_can_still_be_saved(tmp_path):
+    nested = program(op("tanh", "a", X="x"), pool("a"), levels=2)
+    with pytest.raises(XpirError, match=r"ops.md\)\n  sequence_pool: .*two levels"):
+        xpir.Executor(nested)
+    block = saved(nested, tmp_path / "model.pdmodel")
+    assert [each.type for each in block.ops] == ["feed", "tanh", "sequence_pool", "fetch"]
+    assert block.variables["x"].lod_level == 2
+
+
+def test_an_unknown_op_keeps_the_lod_that_passes_through_it(tmp_path):
+    block = saved(program(op("mystery", "a", X="x"), pool("a")), tmp_path / "model.pdmodel")
+    assert [each.type for each in block.ops] == ["feed", "mystery", "sequence_pool", "fetch"]
+
+
+def test_a_pdmodel_takes_and_gives_sequences(tmp_path):
+    reverse = op("sequence_reverse", "b", "Y", X="a")
+    original = program(op("square", "a", X="x"), reverse, op("sqrt", "out", X="b"))
+    block = saved(original, path := tmp_path / "model.pdmodel")
+    types = ["feed", "square", "lod_reset", "sequence_reverse", "sqrt", "lod_reset", "fetch"]
+    assert [each.type for each in block.ops] == types
+    assert block.variables["x"].lod_level == 1
+    assert run(xpir.load(path)) == [2, 4, 1, 5, 3]
+
+
+def test_a_pdmodel_computes_the_offsets_that_dense_ops_read(tmp_path):
+    block = saved(program(pool("x")).apply("decompose"), path := tmp_path / "model.pdmodel")
+    assert "x.lod0" not in block.variables
+    assert run(xpir.load(path)) == [7, 8]
+
+
+def test_json_takes_the_offsets_as_an_input(tmp_path):
+    program(pool("x")).save(path := tmp_path / "model.json")
+    assert "sequence_pool" not in [
+        each.name.partition(".")[2] for each in xpir.load(path).module.ops
+    ]
+    assert run(xpir.load(path)) == [7, 8]
+
+
+def test_text_that_holds_sequence_ops_as_opaque_is_saved_as_before(tmp_path):
+    block = saved(xpir.load(ROOT / "tests/stored/sequences.mlir"), path := tmp_path / "m.pdmodel")
+    assert [each.type for each in block.ops] == ["feed", "square", "sequence_pool", "fetch"]
+    assert block.variables["x"].lod_level == 1
+    assert run(xpir.load(path)) == [21, 34]
