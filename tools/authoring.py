@@ -5,17 +5,20 @@ import difflib
 import itertools
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 from xdsl.passes import ModulePass
 
-from xpir.errors import XpirError, listing
+from xpir.dialects.core.types import Array
+from xpir.errors import XpirError, blaming, listing
+from xpir.inputs.files import name_of
 from xpir.passes.core import match_log
 from xpir.passes.core.value_names import computing_ops
 from xpir.program import Program
-from xpir.tools import arrays
+from xpir.tools import arrays, inputs
 
 _DYNAMIC_SIZE = 64
 
@@ -34,7 +37,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.mlir",
         help="verify numerics, and if a pass fails, save a few ops on which it still does",
     )
-    add("--inputs", type=Path, metavar="X.npz", help="for those runs (default: random ones)")
+    inputs.add_flags(parser, "for --verify-numerics (default: random ones)")
     add(
         "--tolerance",
         type=float,
@@ -78,16 +81,16 @@ def _say(text: str) -> None:
 class PassReporter:
     """Applies passes one at a time, and reports on each as the flags ask."""
 
-    def __init__(self, program: Program, args: argparse.Namespace) -> None:
+    def __init__(self, program: Program, given: inputs.Inputs, args: argparse.Namespace) -> None:
         self._args = args
         self._numbers = itertools.count()
-        self._feeds = None
-        if args.inputs:
-            self._feeds = arrays.read_feeds(args.inputs, program)
-        elif args.verify_numerics or args.reduce:
-            self._feeds = arrays.random_feeds(program, {}, _DYNAMIC_SIZE, seed=0)
-            used = listing(f"{name} {list(array.shape)}" for name, array in self._feeds.items())
+        self._samples: Sequence[dict[str, Array]] = given.samples(program)
+        if not self._samples and (args.verify_numerics or args.reduce):
+            self._samples = [feeds := arrays.random_feeds(program, {}, _DYNAMIC_SIZE, seed=0)]
+            used = listing(f"{name} {list(array.shape)}" for name, array in feeds.items())
             _say(f"xpir-opt: no --inputs, so using random ones: {used or 'none'}")
+        self._feeds = self._samples[0] if self._samples else {}
+        """The sample that was last run, which is the one to reduce on."""
 
     def apply(self, before: Program, each: ModulePass) -> Program:
         if self._args.print_diffs:
@@ -120,16 +123,20 @@ class PassReporter:
         return TOLERANCE if self._args.tolerance is None else self._args.tolerance
 
     def _verify(self, before: Program, each: ModulePass, after: Program) -> None:
-        if self._feeds is not None:
+        if self._samples:
             from xpir.testing.numerics import compare
 
-            error = compare(before, each, after, self._feeds, self._tolerance)
+            error, are_several = 0.0, len(self._samples) > 1
+            for index, feeds in enumerate(self._samples):
+                self._feeds = feeds
+                with blaming(name_of(self._samples, index)) if are_several else nullcontext():
+                    error = max(error, compare(before, each, after, feeds, self._tolerance))
             _say(f"{each.name}: the results agree, with a relative error of {error:.2g}")
 
     def _reduce(self, before: Program, each: ModulePass) -> None:
         from xpir.testing.reduction import Case, reduce
 
-        program, feeds = reduce(Case(before, self._feeds or {}), each, self._tolerance)
+        program, feeds = reduce(Case(before, self._feeds), each, self._tolerance)
         path: Path = self._args.reduce
         program.save(path)
         arrays.write_npz(path.with_suffix(".npz"), {n: np.asarray(a) for n, a in feeds.items()})

@@ -13,7 +13,7 @@ from xpir.formats.registry import Source
 from xpir.loading import read
 from xpir.pipeline import passes_of
 from xpir.program import Program
-from xpir.tools import authoring, checks, diagnostics, drawing, outputs, summary
+from xpir.tools import authoring, checks, diagnostics, drawing, inputs, outputs, summary
 from xpir.tools.common import command_parser, read_stdin, run_command
 
 _SEPARATOR = re.compile(rb"^(?://|#) -----+[ \t]*$", re.MULTILINE)
@@ -27,7 +27,6 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "input",
         nargs="?",
-        default="-",
         help="a model file or folder in any format; - for standard input",
     )
     outputs.add_save_flags(parser, "--output-file")
@@ -59,10 +58,12 @@ def _text(program: Program, args: argparse.Namespace) -> str:
     return checks.check_lines(text) if args.print_checks else text
 
 
-def _rewrite(program: Program, passes: Sequence[ModulePass], args: argparse.Namespace) -> Program:
+def _rewrite(
+    program: Program, passes: Sequence[ModulePass], given: inputs.Inputs, args: argparse.Namespace
+) -> Program:
     if not (args.time_passes or args.print_between_passes or authoring.is_wanted(args)):
         return program.apply(passes) if passes else program
-    reporter = authoring.PassReporter(program, args)
+    reporter = authoring.PassReporter(program, given, args)
     for count, each in enumerate(passes, 1):
         program = reporter.apply(program, each)
         if args.print_between_passes and count < len(passes):
@@ -78,7 +79,7 @@ def _parts(data: bytes) -> list[bytes]:
 
 
 def _run(argv: Sequence[str]) -> int:
-    args = _parser().parse_args(argv)
+    args = inputs.parse_args(_parser(), argv, default_model="-")
     passes = passes_of(args.passes)
     if args.output == Path("-"):
         args.output = None
@@ -88,7 +89,8 @@ def _run(argv: Sequence[str]) -> int:
     path = None if args.input == "-" else folder.find_program(Path(args.input))
     data, name = (path.read_bytes(), str(path)) if path else (read_stdin(), "<stdin>")
     reduced_inputs = args.reduce and args.reduce.with_suffix(".npz")
-    outputs.guard(passes, [args.inputs], [reduced_inputs], models=[output, args.reduce])
+    given = inputs.Inputs(args, path, "xpir-opt")
+    outputs.guard(passes, [], [reduced_inputs], models=[output, args.reduce])
     if path:
         overwriting.protect(path, model=path)
     if args.reduce:
@@ -99,7 +101,7 @@ def _run(argv: Sequence[str]) -> int:
             "check": not args.disable_verify,
             "allow_unregistered": args.allow_unregistered_dialect,
         }
-        return _rewrite(read(source, name, path, **parsing), passes, args)
+        return _rewrite(read(source, name, path, **parsing), passes, given, args)
 
     if args.summary or (output and not (args.split_input_file or args.verify_diagnostics)):
         if output:

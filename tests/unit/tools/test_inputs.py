@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import xpir
-from xpir.tools import run
+from xpir.tools import opt, run
 
 COLOURS = {"b/dog.PNG": (0, 51, 255), "cat.bmp": (255, 102, 0)}
 CONFIG = "Preprocess:\n- {type: Resize, target_size: [4, 6], keep_ratio: false}\n"
@@ -66,3 +66,11 @@ def test_bad_inputs_are_named(folder, capsys, arguments, message):
     assert run.main(["model.json", *arguments.split()]) == 1
     assert message in capsys.readouterr().err.splitlines()[-1]
     assert not (folder / "y.npz").exists()
+
+
+def test_passes_are_verified_on_each_picture(capsys):
+    verify = ["--verify-numerics", "--inputs", "photos", "model.json", "-p"]
+    assert opt.main([*verify, "cse"]) == 0
+    assert "cse: the results agree" in capsys.readouterr().err
+    assert opt.main([*verify, "auto-cast{dtype=bfloat16}", "--tolerance", "3e-4"]) == 1
+    assert "cat.bmp: auto-cast changed" in capsys.readouterr().err
