@@ -74,7 +74,7 @@ class _Chart:
         add(self.svg, "text", text, css, x=_RIGHT + 10, y=y + 4)
 
     def bar(self, x: float, width: float, top: float, bottom: float, css: str) -> Element:
-        box = {"x": x - width / 2, "y": top, "height": max(bottom - top, 2.0)}
+        box = {"x": x - width / 2, "y": min(top, bottom - 2.0), "height": max(bottom - top, 2.0)}
         return add(self.svg, "rect", "", css, width=f"{width:.2f}", **box)
 
 
@@ -99,7 +99,9 @@ def sample_chart(parent: Element, ranked: Sequence[tuple[str, float]], budget: f
     """A bar for each sample's name and error."""
     errors = [error for _, error in ranked]
     caption = f"{len(ranked)} sample{'s' * (len(ranked) > 1)}, worst first"
-    chart = _Chart(parent, "Error of each sample", caption, [*errors, budget], log=False)
+    shown = [budget, *(max(error, budget / 1e5) for error in errors)]
+    log = min(errors) > 0 and max(shown) > 30 * min(shown)
+    chart = _Chart(parent, "Error of each sample", caption, shown, log)
     step = (_RIGHT - _LEFT) / max(len(ranked), 12)
     for index, (name, error) in enumerate(ranked):
         css, width = "beyond" if error > budget else "tuned", step * (0.8 if step > 4 else 1)
@@ -156,7 +158,10 @@ def trade_chart(
     for name, trial in sorted(named.items(), key=lambda item: -item[1][1]):
         css = "tuned" if name == "tuned" else "wide"
         dot(trial, f"{css} fault", 6.0 if name == "tuned" else 4.0, name)
-        chart.label(chart.y(trial[1]), name, css)
+        if trial[0] > 0.9:
+            chart.label(chart.y(trial[1]), name, css)
+        else:
+            add(chart.svg, "text", name, css, x=x(trial[0]) + 10, y=chart.y(trial[1]) + 4)
 
 
 def error_chart(
