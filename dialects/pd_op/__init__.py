@@ -2,6 +2,7 @@
 
 from xpir.dialects.pd_op.activation import *
 from xpir.dialects.pd_op.alignment import *
+from xpir.dialects.pd_op.attention import *
 from xpir.dialects.pd_op.binary import *
 from xpir.dialects.pd_op.complex import *
 from xpir.dialects.pd_op.control_flow import *
@@ -40,6 +41,7 @@ from xpir.dialects.pd_op.spectral import *
 from xpir.dialects.pd_op.statistics import *
 from xpir.dialects.pd_op.tagging import *
 from xpir.dialects.pd_op.tensor_array import *
+from xpir.dialects.pd_op.transformer import *
 from xpir.dialects.pd_op.unary import *
 from xpir.dialects.pd_op.vision import *
 from xpir.dialects.pd_op.yolo_loss import *

@@ -49,6 +49,8 @@ def spell(op: PdOp, version: int) -> Spelling:
     if isinstance(op, _STRUCTURE) or op.dialect_name() == _CUSTOM_DIALECT:
         attributes = [(f.ir_name, f.kind, f.read(op)) for f in op.signature.attributes]
         return Spelling(name, _operands(op, op.signature.operands), attributes, types)
+    if version < 4:  # Paddle 3.3 gave the old name to another op
+        name = name.replace("fused_rms_norm_quant", "rms_norm")
     signature = signatures_of(name).get(version)
     if signature is None or isinstance(op, pd_op.BoxClipOp):  # that one needs sequences
         raise IllegalOp("it has no such op")

@@ -14,6 +14,7 @@ from xpir.errors import XpirError
 from xpir.formats.pir_encoding import LATEST_VERSION
 from xpir.lowering.legalize import IllegalOp
 from xpir.lowering.paddle import onednn
+from xpir.lowering.paddle.gpu_only import reject_gpu_only
 from xpir.lowering.paddle.in_place import protect_values
 from xpir.lowering.paddle.indices import NEGATIVE_INDICES
 from xpir.lowering.paddle.target import PaddleTarget, rewrites_for
@@ -60,6 +61,7 @@ class JsonTarget(PaddleTarget):
         if isinstance(op, pd_op.OpaqueOp):
             opaque.encode(op, self.version, [0] * len(op.operands))
         elif isinstance(op, PdOp):
+            reject_gpu_only(op)
             spell(op, self.version)
         else:
             raise IllegalOp("it has no such op")

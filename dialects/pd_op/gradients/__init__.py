@@ -15,3 +15,4 @@ from xpir.dialects.pd_op.gradients.recurrent import *
 from xpir.dialects.pd_op.gradients.reduction import *
 from xpir.dialects.pd_op.gradients.special import *
 from xpir.dialects.pd_op.gradients.spectral import *
+from xpir.dialects.pd_op.gradients.transformer import *
