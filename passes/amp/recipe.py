@@ -33,6 +33,10 @@ class Recipe:
     """The `fingerprint` of the program that it is for. `None` fits any."""
 
     @staticmethod
+    def of(module: ModuleOp, dtype: DType, float32: Mapping[str, str]) -> Recipe:
+        return Recipe(dtype, float32, fingerprint(module))
+
+    @staticmethod
     def read(path: str | os.PathLike[str]) -> Recipe:
         try:
             stated = json.loads(Path(path).read_bytes())

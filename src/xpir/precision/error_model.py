@@ -1,14 +1,13 @@
 """Predicts the output error of any set of low ops, and finds the best set for a given error.
 
 A value is rounded on its way from one op to the next if either op is low. Small roundings are
-nearly independent, so the squared output error is a sum with a term for each rounded edge. The
-survey gives a first guess at the terms, and every trial run corrects them. Weighing that sum and
+nearly independent, so the squared output error is a sum with a term for each rounded edge. Each
+edge brings a first guess at its term, and every trial run corrects them. Weighing that sum and
 the casts against the compute that goes low is a minimum cut.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,55 +15,54 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 from xdsl.ir import Operation
 
-from xpir.dialects import builtin
 from xpir.dialects.core.types import Array
-from xpir.interp.registry import KERNELS
-from xpir.precision.emulator import Emulator
-from xpir.precision.instrumented import producers
-from xpir.precision.limits import limits_of
-from xpir.precision.survey import Survey, is_constant
 
-_PER_OP = 0.5
-"""The part of the worth that all ops share equally; the rest goes by their compute."""
 _CAST = 0.4
 """What a cast costs, against running low an elementwise op of its size."""
-_MULTIPLY_ADD = 1 / 16
-"""What a multiply-add costs, against writing an element."""
 _FIT_ROUNDS = 40
+_LEAST_ERROR = 1e-7
+"""About float32's own."""
 _CAPACITY = 2**28
 
 
-class _Edge(NamedTuple):
+class Edge(NamedTuple):
+    """A value that is rounded if either of its ends is low. `None` is an end that never is."""
+
     producer: Operation | None
     consumer: Operation | None
     squared_error: float
+    """A first guess at what that adds to the outputs' squared error."""
     cast_elements: float | None
     """`None` where no cast would be needed."""
+    is_exact: bool = False
+    """Whether the producer only moves or selects values, and so has nothing to round if low."""
 
 
 class ErrorModel:
     """Sets of low ops are masks over `ops`."""
 
-    def __init__(self, ops: Sequence[Operation], emulator: Emulator, survey: Survey) -> None:
-        self.ops = list(ops)
-        count, rounds = len(ops), emulator.rounds_result
-        index: dict[Operation | None, int] = {op: position for position, op in enumerate(ops)}
-        edges = [e for e in _edges(emulator, survey) if e.producer in index or e.consumer in index]
+    def __init__(
+        self, loads: Mapping[Operation, float], edges: Iterable[Edge], per_op: float = 0.5
+    ) -> None:
+        """`loads` has the ops, in program order, and the compute of each, in elements written.
+
+        All ops that have a load share `per_op` of the worth equally; the rest goes by the loads.
+        """
+        self.ops = list(loads)
+        count = len(loads)
+        index: dict[Operation | None, int] = {op: position for position, op in enumerate(loads)}
+        edges = [e for e in edges if e.producer in index or e.consumer in index]
         # Whatever is always float32 is one more node, after the ops.
-        sources = (index.get(e.producer, count) if e.producer in rounds else count for e in edges)
-        self._from = np.fromiter(sources, int)
+        self._from = np.array([index.get(e.producer, count) for e in edges], int)
         self._to = np.array([index.get(e.consumer, count) for e in edges], int)
-        self._from_exact = np.array([_is_exact(e.producer) for e in edges], bool)
+        self._from_exact = np.array([e.is_exact for e in edges], bool)
         self._guess = self._terms = np.array([e.squared_error for e in edges], float)
         self._trials: list[tuple[Array, float]] = []
 
-        loads = [survey.elements[op] + survey.multiply_adds[op] * _MULTIPLY_ADD for op in ops]
-        per_op, per_load = _PER_OP / max(count, 1), (1 - _PER_OP) / max(sum(loads), 1)
-        self._gains = np.array(
-            [(per_op + per_load * x) * (op in rounds) for op, x in zip(ops, loads, strict=True)]
-        )
+        each, per_load = per_op / max(count, 1), (1 - per_op) / max(sum(loads.values()), 1)
+        self._gains = np.array([each + per_load * x if x else 0.0 for x in loads.values()])
         sizes = np.array([e.cast_elements for e in edges], float)
-        self._casts = np.nan_to_num(_CAST * (per_op + per_load * sizes))
+        self._casts = np.nan_to_num(_CAST * (each + per_load * sizes))
 
     def mask(self, low: Collection[Operation]) -> Array:
         return np.array([op in low for op in self.ops], bool)
@@ -83,10 +81,12 @@ class ErrorModel:
     def learn(self, mask: Array, error: float) -> None:
         self._trials.append((self._rounded(*self._ends(mask)), min(error, 10.0) ** 2))
 
-    def fit(self, least_error: float) -> None:
+    def fit(self) -> None:
         """Scales the guessed terms to the trials. Their noise is relative, and so is the loss."""
+        if not self._trials:
+            return
         rounded = np.array([edges for edges, _ in self._trials], float)
-        measured = np.maximum([square for _, square in self._trials], least_error**2)
+        measured = np.maximum([square for _, square in self._trials], _LEAST_ERROR**2)
         terms = self._guess
         for _ in range(_FIT_ROUNDS):
             predicted = np.maximum(rounded @ terms, 1e-100)
@@ -99,6 +99,7 @@ class ErrorModel:
         best = self._cut(0.0, allowed)
         if self.error(best) <= error:
             return best
+        error = max(error, 1e-30)
         best, cheap, dear = np.zeros_like(best), -12.0, 12.0
         for _ in range(12):  # bisects on the logarithm of the price of error
             middle = (cheap + dear) / 2
@@ -107,6 +108,13 @@ class ErrorModel:
             else:
                 cheap = middle
         return self._filled(best, error, allowed)
+
+    def least(self, allowed: Array) -> Array:
+        """The set that is worth having at the least error, if there is one."""
+        error = _LEAST_ERROR
+        while not (mask := self.best(error, allowed)).any() and error < 10:
+            error *= 1.5
+        return mask
 
     def additions(self, mask: Array) -> tuple[Array, Array]:
         """For each op that is not low, the squared error and the worth that it would add."""
@@ -160,37 +168,3 @@ class ErrorModel:
                 return mask
             choice = np.argmin(np.where(fits, errors / np.maximum(worths, 1e-30), np.inf))
             mask[choice], room = True, room - errors[choice]
-
-
-def _is_exact(op: Operation | None) -> bool:
-    return op is not None and KERNELS[op.name].exact
-
-
-def _edges(emulator: Emulator, survey: Survey) -> Iterator[_Edge]:
-    """Goes backwards, guessing by the chain rule how much an error in each op's result matters."""
-    typical = (0.4 * limits_of(emulator.dtype).roundoff) ** 2
-    matters = defaultdict[Operation | None, float](float)
-    for op in reversed(emulator.ops):
-        if leaving := sum(_leaves(op)):
-            matters[op] += 1.0
-            yield _Edge(op, None, typical, survey.elements[op] * leaving)
-        weight = min(max(matters[op], 1e-6), 1e12)
-        for position, value in enumerate(op.operands):
-            effect, sources = survey.effects.get((op, position)), producers(value) or [None]
-            passes_on = effect.error / effect.rounding if effect and effect.rounding else 1.0
-            for source in sources:
-                matters[source] += weight * min(passes_on, 1e12) / len(sources)
-                if effect:
-                    error = weight * max(effect.error, typical * 1e-4) / len(sources)
-                    elements = effect.elements / len(sources) / value.uses.get_length()
-                    yield _Edge(source, op, error, None if is_constant(value) else elements)
-
-
-def _leaves(op: Operation) -> Iterator[bool]:
-    """For each use of the op's results, whether it is as an output or a region's result."""
-    for use in (use for result in op.results for use in result.uses):
-        user = use.operation
-        if isinstance(user, builtin.CombineOp | builtin.SplitOp | builtin.SliceOp):
-            yield from _leaves(user)
-        else:
-            yield not getattr(user, "has_kernel", False)

@@ -26,7 +26,7 @@ from xpir.precision.causes import Cause, Evidence, Rounding
 from xpir.precision.diagnosis import Diagnosis, OpRecord
 from xpir.precision.instrumented import KERNEL_FAULTS, InstrumentedExecutor, producers
 from xpir.precision.limits import Limits, limits_of
-from xpir.precision.metrics import Metric, arrays_in, is_float, output_error
+from xpir.precision.metrics import Metric, arrays_in, is_float, resolve_metric
 from xpir.precision.samples import (
     Feeds,
     Samples,
@@ -48,7 +48,7 @@ def diagnose(
     pipeline: Pipeline = "",
     *,
     dtype: DType = "float16",
-    metric: Metric = output_error,
+    metric: str | Metric | None = None,
 ) -> Diagnosis:
     """Says what low precision does to each op of the program, after `pipeline`.
 
@@ -73,13 +73,18 @@ def quietly(program: Program, pipeline: str) -> Program:
 
 
 def side_by_side(
-    low: Program, original: Program, feeds: Sequence[Feeds], dtype: DType, metric: Metric
+    low: Program,
+    original: Program,
+    feeds: Sequence[Feeds],
+    dtype: DType,
+    metric: str | Metric | None,
 ) -> Diagnosis:
     """`original` has the weights as they were before any rounding."""
     limits, weights = limits_of(dtype), _unrounded_weights(low, original)
     wide = low.apply(ToFloat32Pass())
     wide.parameters |= {name: weights[name] for name in weights.keys() & wide.parameters.keys()}
     references = reference_outputs(wide, feeds)
+    metric = resolve_metric(metric, references, wide)
     twins = _Twins(low, weights, limits)
     try:
         outputs = list(run_each(InstrumentedExecutor(low, twins), feeds))

@@ -1,15 +1,15 @@
-"""One float32 run that measures, for each operand of each op, what rounding it alone would do."""
+"""A float32 run of each sample: the range of each op, and what rounding each operand would do."""
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from xpir.dialects import builtin
+from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.op import PdOp
 from xpir.interp.binding import Call
 from xpir.passes.amp.casting import dtypes_of
@@ -17,6 +17,7 @@ from xpir.passes.amp.low_set import narrowed_operands
 from xpir.precision import causes, metrics, work
 from xpir.precision.causes import Evidence, Rounding
 from xpir.precision.emulator import Emulator, narrow
+from xpir.precision.gpu_kernels import half_kernel, pooled_cells
 from xpir.precision.instrumented import KERNEL_FAULTS, producers, results_of
 from xpir.precision.limits import limits_of
 from xpir.precision.metrics import arrays_in, is_float
@@ -24,6 +25,8 @@ from xpir.precision.samples import Feeds
 
 _RANGE_HEADROOM = 2
 """Unseen inputs may give values this many times larger."""
+_MEASURED_SAMPLES = 2
+"""Effects are measured on the first samples that reach an op, as they take more runs of it."""
 _TINY = 1e-60
 
 
@@ -49,7 +52,7 @@ class Effect:
 
 
 class Survey:
-    def __init__(self, emulator: Emulator, samples: Sequence[Feeds]) -> None:
+    def __init__(self, emulator: Emulator, samples: Iterable[Feeds]) -> None:
         self.effects: dict[tuple[Operation, int], Effect] = {}
         """By op and operand position."""
         self.out_of_range: dict[Operation, str] = {}
@@ -64,8 +67,19 @@ class Survey:
             op: narrowed_operands(op) for op in emulator.capable
         }
         self._measured = {op: self._may_be_rounded(op) for op in emulator.ops}
+        self._samples_seen = Counter[Operation]()
+        self._reached: set[Operation] = set()
         for _ in emulator.run(samples, (), self._observe):
-            pass
+            self._samples_seen.update(self._reached)
+            self._reached.clear()
+
+    @property
+    def nanoseconds(self) -> float:
+        """About how long one sample takes."""
+        total = 60_000 * self.calls.total() + 8 * self.elements.total()
+        total += self.multiply_adds.total() / 8
+        samples = min(max(self._samples_seen.values(), default=1), _MEASURED_SAMPLES)
+        return max(total / samples, 1.0)
 
     def _may_be_rounded(self, op: PdOp) -> list[int]:
         """The operands that are rounded if the op is low, or if their producer is."""
@@ -81,13 +95,19 @@ class Survey:
 
     def _observe(self, op: Operation, call: Call, operands: Sequence[Any], returned: Any) -> Any:
         assert isinstance(op, PdOp)
-        self.calls[op] += 1
-        self.elements[op] += sum(array.size for array in arrays_in(returned))
-        self.multiply_adds[op] += work.multiply_adds(op, operands, returned)
         if not metrics.all_finite(returned):
             self.already_non_finite.add(op)
         if op in self._narrowed and op not in self.out_of_range:
             self._check_range(op, operands, returned)
+        self._reached.add(op)
+        if self._samples_seen[op] < _MEASURED_SAMPLES:
+            self._measure(op, call, operands, returned)
+        return returned
+
+    def _measure(self, op: PdOp, call: Call, operands: Sequence[Any], returned: Any) -> None:
+        self.calls[op] += 1
+        self.elements[op] += sum(array.size for array in arrays_in(returned))
+        self.multiply_adds[op] += work.multiply_adds(op, operands, returned)
         size = sum(map(_squared_size, arrays_in(returned))) if self._measured[op] else 0.0
         for position in self._measured[op]:
             exact, held = operands[position], narrow(operands[position], self._limits.dtype)
@@ -104,10 +124,15 @@ class Survey:
                     effect.result_change += _squared_change(changed, returned)
                 except KERNEL_FAULTS:
                     effect.result_change = math.inf
-        return returned
 
     def _check_range(self, op: PdOp, operands: Sequence[Any], returned: Any) -> None:
         limits = self._limits
+        cells = pooled_cells(op, operands, returned) if isinstance(op, pd_op.PoolOp) else 0
+        if cells * _RANGE_HEADROOM**2 > limits.largest and (
+            kernel := half_kernel(op, limits.dtype)
+        ):
+            self.out_of_range[op] = kernel.text(limits.dtype)
+            return
         given = [(op.operands[p], operands[p]) for p in self._narrowed[op]]
         made = results_of(op, returned)[0] if op in self._emulator.rounds_result else None
         varying = [made, *(operand for value, operand in given if not is_constant(value))]

@@ -2,33 +2,31 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 
 from tqdm import tqdm
 from xdsl.ir import Operation
 from xdsl.utils.disjoint_set import DisjointSet
 
 from xpir.dialects.analysis.queries import is_lowered
-from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import DType
 from xpir.errors import XpirError, XpirWarning
-from xpir.passes.amp.recipe import Recipe, fingerprint
+from xpir.passes.amp.recipe import Recipe
 from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes
-from xpir.passes.core.value_names import op_names
+from xpir.passes.core.value_names import computing_ops, op_names
 from xpir.precision.block_lists import BlockLists
-from xpir.precision.emulator import Emulator
 from xpir.precision.instrumented import producers
+from xpir.precision.judge import Judge
 from xpir.precision.limits import limits_of
-from xpir.precision.metrics import Metric, output_error
-from xpir.precision.samples import Samples, reference_outputs, sample_list, without_updates
-from xpir.precision.search import LowSet, Search, trial_error
+from xpir.precision.metrics import Aggregate, Metric, aggregated
+from xpir.precision.samples import Samples, sample_list, without_updates
+from xpir.precision.search import Search
+from xpir.precision.sixteen_bits import SixteenBits
 from xpir.precision.tuned import Baseline, Island, Tuned
 from xpir.precision.watch import Place
 from xpir.program import Program
 
-HEADROOM = 1.5
-"""The search aims this many times below the budget, as unseen inputs may be worse."""
-_HELD_OUT_ONE_IN = 4
+_TRADE_OFF_STEPS = 7
 
 
 def tune(
@@ -37,37 +35,28 @@ def tune(
     *,
     dtype: DType = "float16",
     budget: float = 0.01,
-    metric: Metric = output_error,
+    metric: str | Metric | None = None,
+    aggregate: Aggregate | None = None,
     progress: bool = False,
 ) -> Tuned:
-    """Runs as much of the program in `dtype` as keeps `metric` within `budget` on every sample.
+    """Runs as much of the program in `dtype` as should keep unseen inputs within `budget`.
 
-    If nothing does, it warns and gives the best that it found; see `Tuned.meets_budget`.
+    The budget bounds the worst sample's `metric`, or with `aggregate="mean"` the mean. If nothing
+    keeps it, this warns and gives the best that it found; see `Tuned.meets_budget`.
     """
     limits_of(dtype)
+    aggregated([0.0], aggregate := aggregate or "worst")
     if not 0 < budget < math.inf:
         raise XpirError(f"the budget must be a number above 0, such as 0.01, not {budget}")
     if is_lowered(program.module):
         raise XpirError("the program is lowered; tune it before lower-to-kernel")
     feeds = sample_list(samples)
-    wide = program.apply(ToFloat32Pass()) if low_dtypes(program.module) else program
-    stateless = without_updates(wide)
-    baseline = Baseline(stateless, feeds, reference_outputs(stateless, feeds), metric)
-    recipe, islands, block_lists, held_out_error = _choose(baseline, dtype, budget, progress)
-
-    copy = program.apply()
-    recipe.apply(copy.module, copy.parameters)
-    measured = baseline.measure(copy)
-    tuned = Tuned(copy, budget, measured, held_out_error, recipe, islands, block_lists, baseline)
-    if not tuned.meets_budget:
-        warnings.warn(tuned.verdict(), XpirWarning, stacklevel=2)
-    return tuned
-
-
-def _choose(
-    baseline: Baseline, dtype: DType, budget: float, progress: bool
-) -> tuple[Recipe, list[Island], BlockLists, float | None]:
-    emulator = Emulator(baseline.program, dtype)
+    wide = without_updates(
+        program.apply(ToFloat32Pass()) if low_dtypes(program.module) else program
+    )
+    judge = Judge(wide, feeds, metric, aggregate)
+    baseline = Baseline(wide, feeds, judge.references, judge.metric, aggregate)
+    scheme = SixteenBits(wide, dtype, judge)
     with tqdm(desc="tuning", unit="run", disable=not progress, leave=False) as bar:
 
         def on_trial(planned: int, error: float) -> None:
@@ -75,42 +64,40 @@ def _choose(
             bar.set_postfix_str(f"error {error:.2g}", refresh=False)
             bar.update()
 
-        low, reasons, held_out_error = _search(emulator, baseline, budget, on_trial)
-    module = baseline.program.module
-    names = op_names(module)
-    listed = {names[op]: reasons[op] for op in emulator.capable if op not in low}
-    return (
-        Recipe(dtype, listed, fingerprint(module)),
-        _islands(emulator.ops, reasons, names),
-        BlockLists.of(emulator.capable, low, dtype),
-        held_out_error,
+        search = Search(scheme, judge, on_trial)
+        choice = search.run(budget)
+
+    names, reasons = op_names(wide.module), scheme.reasons(choice.low, search.avoided)
+    kept = {names[op]: reasons[op] for op in scheme.emulator.capable if op not in choice.low}
+    recipe, copy = Recipe.of(wide.module, dtype, kept), program.apply()
+    recipe.apply(copy.module, copy.parameters)
+    measured = baseline.measure(copy)
+    held_out = [measured.errors[case] for case in judge.held_out if choice.was_held_out]
+    tuned = Tuned(
+        copy,
+        budget,
+        measured,
+        max(choice.bound, measured.error),
+        judge.support,
+        aggregated(held_out, aggregate) if held_out else None,
+        recipe,
+        islands_of(wide, reasons),
+        baseline,
+        lambda: BlockLists.of(scheme, judge, choice.low, budget),
+        lambda: map(scheme.program, search.frontier(_TRADE_OFF_STEPS)),
     )
+    if not tuned.meets_budget:
+        warnings.warn(tuned.verdict(), XpirWarning, stacklevel=2)
+    return tuned
 
 
-def _search(
-    emulator: Emulator, baseline: Baseline, budget: float, on_trial: Callable[[int, float], None]
-) -> tuple[LowSet, dict[Operation, str], float | None]:
-    """Keeps the last samples back. If they prove worse than the budget, it learns from them too."""
-    count, target = len(baseline.samples), budget / HEADROOM
-    seen = count - count // _HELD_OUT_ONE_IN
-    search = Search(emulator, baseline.first(seen), on_trial)
-    low = search.run(budget, target)
-    held_out_error = trial_error(emulator, baseline, low, skip=seen) if seen < count else None
-    if held_out_error is not None and held_out_error > budget:
-        search = Search(emulator, baseline, on_trial, effort=0.5)
-        low, held_out_error = search.run(budget, target), None
-    return low, search.reasons(low), held_out_error
-
-
-def _islands(
-    ops: Sequence[PdOp], reasons: Mapping[Operation, str], names: Mapping[Operation, str]
-) -> list[Island]:
-    groups = DisjointSet(list(reasons))
+def islands_of(program: Program, reasons: Mapping[Operation, str]) -> list[Island]:
+    groups, names = DisjointSet(list(reasons)), op_names(program.module)
     for op in reasons:
         for source in (p for value in op.operands for p in producers(value) if p in reasons):
             groups.union(op, source)
     islands: dict[Operation, Island] = {}
-    for op in ops:
+    for _, op in computing_ops(program.module):
         if op in reasons:
             islands.setdefault(groups.find(op), {})[Place.of(op, names[op])] = reasons[op]
     return list(islands.values())

@@ -178,9 +178,8 @@ def test_trials_compute_what_the_rewritten_program_does():
         low, copy = {op for op in emulator.capable if rng.random() < 0.6}, program.apply()
         pairs = zip(emulator.ops, list(computing_ops(copy.module)), strict=True)
         run_low(copy.module, copy.parameters, "float16", {c for op, (c, _) in pairs if op in low})
-        real = xpir.Executor(copy)
         for sample, outputs in zip(feeds, emulator.run(feeds, low), strict=True):
-            np.testing.assert_array_equal(outputs[0], real.run(sample)[0])
+            np.testing.assert_array_equal(outputs[0], xpir.Executor(copy).run(sample)[0])
 
 
 def test_a_tighter_budget_keeps_more_in_float32_and_the_answer_repeats():
@@ -200,14 +199,17 @@ def test_shape_arithmetic_stays_in_float32():
 
 
 def test_samples_are_held_out_and_learnt_from_if_they_fail():
-    program, feeds = network(lambda b, h: b.tanh(h)), samples(4)
+    b = xpir.Builder()
+    x = b.input("x", SHAPE)
+    b.output("y", b.linear(b.tanh(b.linear(x - b.mean(x, [-1], keepdim=True), 32)), 32))
+    program, feeds = b.program(), samples(4)
     assert xpir.tune(program, feeds[:3]).held_out_error is None
     assert 0 < xpir.tune(program, feeds).held_out_error < 0.01
-    feeds[3]["x"][0, 0, :2] = 1e5, -1e5
+    feeds[3]["x"] += 500
     tuned = xpir.tune(program, feeds)
     assert tuned.meets_budget
     assert tuned.held_out_error is None
-    assert "matmul#0" in tuned.recipe.float32
+    assert "subtract#0" in tuned.recipe.float32
 
 
 def test_a_budget_that_cannot_be_met_warns_and_gives_the_best_found():

@@ -1,0 +1,43 @@
+"""All that the search needs to know about what it means for an op to run low."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Protocol, TypeAlias
+
+from xdsl.ir import Operation
+
+from xpir.dialects.core.types import Array
+from xpir.precision.error_model import ErrorModel
+from xpir.precision.samples import Feeds
+from xpir.program import Program
+
+LowSet: TypeAlias = frozenset[Operation]
+
+
+class Scheme(Protocol):
+    @property
+    def model(self) -> ErrorModel:
+        """Its ops are those that the search may choose."""
+        ...
+
+    @property
+    def nanoseconds(self) -> float:
+        """About how long one sample takes. It goes by counts, as a clock would vary the answer."""
+        ...
+
+    def emulate(self, low: LowSet, samples: list[Feeds]) -> Iterator[list[Array]]:
+        """Each sample's outputs, and then the logits of the judge's heads, with `low` running low.
+
+        The search tries many sets on a few samples, so this should not rebuild the program.
+        """
+        ...
+
+    def programs(self, low: LowSet) -> Iterable[Program]:
+        """Each form in which the choice may be deployed. The budget must hold for all of them."""
+        ...
+
+    def to_avoid(self, low: LowSet, sample: Feeds, attempt: int) -> Mapping[Operation, str]:
+        """Ops to keep in float32, with reasons, given a sample whose error is not finite.
+
+        Later attempts should name more ops. The search gives back those that prove harmless.
+        """
+        ...
