@@ -1,4 +1,4 @@
-"""Writes around what Paddle's linear algebra kernels leave unset, or shape wrongly."""
+"""Writes around what Paddle's linear algebra kernels refuse, leave unset, or shape wrongly."""
 
 from xdsl.ir import SSAValue
 
@@ -6,7 +6,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.expression import Ops
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import tensor_of
+from xpir.dialects.core.types import tensor_of, tensors_in, type_of
 from xpir.lowering.legalize import IllegalOp
 from xpir.passes.decompose.rewriting import Rewrite
 
@@ -36,6 +36,11 @@ def lstsq(op: pd_op.LstsqOp, emit: Emitter) -> list[SSAValue] | None:
     return [x.ops.wrap(solution).reshape(sizes).ir, *others]
 
 
+def einsum(op: pd_op.EinsumOp, emit: Emitter) -> None:
+    if len(tensors_in(type_of(op.x))) > 2:
+        raise IllegalOp("its kernel takes at most two operands")
+
+
 def eigvalsh(op: pd_op.EigvalshOp, emit: Emitter) -> None:
     if op.is_test and op.eigenvectors.uses:
         raise IllegalOp("it leaves the eigenvectors out")
@@ -54,6 +59,7 @@ def spectral_norm(op: pd_op.SpectralNormOp, emit: Emitter) -> None:
 WORKAROUNDS: dict[type[PdOp], Rewrite] = {
     **dict.fromkeys((pd_op.SvdvalsOp, pd_op.SvdvalsGradOp), svdvals),
     pd_op.EigvalshOp: eigvalsh,
+    pd_op.EinsumOp: einsum,
     pd_op.LapackOp: left_out_results,
     pd_op.LstsqOp: lstsq,
     pd_op.SpectralNormOp: spectral_norm,

@@ -68,8 +68,9 @@ def _paths(
     return total, [counts.where(each.exp(), 0) for each in joint]
 
 
-def _lengths(*lengths: Expr) -> list[Expr]:
-    return [each.ravel().astype("int64") for each in lengths]
+def _lengths(lengths: Expr, limit: Size) -> Expr:
+    """They are looked up in a table, so that every engine stops at one past the padded size."""
+    return lengths.ops.iota(limit + 1).gather(lengths.ravel(), 0)
 
 
 def _labels(label: Expr, lengths: Expr, blank: int) -> Expr:
@@ -83,7 +84,7 @@ def warpctc(
     logits: Expr, label: Expr, *lengths: Expr, blank: int, wanted: Sequence[bool]
 ) -> tuple[Expr, Expr | None]:
     """The states are the labels, with a blank before, between and after them."""
-    frames, words = _lengths(*lengths)
+    frames, words = map(_lengths, lengths, (logits.size(0), label.size(1)))
     states = logits.ops.iota(2 * label.size(1) + 1)
     classes = (
         (states % 2).equal(0).where(blank, _labels(label, words, blank).gather(states // 2, 1))
@@ -110,7 +111,7 @@ def warprnnt(
     input: Expr, label: Expr, *lengths: Expr, op: pd_op.WarprnntOp, wanted: Sequence[bool]
 ) -> tuple[Expr, Expr | None]:
     """The states count the labels so far. A step emits a blank or a label: time + state."""
-    frames, words = _lengths(*lengths)
+    frames, words = map(_lengths, lengths, (input.size(1), label.size(1)))
     ops, (batch, time, width, _) = input.ops, input.sizes()
     scores, states = input.permute(1, 0, 2, 3), ops.iota(width)
     classes = _labels(label, words, op.blank)[..., None].expand([time, batch, width, 1])
@@ -138,8 +139,8 @@ def warprnnt(
 def viterbi_decode(
     potentials: Expr, transitions: Expr, lengths: Expr, *, include_bos_eos_tag: bool
 ) -> tuple[Expr, Expr]:
-    lengths = lengths.astype("int64")[:, None]
-    longest = largest(lengths, [], 0).minimum(potentials.size(1))
+    lengths = _lengths(lengths, potentials.size(1))[:, None]
+    longest = largest(lengths, [], 0)
     count, start = longest.maximum(1), potentials[:, 0]
 
     def forward(step: Expr, best: Expr) -> State:

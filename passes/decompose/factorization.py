@@ -12,11 +12,11 @@ from xpir.passes.decompose.registry import decomposition
 
 
 def _column(x: Expr, index: Size) -> Expr:
-    return x[..., index : index + 1]
+    return x[..., index, None]
 
 
 def _row(x: Expr, index: Size) -> Expr:
-    return x[..., index : index + 1, :]
+    return x[..., index, None, :]
 
 
 def _parts(x: Expr) -> tuple[Expr, Expr]:

@@ -14,6 +14,7 @@ def arrivals(targets: Expr, rows: Size) -> Expr:
 
 def _combined(messages: Expr, targets: Expr, rows: Size, how: str) -> tuple[Expr, Expr]:
     zeros = messages.ops.filled([rows, *messages.sizes()[1:]], 0, messages.dtype)
+    targets = (targets < 0).where(targets.like(rows), targets)  # an error, not the last row
     counts = arrivals(targets, rows)
     if how in ("MIN", "MAX"):
         places = per_channel(targets, messages, 0).expand(messages.sizes())

@@ -91,3 +91,17 @@ def test_complex_numbers_are_refused_where_a_release_has_no_kernel(tmp_path):
     program.save(tmp_path / "m.json", paddle_version="3.1")
     with pytest.raises(xpir.XpirError, match="takes no complex numbers"):
         program.save(tmp_path / "m.json", paddle_version="3.0")
+
+
+@pytest.mark.parametrize("name", ["m.json", "m.pdmodel"])
+def test_no_einsum_is_written_with_three_operands(name, tmp_path):
+    xpir.parse("""
+    %x = pd_op.data(name = "x", shape = [2, 2])
+    %factors = pd_builtin.combine(%x, %x, %x)
+    %cube, %cache, %shapes = pd_op.einsum(%factors, equation = "ij,jk,kl->il")
+    pd_op.fetch(%cube, name = "cube", col = 0)
+    """).save(tmp_path / name)
+    written = xpir.load(tmp_path / name)
+    assert "ij,jk,kl" not in str(written)
+    (cube,) = xpir.Executor(written).run({"x": np.float32([[1, 1], [0, 1]])})
+    assert cube.tolist() == [[1, 3], [0, 1]]
