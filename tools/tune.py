@@ -1,6 +1,7 @@
 """`xpir-tune`: say why a model breaks in low precision, and fix it to an error budget."""
 
 import argparse
+import functools
 import sys
 import warnings
 from collections.abc import Sequence
@@ -8,12 +9,14 @@ from pathlib import Path
 
 from xdsl.passes import ModulePass
 
-from xpir import precision
-from xpir.errors import XpirError, XpirWarning
+from xpir import plugins, precision
+from xpir.dialects.core.types import Array
+from xpir.errors import XpirError, XpirWarning, listing, suggestion
 from xpir.formats import folder, overwriting, registry
 from xpir.loading import load
 from xpir.pipeline import passes_of
 from xpir.precision.diagnosis import table
+from xpir.precision.metrics import METRIC_NAMES, Metric
 from xpir.precision.report import comparison, tuned_summary
 from xpir.tools import inputs, outputs
 from xpir.tools.common import command_parser, run_command
@@ -30,7 +33,18 @@ def _parser() -> argparse.ArgumentParser:
     add("input", nargs="?", help="a model file or folder in any format")
     inputs.add_flags(parser, "real samples")
     add("--dtype", choices=["float16", "bfloat16"], default="float16", help="(default float16)")
-    add("--budget", type=float, metavar="B", help="the largest relative L2 error (default 0.01)")
+    add("--budget", type=float, metavar="B", help="the largest error (default 0.01)")
+    add(
+        "--metric",
+        metavar="NAME",
+        help=f"{listing(METRIC_NAMES)}, or a function of a --load file (default l2, the relative "
+        "L2 error)",
+    )
+    add(
+        "--aggregate",
+        choices=["worst", "mean"],
+        help="which error of the samples the budget bounds (default worst)",
+    )
     outputs.add_save_flags(parser)
     add("--recipe", type=Path, metavar="R.json", help="save the choice, for auto-cast{recipe=...}")
     add("--report", type=Path, metavar="R.html", help="save a report")
@@ -57,15 +71,41 @@ def _check(args: argparse.Namespace, passes: Sequence[ModulePass], model: Path) 
             raise XpirError(f"cannot write {path}; name a file in a folder that exists")
 
 
+def _metric(name: str | None) -> str | Metric | None:
+    """A `--load` file's function goes before a built-in metric of its name."""
+    functions = plugins.loaded_functions()
+    if name is None or (name in METRIC_NAMES and name not in functions):
+        return name
+    if name not in functions:
+        raise XpirError(
+            f"there is no metric '{name}'{suggestion(name, [*METRIC_NAMES, *functions])}; choose "
+            f"from {listing(METRIC_NAMES)}, or define it in a file and pass that to --load"
+        )
+
+    @functools.wraps(function := functions[name])
+    def metric(outputs: Sequence[Array], references: Sequence[Array]) -> float:
+        try:
+            return float(function(list(outputs), list(references)))
+        except Exception as error:
+            raise XpirError(
+                f"the metric '{name}' failed with {type(error).__name__}: {error}; it must take "
+                "the lists (outputs, references) and return a number"
+            ) from None
+
+    return metric
+
+
 def _run(argv: Sequence[str]) -> int:
     args = inputs.parse_args(_parser(), argv)
     passes, model = passes_of(args.passes), folder.find_program(Path(args.input))
     given = inputs.Inputs(args, model, "xpir-tune")
     _check(args, passes, model)
-    program = load(model)
+    metric, program = _metric(args.metric), load(model)
     samples = given.samples(program)
     if args.diagnose:
-        result = diagnosis = precision.diagnose(program, samples, passes, dtype=args.dtype)
+        result = diagnosis = precision.diagnose(
+            program, samples, passes, dtype=args.dtype, metric=metric
+        )
         lines, texts = [str(diagnosis)], dict[Path, str]()
     else:
         program = program.apply(passes)
@@ -76,13 +116,15 @@ def _run(argv: Sequence[str]) -> int:
                 samples,
                 dtype=args.dtype,
                 budget=0.01 if args.budget is None else args.budget,
+                metric=metric,
+                aggregate=args.aggregate,
                 progress=sys.stderr.isatty(),
             )
         diagnosis, lines = result.diagnosis, _summary(result)
         texts = {args.recipe: str(result.recipe)} if args.recipe else {}
     if args.report:
         texts[args.report] = precision.html_report(
-            result, f"{model.resolve().parent.name}/{model.name}"
+            result, f"{model.resolve().parent.name}/{model.name}", given.applied
         )
     if args.json:
         texts[args.json] = diagnosis.to_json()
@@ -101,7 +143,7 @@ def _summary(tuned: precision.Tuned) -> list[str]:
         tuned_summary(tuned),
         *(["\n".join(["Kept in float32:", *kept])] if kept else []),
         table(comparison(tuned)),
-        str(tuned.block_lists),
+        *([str(tuned.block_lists)] if tuned.block_lists else []),
     ]
 
 

@@ -5,8 +5,11 @@ import inspect
 import sys
 import traceback
 import warnings
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from xdsl.passes import ModulePass
 
@@ -17,6 +20,7 @@ ENTRY_POINT_GROUP = "xpir.plugins"
 
 loaded_files: list[Path] = []
 """The ranks of a sharded program load them too."""
+_modules: list[ModuleType] = []
 
 
 @cache
@@ -46,7 +50,14 @@ def load_file(path: Path) -> None:
         place = f"{path}:{lines[-1]}" if lines else path
         raise XpirError(f"cannot load {place}: {type(error).__name__}: {error}") from None
     _register_plain_passes(spec.name)
+    _modules.append(module)
     loaded_files.append(path.resolve())
+
+
+def loaded_functions() -> dict[str, Callable[..., Any]]:
+    """What the loaded files define or import that can be called, by name."""
+    names = (vars(module) for module in _modules)
+    return {name: item for each in names for name, item in each.items() if callable(item)}
 
 
 def _register_plain_passes(module: str) -> None:

@@ -1,3 +1,4 @@
+import html
 import os
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 from PIL import Image
 
 import xpir
-from xpir.tools import opt, run
+from xpir.tools import opt, run, tune
 
 COLOURS = {"b/dog.PNG": (0, 51, 255), "cat.bmp": (255, 102, 0)}
 CONFIG = "Preprocess:\n- {type: Resize, target_size: [4, 6], keep_ratio: false}\n"
@@ -74,3 +75,30 @@ def test_passes_are_verified_on_each_picture(capsys):
     assert "cse: the results agree" in capsys.readouterr().err
     assert opt.main([*verify, "auto-cast{dtype=bfloat16}", "--tolerance", "3e-4"]) == 1
     assert "cat.bmp: auto-cast changed" in capsys.readouterr().err
+
+
+def test_the_report_shows_the_worst_pictures_with_their_names_as_text(folder, capsys):
+    name = "a'&lt;.png" if os.name == "nt" else "<script>&.png"
+    Image.new("RGB", (7, 7), (1, 2, 3)).save(folder / "photos" / name)
+    arguments = ["model.json", "--inputs", "photos", "--aggregate", "mean", "--report", "r.html"]
+    tune.main([*arguments, "--dtype", "bfloat16", "--budget", "0.1"])
+    assert "mean error" in capsys.readouterr().out
+    page = (folder / "r.html").read_text("utf-8")
+    assert "<script" not in page
+    assert f"{html.escape(name, quote=False)}</span>" in page
+    assert page.count('<img src="data:image/jpeg;base64,') == 3
+
+
+def test_a_metric_comes_from_a_loaded_file(folder, capsys):
+    (folder / "m.py").write_text(
+        "def counted(outputs, references):\n"
+        "    return 0.004 * float((outputs[0] != references[0]).any())\n"
+        "def broken(outputs):\n"
+        "    return 0\n"
+    )
+    arguments = ["model.json", "--inputs", "photos", "--load", "m.py", "--budget", "1", "--metric"]
+    assert tune.main([*arguments, "counted"]) == 0
+    assert "error is 0.004" in capsys.readouterr().out
+    for name, message in {"broken": "failed with TypeError", "count": "mean 'counted'"}.items():
+        assert tune.main([*arguments, name]) == 1
+        assert message in capsys.readouterr().err

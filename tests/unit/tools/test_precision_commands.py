@@ -71,7 +71,7 @@ def test_an_interrupt_leaves_no_file(folder, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(search, "trial_error", interrupt)
+    monkeypatch.setattr(search.Search, "run", interrupt)
     before = set(folder.iterdir())
     assert tune.main([*TUNE, "-o", "tuned.json", "--report", "r.html"]) == 130
     assert set(folder.iterdir()) == before
@@ -130,7 +130,7 @@ def test_the_report_shows_names_as_text_in_a_browser(folder):
     dom = subprocess.check_output([*command, (folder / "report.html").as_uri()], timeout=120)
     body = ElementTree.fromstring(dom[dom.index(b"<body") : dom.index(b"</html>")])
     sections = {section.get("id"): section for section in body.iter("section")}
-    assert list(sections)[:5] == ["verdict", "alternatives", "errors", "ranges", "islands"]
+    assert " ".join(sections).startswith("verdict alternatives samples trade errors ranges islands")
     assert name in "".join(sections["verdict"].itertext())
     assert name in "".join(sections["islands"].itertext())
     assert len(sections["errors"].findall(".//polyline")) == 2
