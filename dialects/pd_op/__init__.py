@@ -23,6 +23,7 @@ from xpir.dialects.pd_op.manipulation import *
 from xpir.dialects.pd_op.norm import *
 from xpir.dialects.pd_op.opaque import *
 from xpir.dialects.pd_op.optimizer import *
+from xpir.dialects.pd_op.optimizer_variants import *
 from xpir.dialects.pd_op.padding import *
 from xpir.dialects.pd_op.pool import *
 from xpir.dialects.pd_op.primitives import mark_primitives

@@ -21,13 +21,13 @@ from xpir.dialects.core.shapes import same_shape
 from xpir.dialects.core.types import BOOLS, FLOATS, Tensor, Type, is_static, widened
 
 
-def _require_one_element(**tensors: Tensor | None) -> None:
+def require_one_element(**tensors: Tensor | None) -> None:
     for name, tensor in tensors.items():
         count = math.prod(tensor.shape) if tensor else 1
         require(count == 1 or not is_static(count), f"'{name}' must hold one number")
 
 
-def _require_like(param: Tensor, **tensors: Tensor | None) -> None:
+def require_like(param: Tensor, **tensors: Tensor | None) -> None:
     for name, tensor in tensors.items():
         if tensor:
             same_shape(param.shape, tensor.shape, rule=f"'{name}' must have the shape of 'param'")
@@ -48,9 +48,11 @@ class OptimizerOp(PdOp):
     master_param: Operand[SSAValue | None]
     multi_precision: Attr[bool]
 
-    def _check(self, param: Tensor, rate: Tensor, master: Tensor | None, **like: Any) -> None:
-        _require_like(param, master_param=master, **like)
-        _require_one_element(learning_rate=rate)
+    def _check(
+        self, param: Tensor, rate: Tensor | None, master: Tensor | None, **like: Any
+    ) -> None:
+        require_like(param, master_param=master, **like)
+        require_one_element(learning_rate=rate)
         # Paddle sets the flag on float32 weights too, and then ignores it.
         needs_master = self.multi_precision and widened(param.dtype) != param.dtype
         require(master or not needs_master, "'multi_precision' needs 'master_param'")
@@ -147,7 +149,7 @@ class AdamFamilyOp(OptimizerOp):
         moment1, moment2, moment2_max, beta1_pow, beta2_pow, master = state
         moments = {"moment1": moment1, "moment2": moment2, "moment2_max": moment2_max}
         self._check(param, rate, master, grad=grad, **moments)
-        _require_one_element(beta1_pow=beta1_pow, beta2_pow=beta2_pow)
+        require_one_element(beta1_pow=beta1_pow, beta2_pow=beta2_pow)
         require(moment2_max or not self.amsgrad, "'amsgrad' needs 'moment2_max'")
         return param, *state
 
@@ -176,7 +178,7 @@ class SingleAdamOp(AdamFamilyOp):
 
     def infer(self, *operands: Any) -> tuple[Type, ...]:
         *tensors, skip_update, _, _, _ = operands
-        _require_one_element(skip_update=skip_update)
+        require_one_element(skip_update=skip_update)
         return self._infer_one(*tensors)
 
 
@@ -241,7 +243,7 @@ class CheckFiniteAndUnscaleOp(PdOp):
     found_infinite = result()
 
     def infer(self, x: list[Tensor], scale: Tensor) -> tuple[Type, ...]:
-        _require_one_element(scale=scale)
+        require_one_element(scale=scale)
         return x, Tensor((1,), "bool")
 
 
@@ -268,7 +270,7 @@ class UpdateLossScalingOp(PdOp):
 
     def infer(self, x: list[Tensor], found: Tensor, *rest: Any) -> tuple[Type, ...]:
         scale, good, bad, _ = rest
-        _require_one_element(
+        require_one_element(
             found_infinite=found, prev_loss_scaling=scale, in_good_steps=good, in_bad_steps=bad
         )
         return x, scale, good, bad

@@ -45,6 +45,11 @@ def closed_range(start: Expr, end: Expr, step: Expr, *, dtype: DType) -> Expr:
     return (start + start.ops.iota(count, "float64") * step).astype(dtype)
 
 
+@formula("", "grad_add: X Y -> Out")
+def grad_add(x: Expr, y: Expr) -> Expr:
+    return x + y
+
+
 @formula("rint")
 def rint(x: Expr) -> Expr:
     return x.round() if x.dtype in FLOATS else x.assign()

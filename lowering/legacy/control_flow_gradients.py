@@ -138,17 +138,20 @@ class ControlFlowGradients:
             draw = result = new.results[0]
         else:
             return  # differentiating the region reports it
-        tape = _Tape(place, tensor_of(draw).dtype)
+        dtype = tensor_of(draw).dtype
+        # Paddle 3 has no arrays of a mask's type.
+        tape = _Tape(place, "float32" if dtype == "uint8" else dtype)
         array = self._values.get(tape)
         if self._mode == "record":
             self._tapes.add(tape)
+            draw = op.cast(draw, tape.dtype)
             self._values.set(
                 tape, op(pd_op.ArrayWriteOp, array, draw, op(pd_op.ArrayLengthOp, array))
             )
             return
         position = self._values.get(_Cursor(tape))
         self._values.set(_Cursor(tape), op(pd_op.IncrementOp, position))
-        drawn = op(pd_op.ArrayReadOp, array, position)
+        drawn = op.cast(op(pd_op.ArrayReadOp, array, position), dtype)
         if isinstance(new, pd_op.DropoutOp):
             replacements = {result: op(pd_op.DropoutGradOp, drawn, new.x, new.p, mode=new.mode)}
         else:

@@ -36,6 +36,10 @@ def _table() -> dict[str, dict[str, Any]]:
     return json.loads(files("xpir.lowering.legacy").joinpath("op_protos.json").read_bytes())
 
 
+def legacy_types() -> list[str]:
+    return list(_table())
+
+
 def _slots(words: str) -> dict[str, bool]:
     return {word.rstrip("?"): word.endswith("?") for word in words.split()}
 

@@ -60,6 +60,11 @@ def signatures_of(op_name: str) -> Mapping[int, PaddleSignature]:
     }
 
 
+def op_names() -> list[str]:
+    """Those of every release."""
+    return list(_rows())
+
+
 @cache
 def _rows() -> dict[str, list[tuple[str, str]]]:
     rows: dict[str, list[tuple[str, str]]] = defaultdict(list)

@@ -54,6 +54,8 @@ def spell(op: PdOp, version: int) -> Spelling:
     signature = signatures_of(name).get(version)
     if signature is None or isinstance(op, pd_op.BoxClipOp):  # that one needs sequences
         raise IllegalOp("it has no such op")
+    if isinstance(op, pd_op.MergedMomentumOp):
+        raise IllegalOp("its executor does not run the op in place, which its kernel demands")
     operands, attributes = matching_fields(type(op), signature)
     values = _operands(op, operands)
     for slot, value in zip(signature.operands, values, strict=False):

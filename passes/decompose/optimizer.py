@@ -9,27 +9,34 @@ from xpir.passes.decompose.registry import decomposition
 Results: TypeAlias = tuple[Any, ...]
 
 
-def _number(value: Operand, like: Expr) -> Expr:
+def number(value: Operand, like: Expr) -> Expr:
     """A scalar, or a tensor of one element, as a 0-d tensor that computes with `like`."""
     return like.like(value).reshape_to([])
 
 
-def _weights(param: Expr, master: Expr | None, op: pd_op.OptimizerOp) -> Expr:
+def weights_of(param: Expr, master: Expr | None, op: pd_op.OptimizerOp) -> Expr:
     return master if op.multi_precision and master is not None else param
 
 
-def _new_master(new: Expr, master: Expr | None, op: pd_op.OptimizerOp) -> Expr | None:
+def new_master(new: Expr, master: Expr | None, op: pd_op.OptimizerOp) -> Expr | None:
     return new if op.multi_precision and master is not None else master
 
 
-def _running_mean(old: Expr, new: Expr, decay: Operand) -> Expr:
+def running_mean(old: Expr, new: Expr, decay: Operand) -> Expr:
     return old * decay + new * (1 - decay)
+
+
+def unless_skipped(skip_update: Expr | None, olds: Results, results: Results) -> Results:
+    if skip_update is None:
+        return results
+    skips, pairs = skip_update.reshape_to([]), zip(olds, results, strict=True)
+    return tuple(old if old is updated else skips.where(old, updated) for old, updated in pairs)
 
 
 @decomposition(pd_op.SgdOp)
 def sgd(param: Expr, rate: Expr, grad: Expr, master: Expr | None, *, op: pd_op.SgdOp) -> Results:
-    new = _weights(param, master, op) - grad * _number(rate, grad)
-    return new, _new_master(new, master, op)
+    new = weights_of(param, master, op) - grad * number(rate, grad)
+    return new, new_master(new, master, op)
 
 
 @decomposition(pd_op.MomentumOp)
@@ -42,15 +49,15 @@ def momentum(
     *,
     op: pd_op.MomentumOp,
 ) -> Results:
-    weights = _weights(param, master, op)
+    weights = weights_of(param, master, op)
     if op.rescale_grad != 1:
         grad = grad * op.rescale_grad
     if op.regularization_method:
         grad = grad + weights * op.regularization_coeff
     velocity = velocity * op.mu + grad
     direction = grad + velocity * op.mu if op.use_nesterov else velocity
-    new = weights - direction * _number(rate, grad)
-    return new, velocity, _new_master(new, master, op)
+    new = weights - direction * number(rate, grad)
+    return new, velocity, new_master(new, master, op)
 
 
 @decomposition(pd_op.AdadeltaOp)
@@ -64,37 +71,34 @@ def adadelta(
     *,
     op: pd_op.AdadeltaOp,
 ) -> Results:
-    squared_grad = _running_mean(squared_grad, grad * grad, op.rho)
+    squared_grad = running_mean(squared_grad, grad * grad, op.rho)
     update = ((squared_update + op.epsilon) / (squared_grad + op.epsilon)).sqrt() * grad
-    squared_update = _running_mean(squared_update, update * update, op.rho)
-    new = _weights(param, master, op) - update * _number(rate, grad)
-    return new, squared_grad, squared_update, _new_master(new, master, op)
+    squared_update = running_mean(squared_update, update * update, op.rho)
+    new = weights_of(param, master, op) - update * number(rate, grad)
+    return new, squared_grad, squared_update, new_master(new, master, op)
 
 
 @decomposition(pd_op.AdamOp, pd_op.AdamwOp)
 def adam(param: Expr, grad: Expr, learning_rate: Expr, *rest: Any, op: Any) -> Results:
     *state, skip_update, beta1, beta2, epsilon = rest
     moment1, moment2, moment2_max, beta1_pow, beta2_pow, master = state
-    beta1, beta2, epsilon = (_number(each, grad) for each in (beta1, beta2, epsilon))
-    rate, weights = _number(learning_rate, grad), _weights(param, master, op)
+    beta1, beta2, epsilon = (number(each, grad) for each in (beta1, beta2, epsilon))
+    rate, weights = number(learning_rate, grad), weights_of(param, master, op)
     if isinstance(op, pd_op.AdamwOp):
         rate = rate * op.lr_ratio
         weights = weights * (1 - rate * op.coeff) if op.with_decay else weights
-    moment1 = _running_mean(moment1, grad, beta1)
-    moment2 = spread = _running_mean(moment2, grad * grad, beta2)
+    moment1 = running_mean(moment1, grad, beta1)
+    moment2 = spread = running_mean(moment2, grad * grad, beta2)
     if op.amsgrad:
         moment2_max = spread = moment2_max.maximum(moment2)
     # The bias corrections are folded into two numbers, which spares two passes over the weights.
-    correction = (1 - _number(beta2_pow, grad)).sqrt()
+    correction = (1 - number(beta2_pow, grad)).sqrt()
     step = moment1 / (spread.sqrt() + epsilon * correction)
-    new = weights - step * (rate * correction / (1 - _number(beta1_pow, grad)))
+    new = weights - step * (rate * correction / (1 - number(beta1_pow, grad)))
     if not op.use_global_beta_pow:
         beta1_pow, beta2_pow = beta1_pow * beta1_pow.like(beta1), beta2_pow * beta2_pow.like(beta2)
-    results = new, moment1, moment2, moment2_max, beta1_pow, beta2_pow, _new_master(new, master, op)
-    if skip_update is None:
-        return results
-    skips, pairs = skip_update.reshape_to([]), zip((param, *state), results, strict=True)
-    return tuple(old if old is updated else skips.where(old, updated) for old, updated in pairs)
+    results = new, moment1, moment2, moment2_max, beta1_pow, beta2_pow, new_master(new, master, op)
+    return unless_skipped(skip_update, (param, *state), results)
 
 
 @decomposition(pd_op.MergedAdamOp)

@@ -16,6 +16,8 @@ from xpir.lowering.legacy.export import (
 )
 from xpir.lowering.legacy.mapping import Ints, Scalar
 from xpir.lowering.legalize import IllegalOp
+from xpir.passes.autodiff import Backward
+from xpir.passes.autodiff.loops import repeat
 
 written_as(pd_op.AssignArrayOp, "assign")
 written_as(pd_op.ArrayLengthOp, "lod_array_length")
@@ -44,6 +46,20 @@ def position_as_vector(op: pd_op.ArrayReadOp | pd_op.ArrayWriteOp, emit: Emitter
 def write(op: pd_op.ArrayWriteOp) -> Draft:
     """The legacy op names the array only as its output."""
     return mapped(op, ["array"])
+
+
+@workaround(pd_op.CreateArrayLikeOp)
+def filled_item_by_item(op: pd_op.CreateArrayLikeOp, emit: Emitter) -> SSAValue:
+    def fill(inner: Backward, index: SSAValue, array: SSAValue) -> list[SSAValue]:
+        item = inner(pd_op.ArrayReadOp, op.input, index)
+        filled = inner(pd_op.FullLikeOp, item, op.val, dtype=op.kernel_dtype())
+        return [inner(pd_op.ArrayWriteOp, array, filled, index)]
+
+    empty = emit(pd_op.CreateArrayOp, dtype=op.kernel_dtype())
+    if type_of(op.input) == type_of(empty):  # nothing has been written to it
+        return empty
+    back, count = Backward(emit.builder, location=op.location), emit(pd_op.ArrayLengthOp, op.input)
+    return repeat(back, count, fill, [empty], [op.out.type])[0]
 
 
 @spells(pd_op.ArrayToTensorOp)

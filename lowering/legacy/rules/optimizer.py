@@ -15,6 +15,17 @@ _BETAS = {
 
 maps(pd_op.SgdOp)
 maps(pd_op.MomentumOp)
+maps(pd_op.MergedMomentumOp)
+maps(pd_op.AdagradOp)
+maps(pd_op.AdamaxOp)
+maps(pd_op.LambOp)
+maps(pd_op.RmspropOp)
+LARS = maps(pd_op.LarsMomentumOp)
+_AVERAGES = pd_op.AverageAccumulatesOp.signature
+maps(
+    pd_op.AverageAccumulatesOp,
+    **{field.name: field.name for field in (*_AVERAGES.operands, *_AVERAGES.results)},
+)
 ADAMS = {"adam": maps(pd_op.AdamOp, **_BETAS), "adamw": maps(pd_op.AdamwOp, **_BETAS)}
 maps(pd_op.MergedAdamOp, **{name: replace(spec, tensor="") for name, spec in _BETAS.items()})
 maps(pd_op.CheckFiniteAndUnscaleOp)
@@ -29,6 +40,13 @@ def adadelta(op: Translation) -> None:
     """It had no learning rate before Paddle 2.5."""
     rate = op.optional_input("LearningRate") or op.scalar(1.0, "float32")
     ADADELTA.translate(op, learning_rate=rate)
+
+
+@translates("lars_momentum")
+def lars_momentum(op: Translation) -> None:
+    """It had one parameter, and so one weight decay, before Paddle 2.2."""
+    decay = op.attribute("lars_weight_decay", [0.0005])
+    LARS.translate(op, lars_weight_decay=[decay] if isinstance(decay, float) else decay)
 
 
 @translates(*ADAMS)

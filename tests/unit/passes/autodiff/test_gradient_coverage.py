@@ -20,6 +20,8 @@ EXEMPT = {
         matrix_rank matrix_rank_tol matrix_rank_atol_rtol""",
     "it runs after the backward pass": """
         sgd_ momentum_ adadelta_ adam_ adamw_ merged_adam_
+        adagrad_ adamax_ asgd_ lamb_ rmsprop_ rprop_ nadam_ radam_ merged_momentum_ lars_momentum_
+        average_accumulates_
         check_finite_and_unscale_ update_loss_scaling_""",
     "no rule yet; Paddle has none either": "opaque unique lstsq",
     "its decomposition is differentiated": """
