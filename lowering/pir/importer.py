@@ -39,7 +39,7 @@ from xpir.formats.pir_encoding import (
 from xpir.lowering.formulas.registry import NoFormula
 from xpir.lowering.paddle.complex_literals import complex_literal, has_complex
 from xpir.lowering.paddle.older_results import residuals_before_3_2
-from xpir.lowering.pir import opaque
+from xpir.lowering.pir import opaque, optimized
 from xpir.lowering.pir.array_gradients import ARRAY_GRADIENTS, ungroup_arrays
 from xpir.lowering.pir.formulas import FormulaReader, has_formula
 from xpir.lowering.pir.opaque import stated_type
@@ -88,7 +88,8 @@ def _op_class(tag: str) -> type[PdOp] | None:
 
 def _is_known(tag: str) -> bool:
     special = ("p", _PYLAYER, _SELECT, *_COPIES_INTO, *ARRAY_GRADIENTS)
-    return tag in special or _op_class(tag) is not None or has_formula(decode_op_name(tag))
+    is_rewritten = has_formula(decode_op_name(tag)) or optimized.fusion_of(tag) is not None
+    return tag in special or _op_class(tag) is not None or is_rewritten
 
 
 def _is_in_place(tag: str) -> bool:
@@ -159,10 +160,11 @@ class _Reader:
         self.formulas = FormulaReader()
 
     def program(self, top: Json) -> ModuleOp:
-        self.has_unknown_ops = not all(map(_is_known, {op["#"] for op in _all_ops(top)}))
         for op in _all_ops(top):
+            optimized.use_plain_op(op)
             _upgrade(op)
             self.parameter_count += op["#"] == "p"
+        self.has_unknown_ops = not all(map(_is_known, {op["#"] for op in _all_ops(top)}))
         self.ops(top)
         block = self.variables.top
         for name in self.parameters:
@@ -284,6 +286,10 @@ class _Reader:
             return self.define(_ids(source["O"]), [array])
         if op_class is None and self.by_formula(source, stated, stops, location):
             return None
+        if fusion := optimized.fusion_of(tag):
+            emit = Emitter.at_end(self.variables.block, location)
+            values = optimized.unfused(emit, fusion, stated, self.operands(source))
+            return self.define(_ids(source["O"]), values)
         if tag == _PYLAYER:
             return self.pylayer(source, flags.get("stop_gradient", ()), location)
         if op_class in (pd_op.IfOp, pd_op.WhileOp):

@@ -1,0 +1,42 @@
+"""Undoes the fusions and the choice of kernels that Paddle Inference's optimizer saves."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from xpir.dialects import builtin
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.expression import Ops
+from xpir.dialects.core.op import OPS
+from xpir.formats.pir_encoding import Json
+from xpir.lowering.paddle.unfusing import FUSED_OPS, FUSIBLE_OPS, Fusion, unfuse
+
+_ONEDNN = "onednn_op"
+
+
+def fusion_of(tag: str) -> Fusion | None:
+    dialect, _, name = tag.partition(".")
+    if tag == f"{_ONEDNN}.fc":
+        return FUSIBLE_OPS[name]
+    return FUSED_OPS.get(name) if dialect in ("1", _ONEDNN) else None
+
+
+def use_plain_op(op: Json) -> None:
+    """oneDNN's dialect repeats Paddle's ops, with attributes that only choose a kernel."""
+    dialect, _, name = op["#"].partition(".")
+    is_known = f"pd_op.{name.removesuffix('_')}" in OPS
+    if dialect == _ONEDNN and is_known and not fusion_of(op["#"]):
+        op["#"] = f"1.{name}"
+
+
+def unfused(
+    emit: Emitter, fusion: Fusion, attributes: dict[str, Any], given: Sequence[SSAValue | None]
+) -> list[SSAValue]:
+    ops = Ops(emit)
+    results = unfuse(fusion, attributes, [value and ops.wrap(value) for value in given])
+    return [
+        emit(builtin.CombineOp, [x.ir for x in each]) if isinstance(each, list) else each.ir
+        for each in results
+        if each is not None
+    ]
