@@ -7,12 +7,23 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Array
+from xpir.passes.core.value_names import kind_of
+from xpir.precision import work
 from xpir.precision.limits import Limits
 from xpir.precision.metrics import norm, peak
 
 Kind: TypeAlias = Literal[
-    "overflow", "mask", "long sum", "constant", "underflow", "index", "cancellation", "sensitive"
+    "overflow",
+    "mask",
+    "long sum",
+    "constant",
+    "underflow",
+    "index",
+    "cancellation",
+    "sensitive",
+    "half kernel",
 ]
 
 _LONG = 16
@@ -40,8 +51,7 @@ class Evidence:
     operands: list[Rounding]
     results: list[Rounding]
     """`exact` is what the op gives in float32, on the operands before their rounding."""
-    sums: bool
-    """Whether the op is a sum over an axis."""
+    op: PdOp
     limits: Limits
 
     def roundings(self) -> Iterator[tuple[str, Rounding]]:
@@ -79,13 +89,19 @@ def _overflow(evidence: Evidence) -> Cause | None:
         in_places = 1 < lost.size < each.exact.size and largest > _LONG * limits.largest
         if _is_one_value(lost) and (in_places or lost[0] < -_LONG * limits.largest):
             return Cause("mask", f"the mask value {lost[0]:.3g} in {role} becomes inf; {ends}")
-        if evidence.sums and role == "its result":
-            term = peak(evidence.operands[0].exact)
-            if term * _LONG <= largest:
-                text = f"a long sum of terms up to {term:.3g} reaches {largest:.3g}; {ends}"
-                return Cause("long sum", text)
+        if role == "its result" and (term := _largest_term(evidence)) * _LONG <= largest:
+            text = f"a long sum of terms up to {term:.3g} reaches {largest:.3g}; {ends}"
+            return Cause("long sum", text)
         return Cause("overflow", f"{role} overflows: it reaches {largest:.3g}, and {ends}")
     return None
+
+
+def _largest_term(evidence: Evidence) -> float:
+    """It is inf for an op that does not add along an axis."""
+    peaks = [peak(each.exact) for each in evidence.operands]
+    if work.has_products(evidence.op):
+        return math.prod(peaks[:2])
+    return peaks[0] if kind_of(evidence.op) in ("cumsum", "sum") else math.inf
 
 
 def _vanishing(role: str, rounding: Rounding, limits: Limits) -> Cause | None:
@@ -148,7 +164,8 @@ def magnification(evidence: Evidence, factor: float) -> Cause:
     largest = max((_rms(each.exact) for each in evidence.operands), default=0)
     if not evidence.results:
         return Cause("sensitive", "its result is discrete, and rounding in its operands changes it")
-    if evidence.sums and (left := _rms(evidence.results[0].exact)) * _MAGNIFIES < largest:
+    left = _rms(evidence.results[0].exact)
+    if work.adds_up(evidence.op) and left * _MAGNIFIES < largest:
         return Cause(
             "cancellation",
             f"cancellation: values near {largest:.3g} leave {left:.3g}, "

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from xpir.dialects.core.types import DType
+from xpir.dialects.core.types import LOW_FLOATS, DType
 from xpir.precision.causes import Cause
+from xpir.precision.limits import RANGE_HEADROOM, limits_of
 from xpir.precision.watch import Place
 
 _JSON_VERSION = 1
@@ -35,6 +36,10 @@ class OpRecord:
     inherited_error: float = 0.0
     """The error that it would have if it ran in float32 on the operands that reach it."""
     error: float = 0.0
+    alone: float | None = None
+    """The outputs' error if no other op is low. It is measured only where that may be large."""
+    share: float = 0.0
+    """Its part of the outputs' squared error."""
     cause: Cause | None = None
     """Why it goes wrong, if it does."""
 
@@ -48,35 +53,71 @@ class OpRecord:
 class Diagnosis:
     dtype: DType
     error: float
-    """The error of the outputs, on the worst sample."""
+    """The error of the outputs, on the worst sample or in the mean."""
     ops: list[OpRecord]
     """In program order. A cast counts as part of the op that it serves."""
+    budget: float | None = None
+
+    @property
+    def meets_budget(self) -> bool:
+        return self.budget is not None and self.error <= self.budget
 
     @property
     def faults(self) -> list[OpRecord]:
-        """The ops that go wrong by themselves, not by what reaches them."""
-        return [op for op in self.ops if op.cause]
+        """The ops that harm the outputs by themselves, the worst first.
+
+        Of those that do about as much harm as the worst, the earliest is the likeliest cause.
+        """
+        faults = [op for op in self.ops if op.cause]
+        about_the_worst = max((op.alone or 0.0 for op in faults), default=0.0) / 1.5
+        return sorted(faults, key=lambda op: -min(op.alone or 0.0, about_the_worst))
 
     @property
     def first_fault(self) -> OpRecord | None:
         return next(iter(self.faults), None)
 
     def verdict(self, opening: str = "") -> str:
-        """The output error, and the first op that goes wrong."""
+        """The output error, and the ops that cause it."""
         size = f"off by {self.error:.2g}" if math.isfinite(self.error) else "inf or NaN"
-        head = f"{opening or f'In {self.dtype}'} the outputs are {size}."
-        if (fault := self.first_fault) and fault.cause:
-            lines = [head, f"The first op to go wrong is {fault.place}: {fault.cause.text}."]
-            later = self.faults[1:]
-            lines += [f"Then {op.place}: {op.cause.text}." for op in later[:_LISTED] if op.cause]
-            rest = [f"{len(later) - _LISTED} more ops go wrong."] if later[_LISTED:] else []
-            return "\n".join(lines + rest)
-        if (worst := max(self.ops, key=lambda op: op.own_error, default=None)) and worst.own_error:
-            return (
-                f"{head}\nNo single op goes wrong; small roundings add up. The largest is "
-                f"{worst.own_error:.2g}, in {worst.place}."
-            )
-        return f"{head}\nNo op adds any error."
+        head = f"{opening or f'In {self.dtype}'} the outputs are {size}"
+        if self.meets_budget:
+            return f"{head}, which is within the budget."
+        return "\n".join(
+            [f"{head}.", *(self._blame() or [self._adds_up()]), *self._near_overflow()]
+        )
+
+    def _blame(self) -> list[str]:
+        lines: list[str] = []
+        for op in self.faults[: _LISTED + 1]:
+            assert op.cause
+            if op.alone and math.isfinite(op.alone):
+                lead = "Then" if lines else "The most error comes from"
+                lines += [f"{lead} {op.place}, which adds {op.alone:.2g} alone: {op.cause.text}."]
+            else:
+                lead = "Then" if lines else "The first op to go wrong is"
+                lines += [f"{lead} {op.place}: {op.cause.text}."]
+        if rest := len(self.faults) - len(lines):
+            lines.append(f"{rest} more op{'s go' if rest > 1 else ' goes'} wrong.")
+        return lines
+
+    def _adds_up(self) -> str:
+        worst = max(self.ops, key=lambda op: (op.share, op.own_error), default=None)
+        if not worst or not worst.own_error:
+            return "No op adds any error."
+        size = f"{worst.share:.0%} of the error" if worst.share else f"{worst.own_error:.2g}"
+        return (
+            "No single op goes wrong; small roundings add up. "
+            f"The largest is {size}, in {worst.place}."
+        )
+
+    def _near_overflow(self) -> list[str]:
+        end = limits_of(self.dtype).largest
+        low = (op for op in self.ops if op.dtype in LOW_FLOATS and not op.cause)
+        near = [op for op in low if end / RANGE_HEADROOM < op.largest <= end]
+        return [
+            f"{op.place} nearly overflows: it reaches {op.largest:.5g} of {end:.5g}."
+            for op in near[:_LISTED]
+        ]
 
     def rows(self) -> Sequence[Sequence[str]]:
         """A row for each op, under a head."""
@@ -90,6 +131,7 @@ class Diagnosis:
             "subn",
             "own",
             "inherited",
+            "share",
             "cause",
         )
         return [head] + [
@@ -99,6 +141,7 @@ class Diagnosis:
                 *(f"{x:.2g}" if op.largest else "-" for x in (op.least, op.largest)),
                 *(f"{share:.2%}" if share else "-" for share in op.shares().values()),
                 *(f"{x:.2g}" if x else "-" for x in (op.own_error, op.inherited_error)),
+                f"{op.share:.1%}" if op.share >= 0.0005 else "-",
                 op.cause.kind if op.cause else "",
             )
             for op in self.ops
@@ -116,6 +159,8 @@ class Diagnosis:
                 "own_error": _finite(op.own_error),
                 "inherited_error": _finite(op.inherited_error),
                 "error": _finite(op.error),
+                "alone": None if op.alone is None else _finite(op.alone),
+                "share": op.share,
                 "cause": op.cause and dataclasses.asdict(op.cause),
             }
             for op in self.ops

@@ -6,6 +6,9 @@ from xpir.dialects.core.dtypes import DTYPES
 from xpir.dialects.core.types import LOW_FLOATS, DType
 from xpir.errors import XpirError
 
+RANGE_HEADROOM = 2
+"""Unseen inputs may give values this many times larger."""
+
 
 @dataclass(frozen=True)
 class Limits:

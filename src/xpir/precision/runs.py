@@ -4,6 +4,7 @@ from xdsl.ir import Operation
 
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import LOW_FLOATS, Array
+from xpir.dialects.pd_kernel import KernelOp
 from xpir.executor import Executor
 from xpir.interp.binding import Call
 from xpir.passes.amp.casting import dtypes_of
@@ -36,7 +37,8 @@ class Runs:
 
 
 def with_gpu_kernel(op: Operation, call: Call) -> Call:
+    source = op.source if isinstance(op, KernelOp) else op
     dtypes = [dtype for result in op.results[:1] for dtype in dtypes_of(result)]
-    if isinstance(op, PdOp) and dtypes and dtypes[0] in LOW_FLOATS:
-        return as_on_a_gpu(op, call, dtypes[0])
+    if isinstance(source, PdOp) and dtypes and dtypes[0] in LOW_FLOATS:
+        return as_on_a_gpu(source, call, dtypes[0])
     return call

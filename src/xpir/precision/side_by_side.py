@@ -11,35 +11,49 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin
+from xpir.dialects.analysis.queries import is_lowered, updates
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import LOW_FLOATS, Array, DType, tensor_of, tensors_in, type_of
+from xpir.dialects.pd_op.gradients.base import GradOp
 from xpir.errors import XpirError, XpirWarning
 from xpir.interp.binding import Call, bind
-from xpir.interp.registry import KERNELS
 from xpir.interp.rounding import to_storage
 from xpir.interp.tensor_array import Tensors
 from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes, widen
 from xpir.passes.core.value_names import computing_ops, is_float_cast, op_names
+from xpir.passes.decompose.registry import kernel_of
 from xpir.pipeline import Pipeline
 from xpir.precision import causes, metrics, work
+from xpir.precision.attribution import attribute
 from xpir.precision.causes import Cause, Evidence, Rounding
 from xpir.precision.diagnosis import Diagnosis, OpRecord
+from xpir.precision.gpu_kernels import half_kernel
 from xpir.precision.instrumented import KERNEL_FAULTS, InstrumentedExecutor, producers
 from xpir.precision.limits import Limits, limits_of
-from xpir.precision.metrics import Metric, arrays_in, is_float, resolve_metric
+from xpir.precision.metrics import (
+    Aggregate,
+    Metric,
+    aggregated,
+    arrays_in,
+    is_discrete,
+    is_float,
+    resolve_metric,
+)
+from xpir.precision.runs import with_gpu_kernel
 from xpir.precision.samples import (
     Feeds,
     Samples,
     reference_outputs,
     run_each,
+    sample_errors,
     sample_list,
-    worst_error,
 )
 from xpir.precision.watch import Place
 from xpir.program import Program
 
 _JUMP = 4
 _BLAME_REACH = 6
+_ATTRIBUTED_SAMPLES = 2
 
 
 def diagnose(
@@ -49,16 +63,20 @@ def diagnose(
     *,
     dtype: DType = "float16",
     metric: str | Metric | None = None,
+    aggregate: Aggregate = "worst",
+    budget: float | None = None,
 ) -> Diagnosis:
     """Says what low precision does to each op of the program, after `pipeline`.
 
     A program that then holds no low value is diagnosed with every op in `dtype` that can be.
-    Weights that it updates carry from one sample to the next, as in training.
+    Weights that it updates carry from one sample to the next, as in training. No op is blamed
+    if the error is within `budget`.
     """
     feeds, low = sample_list(samples), program.apply(pipeline)
     if not low_dtypes(low.module):
         low = uniformly_low(low, limits_of(dtype).dtype)
-    return side_by_side(low, program, feeds, max(low_dtypes(low.module), default=dtype), metric)
+    dtype = max(low_dtypes(low.module), default=dtype)
+    return side_by_side(low, program, feeds, dtype, metric, aggregate, budget)
 
 
 def uniformly_low(program: Program, dtype: DType) -> Program:
@@ -78,6 +96,8 @@ def side_by_side(
     feeds: Sequence[Feeds],
     dtype: DType,
     metric: str | Metric | None,
+    aggregate: Aggregate = "worst",
+    budget: float | None = None,
 ) -> Diagnosis:
     """`original` has the weights as they were before any rounding."""
     limits, weights = limits_of(dtype), _unrounded_weights(low, original)
@@ -87,13 +107,28 @@ def side_by_side(
     metric = resolve_metric(metric, references, wide)
     twins = _Twins(low, weights, limits)
     try:
-        outputs = list(run_each(InstrumentedExecutor(low, twins), feeds))
-        error = worst_error(metric, outputs, references)
+        errors = sample_errors(
+            metric, run_each(InstrumentedExecutor(low, twins), feeds), references
+        )
     except XpirError:  # such as an index that rounding took out of range
         if not any(record.cause for record in twins.records()):
             raise
-        error = math.inf
-    return Diagnosis(limits.dtype, error, twins.records())
+        return Diagnosis(limits.dtype, math.inf, twins.records(), budget)
+    diagnosis = Diagnosis(limits.dtype, aggregated(errors, aggregate), twins.records(), budget)
+    if diagnosis.meets_budget:
+        for record in diagnosis.ops:
+            record.cause = None
+    elif not _trains(low) and not is_lowered(low.module):
+        worst = sorted(range(len(errors)), key=lambda index: -errors[index])[:_ATTRIBUTED_SAMPLES]
+        smooth = resolve_metric(None, references, wide) if is_discrete(metric) else metric
+        attribute(diagnosis, wide, [feeds[index] for index in worst], smooth)
+    return diagnosis
+
+
+def _trains(program: Program) -> bool:
+    """If it does, harm to the gradients need not show in the outputs."""
+    has_gradients = any(isinstance(op, GradOp) for op in program.module.walk())
+    return has_gradients or bool(updates(program.module))
 
 
 def _unrounded_weights(low: Program, original: Program) -> dict[str, Array]:
@@ -153,7 +188,9 @@ class _Twins:
 
     def __call__(self, op: Operation, call: Call) -> Call:
         watched, wide_op = self._watched[op], self._wide_ops[op]
-        wide_call = bind(wide_op, KERNELS[wide_op.name], self._rng, None)
+        kernel, on_a_gpu = kernel_of(wide_op), with_gpu_kernel(op, call)
+        assert kernel
+        wide_call = bind(wide_op, kernel, self._rng, None)
         weights = [self._weights.get(_parameter_name(value)) for value in op.operands]
         is_cast = is_float_cast(watched.op) and not self._narrows_a_result(op)
         is_recorded, is_random = _is_worth_a_row(op), watched.op.is_random
@@ -161,16 +198,27 @@ class _Twins:
         def run_both(*operands: Any) -> Any:
             pairs = [self._shadow_of(*pair) for pair in zip(operands, weights, strict=True)]
             wide_operands, unrounded = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-            result = call(*operands)
+            result = on_a_gpu(*operands)
             wide = _attempt(wide_call, wide_operands, result)
             if is_cast:
                 return self._attach(result, wide, unrounded[0])
             if is_recorded:
                 ideal = wide if is_random else _attempt(wide_call, unrounded, result)
                 self._record(watched, (operands, unrounded, wide_operands), (result, ideal, wide))
+                if on_a_gpu is not call:
+                    self._check_kernel(watched, _aligned((result, call(*operands), ideal)))
             return self._attach(result, wide)
 
         return run_both
+
+    def _check_kernel(
+        self, watched: _Watched, results: Sequence[tuple[Array, Array, Array]]
+    ) -> None:
+        """Each result comes as on a GPU, as rounded once, and as in float32."""
+        dtype, (on_a_gpu, rounded_once, exact) = watched.record.dtype, results[0]
+        usual = max(_JUMP * _error(rounded_once, exact, exact), self._limits.tolerance)
+        if _error(on_a_gpu, exact, exact) > usual and (kernel := half_kernel(watched.op, dtype)):
+            watched.record.cause = Cause("half kernel", kernel.text(dtype))
 
     def _narrows_a_result(self, cast: Operation) -> bool:
         """Whether a cast makes a low output, weight or carried value, and so serves no op."""
@@ -215,7 +263,7 @@ class _Twins:
         reaching = max((_error(exact, wide, wide) for _, exact, wide in given), default=0.0)
         if record.cause or not math.isfinite(reaching):
             return
-        evidence = Evidence(_roundings(given), _roundings(got), work.adds_up(watched.op), limits)
+        evidence = Evidence(_roundings(given), _roundings(got), watched.op, limits)
         if record.dtype in LOW_FLOATS and (not watched.loss or watched.loss.kind == "underflow"):
             watched.loss = causes.loss(evidence) or watched.loss
         if own > limits.tolerance and (cause := causes.out_of_range(evidence)):

@@ -19,12 +19,10 @@ from xpir.precision.causes import Evidence, Rounding
 from xpir.precision.emulator import Emulator, narrow
 from xpir.precision.gpu_kernels import half_kernel, pooled_cells
 from xpir.precision.instrumented import KERNEL_FAULTS, producers, results_of
-from xpir.precision.limits import limits_of
+from xpir.precision.limits import RANGE_HEADROOM, limits_of
 from xpir.precision.metrics import arrays_in, is_float
 from xpir.precision.samples import Feeds
 
-_RANGE_HEADROOM = 2
-"""Unseen inputs may give values this many times larger."""
 _MEASURED_SAMPLES = 2
 """Effects are measured on the first samples that reach an op, as they take more runs of it."""
 _TINY = 1e-60
@@ -128,9 +126,7 @@ class Survey:
     def _check_range(self, op: PdOp, operands: Sequence[Any], returned: Any) -> None:
         limits = self._limits
         cells = pooled_cells(op, operands, returned) if isinstance(op, pd_op.PoolOp) else 0
-        if cells * _RANGE_HEADROOM**2 > limits.largest and (
-            kernel := half_kernel(op, limits.dtype)
-        ):
+        if cells * RANGE_HEADROOM**2 > limits.largest and (kernel := half_kernel(op, limits.dtype)):
             self.out_of_range[op] = kernel.text(limits.dtype)
             return
         given = [(op.operands[p], operands[p]) for p in self._narrowed[op]]
@@ -138,13 +134,13 @@ class Survey:
         varying = [made, *(operand for value, operand in given if not is_constant(value))]
         constant = [operand for value, operand in given if is_constant(value)]
         largest = _peak(varying)
-        if max(largest * _RANGE_HEADROOM, _peak(constant)) <= limits.largest:
+        if max(largest * RANGE_HEADROOM, _peak(constant)) <= limits.largest:
             return
         sides = [
             [Rounding(a, narrow(a, limits.dtype)) for a in arrays_in(side) if is_float(a)]
             for side in ([operand for _, operand in given], made)
         ]
-        cause = causes.out_of_range(Evidence(sides[0], sides[1], work.adds_up(op), limits))
+        cause = causes.out_of_range(Evidence(sides[0], sides[1], op, limits))
         self.out_of_range[op] = (
             cause.text
             if cause

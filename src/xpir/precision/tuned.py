@@ -34,8 +34,16 @@ class Baseline:
     def measure(self, program: Program) -> Footprint:
         return footprint(program, self.samples, self.references, self.metric, self.aggregate)
 
-    def diagnose(self, low: Program, dtype: DType) -> Diagnosis:
-        return side_by_side(without_updates(low), self.program, self.samples, dtype, self.metric)
+    def diagnose(self, low: Program, dtype: DType, budget: float) -> Diagnosis:
+        return side_by_side(
+            without_updates(low),
+            self.program,
+            self.samples,
+            dtype,
+            self.metric,
+            self.aggregate,
+            budget,
+        )
 
 
 @dataclass(frozen=True)
@@ -91,11 +99,11 @@ class Tuned:
     def diagnosis(self) -> Diagnosis:
         """Of the model before tuning, with every op low that can be."""
         baseline, dtype = self._baseline, self.recipe.dtype
-        return baseline.diagnose(uniformly_low(baseline.program, dtype), dtype)
+        return baseline.diagnose(uniformly_low(baseline.program, dtype), dtype, self.budget)
 
     @cached_property
     def tuned_diagnosis(self) -> Diagnosis:
-        return self._baseline.diagnose(self.program, self.recipe.dtype)
+        return self._baseline.diagnose(self.program, self.recipe.dtype, self.budget)
 
     @cached_property
     def alternatives(self) -> dict[str, Footprint]:
