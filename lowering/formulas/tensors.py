@@ -10,7 +10,7 @@ from xpir.lowering.formulas.registry import formula, refuse_unless
 
 
 @formula(
-    "copy_to depend nop npu_identity",
+    "copy_to depend nop npu_identity assign_out__grad straight_through_estimator_grad",
     "depend: X Dep[] -> Out",
     "npu_identity: x -> out",
 )

@@ -73,6 +73,19 @@ def pow2_decay_with_linear_warmup(
     return (step <= warmup_steps).where(now * base_lr / max(warmup_steps, 1), decayed), step
 
 
+@formula("", "merge_selected_rows: X -> Out")
+def merge_selected_rows(gradient: Expr) -> Expr:
+    """xpir holds a sparse gradient as a dense one, in which each row is summed already."""
+    return gradient.assign()
+
+
+@formula("", "get_tensor_from_selected_rows: X -> Out")
+def rows_of_sparse_gradient(gradient: Expr) -> Expr:
+    """Clipping takes their norm. Paddle would also list a row whose gradient is all zeros."""
+    is_used = gradient.merge_axes(1, gradient.rank).not_equal(0).any(axis=[1])
+    return gradient.gather(is_used.nonzero().ravel(), 0)
+
+
 def _is_shown(x: Expr, slot_dim: int) -> Expr:
     """The first number of each slot counts its shows, and a slot without any is left out."""
     return x.gather(x.positions(1) // slot_dim * slot_dim, 1).abs() >= _NO_SHOWS

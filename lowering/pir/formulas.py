@@ -1,6 +1,9 @@
-"""Reads the ops that a formula translates, and their gradient ops."""
+"""Reads the ops that a formula translates, and the gradient ops that xpir has no class for.
 
-from collections.abc import Mapping, Sequence
+Such a gradient op is translated by differentiating what its forward op became.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -9,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin
 from xpir.dialects.core.expression import Ops
+from xpir.dialects.core.op import OPS, PdOp
 from xpir.dialects.core.types import VecType, compatible, type_of
 from xpir.errors import XpirError
 from xpir.lowering.formulas.registry import Formula, NoFormula, all_formulas
@@ -24,9 +28,24 @@ def _formulas() -> dict[str, Formula]:
 
 
 def has_formula(op_name: str) -> bool:
-    """Whether a formula translates the op, or its forward op."""
+    """Whether a formula translates the op, or it is the gradient of an op that xpir reads."""
     name = _short(op_name)
-    return name in _formulas() or name.removesuffix(_GRAD) in _formulas()
+    if name in _formulas():
+        return True
+    if (forward := _forward_name(name)) is None or not signatures_of(op_name):
+        return False
+    return forward in _formulas() or not {f"pd_op.{forward}", f"pd_op.{forward}_"}.isdisjoint(OPS)
+
+
+def _forward_name(name: str) -> str | None:
+    if name.endswith("_double_grad"):
+        return name.removesuffix("_double_grad") + _GRAD
+    return _short(name.removesuffix(_GRAD)) if name.endswith(_GRAD) else None
+
+
+def _plain(slot: str) -> str:
+    """A second-order op spells the slot `x_grad` of its forward op as `grad_x`."""
+    return slot.removeprefix("grad_") + _GRAD if slot.startswith("grad_") else slot
 
 
 def _short(op_name: str) -> str:
@@ -44,8 +63,10 @@ class _Forward:
     def fits(self, given: dict[str, SSAValue | None], attributes: Mapping[str, Any]) -> bool:
         """Whether a gradient op with these operands and attributes may be this op's."""
         own = self.operands | self.results
+        incoming = {name + _GRAD for name in self.results}
         return (
-            all(own.get(name, value) is value for name, value in given.items() if value)
+            all(own.get(name) is v for name, v in given.items() if v and name not in incoming)
+            and self.operands.keys().isdisjoint(attributes)
             and all(self.attributes.get(name, value) == value for name, value in attributes.items())
             and all(
                 compatible(type_of(gradient), type_of(result))
@@ -58,8 +79,19 @@ class _Forward:
 class FormulaReader:
     """Remembers what each op became, so that its gradient op can differentiate that."""
 
-    def __init__(self) -> None:
+    def __init__(self, unknown_ops: Iterable[str]) -> None:
+        """`unknown_ops` names the program's ops that have no class."""
         self._forwards: list[_Forward] = []
+        self._needed = {_forward_name(_short(name)) for name in unknown_ops}
+
+    def remember(self, op_name: str, op: PdOp, stated: Mapping[str, Any]) -> None:
+        """Notes an op that has a class, if the program has a gradient op for it that has none."""
+        if (name := _short(op_name)) in self._needed and (signatures := signatures_of(op_name)):
+            signature = signatures[max(signatures)]
+            operands = zip(signature.operands, op.arguments(), strict=False)
+            results = zip(signature.results, op.results, strict=False)
+            slots = [{slot.name: value for slot, value in pairs} for pairs in (operands, results)]
+            self._forwards.append(_Forward(name, stated, slots[0], slots[1], [op]))
 
     def read(
         self, op_name: str, operands: Sequence[Any], stated: Mapping[str, Any], back: Backward
@@ -70,12 +102,12 @@ class FormulaReader:
         signature = signatures[max(signatures)]
         if len(operands) != len(signature.operands):
             raise NoFormula(f"{op_name} takes {len(signature.operands)} operands")
-        given = {slot.name: value for slot, value in zip(signature.operands, operands, strict=True)}
+        given = {_plain(slot.name): x for slot, x in zip(signature.operands, operands, strict=True)}
         attributes = {key: stated[key] for key in signature.attributes if key in stated}
-        names = [slot.name for slot in signature.results]
+        names = [_plain(slot.name) for slot in signature.results]
         try:
             if name not in _formulas():
-                return self._gradients(name.removesuffix(_GRAD), given, attributes, names, back)
+                return self._gradients(_forward_name(name), given, attributes, names, back)
             ops = Ops(back)
             arguments = [value and ops.wrap(value) for value in operands]
             results = [each.ir for each in _formulas()[name](ops, arguments, attributes)]
@@ -87,7 +119,7 @@ class FormulaReader:
 
     def _gradients(
         self,
-        name: str,
+        name: str | None,
         given: dict[str, SSAValue | None],
         attributes: Mapping[str, Any],
         results: list[str],
@@ -103,7 +135,10 @@ class FormulaReader:
         # A formula reaches past a vector, to the tensors that it was made of.
         parts = [p for v in wanted if isinstance(v.type, VecType) for p in back.elements(v)]
         seeds = [(value, given.get(result + _GRAD)) for result, value in forward.results.items()]
-        back.run(forward.ops, seeds, [*wanted, *parts])
+        path, out = forward.ops, forward.operands.get("out")
+        if out and "out_grad" not in results and isinstance(out.owner, Operation):
+            path = [out.owner, *path]  # what flows through `out` then counts towards `x`
+        back.run(path, seeds, [*wanted, *parts])
         return [_gradient_of(back, value) for value in operands]
 
 

@@ -86,7 +86,7 @@ def _op_class(tag: str) -> type[PdOp] | None:
     return OPS.get(name) or OPS.get(name.removesuffix("_"))
 
 
-def _is_known(tag: str) -> bool:
+def is_known(tag: str) -> bool:
     special = ("p", _PYLAYER, _SELECT, *_COPIES_INTO, *ARRAY_GRADIENTS)
     is_rewritten = has_formula(decode_op_name(tag)) or optimized.fusion_of(tag) is not None
     return tag in special or _op_class(tag) is not None or is_rewritten
@@ -157,14 +157,16 @@ class _Reader:
         """The names of the parameters that Paddle leaves out of the weights file."""
         self.has_unknown_ops = False
         self.parameter_count = 0
-        self.formulas = FormulaReader()
+        self.formulas = FormulaReader(())
 
     def program(self, top: Json) -> ModuleOp:
         for op in _all_ops(top):
             optimized.use_plain_op(op)
             _upgrade(op)
             self.parameter_count += op["#"] == "p"
-        self.has_unknown_ops = not all(map(_is_known, {op["#"] for op in _all_ops(top)}))
+        tags = {op["#"] for op in _all_ops(top)}
+        self.has_unknown_ops = not all(map(is_known, tags))
+        self.formulas = FormulaReader(decode_op_name(tag) for tag in tags if not _op_class(tag))
         self.ops(top)
         block = self.variables.top
         for name in self.parameters:
@@ -304,6 +306,8 @@ class _Reader:
             _leave_out_gradients(op, source)
             self.variables.block.add_op(op)
             self.bind(op, source)
+            if not isinstance(op, pd_op.OpaqueOp):
+                self.formulas.remember(decode_op_name(tag), op, stated)
             self.bind_older_results(op, _ids(source["O"]))
         if stops:
             stop_gradient(op)

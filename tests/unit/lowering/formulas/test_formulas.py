@@ -1,0 +1,297 @@
+"""Each formula, read from each format that has its op.
+
+recorded.json holds what Paddle 2.6.2 computed on a CPU, or 3.3.1 for an op that only it has: the
+outputs, and the gradients of `sin(first output).sum()`.
+"""
+
+import json
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import xpir
+from xpir.dialects.analysis.unsupported import unsupported_ops
+from xpir.dialects.core.types import Tensor
+from xpir.formats.pir_encoding import encode_type
+from xpir.formats.program_desc import LegacyBlock, LegacyOp, LegacyProgram, Variable
+from xpir.lowering.formulas.registry import all_formulas
+from xpir.lowering.legacy.importer import translate
+from xpir.lowering.legacy.op_protos import op_proto
+from xpir.lowering.pir.signatures import signatures_of
+
+RECORDED = json.loads(Path(__file__).with_name("recorded.json").read_text("utf-8"))
+UNUSED_TYPE = Tensor((7,), "float32")
+
+
+def decoded(entry):
+    if isinstance(entry, list):
+        return [decoded(each) for each in entry]
+    return entry and np.array(entry["values"], entry["dtype"])
+
+
+def flat(items):
+    return [x for item in items for x in (item if isinstance(item, list) else [item])]
+
+
+def legacy_program(type, inputs, attributes, outputs, differentiated=()):
+    feeds, slots = {}, {}
+    for slot, given in inputs.items():
+        named = {f"{slot}{i}": x for i, x in enumerate(flat([given])) if x is not None}
+        feeds, slots[slot] = feeds | named, list(named)
+    written = {slot: [f"new {slot}"] for slot in outputs}
+    ops, fetched = [LegacyOp(type, slots, written, attributes)], flat(written.values())
+    ops[0].attribute_types = op_proto(type.removesuffix("_grad")).types
+    if differentiated:
+        gradients = {f"{s}@GRAD": [f"{name}@GRAD" for name in slots[s]] for s in differentiated}
+        seed = {f"{outputs[0]}@GRAD": [f"{fetched[0]}@GRAD"]}
+        ops.append(LegacyOp("cos", {"X": fetched[:1]}, {"Out": flat(seed.values())}, {}))
+        ops.append(LegacyOp(f"{type}_grad", slots | written | seed, gradients, attributes))
+        fetched += flat(gradients.values())
+    ops += [LegacyOp("fetch", {"X": [name]}, {}, {"col": i}) for i, name in enumerate(fetched)]
+    variables = {name: Variable(name) for op in ops for name in flat(op.outputs.values())}
+    for name, x in feeds.items():
+        variables[name] = Variable(name, dtype=x.dtype.name, shape=x.shape, need_check_feed=True)
+    return xpir.Program(translate(LegacyProgram([LegacyBlock(variables, ops)]), {})), feeds
+
+
+class Json:
+    def __init__(self):
+        self.ops, self.ids, self.feeds = [], count(1), {}
+
+    def op(self, tag, *operands, results=1, type=UNUSED_TYPE, **attributes):
+        ids = [next(self.ids) for _ in range(results)]
+        self.ops.append(
+            {
+                "#": tag,
+                "A": [{"N": name, "AT": {"#": "any", "D": v}} for name, v in attributes.items()],
+                "I": [{"%": id} for id in operands],
+                "O": [{"%": id, "TT": encode_type(type)} for id in ids],
+            }
+        )
+        return ids
+
+    def fed(self, x):
+        if isinstance(x, list):
+            return self.op("0.combine", *map(self.fed, x))[0]
+        if x is None:
+            return 0
+        self.feeds[name := f"x{len(self.feeds)}"] = x
+        return self.op("1.data", name=name, type=Tensor(x.shape, x.dtype.name))[0]
+
+    def call(self, name, operands, attributes):
+        """The op's operands and results, by Paddle's names."""
+        signature = [*signatures_of(f"pd_op.{name}").values()][-1]
+        if isinstance(operands, dict):
+            operands = [operands[slot.name] for slot in signature.operands]
+        results = self.op(f"1.{name}", *operands, results=len(signature.results), **attributes)
+        slots = (signature.operands, operands), (signature.results, results)
+        return [{s.name: id for s, id in zip(*pair, strict=True)} for pair in slots]
+
+    def program(self, outputs):
+        for col, id in enumerate(outputs):
+            self.op("1.fetch", id, name=f"y{col}", col=col)
+        top = {"regions": [{"blocks": [{"args": [], "ops": self.ops}]}]}
+        return xpir.parse(json.dumps({"base_code": {"magic": "pir", "version": 4}, "program": top}))
+
+    def run(self, outputs):
+        return xpir.Executor(self.program(outputs), seed=0).run(self.feeds)
+
+
+def run_json(name, *operands, **attributes):
+    file = Json()
+    return file.run(file.call(name, [*map(file.fed, operands)], attributes)[1].values())
+
+
+def run_legacy(type, outputs, attributes, **inputs):
+    program, feeds = legacy_program(type, inputs, attributes, outputs.split())
+    return xpir.Executor(program, seed=0).run(feeds)
+
+
+def assert_close(got, expected):
+    for x, y in zip(got, expected, strict=True):
+        x = np.stack([x.real, x.imag], -1) if x.dtype.kind == "c" else x
+        np.testing.assert_allclose(x, y, rtol=1e-4, atol=1e-4, strict=True)
+
+
+def cases(format):
+    return [pytest.param(case, id=case[format]) for case in RECORDED if format in case]
+
+
+@pytest.mark.parametrize("case", cases("legacy"))
+def test_a_legacy_op_gives_paddles_values(case):
+    inputs = {slot: decoded(entry) for slot, entry in case["inputs"].items()}
+    fields = case["attributes"], list(case["outputs"]), case["differentiated"]
+    program, feeds = legacy_program(case["legacy"], inputs, *fields)
+    expected = decoded([*case["outputs"].values(), *case["gradients"]])
+    assert_close(xpir.Executor(program).run(feeds), expected)
+
+
+@pytest.mark.parametrize("case", cases("json"))
+def test_a_json_op_gives_paddles_values(case):
+    file, name, attributes = Json(), case["json"], case["attributes"]
+    inputs = decoded(list(case["inputs"].values()))
+    operands, results = file.call(name, [*map(file.fed, inputs)], attributes)
+    fetched = list(results.values())[: len(case["outputs"])]
+    expected = decoded(list(case["outputs"].values()))
+    if case["differentiated"] and signatures_of(f"pd_op.{name}_grad"):
+        seed = {f"{next(iter(results))}_grad": file.op("1.cos", fetched[0])[0]}
+        _, gradients = file.call(f"{name}_grad", operands | results | seed, attributes)
+        for slot, own, given in zip(case["inputs"], operands, inputs, strict=True):
+            if slot in case["differentiated"]:
+                id = gradients[f"{own}_grad"]
+                is_vector = isinstance(given, list)
+                fetched += file.op("0.split", id, results=len(given)) if is_vector else [id]
+        expected += decoded(case["gradients"])
+    assert_close(file.run(fetched), expected)
+
+
+def test_every_name_is_one_of_paddles():
+    names = [f"pd_op.{name}" for formula in all_formulas() for name in formula.json_names]
+    assert [n for n in names if not (signatures_of(n) or signatures_of(n + "_"))] == []
+
+
+MANY = np.ones(20_000, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("name", "operands", "attributes", "mean", "variance"),
+    [
+        ("exponential_", [MANY], {"lam": 2.0}, 0.5, 0.25),
+        ("standard_gamma", [MANY * 0.5], {}, 0.5, 0.5),
+        ("standard_gamma", [MANY * 7], {}, 7, 7),
+        ("binomial", [MANY * 1000, MANY * 0.2], {}, 200, 160),
+        ("binomial", [MANY * 2, MANY * 0.5], {}, 1, 0.5),
+        ("binomial", [MANY * 9, MANY], {}, 9, 0),
+        ("dirichlet", [MANY[:, None] * np.float32([1, 3])], {}, [0.25, 0.75], 3 / 80),
+        ("random", [MANY], {"from": 2, "to": 5}, 3, 2 / 3),
+        ("gumbel_softmax", [MANY[:, None] * np.log(np.float32([1, 3]))], {"hard": True},
+         [0.25, 0.75], 3 / 16),
+    ],
+)  # fmt: skip
+def test_draws_have_their_distribution(name, operands, attributes, mean, variance):
+    (draws,) = run_json(name, *operands, **attributes)
+    np.testing.assert_allclose(draws.mean(0), mean, rtol=0.04)
+    np.testing.assert_allclose(draws.var(0), variance, rtol=0.08)
+
+
+def test_an_op_in_place_changes_its_operand():
+    file = Json()
+    x = file.fed(np.zeros((2, 2), np.float32))
+    file.call("fill_diagonal_", [x], {"value": 3.0})
+    assert file.run([x])[0].tolist() == [[3, 0], [0, 3]]
+
+
+def test_shuffling_moves_every_row():
+    x = np.arange(12, dtype=np.float32).reshape(6, 2)
+    out, places, seed = run_json("shuffle_batch", x, np.array([3]))
+    assert (out[places] == x).all()
+    assert (places != np.arange(6)).all()
+    assert seed.tolist() == [3 * 16807]
+
+
+def test_dropout_along_an_axis_drops_whole_rows():
+    attributes = {"axis": [0], "dropout_implementation": "upscale_in_train"}
+    (out,) = run_legacy("dropout_nd", "Out", attributes, X=np.ones((40, 2), np.float32))
+    assert set(map(tuple, out.tolist())) == {(0, 0), (2, 2)}
+
+
+def test_the_rows_of_a_sparse_gradient():
+    dense = np.float32([[0, 0], [3, 0], [0, 0], [1, 2]])
+    (merged,) = run_legacy("merge_selected_rows", "Out", {}, X=dense)
+    (rows,) = run_legacy("get_tensor_from_selected_rows", "Out", {}, X=merged)
+    assert rows.tolist() == [[3, 0], [1, 2]]
+
+
+def test_data_norm_leaves_out_slots_without_shows():
+    x, twos = np.float32([[0, 5, 1, 7], [3, 4, 0, 9]]), np.full(4, 2, np.float32)
+    given = {"X": x, "BatchSize": twos, "BatchSum": twos, "BatchSquareSum": twos * 4}
+    (y,) = run_legacy("data_norm", "Y", {"slot_dim": 2}, **given)
+    assert y.tolist() == [[0, 0, 0, 3], [1, 1.5, 0, 0]]
+    given = {"X": x, "Means": twos, "Scales": twos, "Y@GRAD": x}
+    outputs = "X@GRAD BatchSize@GRAD BatchSum@GRAD BatchSquareSum@GRAD"
+    gradient, *statistics = run_legacy("data_norm_grad", outputs, {"epsilon": 0.5}, **given)
+    assert (gradient == x * 2).all()
+    assert np.array(statistics).tolist() == [[2] * 4, [3, 9, 1, 16], [6, 14, 6, 75]]
+
+
+X = np.float32([[1, 5], [4, 2]])
+LOG_ODDS = 2 * (np.cos(np.arccos(0.5) + 0.25) - 0.1)
+WINDOW = {"strides": [1, 1], "paddings": [0, 0], "dilations": [1, 1], "groups": 1}
+WINDOW |= {"padding_algorithm": "EXPLICIT", "data_format": "NCHW"}
+
+
+@pytest.mark.parametrize(
+    ("name", "operands", "attributes", "expected"),
+    [
+        ("batch_fc", [X[None], X[None], X[:1]], {}, [[X @ X + X[0]]]),
+        ("legacy_matmul", [X, X], {"transpose_x": True, "transpose_y": False, "alpha": 2.0},
+         [2 * X.T @ X]),
+        ("max_with_index", [X], {"dim": 1, "keepdim": False, "flatten": False}, [[5, 4], [1, 0]]),
+        ("min_with_index", [X], {"dim": 0, "keepdim": True, "flatten": True}, [[[1]], [[0]]]),
+        ("shape_broadcast", [np.array([3, 1]), np.array([2, 1, 4])], {}, [[2, 3, 4]]),
+        ("legacy_reshape", [X, np.array([4])], {}, [X.ravel()]),
+        ("view_shape", [X], {"dims": [4]}, [X.ravel()]),
+        ("index_select_strided", [X], {"index": 1, "axis": 1}, [X[:, 1]]),
+        ("lookup_table", [X, np.array([[1], [0]])], {"padding_idx": 0}, [[X[1], [0, 0]]]),
+        ("copy_to", [X], {}, [X]),
+        ("zeros", [], {"shape": [2], "dtype": "float32"}, [[0, 0]]),
+        ("ones", [], {"shape": [2], "dtype": "float32"}, [[1, 1]]),
+        ("zeros_like", [X], {"dtype": None}, [X * 0]),
+        ("ones_like", [X], {"dtype": "int64"}, [X**0]),
+        ("depthwise_conv2d_bias", [X[None, None], X[None, None], X[0, :1]], WINDOW, [[[[[47]]]]]),
+        ("margin_cross_entropy", [np.float32([[0.5, 0]]), np.array([0])],
+         {"margin2": 0.25, "margin3": 0.1, "scale": 2.0},
+         [1 / (1 + np.exp([[-LOG_ODDS, LOG_ODDS]])), [[np.log1p(np.exp(-LOG_ODDS))]]]),
+    ],
+)  # fmt: skip
+def test_ops_that_paddle_cannot_record_on_a_cpu(name, operands, attributes, expected):
+    for got, want in zip(run_json(name, *operands, **attributes), expected, strict=True):
+        assert got.shape == np.shape(want)
+        np.testing.assert_allclose(got, want, rtol=1e-5)
+
+
+def test_a_form_that_no_formula_covers_stays_opaque():
+    file, label = Json(), np.array([0, 1])
+    _, results = file.call("margin_cross_entropy", [*map(file.fed, (X, label))], {"nranks": 2})
+    assert list(unsupported_ops(file.program(results.values()).module)) == [
+        "pd_op.margin_cross_entropy"
+    ]
+    inputs = {"Logits": X, "Label": label}
+    program, _ = legacy_program("margin_cross_entropy", inputs, {"nranks": 2}, ["Loss"])
+    assert list(unsupported_ops(program.module)) == ["margin_cross_entropy"]
+
+
+def test_the_gradients_of_an_array_are_cut_out_and_added():
+    file = Json()
+    (array,) = file.op("1.create_array", dtype="float32")
+    for index in range(2):
+        file.op("1.array_write_", array, file.fed(X[index]), file.fed(np.array([index])))
+    (first,) = file.op("1.tensor_to_array", array, file.fed(X), axis=1, use_stack=True)
+    (second,) = file.op("1.tensor_to_array", array, file.fed(X.ravel()), axis=0, use_stack=False)
+    (total,) = file.op("1.add_n_array", *file.op("0.combine", first, second))
+    stacked, _ = file.op("1.array_to_tensor", total, results=2, use_stack=True)
+    assert file.run([stacked])[0].tolist() == (X.T + X).tolist()
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+@pytest.mark.parametrize(
+    ("name", "result", "curvature"),
+    [
+        ("acos", "x_grad", lambda x: -x / (1 - x * x) ** 1.5),
+        ("silu", "x_grad", lambda x: sigmoid(x) * sigmoid(-x) * (2 + x * (1 - 2 * sigmoid(x)))),
+        ("exp", "out_grad", np.ones_like),
+    ],
+)
+def test_a_gradient_op_without_a_class_differentiates_its_forward_op(name, result, curvature):
+    file, x = Json(), X / 10
+    known, out = file.call(name, [file.fed(x)], {})
+    g, h = file.fed(X), file.fed(X + 1)
+    file.call(f"{name}_grad", known | out | {"out_grad": g}, {})
+    given = known | out | {"grad_out": g, "grad_x_grad": h}
+    _, gradients = file.call(f"{name}_double_grad", given, {})
+    np.testing.assert_allclose(file.run([gradients[result]])[0], curvature(x) * X * (X + 1), 1e-5)
