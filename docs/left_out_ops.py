@@ -1,0 +1,97 @@
+"""The kinds of Paddle op that xpir keeps opaque, and why. `list_ops.py` puts them into ops.md."""
+
+from typing import NamedTuple
+
+
+class Kind(NamedTuple):
+    title: str
+    reason: str
+    patterns: str
+    """Shell patterns on the op's name, in either format. The first kind that matches has the op."""
+
+
+KINDS = [
+    Kind(
+        "Sparse and string tensors",
+        "xpir's tensors are dense and hold numbers.",
+        """*_sp *_sr *_sr_grad *_selected_rows *_sparse_grad sparse_* faster_tokenizer
+        embedding_grad_add_to""",
+    ),
+    Kind(
+        "One vendor's devices or engines",
+        "What they compute is defined by a library or a compiler that the file does not hold.",
+        """*_xpu ap_* cudnn_lstm tensorrt_engine fusion_group *_float_status resnet_*
+        fused_dconv_drelu_dbn fused_scale_bias_* add_group_norm_silu squeeze_excitation_block
+        conv2d_inception_fusion yolo_box_head yolo_box_post onednn_to_paddle_layout transfer_layout
+        max_pool2d_v2 quantize dequantize requantize multi_gru quant_linear""",
+    ),
+    Kind(
+        "Parameter servers",
+        "They read or write tables and trees that live in another process.",
+        """pull_* push_* distributed_* *listen_and_serv send send_and_recv send_barrier
+        fetch_barrier fake_init lookup_table_dequant tdm_* pyramid_hash rank_attention unzip
+        *seqpool_cvm*""",
+    ),
+    Kind(
+        "Communication",
+        "They belong to one rank of a job that Paddle launches. Export the model from one device, "
+        "and use `shard`.",
+        """all_gather all_reduce all_to_all alltoall barrier broadcast reduce reduce_scatter c_*
+        comm_init_all gen_nccl_id mp_allreduce_sum dist_concat partial_allgather partial_recv
+        partial_send p_recv* p_send* recv_v2 send_v2 global_gather global_scatter sync_*_stream dgc*
+        class_center_sample""",
+    ),
+    Kind(
+        "Mixtures of experts",
+        "They route tokens among ranks and experts, mostly in kernels that only GPUs have.",
+        """moe* fused_moe assign_pos number_count *_by_capacity random_routing cal_aux_loss
+        *_expert_id batched_gemm int_bincount restrict_nonzero""",
+    ),
+    Kind(
+        "Serving and training kernels for GPUs",
+        "Most work on packed weights, caches or scales in a layout of their kernel's own, and a "
+        "CPU Paddle runs few. Export the model without them.",
+        """fused_* fp8_* weight_*quantize llm_int8_linear apply_per_channel_scale
+        *multihead_attention blha_get_max_len qkv_unpack_mha flash_attn_v3* flashmask_*
+        calc_reduced_attn_scores variable_length_memory_efficient_attention fast_ln fast_rms_norm
+        correlation bilateral_slice cross_entropy_with_softmax_bwd_w_downcast""",
+    ),
+    Kind(
+        "Files, queues and Python",
+        "They reach outside the program. Feed their results as inputs.",
+        """load load_combine save save_combine read read_file decode_jpeg create_*_reader *queue*
+        py_func""",
+    ),
+    Kind(
+        "An executor's bookkeeping",
+        "They place, share or check memory, and most are added as Paddle prepares a run.",
+        """coalesce_tensor check_memory_continue share_buffer delete_var copy_cross_scope get_places
+        memcpy_d2h_multi_io shadow_* fetch_v2 data run_program nop transfer_dtype fill_zeros_like2
+        accuracy_check check_numerics *_check_model_nan_inf""",
+    ),
+    Kind(
+        "Views",
+        "They address a tensor's memory by strides, and xpir's values have no storage to share.",
+        """as_strided view_* tensor_unfold set index_elementwise_*""",
+    ),
+    Kind(
+        "Decoding and recurrence on nested sequences",
+        "They rebuild sequence boundaries inside a loop. `while` and `rnn` have replaced them.",
+        """beam_search* recurrent lod_rank_table max_sequence_len *lod_tensor* shrink_rnn_memory
+        lod_array_length write_to_array""",
+    ),
+    Kind(
+        "Not written yet",
+        "Nothing in xpir's design keeps these out.",
+        """bipartite_match box_decoder_and_assign deformable_psroi_pooling detection_map
+        generate_*_labels mine_hard_examples retinanet_* rpn_target_assign locality_aware_nms
+        chunk_eval positive_negative_pair precision_recall nce hash similarity_focus
+        graph_khop_sampler *_sample_neighbors attention_lstm match_matrix_tensor
+        var_conv_2d im2sequence fusion_*""",
+    ),
+    Kind(
+        "Gradients of the third order",
+        "Load the forward program, and differentiate it with xpir as often as you need.",
+        """*_triple_grad""",
+    ),
+]
