@@ -127,6 +127,43 @@ def _fc(a: Attributes, x: Expr, w: Expr, bias: Expr | None, residual: Expr | Non
     return finished(a, _linear(a, x, w, bias), residual)
 
 
+def _gemm(a: Attributes, x: Expr, y: Expr, bias: Expr) -> tuple[Expr, Expr]:
+    """cuBLAS has only the approximate GELU. The second result is for the gradient."""
+    flags = {f"transpose_{name}": a.get(f"trans_{name}", False) for name in "xy"}
+    linear, name = x.matmul(y, **flags) + bias, a.get("activation", "none")
+    return activated(linear, "gelu_tanh" if name == "gelu" else name), linear
+
+
+def _gemm_grad(a: Attributes, x: Expr, y: Expr, linear: Any, g: Expr) -> tuple[Expr, ...]:
+    """An activation whose name ends in `_grad` is that of the layer before, which made `x`."""
+
+    def activation_grad(g: Expr) -> Expr:
+        return linear.gelu_grad(g, approximate=True) if "gelu" in name else linear.relu_grad(g)
+
+    name = a.get("activation_grad", "none")
+    g = activation_grad(g) if name in ("gelu", "relu") else g
+    flags = {f"transpose_{each}": a.get(f"trans_{each}", False) for each in "xy"}
+    x_grad, y_grad = x.ops.op("matmul_grad", x, y, g, **flags)
+    x_grad = activation_grad(x_grad) if name.endswith("_grad") else x_grad
+    return x_grad, y_grad, g.sum(list(range(g.rank - 1)))
+
+
+def _two_functors(a: Attributes, x: Expr, y: Expr) -> tuple[Expr, Expr]:
+    """The list names the outer function first. The second result is that of the inner one."""
+
+    def apply(name: str, value: Expr) -> Expr:
+        if name.startswith("elementwise_"):
+            binary = _ARITHMETIC[name.removeprefix("elementwise_")]
+            return _elementwise(binary, {"axis": a.get("axis", -1)}, x, value)
+        if name == "scale":
+            return value * a.get("scale", 0)
+        return activated(value, "gelu_tanh" if name == "gelu" else name)
+
+    outer, inner = a["functor_list"]
+    intermediate = apply(inner, y)
+    return apply(outer, intermediate), intermediate
+
+
 def _elementwise(name: str, a: Attributes, x: Expr, y: Expr) -> Expr:
     if any(a.get(scale, 1) != 1 for scale in ("scale_x", "scale_y", "scale_out")):
         raise XpirError("it was quantized for oneDNN; use the original model")
@@ -215,6 +252,10 @@ FUSED_OPS = {
     "fused_conv2d_add_act": Fusion(_CONV, "Output Outputs[]", _conv_for_cudnn),
     "fused_matmul": Fusion("X Y ResidualData", "Out", _matmul),
     "gemm_epilogue": Fusion("Input W Bias", "Out", _linear),
+    "fused_gemm_epilogue": Fusion("X Y Bias", "Out ReserveSpace", _gemm),
+    "fused_gemm_epilogue_grad": Fusion("X Y ReserveSpace DOut", "DX DY DBias", _gemm_grad),
+    "fused_elemwise_activation": Fusion(_PAIR, "Out IntermediateOut", _two_functors),
+    "fused_elemwise_add_activation": Fusion(_PAIR, "Out IntermediateOut", _two_functors),
     "fused_transpose": Fusion("X", "Out", _transpose),
     "fused_softplus": Fusion("X", "Out", _softplus),
     "self_dp_attention": Fusion("X", "Out", _self_attention),
