@@ -19,6 +19,11 @@ def add_position_encoding(x: Expr, *, alpha: float = 1.0, beta: float = 1.0) -> 
     return x * alpha + x.ops.concat([angles.sin(), angles.cos()], 1) * beta
 
 
+@formula("", "add_position_encoding_grad: Out@GRAD -> X@GRAD")
+def add_position_encoding_grad(g: Expr, *, alpha: float = 1.0) -> Expr:
+    return g * alpha
+
+
 @formula("batch_fc", "batch_fc: Input W Bias -> Out")
 def batch_fc(x: Expr, w: Expr, bias: Expr) -> Expr:
     return x @ w + bias[:, None]

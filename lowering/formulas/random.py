@@ -66,6 +66,15 @@ def gaussian_like(x: Expr, *, mean: float = 0.0, std: float = 1.0, seed: int = 0
     return x.ops.gaussian(shape_of(x), mean=mean, std=std, seed=seed, dtype=x.dtype)
 
 
+@formula(
+    "uniform_inplace_grad gaussian_inplace_grad",
+    "uniform_random_inplace_grad: Out@GRAD -> X@GRAD",
+    "gaussian_inplace_grad: out@GRAD -> x@GRAD",
+)
+def overwritten_grad(g: Expr) -> Expr:
+    return g.full_like(0)
+
+
 @formula("random")
 def integers_like(x: Expr, *, from_: int, to: int) -> Expr:
     return x.ops.uniform(shape_of(x), from_, to, dtype="float64").floor().astype(x.dtype)

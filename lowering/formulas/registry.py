@@ -2,7 +2,10 @@
 
 It takes the op's operands by position, in Paddle 3's order, and by keyword the attributes that it
 names; `ops` is the `OpBuilder`. Low-precision operands arrive as float32, and the
-results are cast back. A gradient op needs a formula only where it is not the true gradient.
+results are cast back.
+
+A gradient op needs a formula only where it is not the true gradient, or where it shares no operand
+with its forward op, by which that could be found.
 """
 
 import inspect

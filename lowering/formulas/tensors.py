@@ -143,6 +143,16 @@ def fill_diagonal(x: Expr, *, value: float = 0.0, offset: int = 0, wrap: bool = 
     return is_filled.where(value if x.dtype in FLOATS else math.trunc(value), x)
 
 
+@formula("fill_diagonal_grad", "fill_diagonal_grad: Out@GRAD -> X@GRAD")
+def fill_diagonal_grad(g: Expr, *, offset: int = 0, wrap: bool = False) -> Expr:
+    return fill_diagonal(g, offset=offset, wrap=wrap)
+
+
+@formula("fill_diagonal_tensor_grad", "fill_diagonal_tensor_grad: Out@GRAD -> X@GRAD")
+def fill_diagonal_tensor_grad(g: Expr, *, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Expr:
+    return (g.positions(dim2) - g.positions(dim1)).equal(offset).where(0, g)
+
+
 @formula("fill_diagonal_tensor", "fill_diagonal_tensor: X Y -> Out")
 def fill_diagonal_tensor(
     x: Expr, y: Expr, *, offset: int = 0, dim1: int = 0, dim2: int = 1
