@@ -142,7 +142,7 @@ def _summary(tuned: precision.Tuned) -> list[str]:
     return [
         tuned_summary(tuned),
         *(["\n".join(["Kept in float32:", *kept])] if kept else []),
-        table(comparison(tuned)),
+        f"{table(comparison(tuned))}\nTimes come from a cost model of a GPU; --report states it.",
         *([str(tuned.block_lists)] if tuned.block_lists else []),
     ]
 

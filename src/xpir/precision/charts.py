@@ -1,6 +1,7 @@
 """The report's charts, as SVG elements."""
 
 import math
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement
 
@@ -10,7 +11,7 @@ from xpir.precision.limits import Limits
 
 _WIDTH, _HEIGHT = 960, 312
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 840, 26, 270
-_LINE = 14
+_LINE, _LABEL_WIDTH = 14, 100
 _MOST_DECADES = 24
 
 
@@ -62,16 +63,13 @@ class _Chart:
         add(self.svg, "text", text, x=x, y=_BOTTOM + 17 + 17 * row, text_anchor="middle")
 
     def level(self, value: float, label: str) -> None:
+        """A line, labelled in the right margin below any label that is in the way."""
         y = self.y(value)
         add(self.svg, "line", css="limit", x1=_LEFT, x2=_RIGHT, y1=y, y2=y)
-        self.label(y, label)
-
-    def label(self, y: float, text: str, css: str = "") -> None:
-        """In the right margin, and below any label that is in its way."""
         for taken in sorted(self._labels):
             y = taken + _LINE if abs(y - taken) < _LINE else y
         self._labels.append(y)
-        add(self.svg, "text", text, css, x=_RIGHT + 10, y=y + 4)
+        add(self.svg, "text", label, x=_RIGHT + 10, y=y + 4)
 
     def bar(self, x: float, width: float, top: float, bottom: float, css: str) -> Element:
         box = {"x": x - width / 2, "y": min(top, bottom - 2.0), "height": max(bottom - top, 2.0)}
@@ -100,7 +98,7 @@ def sample_chart(parent: Element, ranked: Sequence[tuple[str, float]], budget: f
     errors = [error for _, error in ranked]
     caption = f"{len(ranked)} sample{'s' * (len(ranked) > 1)}, worst first"
     shown = [budget, *(max(error, budget / 1e5) for error in errors)]
-    log = min(errors) > 0 and max(shown) > 30 * min(shown)
+    log = 0 < statistics.median(errors) < max(shown) / 30  # else most bars would be too low to see
     chart = _Chart(parent, "Error of each sample", caption, shown, log)
     step = (_RIGHT - _LEFT) / max(len(ranked), 12)
     for index, (name, error) in enumerate(ranked):
@@ -136,8 +134,9 @@ def trade_chart(
     shown = [
         min(max(error, budget / 1e3), budget * 1e3) for error in errors if 0 < error < math.inf
     ]
+    log = min(errors) > 0  # a metric that counts answers is often 0
     caption = f"share of the compute in {dtype}"
-    chart = _Chart(parent, "Error against low-precision compute", caption, [*shown, budget])
+    chart = _Chart(parent, "Error against low-precision compute", caption, [*shown, budget], log)
 
     def x(share: float) -> float:
         return _LEFT + (_RIGHT - _LEFT) * share
@@ -153,15 +152,18 @@ def trade_chart(
     chart.level(budget, f"budget {budget:g}")
     points = " ".join(f"{x(share):.1f},{chart.y(error):.1f}" for share, error in best)
     add(chart.svg, "polyline", css="tuned", points=points)
-    for trial in trials:
+    for trial in (trial for trial in trials if trial[0] > 0):
         dot(trial, "tuned" if trial in best else "trial", 3.0, "a trial")
-    for name, trial in sorted(named.items(), key=lambda item: -item[1][1]):
+    labels: list[tuple[float, float]] = []
+    for name, trial in sorted(named.items(), key=lambda item: item[1][1]):
         css = "tuned" if name == "tuned" else "wide"
         dot(trial, f"{css} fault", 6.0 if name == "tuned" else 4.0, name)
-        if trial[0] > 0.9:
-            chart.label(chart.y(trial[1]), name, css)
-        else:
-            add(chart.svg, "text", name, css, x=x(trial[0]) + 10, y=chart.y(trial[1]) + 4)
+        left, y = x(trial[0]) - 7, chart.y(trial[1]) - 6
+        for other_left, other_y in sorted(labels, key=lambda label: -label[1]):
+            if abs(left - other_left) < _LABEL_WIDTH and abs(y - other_y) < _LINE:
+                y = other_y - _LINE
+        labels.append((left, y))
+        add(chart.svg, "text", name, css, x=left, y=y, text_anchor="end")
 
 
 def error_chart(

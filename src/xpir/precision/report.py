@@ -36,7 +36,8 @@ th, .note { color: var(--soft); font-weight: 400; } summary { cursor: pointer; }
 .numbers :is(th, td):not(:first-child) { text-align: right; }
 .islands table { table-layout: fixed; } .islands th:last-child { width: 55%; }
 #alternatives tr:last-child { font-weight: 600; }
-svg { width: 100%; min-width: 40rem; } svg text { font-size: 12px; fill: var(--soft); }
+svg { width: 100%; min-width: 40rem; }
+#trade svg { padding-top: 2rem; overflow: visible; } svg text { font-size: 12px; fill: var(--soft); }
 .grid { stroke: var(--line); } .limit { stroke: var(--soft); stroke-dasharray: 5 4; }
 .plain, .beyond { color: var(--bad); } .tuned, .low { color: var(--low); }
 .wide, .island { color: var(--wide); } rect, circle { fill: currentColor; }
@@ -45,7 +46,7 @@ polyline { fill: none; stroke: currentColor; stroke-width: 1.5; }
 circle.fault { fill: Canvas; stroke: currentColor; stroke-width: 2.5; }
 .key { margin: 0; } .key span { margin-right: 1.2rem; white-space: nowrap; }
 svg text[class] { fill: currentColor; stroke: Canvas; stroke-width: 3; paint-order: stroke; }
-.trial { color: var(--soft); opacity: .4; }
+.trial { color: var(--soft); } circle.trial { opacity: .5; }
 .gallery { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(17rem, 1fr));
   margin: .5rem 0 1rem; }
 figure { margin: 0; border: 1px solid var(--line); border-radius: 6px; overflow: hidden; }
@@ -56,8 +57,9 @@ figcaption b { white-space: nowrap; }
 """
 _WORST_SHOWN, _THUMBNAIL_SIDE, _MOST_STEPS = 6, 480, 8
 _LIMITS = (
-    "Each low op is emulated: it computes in float32 and rounds its result. The order of "
-    "accumulation and the fusing of kernels on a GPU are not modelled."
+    "Each low op is emulated: it computes in float32 and rounds its result, except where Paddle's "
+    "GPU kernel is known to compute in half. The order of accumulation and fused kernels are not "
+    "modelled, and the emulation has not been compared with a GPU."
 )
 
 
