@@ -57,8 +57,8 @@ def _check(args: argparse.Namespace, passes: Sequence[ModulePass], model: Path) 
     """Finds what would fail only after the search."""
     if not args.inputs:
         raise XpirError("there are no samples; give real inputs with --inputs FOLDER or X.npz...")
-    if args.diagnose and (args.output or args.recipe or args.budget is not None):
-        raise XpirError("--diagnose does not tune; leave out -o, --recipe and --budget")
+    if args.diagnose and (args.output or args.recipe):
+        raise XpirError("--diagnose does not tune; leave out -o and --recipe")
     options = outputs.save_options(args)
     saved = []
     if args.output:
@@ -104,7 +104,13 @@ def _run(argv: Sequence[str]) -> int:
     samples = given.samples(program)
     if args.diagnose:
         result = diagnosis = precision.diagnose(
-            program, samples, passes, dtype=args.dtype, metric=metric
+            program,
+            samples,
+            passes,
+            dtype=args.dtype,
+            metric=metric,
+            aggregate=args.aggregate or "worst",
+            budget=args.budget,
         )
         lines, texts = [str(diagnosis)], dict[Path, str]()
     else:

@@ -98,7 +98,7 @@ def sample_chart(parent: Element, ranked: Sequence[tuple[str, float]], budget: f
     errors = [error for _, error in ranked]
     caption = f"{len(ranked)} sample{'s' * (len(ranked) > 1)}, worst first"
     shown = [budget, *(max(error, budget / 1e5) for error in errors)]
-    log = 0 < statistics.median(errors) < max(shown) / 30  # else most bars would be too low to see
+    log = 0 < statistics.median(errors) < max(shown) / 30  # most bars would be too low
     chart = _Chart(parent, "Error of each sample", caption, shown, log)
     step = (_RIGHT - _LEFT) / max(len(ranked), 12)
     for index, (name, error) in enumerate(ranked):

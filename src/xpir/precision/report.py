@@ -37,7 +37,8 @@ th, .note { color: var(--soft); font-weight: 400; } summary { cursor: pointer; }
 .islands table { table-layout: fixed; } .islands th:last-child { width: 55%; }
 #alternatives tr:last-child { font-weight: 600; }
 svg { width: 100%; min-width: 40rem; }
-#trade svg { padding-top: 2rem; overflow: visible; } svg text { font-size: 12px; fill: var(--soft); }
+#trade svg { padding-top: 2rem; overflow: visible; }
+svg text { font-size: 12px; fill: var(--soft); }
 .grid { stroke: var(--line); } .limit { stroke: var(--soft); stroke-dasharray: 5 4; }
 .plain, .beyond { color: var(--bad); } .tuned, .low { color: var(--low); }
 .wide, .island { color: var(--wide); } rect, circle { fill: currentColor; }
