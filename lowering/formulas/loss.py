@@ -90,11 +90,12 @@ def hsigmoid_loss(
             [2**level for level in range((num_classes - 1).bit_length())], "int64"
         )
         nodes, turns = ancestors // 2 - 1, ancestors % 2
+    assert nodes and turns
     on_path = (nodes < 0).astype("int64").cumsum(1).equal(0)
-    nodes = nodes.maximum(0)
-    logits = (w.take(nodes, 0) * x[:, None]).sum([2])
+    rows = nodes.maximum(0)
+    logits = (w.take(rows, 0) * x[:, None]).sum([2])
     if bias is not None:
-        logits = logits + bias.ravel().take(nodes, 0)
+        logits = logits + bias.ravel().take(rows, 0)
     logits = on_path.where(logits.clip(-40.0, 40.0), 0)
     softened = log1p_exp(logits)
     return (softened - turns.not_equal(0).where(logits, 0)).sum([1], keepdim=True), softened, w

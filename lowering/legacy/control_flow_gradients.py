@@ -8,8 +8,9 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from xdsl.builder import Builder
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from xpir.dialects import pd_op
 from xpir.dialects.analysis.gradient_flow import STOP_GRADIENT, stop_gradient
@@ -108,7 +109,7 @@ class ControlFlowGradients:
 
     def unwritten(self, key: Hashable) -> SSAValue | None:
         """The first value of a tape or a cursor."""
-        emit = Emitter.at_end(self._values.block)
+        emit = Emitter(Builder(InsertPoint.at_start(self._values.block)))
         if isinstance(key, _Tape):
             return emit(pd_op.CreateArrayOp, dtype=key.dtype)
         return emit.scalar(0, "int64") if isinstance(key, _Cursor) else None
@@ -133,35 +134,31 @@ class ControlFlowGradients:
 
     def _handle_draw(self, op: Translation, new: Operation, place: Hashable) -> None:
         if isinstance(new, pd_op.DropoutOp):
-            draw, result = new.mask, new.out
+            draw: SSAValue = new.mask
         elif len(new.results) == 1 and isinstance(type_of(new.results[0]), Tensor):
-            draw = result = new.results[0]
+            draw = new.results[0]
         else:
             return  # differentiating the region reports it
         dtype = tensor_of(draw).dtype
         # Paddle 3 has no arrays of a mask's type.
         tape = _Tape(place, "float32" if dtype == "uint8" else dtype)
-        array = self._values.get(tape)
+        array, emit = self._values.get(tape), Emitter.after(new)
         if self._mode == "record":
             self._tapes.add(tape)
-            draw = op.cast(draw, tape.dtype)
-            self._values.set(
-                tape, op(pd_op.ArrayWriteOp, array, draw, op(pd_op.ArrayLengthOp, array))
-            )
+            item, end = op.cast(draw, tape.dtype), op(pd_op.ArrayLengthOp, array)
+            self._values.set(tape, op(pd_op.ArrayWriteOp, array, item, end))
             return
         position = self._values.get(_Cursor(tape))
         self._values.set(_Cursor(tape), op(pd_op.IncrementOp, position))
-        drawn = op.cast(op(pd_op.ArrayReadOp, array, position), dtype)
+        drawn = emit.cast(emit(pd_op.ArrayReadOp, array, position), dtype)
+        replacements: dict[SSAValue, SSAValue] = {draw: drawn}
         if isinstance(new, pd_op.DropoutOp):
-            replacements = {result: op(pd_op.DropoutGradOp, drawn, new.x, new.p, mode=new.mode)}
-        else:
-            replacements = {}
-        replacements = {draw: drawn} | replacements
-        if any(value.uses for value in replacements):
-            raise XpirError("xpir cannot draw its random numbers again for the backward pass")
+            replacements[new.out] = emit(pd_op.DropoutGradOp, drawn, new.x, new.p, mode=new.mode)
         for name, value in op.bound.items():
             if value in replacements:
                 self._values.set(name, replacements[value])
+        for old, replacement in replacements.items():
+            old.replace_all_uses_with(replacement)
         Rewriter.erase_op(new)
 
     def backward(self, op: Translation) -> None:

@@ -1,13 +1,17 @@
 """The two ops that only Paddle's backward pass through tensor arrays uses. Each becomes a loop."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.formats.pir_encoding import Json
-from xpir.passes.autodiff import Backward
+
+if TYPE_CHECKING:
+    from xpir.passes.autodiff import Backward
 
 
 def _add_n_array(back: Backward, arrays: list[SSAValue], _: dict[str, Any]) -> SSAValue:

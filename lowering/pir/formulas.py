@@ -3,10 +3,12 @@
 Such a gradient op is translated by differentiating what its forward op became.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import Operation, SSAValue
 
@@ -17,7 +19,9 @@ from xpir.dialects.core.types import VecType, compatible, type_of
 from xpir.errors import XpirError
 from xpir.lowering.formulas.registry import Formula, NoFormula, all_formulas
 from xpir.lowering.pir.signatures import signatures_of
-from xpir.passes.autodiff import Backward
+
+if TYPE_CHECKING:
+    from xpir.passes.autodiff import Backward
 
 _GRAD = "_grad"
 
@@ -90,8 +94,9 @@ class FormulaReader:
             signature = signatures[max(signatures)]
             operands = zip(signature.operands, op.arguments(), strict=False)
             results = zip(signature.results, op.results, strict=False)
-            slots = [{slot.name: value for slot, value in pairs} for pairs in (operands, results)]
-            self._forwards.append(_Forward(name, stated, slots[0], slots[1], [op]))
+            given = {slot.name: value for slot, value in operands}
+            made: dict[str, SSAValue] = {slot.name: value for slot, value in results}
+            self._forwards.append(_Forward(name, stated, given, made, [op]))
 
     def read(
         self, op_name: str, operands: Sequence[Any], stated: Mapping[str, Any], back: Backward

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, NoneType
 from xdsl.ir import Region, SSAValue
@@ -46,7 +46,9 @@ from xpir.lowering.pir.opaque import stated_type
 from xpir.lowering.pylayer import inline_pylayer
 from xpir.lowering.ssa.regions import drop_unused_results
 from xpir.lowering.ssa.variables import CONSTANTS, Key, Variables
-from xpir.passes.autodiff import Backward
+
+if TYPE_CHECKING:
+    from xpir.passes.autodiff import Backward
 
 _YIELD, _PYLAYER, _SELECT = "2.yield", "1.pylayer", "1.select_input"
 _COPIES_INTO = ("1.assign_out_", "1.assign_array_")
@@ -88,8 +90,9 @@ def _op_class(tag: str) -> type[PdOp] | None:
 
 def is_known(tag: str) -> bool:
     special = ("p", _PYLAYER, _SELECT, *_COPIES_INTO, *ARRAY_GRADIENTS)
-    is_rewritten = has_formula(decode_op_name(tag)) or optimized.fusion_of(tag) is not None
-    return tag in special or _op_class(tag) is not None or is_rewritten
+    if tag in special or _op_class(tag):
+        return True
+    return optimized.fusion_of(tag) is not None or has_formula(decode_op_name(tag))
 
 
 def _is_in_place(tag: str) -> bool:
@@ -281,8 +284,7 @@ class _Reader:
                 return self.overwrite(key, value)
             return self.define(_ids(source["O"]), [value])
         if tag in ARRAY_GRADIENTS:
-            builder = Emitter.at_end(self.variables.block).builder
-            back = Backward(builder, stops=False, location=location)
+            back = self.backward(location)
             array = ARRAY_GRADIENTS[tag](back, self.operands(source), stated)
             back.prune([array])
             return self.define(_ids(source["O"]), [array])
@@ -315,6 +317,13 @@ class _Reader:
             discardable.decode(op, text)
         return None
 
+    def backward(self, location: LocationAttr) -> "Backward":
+        """It is imported here, since few files need it and that takes as long as reading one."""
+        from xpir.passes.autodiff import Backward
+
+        builder = Emitter.at_end(self.variables.block).builder
+        return Backward(builder, stops=False, location=location)
+
     def by_formula(
         self, source: Json, stated: dict[str, Any], stops: bool, location: LocationAttr
     ) -> bool:
@@ -323,9 +332,7 @@ class _Reader:
         if not has_formula(decode_op_name(tag)):
             return False
         given = self.operands(source)
-        back = Backward(
-            Emitter.at_end(self.variables.block).builder, stops=False, location=location
-        )
+        back = self.backward(location)
         try:
             results = self.formulas.read(decode_op_name(tag), given, stated, back)
         except XpirError as error:

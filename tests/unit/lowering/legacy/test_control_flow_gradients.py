@@ -130,6 +130,15 @@ def test_the_way_back_uses_the_masks_that_each_trip_drew():
     np.testing.assert_allclose(by_x * X, h, rtol=1e-6)
 
 
+def test_a_draw_inside_a_translated_op_is_recorded_too():
+    def body(step):
+        return [op("dropout_nd", "X=h", "Out=h", axis=[0], **DROPOUT), *step]
+
+    h, by_x, _ = loop(body, "h", 2)
+    assert 0 < np.count_nonzero(h) < len(h)
+    np.testing.assert_allclose(by_x * X, h, rtol=1e-6)
+
+
 def test_a_loop_over_an_array():
     def body(step):
         product = op("elementwise_mul", "X=_item Y=w", "Out=_p")
