@@ -97,9 +97,8 @@ def fused_rotary_position_embedding(
         if (first != second).any():
             return None
         tables.append(g.array(first.copy(), "rotary").astype(q.dtype))
-    if positions is None:
-        positions = g.iota(q.size(1))[None].expand(q.sizes()[:2])
-    ids, neighbours = positions.astype("int64"), int(op.use_neox_rotary_style)
+    ids = (positions or g.iota(q.size(1))[None].expand(q.sizes()[:2])).astype("int64")
+    neighbours = int(op.use_neox_rotary_style)
 
     def rotated(x: Expr) -> Expr:
         flat, heads = x.merge_axes(2, 4), x.shape[2]
