@@ -55,7 +55,7 @@
 %y = pd_op.roi_align(%x, %w)
 
 // -----
-%x = pd_op.data(name = "x", shape = [1, 5, 8])
+%x = pd_op.data(name = "x", shape = [1, 5, 6])
 %w = pd_op.data(name = "w", shape = [1, 2, 5])
 // expected-error @below {{'bboxes' must have four coordinates for each box}}
 %y, %i, %n = pd_op.multiclass_nms3(%x, %w, score_threshold = 0.5, nms_top_k = 9, keep_top_k = 9)
