@@ -159,12 +159,15 @@ class _Reader:
         self.unstored: dict[Key, str] = {}
         """The names of the parameters that Paddle leaves out of the weights file."""
         self.has_unknown_ops = False
+        self.unfuses = True
         self.parameter_count = 0
         self.formulas = FormulaReader(())
 
     def program(self, top: Json) -> ModuleOp:
+        self.unfuses = not any(map(optimized.changes_precision, _all_ops(top)))
         for op in _all_ops(top):
-            optimized.use_plain_op(op)
+            if self.unfuses:
+                optimized.use_plain_op(op)
             _upgrade(op)
             self.parameter_count += op["#"] == "p"
         tags = {op["#"] for op in _all_ops(top)}
@@ -290,7 +293,7 @@ class _Reader:
             return self.define(_ids(source["O"]), [array])
         if op_class is None and self.by_formula(source, stated, stops, location):
             return None
-        if fusion := optimized.fusion_of(tag):
+        if self.unfuses and (fusion := optimized.fusion_of(tag)):
             emit = Emitter.at_end(self.variables.block, location)
             values = optimized.unfused(emit, fusion, stated, self.operands(source))
             return self.define(_ids(source["O"]), values)

@@ -22,6 +22,11 @@ def fusion_of(tag: str) -> Fusion | None:
     return FUSED_OPS.get(name) if dialect in ("1", _ONEDNN) else None
 
 
+def changes_precision(op: Json) -> bool:
+    """The ops of a program in oneDNN's int8 or bfloat16 need their attributes, so stay opaque."""
+    return op["#"] in (f"{_ONEDNN}.quantize", f"{_ONEDNN}.dequantize")
+
+
 def use_plain_op(op: Json) -> None:
     """oneDNN's dialect repeats Paddle's ops, with attributes that only choose a kernel."""
     dialect, _, name = op["#"].partition(".")
