@@ -27,6 +27,7 @@ EXEMPT = {
     "its decomposition is differentiated": """
         fc clip_by_norm fused_bn_add_activation unique_consecutive bincount box_coder box_clip
         yolo_box fake_dequantize_max_abs fake_channel_wise_dequantize_max_abs dequantize_linear
+        variable_length_memory_efficient_attention fused_bias_residual_layernorm fused_bias_act
         eigvals""",
 }
 TESTED_ELSEWHERE = {
