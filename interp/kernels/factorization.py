@@ -20,7 +20,7 @@ def cholesky(x: Array, *, upper: bool) -> Array:
 @kernel(pd_op.QrOp, fresh=True)
 def qr(x: Array, *, mode: Any) -> tuple[Array, ...]:
     if mode == "r":
-        return np.empty(0, x.dtype), np.linalg.qr(x, "r")
+        return np.empty(0, x.dtype), np.asarray(np.linalg.qr(x, "r"))
     return tuple(np.linalg.qr(x, mode))
 
 
