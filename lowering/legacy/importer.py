@@ -304,13 +304,14 @@ class _Importer:
         else:
             cause = "lod" if source is self.lost_at else "operands"
         blocks = nested_blocks(source, self.program.blocks)
+        held = [inner for block in blocks.values() for inner in block.ops]
         new, names = opaque.keep(
             source,
             blocks,
             self.variables,
             self.values.get,
             cause=cause,
-            holds=sorted({held.type for b in blocks.values() for held in b.ops} & self.unknown),
+            holds=sorted({o.type for o in held if o.type in self.unknown or o is self.lost_at}),
         )
         op.bound.update(zip(names, op.insert(new).results, strict=True))
 

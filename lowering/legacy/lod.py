@@ -75,7 +75,7 @@ class Lods:
         """The ops that make offsets which nothing may turn out to need."""
 
     def __contains__(self, value: SSAValue | None) -> bool:
-        return value in self._lods and self._lods[value].levels > 0
+        return value is not None and value in self._lods and self._lods[value].levels > 0
 
     def add_input(self, emit: Emitter, rows: pd_op.DataOp, levels: int) -> None:
         name = rows.input_name + OFFSETS_SUFFIX

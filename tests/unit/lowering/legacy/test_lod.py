@@ -117,7 +117,7 @@ def test_random_inputs_have_valid_offsets():
 
 def test_two_levels_name_the_op_and_can_still_be_saved(tmp_path):
     nested = program(op("tanh", "a", X="x"), pool("a"), levels=2)
-    with pytest.raises(XpirError, match=r"ops.md\)\n  sequence_pool: .*two levels"):
+    with pytest.raises(XpirError, match=r"ops.md\)\n  sequence_pool: .*of one level"):
         xpir.Executor(nested)
     block = saved(nested, tmp_path / "model.pdmodel")
     assert [each.type for each in block.ops] == ["feed", "tanh", "sequence_pool", "fetch"]
