@@ -1,7 +1,7 @@
 """How far one result lies from another."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import chain, repeat
@@ -88,7 +88,7 @@ class RelativeL2:
 
     @classmethod
     def fitted_to(
-        cls, references: Sequence[Sequence[Array]], program: Program | None
+        cls, references: Iterable[Sequence[Array]], program: Program | None
     ) -> "RelativeL2":
         sizes = [[(_root_mean_square(a), _is_probability(a)) for a in each] for each in references]
         floors: list[float] = []
