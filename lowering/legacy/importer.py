@@ -27,6 +27,7 @@ from xpir.lowering.legacy import opaque, rules  # noqa: F401  (importing rules r
 from xpir.lowering.legacy.control_flow_gradients import GRADIENT_TYPES, ControlFlowGradients
 from xpir.lowering.legacy.lod import LodLost, Lods, uses_lod
 from xpir.lowering.legacy.opaque import declared_type, names_read, names_written, nested_blocks
+from xpir.lowering.legacy.rules.optimized import apply_with_fusions
 from xpir.lowering.legacy.translation import ARRAY_RULES, LOD_RULES, RULES, Translation
 from xpir.lowering.pylayer import inline_pylayer
 from xpir.lowering.ssa.regions import drop_unused_results, merge_branches
@@ -34,12 +35,6 @@ from xpir.lowering.ssa.variables import CONSTANTS, Variables
 
 _STRUCTURAL_SIZE = 4
 """In an input that Paddle does not check, sizes up to this are channels or coordinates."""
-
-# Paddle's optimisers for one backend record their fusions in these attributes.
-_FUSIONS = """fuse_activation fuse_brelu fuse_relu fuse_relu_before_depthwise_conv fuse_with_relu
-    fuse_residual_connection fused_reshape_Out fused_reshape_X fused_reshape_Y fused_transpose_Out
-    fused_transpose_X fused_transpose_Y fused_output_scale fused_reshape2_shape fused_squeeze2_axes
-    fused_unsqueeze2_axes""".split()  # noqa: SIM905
 
 
 def translate(program: LegacyProgram, stored: Mapping[str, Tensor]) -> ModuleOp:
@@ -259,11 +254,7 @@ class _Importer:
         if self.follows_lods:
             rule = LOD_RULES.get(source.type, rule)
         try:
-            if fused := [name for name in _FUSIONS if source.attributes.get(name)]:
-                raise XpirError(
-                    f"it was fused for one backend ('{fused[0]}'); use the original model"
-                )
-            rule(op)
+            apply_with_fusions(rule, op)
             if op.unread:
                 raise XpirError(f"xpir does not support its input '{min(op.unread)}'")
         except XpirError as error:
