@@ -427,3 +427,11 @@ def test_round_breaks_ties_as_the_files_paddle_does(version, expected):
     rounded = p.op("1.round", x)
     p.op("1.round_", x)
     assert p.run(rounded, x) == [expected, expected]
+
+
+@pytest.mark.parametrize(("name", "absent"), [("row_conv", 0), ("crf_decoding", 2)])
+def test_an_op_of_paddle_3_that_reads_a_lod_stays_opaque(name, absent):
+    p = Pir()
+    x = p.fill(1)
+    program = p.program(p.op(f"1.{name}", x, x, *[0] * absent))
+    assert list(unsupported_ops(program.module)) == [f"pd_op.{name}"]

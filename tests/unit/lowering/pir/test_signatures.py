@@ -77,7 +77,7 @@ def test_each_op_has_the_slots_and_attribute_kinds_of_paddles(version):
     found = {op: signatures_of(name).get(version) for name, op in paddle_ops().items()}
     assert sum(map(bool, found.values())) > 500
     for op, theirs in found.items():
-        if theirs is None:
+        if theirs is None or issubclass(op, pd_op.SequenceOp):  # Paddle's have no offsets
             continue
         operands, attributes = matching_fields(op, theirs)
         ours = [*operands, *op.signature.results]

@@ -16,7 +16,7 @@ EXEMPT = {
         isnan isinf isfinite logical_not logical_and logical_or logical_xor all any
         equal not_equal less_than less_equal greater_than greater_equal isclose allclose equal_all
         shape shape64 numel is_empty array_length sequence_mask
-        argmax argmin nonzero searchsorted nms multinomial
+        crf_decoding argmax argmin nonzero searchsorted nms multinomial
         matrix_rank matrix_rank_tol matrix_rank_atol_rtol""",
     "it runs after the backward pass": """
         sgd_ momentum_ adadelta_ adam_ adamw_ merged_adam_
@@ -25,6 +25,9 @@ EXEMPT = {
         check_finite_and_unscale_ update_loss_scaling_""",
     "no rule yet; Paddle has none either": "opaque unique lstsq",
     "its decomposition is differentiated": """
+        lod_reset sequence_pool sequence_softmax sequence_reverse sequence_conv row_conv gru lstm
+        sequence_expand sequence_expand_as sequence_concat sequence_slice sequence_reshape
+        sequence_pad sequence_unpad linear_chain_crf
         fc clip_by_norm fused_bn_add_activation unique_consecutive bincount box_coder box_clip
         yolo_box fake_dequantize_max_abs fake_channel_wise_dequantize_max_abs dequantize_linear
         variable_length_memory_efficient_attention fused_bias_residual_layernorm fused_bias_act
