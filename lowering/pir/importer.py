@@ -55,6 +55,8 @@ _COPIES_INTO = ("1.assign_out_", "1.assign_array_")
 """They copy their first operand into their last."""
 _NOT_PERSISTABLE = "__non_persistable"
 """Paddle makes a parameter with this in its name not persistable."""
+_ON_PADDED_BATCHES = (pd_op.CrfDecodingOp, pd_op.CtcAlignOp, pd_op.EditDistanceOp, pd_op.WarpctcOp)
+"""Without their last operand, a vector of lengths, Paddle takes the lengths from a LoD."""
 
 
 def parse(text: str, name: str) -> ModuleOp:
@@ -85,7 +87,9 @@ def parse(text: str, name: str) -> ModuleOp:
 
 def _op_class(tag: str) -> type[PdOp] | None:
     name = decode_op_name("1.data" if tag == "1.feed" else tag)
-    return OPS.get(name) or OPS.get(name.removesuffix("_"))
+    op_class = OPS.get(name) or OPS.get(name.removesuffix("_"))
+    # Paddle's ops of these names read a LoD, where xpir's take offsets.
+    return None if op_class and issubclass(op_class, pd_op.SequenceOp) else op_class
 
 
 def is_known(tag: str) -> bool:
@@ -362,6 +366,8 @@ class _Reader:
         self, op_class: type[PdOp] | None, stated: dict[str, Any], source: Json
     ) -> PdOp:
         given = self.operands(source)
+        if op_class in _ON_PADDED_BATCHES and given[-1] is None:
+            op_class, self.has_unknown_ops = None, True
         if op_class:
             try:
                 return self.build(op_class, given, stated, source)
