@@ -43,3 +43,17 @@ def run_op(op_class, *operands, dynamic=False, **fields):
     for value, array in zip(values, results, strict=True):
         assert compatible_shapes(tensor_of(value).shape, array.shape), (value.type, array.shape)
     return results
+
+
+def run_onnx(program, feeds, folder, opset=None):
+    """The outputs of the program's export, which must pass ONNX's full check."""
+    import onnx
+    import onnxruntime
+
+    from xpir.testing.exported import run_session
+
+    program.save(path := folder / "model.onnx", opset=opset)
+    onnx.checker.check_model(path, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    return run_session(onnxruntime.InferenceSession(path, options), feeds)

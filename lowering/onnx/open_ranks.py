@@ -4,7 +4,7 @@ import warnings
 from contextlib import suppress
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import pd_op
@@ -13,38 +13,48 @@ from xpir.dialects.analysis.sizes import SymbolicSizes
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.locations import describe
 from xpir.dialects.core.op import constant_value
-from xpir.dialects.core.types import InvalidOp, is_static, tensor_of, to_paddle_shape
+from xpir.dialects.core.types import DYNAMIC, InvalidOp, is_static, tensor_of
 from xpir.errors import XpirWarning
 from xpir.passes.simplify.infer_types import infer_types
 
 _KEEP_RANK = (pd_op.ScaleOp, pd_op.CastOp, pd_op.AssignOp, pd_op.FetchOp)
+_FREE_SIZE = 96
+"""What stands for a size that the model does not declare."""
 
 
 def settle_open_ranks(module: ModuleOp) -> None:
     """An ONNX output has one rank, so it gets the one that it has on the model's usual inputs.
 
-    An axis stays if its size there is not 1, or is computed from an input's free size, as that of a
-    feature map is. Any other is squeezed, and the engine stops if its size is not 1.
+    An axis is squeezed if its size there is 1, or is an input's own free size; the engine stops
+    where that is not 1. Any other stays, as those of a feature map do.
     """
-    if not (
-        squeezes := [op for op in module.ops if isinstance(op, pd_op.SqueezeOp) and _is_open(op)]
-    ):
+    squeezes = [op for op in module.ops if isinstance(op, pd_op.SqueezeOp) and _is_open(op)]
+    if not squeezes:
         return
-    usual = module.clone()
-    twins = dict(zip(module.ops, usual.ops, strict=True))
-    for op in inputs(usual).values():
-        op.shape = tuple(to_paddle_shape(op.usual_shape))
-    with suppress(InvalidOp):  # a legacy file may declare sizes that its own ops do not take
-        infer_types(usual, {})
-    sizes = SymbolicSizes.of(usual, nonempty_inputs=True)
-    fed = {size for op in inputs(usual).values() for size in sizes.shape(op.out)}
+    sizes = SymbolicSizes.of(module, nonempty_inputs=True)
+    fed = {
+        size
+        for op in inputs(module).values()
+        for size, usual in zip(sizes.shape(op.out), op.usual_shape, strict=True)
+        if not is_static(usual)
+    }
+    twins = _on_usual_inputs(module)
     for op in squeezes:
-        shape, named = sizes.shape(twins[op].operands[0]), constant_value(op.axis) or ()
-        ones = [
-            a for a in named if shape[a] == 1 or (not isinstance(shape[a], int) and shape[a] in fed)
-        ]
+        named, usual = constant_value(op.axis) or (), tensor_of(twins[op].operands[0]).shape
+        ones = [a for a in named if usual[a] in (1, DYNAMIC) or sizes.shape(op.x)[a] in fed]
         if len(ones) < len(named):
             _squeeze_only(op, ones)
+
+
+def _on_usual_inputs(module: ModuleOp) -> dict[Operation, Operation]:
+    """For each op, a copy that is typed for the declared input sizes."""
+    copy = module.clone()
+    twins = dict(zip(module.ops, copy.ops, strict=True))
+    for op in inputs(copy).values():
+        op.shape = tuple(size if is_static(size) else _FREE_SIZE for size in op.usual_shape)
+    with suppress(InvalidOp):  # the sizes then stay dynamic from that op on
+        infer_types(copy, {})
+    return twins
 
 
 def _is_open(op: pd_op.SqueezeOp) -> bool:

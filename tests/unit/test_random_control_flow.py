@@ -7,6 +7,7 @@ import random
 import numpy as np
 import pytest
 from gradient_cases import check
+from support import run_onnx
 
 import xpir
 
@@ -139,3 +140,11 @@ def test_amp_takes_the_step_that_float32_takes(seed):
     size = abs(expected).max()
     np.testing.assert_allclose(step("amp{level=O0 loss_scale=8}"), expected, atol=1e-5 * size)
     np.testing.assert_allclose(step("amp{level=O2 loss_scale=8}"), expected, atol=0.1 * size)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_onnx_runtime_agrees(tmp_path, seed):
+    program, feeds = drawn(seed)
+    exported = run_onnx(program, feeds, tmp_path, opset=13 + seed % 11)
+    for ours, theirs in zip(exported, xpir.Executor(program).run(feeds), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5, strict=True)

@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from support import run_onnx
 
 import xpir
 from xpir.dialects.core.types import is_static
@@ -118,3 +119,12 @@ def test_passes_and_formats_keep_the_results(tmp_path, seed):
         for ours, theirs in zip(xpir.Executor(variant).run(feeds), expected, strict=True):
             tolerance = 1e-5 * (1 + np.abs(theirs).max(initial=0))
             np.testing.assert_allclose(ours, theirs, 0, tolerance, err_msg=name, strict=True)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_onnx_runtime_agrees(tmp_path, seed):
+    program, feeds, expected = runnable(seed)
+    exported = run_onnx(program, feeds, tmp_path, opset=13 + seed % 11)
+    for ours, theirs in zip(exported, expected, strict=True):
+        tolerance = 1e-5 * (1 + np.abs(theirs).max(initial=0))
+        np.testing.assert_allclose(ours, theirs, 0, tolerance, strict=True)

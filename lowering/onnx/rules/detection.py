@@ -11,6 +11,7 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, Size, larger, smaller
 from xpir.dialects.core.types import DYNAMIC, Tensor, widened
+from xpir.lowering.legalize import IllegalOp
 from xpir.lowering.onnx.graph import Graph, rule
 from xpir.lowering.onnx.rules.resize import image_of_rows
 from xpir.passes.decompose.loops import cond, repeat, while_loop
@@ -142,6 +143,8 @@ def _by_image(g: Graph, scores: Expr, *groups: Expr) -> list[Expr]:
 def multiclass_nms(
     g: Graph, bboxes: Expr, scores: Expr, rois_num: Expr | None, *, op: pd_op.MulticlassNms3Op
 ) -> tuple[Expr, ...]:
+    if bboxes.shape[-1] > 4:
+        raise IllegalOp("it has no way to intersect polygons")
     dtype = widened(bboxes.dtype)
     boxes, scores, shared = (
         bboxes.astype(dtype).reshape([-1, 4]),
