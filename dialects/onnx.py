@@ -10,7 +10,7 @@ from xpir.dialects.core.traits import Random
 from xpir.dialects.core.types import Type, type_of
 from xpir.dialects.pd_op.opaque import RECORD
 
-_DRAWS = ("RandomNormalLike", "RandomUniformLike")
+_DRAWS = ("Dropout", "RandomNormalLike", "RandomUniformLike")
 
 
 class NodeOp(StructuralOp):

@@ -71,7 +71,7 @@ def calls():
 
     def drawn(given):
         if isinstance(given, Z):
-            return drawn(given.part) + 1j * drawn(given.part)
+            return np.asarray(drawn(given.part) + 1j * drawn(given.part))
         if isinstance(given, F):
             return np.asarray(rng.uniform(given.low, given.high, given.shape))
         return given

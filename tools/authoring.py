@@ -18,7 +18,7 @@ from xpir.inputs.files import name_of
 from xpir.passes.core import match_log
 from xpir.passes.core.value_names import computing_ops
 from xpir.program import Program
-from xpir.tools import arrays, inputs
+from xpir.tools import arrays, export_check, inputs
 
 _DYNAMIC_SIZE = 64
 
@@ -29,7 +29,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--verify-numerics",
         action="store_true",
-        help="run before and after each pass, and name the first pass and op that change a result",
+        help="run before and after each pass, and an .onnx output in ONNX Runtime; "
+        "name the first op that changes a result",
     )
     add(
         "--reduce",
@@ -42,7 +43,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "--tolerance",
         type=float,
         metavar="T",
-        help="the relative L2 error that a pass may add (default 0.0001)",
+        help="the relative L2 error that a pass may add (default 0.0001), or an export (0.001)",
     )
     add(
         "--print-matches",
@@ -62,7 +63,7 @@ def check_flags(args: argparse.Namespace) -> None:
     runs = args.verify_numerics or args.reduce
     if (args.inputs or args.tolerance is not None) and not runs:
         raise XpirError("--inputs and --tolerance are for --verify-numerics; add it")
-    if is_wanted(args) and not args.passes.strip():
+    if is_wanted(args) and not args.passes.strip() and not export_check.is_wanted(args):
         raise XpirError("there is no pass to look at; add -p PIPELINE")
     if args.reduce and args.reduce.suffix != ".mlir":
         raise XpirError(f"--reduce writes MLIR text; name it {args.reduce.stem}.mlir")

@@ -13,7 +13,16 @@ from xpir.formats.registry import Source
 from xpir.loading import read
 from xpir.pipeline import passes_of
 from xpir.program import Program
-from xpir.tools import authoring, checks, diagnostics, drawing, inputs, outputs, summary
+from xpir.tools import (
+    authoring,
+    checks,
+    diagnostics,
+    drawing,
+    export_check,
+    inputs,
+    outputs,
+    summary,
+)
 from xpir.tools.common import command_parser, read_stdin, run_command
 
 _SEPARATOR = re.compile(rb"^(?://|#) -----+[ \t]*$", re.MULTILINE)
@@ -61,8 +70,10 @@ def _text(program: Program, args: argparse.Namespace) -> str:
 def _rewrite(
     program: Program, passes: Sequence[ModulePass], given: inputs.Inputs, args: argparse.Namespace
 ) -> Program:
+    if not passes:
+        return program
     if not (args.time_passes or args.print_between_passes or authoring.is_wanted(args)):
-        return program.apply(passes) if passes else program
+        return program.apply(passes)
     reporter = authoring.PassReporter(program, given, args)
     for count, each in enumerate(passes, 1):
         program = reporter.apply(program, each)
@@ -109,6 +120,8 @@ def _run(argv: Sequence[str]) -> int:
                 options["generic"] = True
             registry.format_to_write(output, options)  # before passes that may take long
         program = process(data)
+        if export_check.is_wanted(args):
+            export_check.check(program, given, args)
         if output:
             program.save(output, **options)
         if args.summary:

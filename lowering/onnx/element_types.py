@@ -28,7 +28,7 @@ _KERNELS = {
 RUNTIME_TYPES = {
     op: frozenset(types.split()) for types, ops in _KERNELS.items() for op in ops.split()
 }
-"""Of ONNX Runtime's CPU kernels, from 1.22 on. Other operators take all that ONNX allows."""
+"""Of ONNX Runtime's CPU kernels, from 1.23 on. Other operators take all that ONNX allows."""
 
 _STAND_INS: dict[DType, tuple[DType, ...]] = {
     **dict.fromkeys(("bool", "uint8", "int8", "int16"), ("int32", "int64", "float32")),

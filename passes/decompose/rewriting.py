@@ -72,6 +72,7 @@ def _redirect(op: Operation, values: Sequence[SSAValue | None], added: list[Oper
             continue
         stated, inferred = type_of(old), type_of(new)
         if isinstance(new, OpResult) and new.op in added:
+            new = new.op.results[new.index]  # an earlier result may have given it a new type
             new.name_hint = old.name_hint
             if isinstance(stated, Tensor) and isinstance(inferred, Tensor):
                 new = _with_sizes_of(stated, inferred, new)

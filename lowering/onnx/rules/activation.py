@@ -47,7 +47,7 @@ activation(
     pd_op.ThresholdedReluOp,
     lambda op: None if op.value else {"alpha": op.threshold},
 )
-rule(pd_op.ReluOp)(lambda g, x: g.Relu(x) if x.dtype in FLOATS else x.maximum(0))
+rule(pd_op.ReluOp)(lambda g, x: g.Relu(x))
 rule(pd_op.Relu6Op)(lambda g, x: x.clip(0, 6))
 rule(pd_op.HardtanhOp)(lambda g, x, *, t_min, t_max: x.clip(t_min, t_max))
 

@@ -13,7 +13,13 @@ def _transposed(x: Expr) -> Expr:
 
 @rule(pd_op.MatmulOp)
 def matmul(g: Graph, x: Expr, y: Expr, *, transpose_x: bool, transpose_y: bool) -> Expr:
-    return g.MatMul(_transposed(x) if transpose_x else x, _transposed(y) if transpose_y else y)
+    x, y = _transposed(x) if transpose_x else x, _transposed(y) if transpose_y else y
+    # ONNX Runtime fuses a transpose into a product with a vector, and then gets it wrong.
+    if y.rank == 1 < x.rank:
+        return (x @ y[:, None]).squeeze([-1])
+    if x.rank == 1 < y.rank:
+        return (x[None] @ y).squeeze([-2])
+    return g.MatMul(x, y)
 
 
 def eliminate(g: Graph, matrix: Expr, right: Expr) -> tuple[Expr, Expr]:

@@ -17,12 +17,30 @@ from xpir.passes.core.constants import evaluate
 _UNREPEATABLE = (
     "no engine can draw Paddle's numbers for its seed; give it a static shape or no seed"
 )
+_NO_RANDOM_KERNELS = 22
+"""From this opset on, Dropout is the only random operator that ONNX Runtime has."""
+_FLOAT32_BITS = 24
 
 
 def _draw(g: Graph, op_type: str, like: Expr, dtype: DType = "float32") -> Expr:
     dtype = widened(dtype)
+    if g.opset >= _NO_RANDOM_KERNELS:
+        unit = _from_coins(g, like).astype(dtype)
+        if op_type == "RandomUniformLike":
+            return unit
+        angle = _from_coins(g, like).astype(dtype) * math.tau
+        return ((1 - unit).log() * -2).sqrt() * angle.cos()  # Box and Muller's transform
     result = like.type.with_dtype(dtype)
     return g.node(op_type, like.astype(dtype), dtype=DTYPES[dtype].onnx_code, result=result)
+
+
+def _from_coins(g: Graph, like: Expr) -> Expr:
+    """Even draws from 0 up to 1, whose bits are the mask of a dropout."""
+    values = g.literal(0.5 ** np.arange(1, _FLOAT32_BITS + 1), "float32")
+    bits = values.expand([*like.sizes(), _FLOAT32_BITS])
+    half, trains = g.number(0.5, "float32"), g.number(True, "bool")
+    _, coins = g.Dropout(bits, half, trains, results=[bits.type, bits.type.with_dtype("bool")])
+    return coins.where(values, 0).sum([-1])
 
 
 def _template(g: Graph, shape: IntList, op: Any) -> Expr:

@@ -1,7 +1,8 @@
-"""Every op gives xpir's results in ONNX Runtime, or is refused for a stated reason."""
+"""Every op gives xpir's results in ONNX Runtime, but for those that are listed as refused."""
 
-import itertools
+import os
 import warnings
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,13 +10,39 @@ from op_cases import WITH_CASES, calls, mapped, program_of
 from support import run_onnx
 
 import xpir
-from xpir.dialects.core.traits import is_pure
+from xpir.dialects import pd_op
+from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.op import is_random
+from xpir.dialects.core.types import COMPLEX, tensor_of
 
-NO_FORM = set()
+REFUSED = {
+    *("svd", "svdvals", "eig", "eigvals", "eigh", "eigvalsh", "lstsq"),
+    *("matrix_rank", "matrix_rank_tol", "matrix_rank_atol_rtol", "poisson"),
+}
+FORMS = [(17, False), (13, True), (23, True)]
+"""The opset, and whether sizes and the numbers that Paddle takes as operands are dynamic."""
+ALL = "XPIR_ALL_ONNX_CASES" in os.environ
+"""Every case in every form takes minutes, so two for each op are the default."""
 
 
-def agrees(program, feeds, folder, opset, tolerance):
-    """Whether it could be checked: a refusal must come from `save`, and name its reason."""
+def with_real_ends(program, feeds):
+    """Complex inputs and outputs become pairs of real numbers."""
+    for op in list(program.module.ops):
+        if isinstance(op, pd_op.DataOp) and op.dtype in COMPLEX:
+            z, emit = feeds[op.input_name], Emitter.before(op)
+            pair = feeds[op.input_name] = np.stack([z.real, z.imag], -1)
+            fields = {"input_name": op.input_name, "shape": (*op.shape, 2)}
+            given = emit(pd_op.DataOp, **fields, dtype=pair.dtype.name)
+            op.out.replace_all_uses_with(emit(pd_op.AsComplexOp, given))
+            program.module.body.block.erase_op(op)
+        elif isinstance(op, pd_op.FetchOp) and tensor_of(op.x).dtype in COMPLEX:
+            op.operands[0] = Emitter.before(op)(pd_op.AsRealOp, op.x)
+            op.refresh_types()
+    return program, feeds
+
+
+def is_exported(program, feeds, folder, opset):
+    """An export must be right; a refusal must list the ops."""
     with warnings.catch_warnings(action="ignore"):
         expected = xpir.Executor(program).run(feeds)
         try:
@@ -24,25 +51,26 @@ def agrees(program, feeds, folder, opset, tolerance):
             if "cannot express these ops" not in str(error):
                 raise
             return False
-    is_random = not is_pure(list(program.module.ops)[-len(expected) - 1]) and any(
-        getattr(op, "is_random", False) for op in program.module.ops
-    )
     for got, want in zip(exported, expected, strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
-        if not is_random:
-            np.testing.assert_allclose(got * 1, want * 1, rtol=tolerance, atol=tolerance)
+        if not any(map(is_random, program.module.ops)):
+            np.testing.assert_allclose(got * 1, want * 1, rtol=1e-4, atol=1e-4)
     return True
 
 
-@pytest.mark.parametrize("op", WITH_CASES, ids=lambda op: op.name.removeprefix("pd_op."))
+@pytest.mark.parametrize(
+    "op",
+    [op for op in WITH_CASES if op.signature.results and calls()[op]],
+    ids=lambda op: op.name.removeprefix("pd_op."),
+)
 def test_an_op_gives_the_same_results(op, tmp_path):
-    forms = itertools.cycle([(17, False), (13, True), (23, True), (18, False)])
-    exported = []
-    for (operands, attributes, _), (opset, dynamic) in zip(calls()[op] * 2, forms, strict=False):
-        single = mapped(lambda a: a.astype("float32") if a.dtype.kind == "f" else a, operands)
-        try:
-            program, feeds = program_of(op, single, attributes, dynamic)
-        except xpir.XpirError:
-            continue
-        exported.append(agrees(program, feeds, tmp_path, opset, 1e-4))
-    assert any(exported) != (op.name in NO_FORM)
+    def single(array):
+        return array.astype("float32") if array.dtype.kind == "f" else array
+
+    cases, exported = calls()[op], []
+    trials = [(cases[0], FORMS[0]), (cases[-1], FORMS[1 + WITH_CASES.index(op) % 2])]
+    for (operands, attributes, _), (opset, dynamic) in product(cases, FORMS) if ALL else trials:
+        dynamic &= op is not pd_op.UnbindOp  # whose size gives the number of its results
+        program, feeds = program_of(op, mapped(single, operands), attributes, dynamic)
+        exported.append(is_exported(*with_real_ends(program, feeds), tmp_path, opset))
+    assert any(exported) != (op.name.removeprefix("pd_op.") in REFUSED)
