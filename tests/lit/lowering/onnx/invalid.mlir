@@ -1,0 +1,5 @@
+// RUN: xpir-opt %s --split-input-file --verify-diagnostics
+
+%x = pd_op.data(name = "x", shape = [2])
+// expected-error @+1 {{state its types}}
+%y = onnx.node(%x, op_type = "Relu", opset = 17)
