@@ -1,8 +1,12 @@
 """The `onnx` dialect: what `legalize{target=onnx}` turns a program into. xpir does not run it."""
 
+from typing import Self
+
 from xdsl.irdl import traits_def
+from xdsl.parser import Parser
 
 from xpir.dialects.builtin import StructuralOp
+from xpir.dialects.core import syntax
 from xpir.dialects.core.attributes import I64, I64S, STR
 from xpir.dialects.core.fields import attribute, variadic_operand, variadic_result
 from xpir.dialects.core.op import require
@@ -29,6 +33,15 @@ class NodeOp(StructuralOp):
     def infer(self, inputs: list[Type]) -> tuple[Type, ...]:
         require(self.results, "state its types")
         return tuple(map(type_of, self.results))
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands, properties = syntax.parse_arguments(cls, parser)
+        attributes = parser.parse_optional_attr_dict()
+        types = syntax.parse_result_types(parser)
+        return cls.create(
+            operands=operands, result_types=types, properties=properties, attributes=attributes
+        )
 
     @property
     def is_random(self) -> bool:

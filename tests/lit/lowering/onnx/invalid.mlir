@@ -2,4 +2,4 @@
 
 %x = pd_op.data(name = "x", shape = [2])
 // expected-error @+1 {{state its types}}
-%y = onnx.node(%x, op_type = "Relu", opset = 17)
+onnx.node(%x, op_type = "Relu", opset = 17)
