@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING
 
 from xdsl import irdl
@@ -24,6 +25,7 @@ _RESULT, _RESULTS = irdl.ResultDef(_ANY), irdl.VarResultDef(_ANY)
 _PROPERTY, _REGION = irdl.PropertyDef(_ANY), irdl.SingleBlockRegionDef()
 
 
+@cache
 def irdl_definition(op_class: type[PdOp]) -> OpDef:
     """The op's outline for xDSL's tools. `verify_` checks the types."""
     signature = op_class.signature

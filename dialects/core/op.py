@@ -6,6 +6,7 @@ import math
 from abc import ABCMeta
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, NoneType
@@ -90,22 +91,20 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
     has_kernel: ClassVar[bool] = True
     """If not, the op is part of the program's structure, and lowering leaves it alone."""
 
-    _definition: ClassVar[OpDef]
-    _defaults: ClassVar[dict[str, Attribute]]
-
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.signature = Signature.of(cls)
         if "is_random" in vars(cls) and not cls.has_trait(Random):
             raise TypeError(f"{cls.__name__} has is_random, so its traits must include Random()")
         if "name" in vars(cls):
-            cls._definition = irdl_definition(cls)
-            cls._defaults = {
-                field.ir_name: field.kind.encode(field.default)
-                for field in cls.signature.attributes
-                if field.default is not REQUIRED
-            }
             OPS[cls.name] = cls
+
+    @classmethod
+    @cache
+    def _defaults(cls) -> dict[str, Attribute]:
+        """Like the IRDL definition they are built on first use, since a program has few ops."""
+        fields = (field for field in cls.signature.attributes if field.default is not REQUIRED)
+        return {field.ir_name: field.kind.encode(field.default) for field in fields}
 
     def __init__(
         self,
@@ -127,7 +126,7 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
         )
 
     def __post_init__(self) -> None:
-        self.properties = self._defaults | self.properties
+        self.properties = self._defaults() | self.properties
 
     # What each op says about itself.
 
@@ -192,7 +191,7 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
     ) -> tuple[list[SSAValue], dict[str, Attribute]]:
         """Turns a constructor's arguments into xDSL's operands and properties."""
         flat, properties = pack_arguments(cls, operands, named)
-        return flat, cls._defaults | properties
+        return flat, cls._defaults() | properties
 
     @classmethod
     def adaptor(
@@ -277,7 +276,7 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
 
     @classmethod
     def get_irdl_definition(cls) -> OpDef:
-        return cls._definition
+        return irdl_definition(cls)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

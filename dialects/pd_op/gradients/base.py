@@ -48,7 +48,7 @@ class GradOp(PdOp):
 
     def as_forward(self) -> Any:
         """A stand-in for the forward op, which has its attributes but no operands."""
-        return self.forward.adaptor((), self.forward._defaults | self.properties)
+        return self.forward.adaptor((), self.forward._defaults() | self.properties)
 
     def incoming(self) -> dict[str, SSAValue]:
         """The gradients that it is given, by the name of the forward op's result."""
