@@ -12,6 +12,7 @@ import pytest
 from support import ROOT
 
 import xpir
+from xpir.formats import registry
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -71,7 +72,23 @@ def test_the_syntax_example():
     assert "tensor<?x8x15x15xf32>" in str(xpir.parse(blocks("docs/architecture.md", "mlir")[0]))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_op_example_is_quoted_from_the_source():
+    for block in blocks("docs/architecture.md", "python")[:2]:
+        path, code = block.removeprefix("# ").split("\n", 1)
+        assert code in (ROOT / path).read_text("utf-8")
+
+
+def test_the_format_example(workplace, monkeypatch):
+    monkeypatch.setattr(registry, "FORMATS", list(registry.FORMATS))
+    exec(blocks("docs/architecture.md", "python")[2], {})
+    workplace["program"].save("net.core")
+    text = Path("net.core").read_text()
+    assert "pd_op.matmul" in text and "pd_op.square" not in text
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"], ids=lambda page: page.name
+)
 def test_links(page):
     targets = re.findall(r"\]\((?!https?:)([\w./-]+)[^)]*\)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
