@@ -12,6 +12,7 @@ from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.interp.registry import KERNELS
 
 _LINE = 64
+_MOST_VIEWS = 64
 
 
 def aligned_empty(shape: Shape) -> Array:
@@ -24,17 +25,22 @@ class Buffer:
     """Grows to the largest result that it has held."""
 
     def __init__(self) -> None:
-        self._memory = np.empty(0, np.float32)
+        self._memory = (np.empty(0, np.float32), 0)
+        """With its address."""
         self._views: dict[tuple[Shape, Ints], tuple[Array, int]] = {}
 
     def view(self, sizes: Shape, axes: Ints) -> tuple[Array, int]:
         """A contiguous array of `sizes`, transposed by `axes`, and its address."""
         if (found := self._views.get((sizes, axes))) is None:
-            if (count := math.prod(sizes)) > self._memory.size:
+            if len(self._views) >= _MOST_VIEWS:
                 self._views.clear()
-                self._memory = aligned_empty((count,))
-            array = self._memory[:count].reshape(sizes).transpose(axes)
-            found = self._views[sizes, axes] = (array, array.ctypes.data)
+            if (count := math.prod(sizes)) > self._memory[0].size:
+                self._views.clear()
+                self._memory = (np.empty(0, np.float32), 0)  # so that both are not held at once
+                self._memory = (grown := aligned_empty((count,)), grown.ctypes.data)
+            memory, address = self._memory
+            array = np.ndarray(sizes, np.float32, memory).transpose(axes)
+            found = self._views[sizes, axes] = (array, address)
         return found
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -10,6 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
+
+from xpir.interp.native.sizes import Given, Size, Walk
 
 FLOAT, INT32, INDEX, POINTER = ir.FloatType(), ir.IntType(32), ir.IntType(64), ir.PointerType()
 
@@ -79,6 +80,10 @@ class Register:
 
     def __gt__(self, other: Number) -> Register:
         return self.like(other) < self
+
+    def below(self, bound: Index) -> Register:
+        """Whether an index lies from 0 up to `bound`."""
+        return self.wrap(self.builder.icmp_unsigned("<", self.ir, self.like(bound).ir))
 
     @property
     def is_float(self) -> bool:
@@ -184,36 +189,60 @@ def lanes_for(count: int) -> int:
 
 
 class Pointer:
-    """Into an array of float32. It touches exactly the elements that are asked for."""
+    """Into an array of float32. It touches exactly the elements that are asked for.
 
-    def __init__(self, builder: Any, address: Any) -> None:
-        self._builder, self._address = builder, address
+    A count that is known only at run time is at most one vector, and masks the other lanes.
+    """
+
+    def __init__(self, f: Function, address: Any) -> None:
+        self._f, self._builder, self._address = f, f.builder, address
 
     def __add__(self, offset: Index) -> Pointer:
         if isinstance(offset, int) and not offset:
             return self
-        index = offset.ir if isinstance(offset, Register) else INDEX(offset)
-        return Pointer(self._builder, self._builder.gep(self._address, [index], source_etype=FLOAT))
+        index = self._f.index(offset).ir
+        return Pointer(self._f, self._builder.gep(self._address, [index], source_etype=FLOAT))
 
     def _read(self, count: int) -> Register:
         type = ir.VectorType(FLOAT, count)
         return Register(self._builder, self._builder.load(self._address, typ=type, align=4))
 
-    def load(self, count: int, lanes: int | None = None, fill: float = 0) -> Register:
+    def _first_lanes(self, count: Register) -> Any:
+        lanes = self._f.target.lanes
+        limit = self._f.splat(count.wrap(self._builder.trunc(count.ir, INT32)), lanes)
+        return (count.wrap(_mask(tuple(range(lanes)))) < limit).ir
+
+    def _masked(self, access: str, result: Any, *operands: Any) -> Any:
+        module, name = self._builder.module, f"llvm.masked.{access}.v{self._f.target.lanes}f32.p0"
+        type = ir.FunctionType(result, [operand.type for operand in operands])
+        function = module.globals.get(name) or ir.Function(module, type, name)
+        return self._builder.call(function, operands)
+
+    def load(self, count: Index, lanes: int | None = None, fill: float = 0) -> Register:
         """`count` elements, then `fill` up to `lanes` or the next power of two."""
+        if isinstance(count, Register):
+            rest, mask = self._f.full(count, fill).ir, self._first_lanes(count)
+            return count.wrap(self._masked("load", rest.type, self._address, INT32(4), mask, rest))
         value, lanes = self._read(count), lanes or lanes_for(count)
         return value if count == lanes else value.shuffle(range(lanes), fill)
 
-    def broadcast(self, count: int) -> Register:
-        return self._read(1).shuffle([0] * lanes_for(count))
+    def broadcast(self, count: Index) -> Register:
+        return self._read(1).shuffle([0] * self._f.lanes_for(count))
 
-    def store(self, value: Register, count: int) -> None:
-        value = value if count == value.lanes else value.shuffle(range(count))
-        self._builder.store(value.ir, self._address, align=4)
+    def store(self, value: Register, count: Index) -> None:
+        if isinstance(count, Register):
+            mask = self._first_lanes(count)
+            self._masked("store", ir.VoidType(), value.ir, self._address, INT32(4), mask)
+        else:
+            value = value if count == value.lanes else value.shuffle(range(count))
+            self._builder.store(value.ir, self._address, align=4)
 
 
 class Function:
-    """`void kernel(float **arrays, int64 first, int64 end)`, which does the tasks in that range."""
+    """`void kernel(void **table, int64 share, int64 shares)`, which does one share of the work.
+
+    The table holds the address of the list of sizes, and then those of the arrays.
+    """
 
     TYPE = ir.FunctionType(ir.VoidType(), [POINTER, INDEX, INDEX])
 
@@ -221,21 +250,55 @@ class Function:
         function = ir.Function(module, self.TYPE, name)
         function.attributes.add("nounwind")
         self.target = target
-        self.builder: Any = ir.IRBuilder(function.append_basic_block())
-        self.builder.branch(body := function.append_basic_block())  # variables go before this
-        self.builder.position_at_end(body)
-        self.table, first, end = function.args
-        self.first, self.end = Register(self.builder, first), Register(self.builder, end)
+        self._entry: Any = ir.IRBuilder(function.append_basic_block())
+        self._leave_entry = self._entry.branch(body := function.append_basic_block())
+        self.builder: Any = ir.IRBuilder(body)
+        self.table, share, shares = function.args
+        self._share, self._shares = Register(self.builder, share), Register(self.builder, shares)
+        self._sizes: dict[Given, Register] = {}
+
+    def _read_once(self, table: Any, position: int, type: Any) -> Any:
+        """In the entry block, since LLVM cannot know that no store changes the table."""
+        self._entry.position_before(self._leave_entry)
+        address = self._entry.gep(table, [INDEX(position)], source_etype=type)
+        return self._entry.load(address, typ=type)
 
     def array(self, position: int) -> Pointer:
-        entry = self.builder.gep(self.table, [INDEX(position)], source_etype=POINTER)
-        return Pointer(self.builder, self.builder.load(entry, typ=POINTER))
+        return Pointer(self, self._read_once(self.table, 1 + position, POINTER))
 
-    def index(self, value: Index) -> Register:
-        return self.first.like(value)
+    def size(self, size: Size) -> Index:
+        if isinstance(size, int):
+            return size
+        if size not in self._sizes:
+            sizes, value = self._read_once(self.table, 0, POINTER), INDEX(size.factor)
+            for entry in size.entries:
+                value = self._entry.mul(self._read_once(sizes, entry, INDEX), value)
+            self._sizes[size] = Register(self.builder, value)
+        return self._sizes[size]
 
-    def full(self, count: int, number: float) -> Register:
-        return Register(self.builder, _Splat(ir.VectorType(FLOAT, lanes_for(count)), number))
+    def index(self, value: Index | Given) -> Register:
+        return self._share.like(self.size(value) if isinstance(value, Given) else value)
+
+    def lanes_for(self, count: Index) -> int:
+        return lanes_for(count) if isinstance(count, int) else self.target.lanes
+
+    def full(self, count: Index, number: float) -> Register:
+        return Register(self.builder, _Splat(ir.VectorType(FLOAT, self.lanes_for(count)), number))
+
+    def splat(self, scalar: Register, lanes: int) -> Register:
+        empty = ir.Constant(ir.VectorType(scalar.ir.type, 1), None)
+        single = self.builder.insert_element(empty, scalar.ir, INT32(0))
+        return scalar.wrap(self.builder.shuffle_vector(single, empty, _mask((0,) * lanes)))
+
+    def as_floats(self, number: Index, count: Index) -> Register:
+        """An integer in every lane of a vector that holds `count`."""
+        scalar = Register(self.builder, self.builder.sitofp(self.index(number).ir, FLOAT))
+        return self.splat(scalar, self.lanes_for(count))
+
+    def tasks(self, count: Index) -> Iterator[Register]:
+        """Loops over this share of `count` tasks."""
+        first, end = ((self._share + n) * count // self._shares for n in (0, 1))
+        return self.range(first, end)
 
     def range(self, start: Index, stop: Index, step: int = 1) -> Iterator[Register]:
         """Makes a loop of what the body of a `for` statement emits."""
@@ -251,45 +314,53 @@ class Function:
         self.builder.cbranch((following < stop).ir, body, after)
         self.builder.position_at_end(after)
 
-    def spans(self, size: int, width: int) -> Iterator[tuple[Register, int]]:
+    def spans(self, size: Index, width: int) -> Iterator[tuple[Register, Index]]:
         """Covers `size` with starts and counts: a loop of whole widths, then what is left."""
         whole = size - size % width
         for start in self.range(0, whole, width):
             yield start, width
-        if size > whole:
-            yield self.index(whole), size - whole
+        if isinstance(size, Register):
+            for start in self.range(whole, size, self.target.lanes):
+                yield start, (size - start).at_most(self.target.lanes)
+        elif size % width:
+            yield self.index(whole), size % width
 
     def when(self, condition: Register) -> Any:
         return self.builder.if_then(condition.ir)
 
+    def either(self, condition: Register) -> Iterator[bool]:
+        """Makes the two branches of what the body of a `for` statement emits."""
+        with self.builder.if_else(condition.ir) as branches:
+            for holds, branch in zip((True, False), branches, strict=True):
+                with branch:
+                    yield holds
 
-@dataclass(frozen=True)
-class Walk:
-    """Nested strided axes, outermost first, with those merged that can be."""
-
-    axes: tuple[tuple[int, int], ...]
-
-    @staticmethod
-    def of(sizes: Sequence[int], strides: Sequence[int]) -> Walk:
-        axes: list[tuple[int, int]] = []
-        for size, stride in zip(sizes, strides, strict=True):
-            if axes and axes[-1][1] == size * stride:
-                axes[-1] = (axes[-1][0] * size, stride)
-            elif size > 1:
-                axes.append((size, stride))
-        return Walk(tuple(axes))
-
-    @property
-    def length(self) -> int:
-        return math.prod(size for size, _ in self.axes)
-
-    @property
-    def stays(self) -> bool:
-        return not any(stride for _, stride in self.axes)
-
-    def offset(self, index: Register) -> Register:
+    def offset(self, walk: Walk, step: Register) -> Register:
         """Where the step with that number lies."""
-        offset = index.like(0)
-        for size, stride in self.axes[:0:-1]:
-            offset, index = offset + index % size * stride, index // size
-        return offset + index * self.axes[0][1] if self.axes else offset
+        return self.offsets(walk, step, 1, step)[0]
+
+    def offsets(self, walk: Walk, first: Register, count: int, last: Register) -> list[Register]:
+        """Where `count` steps from `first` lie. Those past `last` repeat it."""
+        if len(walk.axes) < 2:
+            steps = [first, *((first + n).at_most(last) for n in range(1, count))]
+            return [step * self.size(walk.step) for step in steps]
+        sizes = [self.size(size) for size, _ in walk.axes[:0:-1]]
+        strides = [self.size(stride) for _, stride in walk.axes[::-1]]
+        digits = [first]  # innermost first
+        for size in sizes:
+            digits[-1:] = digits[-1] % size, digits[-1] // size
+        offsets: list[Register] = []
+        for n in range(count):
+            if n:  # counting on is cheaper than dividing again
+                carry = self.index(0).where(first + (n - 1) < last, 1)
+                for axis, size in enumerate(sizes):
+                    wraps = (digit := digits[axis] + carry) > size - 1
+                    digits[axis], carry = digit.where(wraps, 0), self.index(0).where(wraps, 1)
+                digits[-1] += carry
+            terms = [digit * stride for digit, stride in zip(digits, strides, strict=True)]
+            offsets.append(sum(terms[1:], terms[0]))
+        return offsets
+
+
+def ceil_div(size: Index, part: Index) -> Index:
+    return (size + (part - 1)) // part  # pyright: ignore[reportOperatorIssue]

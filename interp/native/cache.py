@@ -16,6 +16,10 @@ _OURS = re.compile(r"k[0-9a-f]{40}(\.\w+\.part)?")
 _written = 0
 
 
+class NotCached(Exception):
+    """A kernel would have to be compiled."""
+
+
 def _folder() -> Path:
     if chosen := os.environ.get("XPIR_CACHE_DIR"):
         return Path(chosen)

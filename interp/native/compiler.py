@@ -14,7 +14,6 @@ from llvmlite import binding, ir
 from xpir.interp import gaussian
 from xpir.interp.native import cache as disk
 from xpir.interp.native.builder import Function, Target
-from xpir.interp.native.loops import Nest
 from xpir.interp.native.shield import shielded
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
@@ -79,29 +78,33 @@ class Library:
         """Raises `OSError` if the system forbids running new code."""
         binding.check_jit_execution()
         self.target = target
+        self.compilations = 0
+        """How many of its functions the cache did not have."""
+        self._addresses: dict[str, int] = {}
         self._engine = binding.create_mcjit_compiler(
             binding.parse_assembly(""), _new_machine(target)
         )
 
-    def load(self, description: str, emit: Callable[[Function], None]) -> Any:
-        """The function that `emit` writes. `description` must tell it from every other."""
+    def load(self, description: str, emit: Callable[[Function], None], compile: bool = True) -> Any:
+        """The function that `emit` writes. `description` must tell it from every other.
+
+        Without `compile`, it raises `NotCached` instead of compiling.
+        """
         name = "k" + hashlib.sha256(_version(self.target) + description.encode()).hexdigest()[:40]
-        function: Any = _SIGNATURE(shielded(lambda: self._address(name, emit)))
+        address = self._addresses.get(name) or shielded(lambda: self._address(name, emit, compile))
+        function: Any = _SIGNATURE(address)
         function.library = self
         return function
 
-    def compiled(self, nest: Nest) -> Any:
-        def emit(f: Function) -> None:
-            for task in f.range(f.first, f.end):
-                nest.emit(f, task)
-
-        return self.load(repr(nest), emit)
-
-    def _address(self, name: str, emit: Callable[[Function], None]) -> int:
+    def _address(self, name: str, emit: Callable[[Function], None], compile: bool) -> int:
         with _lock:
             if not self._engine.get_function_address(name):
                 if (code := disk.read(name)) is None:
+                    if not compile:
+                        raise disk.NotCached
                     disk.write(name, code := _object_code(name, emit, self.target))
+                    self.compilations += 1
                 self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
                 self._engine.finalize_object()
-            return self._engine.get_function_address(name)
+            self._addresses[name] = self._engine.get_function_address(name)
+            return self._addresses[name]

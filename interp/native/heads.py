@@ -1,9 +1,14 @@
-"""The ops that can start a fused kernel, each as a loop nest."""
+"""The ops that can start a fused kernel, each as a loop nest and a way to fit operands to it.
+
+A nest is made from types and weights. Whatever else it needs is `Given`, and `fit` lists those
+sizes for each call in the order in which they were taken.
+"""
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import islice
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -12,271 +17,378 @@ from xpir.dialects import pd_op
 from xpir.dialects.analysis.fusible import data_of
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import axis_of, channels_last
-from xpir.dialects.core.types import Array, Ints, Shape
+from xpir.dialects.core.types import Array, Ints, Shape, is_static, tensor_of
 from xpir.dialects.pd_op.conv import transposed_sizes
 from xpir.dialects.pd_op.window import Window
 from xpir.interp.buffers import aligned_empty
-from xpir.interp.kernels.pool import window_areas
 from xpir.interp.layout import padded
 from xpir.interp.native import loops
-from xpir.interp.native.builder import Target, Walk
-from xpir.interp.native.selection import Argument, Head, copy_in_order, expect, steps
+from xpir.interp.native.builder import Target
+from xpir.interp.native.selection import (
+    Argument,
+    Fit,
+    Head,
+    alike_axes,
+    copy_in_order,
+    expect,
+    in_order,
+    operands_of,
+    steps,
+    varying_axes,
+)
+from xpir.interp.native.sizes import Size, Walk, contiguous_strides, given, product
 
 _NEAR_CACHE, _FAR_CACHE = 1 << 12, 1 << 16
 """Elements that sit comfortably in the first and second levels of the cache."""
 _WIDEST_WINDOW = 16
+_FEW_PLANES = 4
+"""An image with no more channels than this is read in whatever layout it has."""
 
 
 @dataclass(frozen=True)
 class Site:
-    """What a kernel is specialised to."""
+    """Where a kernel runs. `arrays` are the operands of its first call."""
 
     arrays: Mapping[SSAValue, Array]
     constants: Collection[SSAValue]
     target: Target
 
-    def contiguous(self, value: SSAValue, order: Ints) -> Argument:
-        if self.arrays[value].transpose(order).flags.c_contiguous:
-            return Argument((value,))
-        return Argument((value,), partial(copy_in_order, order=order))
 
-    @property
-    def tile_width(self) -> int:
-        return self.target.lanes * self.target.registers // 8
+def _result_sizes(op: PdOp, order: Ints, channel_axes: int = 1) -> list[Size]:
+    """They come first in a kernel's list. Only channels and axes of size 1 are fixed."""
+    shape, sizes = tensor_of(op.results[0]).shape, list[Size]()
+    for place, (axis, size) in enumerate(zip(order, given(), strict=False)):
+        is_channel = place >= len(order) - channel_axes
+        sizes.append(
+            shape[axis] if is_static(shape[axis]) and (is_channel or shape[axis] == 1) else size
+        )
+    expect(0 not in sizes)
+    return sizes
 
 
 def elementwise(ops: Sequence[PdOp], site: Site) -> Head:
     """The result takes the layout of its largest operand, as it does in numpy."""
-    arrays = [site.arrays[value] for op in ops for value in data_of(op) if value in site.arrays]
-    shape = np.broadcast_shapes(*(array.shape for array in arrays))
-    strides = np.broadcast_to(max(arrays, key=np.size), shape).strides
-    order = tuple(sorted(range(len(shape)), key=lambda a: (shape[a] > 1, -abs(strides[a]))))
+    inputs = [value for op in ops for value in data_of(op) if value in site.arrays]
+    rank = tensor_of(ops[-1].results[0]).rank
+    largest = max((site.arrays[value] for value in inputs), key=lambda a: (a.ndim, a.size))
+    order = tuple(range(rank))
+    if largest.ndim == rank and all(largest.strides):
+        order = tuple(sorted(order, key=lambda axis: -abs(largest.strides[axis])))
     # Short rows waste lanes, so a row is as many axes as the operands allow.
-    sizes = [shape[axis] for axis in order]
-    views = [np.broadcast_to(array, shape).transpose(order) for array in arrays]
-    axes = 1
-    while (
-        axes < len(shape)
-        and math.prod(sizes[-axes:]) < 256
-        and not any(isinstance(op, pd_op.BatchNormOp | pd_op.PreluOp) for op in ops)
-        and all(len(Walk.of(sizes[~axes:], steps(view)[~axes:]).axes) < 2 for view in views)
-    ):
-        axes += 1
-    nest = partial(loops.Elementwise, rows=math.prod(sizes[:-axes]))
-    return Head(nest, [], shape, order, channel_axes=axes)
+    read = [each for op in ops for each in operands_of(op)]
+    arguments = [each for each in read if isinstance(each, Argument)]
+    arguments += [Argument((value,)) for value in inputs]
+    patterns = [varying_axes(argument, site.arrays, order) for argument in arguments]
+    axes = alike_axes(_result_sizes(ops[-1], order, 0), patterns)
+    sizes = _result_sizes(ops[-1], order, axes if axes < rank else 0)
+
+    def fit(*arrays: Array) -> Fit:
+        shapes = [(1,) * (rank - array.ndim) + array.shape for array in arrays]
+        shape = list(map(max, zip(*shapes, strict=True)))
+        return Fit(tuple([shape[axis] for axis in order]), arrays)
+
+    nest = partial(loops.Elementwise, rows=product(sizes[:-axes]))
+    return Head(nest, sizes, order, fit, inputs, channel_axes=axes)
 
 
 def _image_order(data_format: str) -> Ints:
     return (0, 1, 2, 3) if channels_last(data_format) else (0, 2, 3, 1)
 
 
-def _image_head(
-    nest: Callable[..., loops.Nest], arguments: list[Argument], sizes: Shape, order: Ints
+@lru_cache(maxsize=1024)
+def _geometry(
+    image: Shape,
+    size: Shape,
+    settings: tuple[Ints, Ints, str, Ints | None],
+    ceil_mode: bool = False,
+) -> tuple[Window, Shape]:
+    window = Window.over(image, size, *settings)
+    return window, window.positions(ceil_mode)
+
+
+def _sliding(
+    op: pd_op.Conv2dOp | pd_op.Pool2dOp,
+    size: Shape,
+    dilations: Ints | None,
+    nest: Callable[..., loops.Nest],
+    weights: Sequence[Argument] = (),
+    ceil_mode: bool = False,
 ) -> Head:
-    return Head(nest, arguments, tuple(sizes[order.index(axis)] for axis in range(4)), order)
+    order, settings = (
+        _image_order(op.data_format),
+        (op.strides, op.paddings, op.padding_algorithm, dilations),
+    )
+    sizes = _result_sizes(op, order)
+    like = Window.over(size, size, *settings)
+    expect(size[1] <= _WIDEST_WINDOW)
+    height, width, above, before = islice(given(4), 4)
+    down = loops.Axis(height, sizes[1], above, size[0], like.strides[0], like.dilations[0])
+    across = loops.Axis(width, sizes[2], before, size[1], like.strides[1], like.dilations[1])
+
+    def fit(x: Array) -> Fit:
+        images, height, width, channels = x.transpose(order).shape
+        window, positions = _geometry((height, width), size, settings, ceil_mode)
+        (above, _), (before, _) = window.padding
+        more = (height, width, above, before)
+        return Fit((images, *positions, channels), [in_order(x, order)], more, size[0] * size[1])
+
+    nest = partial(nest, images=sizes[0], down=down, across=across)
+    return Head(nest, sizes, order, fit, op.operands[:1], weights)
 
 
 def convolution(op: pd_op.Conv2dOp, site: Site) -> Head:
-    order = _image_order(op.data_format)
-    image, filter = site.arrays[op.input].transpose(order), site.arrays[op.filter]
-    expect(image.shape[3] == filter.shape[1] * op.groups)
-    window = Window.over(
-        image.shape[1:3],
-        filter.shape[2:],
-        op.strides,
-        op.paddings,
-        op.padding_algorithm,
-        op.dilations,
+    order, groups, shape = _image_order(op.data_format), op.groups, site.arrays[op.filter].shape
+    (channels, per_group), size, sizes = shape[:2], shape[2:], _result_sizes(op, order)
+    expect(sizes[3] == channels and channels % groups == 0)
+    if groups > 1 and (channels, per_group) == (groups, 1) and size[1] <= _WIDEST_WINDOW:
+        taps = Argument((op.filter,), partial(copy_in_order, order=(1, 2, 3, 0)))
+        return _sliding(op, size, op.dilations, partial(loops.Sliding, combine="weigh"), [taps])
+
+    settings = (op.strides, op.paddings, op.padding_algorithm, op.dilations)
+    like, planes, depth = (
+        Window.over(size, size, *settings),
+        per_group * groups,
+        math.prod(shape[1:]),
     )
-    positions = window.positions()
-    sizes = (len(image), *positions, len(filter))
-    if op.groups > 1:
-        expect(filter.shape[:2] == (op.groups, 1) and window.size[1] <= _WIDEST_WINDOW)
-        nest = partial(
-            loops.Sliding, images=len(image), window=window, positions=positions, combine="weigh"
-        )
-        arguments = [site.contiguous(op.input, order), site.contiguous(op.filter, (1, 2, 3, 0))]
-    else:
-        x = Argument((op.input,))
-        if any(map(any, window.padding)):
-            x = x.then(lambda array: _bordered(array.transpose(order), window))
-            image = x.of(site.arrays)
-        for axis, count in enumerate(positions):
-            expect(
-                (count - 1) * window.strides[axis] + window.extent[axis] <= image.shape[1 + axis]
-            )
-        between_images, down, across, between_channels = steps(image)
-        rows = (between_images, down * window.strides[0], across * window.strides[1])
-        depth = (down * window.dilations[0], across * window.dilations[1], between_channels)
-        y = Argument((op.filter,), lambda w: w.transpose(2, 3, 1, 0).reshape(-1, len(w)))
-        x_depth = Walk.of((*window.size, image.shape[3]), depth)
-        nest, y = _product(site, Walk.of(sizes[:3], rows), x_depth, y, len(filter), pack=True)
-        arguments = [x, y]
-    return replace(_image_head(nest, arguments, sizes, order), depth=filter[0].size)
+    is_pointwise = size == like.strides == (1, 1) and not any(map(any, like.padding))
+    any_layout = planes <= _FEW_PLANES
+    strides: list[Size] = list(islice(given(4), 4))
+    if not any_layout:
+        strides[2:] = planes, 1
+        if is_pointwise:
+            strides = contiguous_strides([*sizes[:3], planes])
+    between_images, down, across, between_planes = strides
+
+    def fit(x: Array) -> Fit:
+        image = x.transpose(order)
+        images, height, width, found = image.shape
+        expect(found == planes)
+        if is_pointwise and not any_layout:
+            return Fit((images, height, width, channels), [in_order(x, order)], (), depth)
+        window, positions = _geometry((height, width), size, settings)
+        border = window.covering_padding(positions)
+        if any(map(any, border)):
+            x = image = _bordered(image, border) if any_layout else padded(image, border)
+        elif not (any_layout or image.flags.c_contiguous):
+            x = image = copy_in_order(x, order)
+        return Fit((images, *positions, channels), [x], steps(image), depth)
+
+    rows = (between_images, down * like.strides[0], across * like.strides[1])
+    taps = (down * like.dilations[0], across * like.dilations[1], between_planes)
+    x_rows, x_depth = Walk.of(sizes[:3], rows), Walk.of((*size, per_group), taps)
+    nest, pack = _packed_product(site, x_rows, x_depth, channels // groups)
+    nest = partial(nest, x_groups=Walk.of([groups], [between_planes * per_group]))
+
+    def matrices(filter: Array) -> Array:
+        return pack(filter.transpose(0, 2, 3, 1).reshape(groups, -1, depth).mT)
+
+    return Head(nest, sizes, order, fit, [op.input], [Argument((op.filter,), matrices)])
 
 
 def transposed_convolution(op: pd_op.Conv2dTransposeOp, site: Site) -> Head:
     """Only where the windows tile the result, so that each pixel comes from one product."""
-    order = _image_order(op.data_format)
-    image, filter = site.arrays[op.x].transpose(order), site.arrays[op.filter]
-    (images, height, width, depth), (_, channels, tall, wide) = image.shape, filter.shape
-    window = Window.over(
-        (height, width), (tall, wide), op.strides, op.paddings, op.padding_algorithm, op.dilations
+    order, (depth, channels, tall, wide) = (
+        _image_order(op.data_format),
+        site.arrays[op.filter].shape,
     )
-    expect(op.groups == 1 and len(filter) == depth and op.output_size in site.constants)
+    sizes = _result_sizes(op, order)
+    expect(op.groups == 1 and sizes[3] == channels and op.output_size in site.constants)
     asked = tuple(np.ravel(site.arrays[op.output_size]).tolist())
-    sizes = transposed_sizes(window, op.output_padding, asked)
-    expect(window.size == window.extent == window.strides and not any(map(any, window.padding)))
-    expect(sizes == (height * tall, width * wide))
-    between_images, down, across, between_channels = steps(image)
-    x_rows, x_depth = Walk.of([width], [across]), Walk.of([depth], [between_channels])
-    y = site.contiguous(op.filter, (2, 3, 0, 1))
-    nest, y = _product(site, x_rows, x_depth, y, channels, pack=False)
-    lines = (images, height, tall)
+    settings, extra = (
+        (op.strides, op.paddings, op.padding_algorithm, op.dilations),
+        op.output_padding,
+    )
+    like = Window.over((1, 1), (tall, wide), *settings)
+    expect(like.size == like.extent == like.strides)
+    height, width = islice(given(4), 2)
+
+    def fit(x: Array) -> Fit:
+        images, height, width, found = x.transpose(order).shape
+        window = Window.over((height, width), (tall, wide), *settings)
+        spread = transposed_sizes(window, extra, asked)
+        expect(found == depth and spread == (height * tall, width * wide))
+        expect(not any(map(any, window.padding)))
+        return Fit((images, *spread, channels), [in_order(x, order)], (height, width), depth)
+
+    x_rows, x_depth = Walk.of([width], [depth]), Walk.of([depth], [1])
+    nest, pack = _packed_product(site, x_rows, x_depth, wide * channels)
+    y = Argument((op.filter,), lambda w: pack(w.transpose(2, 0, 3, 1).reshape(tall, depth, -1)))
+    lines = (sizes[0] * height, tall)
     nest = partial(
         nest,
-        batches=math.prod(lines),
-        x_batches=Walk.of(lines, (between_images, down, 0)),
-        y_batches=Walk.of(lines, (0, 0, wide * depth * channels)),
+        x_batches=Walk.of(lines, (width * depth, 0)),
+        y_batches=Walk.of(lines, (0, y.of(site.arrays)[0].size)),
         phases=wide,
     )
-    head = _image_head(nest, [Argument((op.x,)), y], (images, *sizes, channels), order)
-    return replace(head, depth=depth)
+    return Head(nest, sizes, order, fit, [op.x], [y])
 
 
-def _bordered(image: Array, window: Window) -> Array:
+def _bordered(image: Array, border: tuple[tuple[int, int], ...]) -> Array:
     """Keeps the layout, since numpy is slow to interleave a few planes."""
     if image.strides[3] <= image.strides[2]:
-        return padded(image, window.padding)
-    planes = padded(image.transpose(0, 3, 1, 2)[..., None], ((0, 0), *window.padding))
+        return padded(image, border)
+    planes = padded(image.transpose(0, 3, 1, 2)[..., None], ((0, 0), *border))
     return planes[..., 0].transpose(0, 2, 3, 1)
 
 
-def _packed(matrix: Array, width: int) -> Array:
-    """[blocks, depth, width]: the order in which a product reads its weights."""
-    packed = aligned_empty((-(-matrix.shape[1] // width), len(matrix), width))
-    for block, start in zip(packed, range(0, matrix.shape[1], width), strict=True):
-        columns = matrix[:, start : start + width]
-        block[:, : columns.shape[1]] = columns
-        block[:, columns.shape[1] :] = 0
+def _packed(matrices: Array, width: int) -> Array:
+    """[matrices, blocks, depth, width]: the order in which a product reads its weights."""
+    count, depth, columns = matrices.shape
+    whole, rest = divmod(columns, width)
+    packed = aligned_empty((count, whole + bool(rest), depth, width))
+    blocks = matrices[..., : whole * width].reshape(count, depth, whole, width)
+    packed[:, :whole] = blocks.swapaxes(1, 2)
+    if rest:
+        packed[:, whole, :, :rest], packed[:, whole, :, rest:] = matrices[..., -rest:], 0
     return packed
 
 
-def _product(
-    site: Site, x_rows: Walk, x_depth: Walk, y: Argument, channels: int, pack: bool
-) -> tuple[Callable[..., loops.Nest], Argument]:
-    """Chooses the tiles. Unless it is to be packed, `y` is contiguous."""
-    rows, depth = x_rows.length, x_depth.length
-    lanes = site.target.lanes
-    vectors = -(-channels // lanes)
-    vectors = -(-vectors // -(-channels // site.tile_width))  # blocks of like size
-    width, tallest = vectors * lanes, min(8, rows, site.target.registers * 3 // 4 // vectors)
-    height = min(range(tallest, tallest // 2, -1), key=lambda h: -(-rows // h) * (h + 0.5))
-    # Weights that outgrow the cache are fetched again for each task, so tasks are then larger.
-    room = _NEAR_CACHE // width if depth * channels <= _FAR_CACHE else 256
+def _tile(target: Target, columns: Size) -> tuple[int, int]:
+    """The height and width at which most of the registers hold sums."""
+    vectors = target.registers // 8
+    if isinstance(columns, int):
+        needed = -(-columns // target.lanes)
+        if needed % vectors and needed % (vectors + 1) == 0:
+            vectors += 1
+        else:
+            vectors = -(-needed // -(-needed // vectors))  # blocks of like size
+    return min(8, target.registers * 3 // 4 // vectors), vectors * target.lanes
+
+
+def _packed_product(
+    site: Site, x_rows: Walk, x_depth: Walk, columns: int
+) -> tuple[Callable[..., loops.Nest], Callable[[Array], Array]]:
+    """The nest, and what packs its weights."""
+    (height, width), depth = _tile(site.target, columns), x_depth.length
+    assert isinstance(depth, int)
+    # A task's rows are read again for each block of columns, so they should stay in the cache.
+    rows = max(48, min(_NEAR_CACHE // width, _FAR_CACHE // 2 // depth))
     nest = partial(
         loops.Product,
-        batches=1,
-        rows=rows,
-        x_batches=Walk(()),
         x_rows=x_rows,
         x_depth=x_depth,
-        y_batches=Walk(()),
-        y_block_stride=depth * width if pack else width,
-        y_depth_stride=width if pack else channels,
+        columns=columns,
+        y_block_stride=depth * width,
+        y_depth_stride=width,
         height=height,
         width=width,
-        rows_per_task=room // height * height,
+        rows_per_task=rows // height * height,
     )
-    return nest, y.then(partial(_packed, width=width)) if pack else y
+    return nest, partial(_packed, width=width)
 
 
 def matmul(op: pd_op.MatmulOp | pd_op.LinearV2Op, site: Site) -> Head:
     left, right = op.operands[:2]
     is_linear = isinstance(op, pd_op.LinearV2Op)
     flip_x, flip_y = (False, op.transpose_weight) if is_linear else (op.transpose_x, op.transpose_y)
-    x, y = site.arrays[left], site.arrays[right]
-    expect(x.ndim > 1 and y.ndim > 1)
-    x, y = x.mT if flip_x else x, y.mT if flip_y else y
-    expect(x.shape[-1] == y.shape[-2])
-    batch, channels = np.broadcast_shapes(x.shape[:-2], y.shape[:-2]), y.shape[-1]
-    x_depth = Walk.of(x.shape[-1:], steps(x)[-1:])
-    weights = Argument((right,), lambda y: y.mT if flip_y else y)
-    pack = y.ndim == 2 and (right in site.constants or y.size > _FAR_CACHE)
-    if not pack:
-        weights = weights.then(np.ascontiguousarray)
-    if y.ndim == 2:
-        x_rows = Walk.of(x.shape[:-1], steps(x)[:-1])
-        nest, weights = _product(site, x_rows, x_depth, weights, channels, pack)
-    else:
-        x_rows = Walk.of(x.shape[-2:-1], steps(x)[-2:-1])
-        nest, weights = _product(site, x_rows, x_depth, weights, channels, pack)
-        x_batches, y_batches = (
-            Walk.of(batch, steps(np.broadcast_to(array, (*batch, *array.shape[-2:])))[:-2])
-            for array in (x, weights.of(site.arrays))
-        )
-        nest = partial(nest, batches=math.prod(batch), x_batches=x_batches, y_batches=y_batches)
-    shape = (*batch, x.shape[-2], channels)
+    expect(tensor_of(left).rank > 1 and tensor_of(right).rank > 1)
+    order = tuple(range(rank := tensor_of(op.results[0]).rank))
+    sizes = _result_sizes(op, order)
     finish = [(pd_op.AddOp, Argument((bias,))) for bias in op.operands[2:]]
-    arguments = [Argument((left,)), weights]
-    return Head(nest, arguments, shape, tuple(range(len(shape))), x.shape[-1], finish=finish)
+    if right not in site.constants or site.arrays[right].ndim > 2:
+        nest, fit_both = _product_of_inputs(site, sizes, flip_x, flip_y)
+        return Head(nest, sizes, order, fit_both, [left, right], finish=finish)
+
+    depth, columns = site.arrays[right].shape[:: -1 if flip_y else 1]
+    expect(sizes[-1] == columns)
+    x_order = (*order[:-2], rank - 1, rank - 2) if flip_x else order
+
+    def fit(x: Array) -> Fit:
+        *rows, found = x.transpose(x_order).shape
+        expect(found == depth)
+        return Fit((*rows, columns), [in_order(x, x_order)], (), depth)
+
+    x_rows, x_depth = Walk.of([product(sizes[:-1])], [depth]), Walk.of([depth], [1])
+    nest, pack = _packed_product(site, x_rows, x_depth, columns)
+    weights = Argument((right,), lambda y: pack((y.T if flip_y else y)[None]))
+    return Head(nest, sizes, order, fit, [left], [weights], finish=finish)
+
+
+def _product_of_inputs(
+    site: Site, sizes: Sequence[Size], flip_x: bool, flip_y: bool
+) -> tuple[Callable[..., loops.Nest], Callable[..., Fit]]:
+    """As in attention: nothing is packed, and both operands are read through their strides."""
+    rank, (height, width) = len(sizes), _tile(site.target, sizes[-1])
+    entries = given(rank)
+    depth, x_strides, y_strides = next(entries), [*islice(entries, rank)], [*islice(entries, rank)]
+
+    def fit(left: Array, right: Array) -> Fit:
+        x, y = left.mT if flip_x else left, right.mT if flip_y else right
+        (rows, found), (depth, columns) = x.shape[-2:], y.shape[-2:]
+        expect(found == depth and depth * columns <= 2 * _FAR_CACHE)  # BLAS blocks a larger one
+        if y.strides[-1] != y.itemsize:
+            right = y = copy_in_order(y, range(y.ndim))
+        if (batch := x.shape[:-2]) != y.shape[:-2]:
+            batch = np.broadcast_shapes(batch, y.shape[:-2])
+            x, y = (np.broadcast_to(each, (*batch, *each.shape[-2:])) for each in (x, y))
+        return Fit((*batch, rows, columns), [left, right], (depth, *steps(x), *steps(y)), depth)
+
+    nest = partial(
+        loops.Product,
+        x_batches=Walk.of(sizes[:-2], x_strides[:-2]),
+        x_rows=Walk.of(sizes[-2:-1], x_strides[-2:-1]),
+        x_depth=Walk.of([depth], x_strides[-1:]),
+        y_batches=Walk.of(sizes[:-2], y_strides[:-2]),
+        columns=sizes[-1],
+        y_block_stride=width,
+        y_depth_stride=y_strides[-2],
+        height=height,
+        width=width,
+        rows_per_task=16 * height,
+    )
+    return nest, fit
 
 
 def pooling(op: pd_op.Pool2dOp, site: Site) -> Head:
     expect(op.kernel_size in site.constants and not (op.global_pooling and op.adaptive))
     size = tuple(np.ravel(site.arrays[op.kernel_size]).tolist())
-    order = _image_order(op.data_format)
-    images, height, width, channels = site.arrays[op.x].transpose(order).shape
-    if op.global_pooling or (op.adaptive and size == (1, 1)):
-        column = (height * width, 1)
-        window = Window.over(column, column, (1, 1), (0, 0))
-    else:
-        expect(not op.adaptive and size[-1] <= _WIDEST_WINDOW)
-        window = Window.over((height, width), size, op.strides, op.paddings, op.padding_algorithm)
-    positions = window.positions(op.ceil_mode)
-    combine = "max" if op.pooling_type == "max" else "sum"
-    nest = partial(
-        loops.Sliding, images=images, window=window, positions=positions, combine=combine
-    )
-    head = _image_head(nest, [site.contiguous(op.x, order)], (images, *positions, channels), order)
+    combine = "max" if op.pooling_type == "max" else "mean"
+    if not (op.global_pooling or (op.adaptive and size == (1, 1))):
+        expect(not op.adaptive)
+        nest = partial(loops.Sliding, combine=combine, exclusive=op.exclusive)
+        return _sliding(op, size, None, nest, ceil_mode=op.ceil_mode)
 
-    def per_pixel(values: Array) -> Argument:
-        same = values.min() == values.max()
-        array = (values[:1, :1] if same else values)[None].astype(np.float32)
-        return Argument((), lambda: array.transpose(np.argsort(order)))
+    sizes = _result_sizes(op, order := _image_order(op.data_format))
 
-    if combine == "sum":
-        finish = [(pd_op.DivideOp, per_pixel(window_areas(window, positions, op.exclusive)))]
-    else:  # the border counts as the least finite number
-        clipped = window_areas(window, positions, True) != math.prod(window.size)
-        floor = np.where(clipped, np.finfo(np.float32).min, -np.inf)
-        finish = [(pd_op.MaximumOp, per_pixel(floor))] if clipped.any() else []
-    return replace(head, depth=math.prod(window.size), finish=finish)
+    def fit(x: Array) -> Fit:
+        images, height, width, channels = x.transpose(order).shape
+        pixels = height * width
+        return Fit((images, 1, 1, channels), [in_order(x, order)], [pixels], pixels)
+
+    nest = partial(loops.GlobalPool, images=sizes[0], pixels=next(given(4)), combine=combine)
+    return Head(nest, sizes, order, fit, [op.x])
 
 
-def _rows(x: SSAValue, axis: int, epsilon: float | None, site: Site) -> Head:
-    shape = site.arrays[x].shape
-    order = tuple(range(len(shape)))
-    nest = partial(loops.Normalise, tasks=math.prod(shape[:axis]), epsilon=epsilon)
-    return Head(nest, [site.contiguous(x, order)], shape, order, 8, len(shape) - axis)
+def _rows(
+    op: PdOp, axis: int, epsilon: float | None, finish: Sequence[tuple[type[PdOp], Argument]] = ()
+) -> Head:
+    order = tuple(range(tensor_of(op.results[0]).rank))
+    sizes = _result_sizes(op, order, axes := len(order) - axis)
+
+    def fit(x: Array) -> Fit:
+        return Fit(x.shape, [in_order(x, order)], (), 8)
+
+    nest = partial(loops.Normalise, rows=product(sizes[:axis]), epsilon=epsilon)
+    return Head(nest, sizes, order, fit, op.operands[:1], channel_axes=axes, finish=finish)
 
 
 def softmax(op: pd_op.SoftmaxOp, site: Site) -> Head:
-    shape = site.arrays[op.x].shape
+    shape = tensor_of(op.x).shape
     axis = axis_of(op.axis, len(shape))
-    expect(math.prod(shape[axis + 1 :]) == 1)
-    return _rows(op.x, axis, None, site)
+    expect(all(is_static(size) and size == 1 for size in shape[axis + 1 :]))
+    return _rows(op, axis, None)
 
 
 def layer_norm(op: pd_op.LayerNormOp, site: Site) -> Head:
-    shape = site.arrays[op.x].shape
+    shape = tensor_of(op.x).shape
     axis = axis_of(op.begin_norm_axis, len(shape))
+    row = [size if is_static(size) else -1 for size in shape[axis:]]
     finish = [
-        (formula, Argument((value,), lambda array: array.reshape(shape[axis:])))
+        (formula, Argument((value,), lambda array: array.reshape(row)))
         for formula, value in ((pd_op.MultiplyOp, op.scale), (pd_op.AddOp, op.bias))
         if value is not None
     ]
-    return replace(_rows(op.x, axis, op.epsilon, site), finish=finish)
+    return _rows(op, axis, op.epsilon, finish)
 
 
 HEADS: dict[type[PdOp], Callable[..., Head]] = {

@@ -1,26 +1,34 @@
-"""A fused kernel, compiled for one set of shapes and strides and ready to call."""
+"""A fused kernel, compiled once and ready to call with operands of any size."""
 
 import ctypes
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.ir import SSAValue
 
-from xpir.dialects.core.types import Array, tensor_of
+from xpir.dialects.core.types import Array, InvalidOp, Shape, tensor_of
 from xpir.dialects.pd_kernel import FusedOp
 from xpir.interp.buffers import Buffer, aligned_empty
 from xpir.interp.native import heads
 from xpir.interp.native.compiler import Library
-from xpir.interp.native.selection import EpilogueBuilder, expect
+from xpir.interp.native.selection import Argument, Broadcast, EpilogueBuilder, expect
 from xpir.interp.native.thread_pool import Team
 
 _WORTH_SHARING = 1 << 18
 """Multiplications and epilogue steps, below which one thread is faster."""
 
 
+class _Call(NamedTuple):
+    """What the operands' shapes and strides decide."""
+
+    sizes: Shape
+    is_shared: bool
+
+
 class Launch:
-    """Raises `ValueError` or `InvalidOp` if no compiled kernel fits the operands."""
+    """Raises `ValueError` or `InvalidOp` if the op has no compiled form."""
 
     def __init__(
         self,
@@ -30,63 +38,116 @@ class Launch:
         buffer: Buffer | None,
         library: Library,
         team: Team | None,
-        shared: list[Array],
+        compile: bool,
     ) -> None:
-        """`shared` has the constants that launches of `op` for other shapes have prepared."""
-        values = op.captured()
-        site = heads.Site(dict(zip(values, operands, strict=True)), constants, library.target)
+        """Without `compile`, it raises `NotCached` instead of compiling."""
+        self._values = values = op.captured()
+        self._buffer, self._team = buffer, team
+        arrays = dict(zip(values, operands, strict=True))
+        expect(
+            all(arrays[v].size for v in values if v in constants and "float" in tensor_of(v).dtype)
+        )
+        site = heads.Site(arrays, constants, library.target)
         ops = [kernel.source for kernel in op.kernels()]
         first = ops.pop(0) if type(ops[0]) in heads.HEADS else None
-        expect(all(site.arrays[v].size for v in values if "float" in tensor_of(v).dtype))
         head = heads.HEADS[type(first)](first, site) if first else heads.elementwise(ops, site)
-        expect(head.shape)
-        builder = EpilogueBuilder(head, site.arrays)
+        builder = EpilogueBuilder(head, arrays, 1 + len(head.inputs) + len(head.weights))
         nest = head.nest(builder.build(first, ops))
-
-        self._function, self._tasks = library.compiled(nest), nest.tasks
+        self._function = library.load(repr(nest), nest.emit, compile)
         self._address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
-        work = math.prod(head.shape) * (head.depth + 4 * len(ops))
-        self._team = team if work >= _WORTH_SHARING and nest.tasks > 1 else None
-        self._buffer = buffer
-        self._sizes = tuple(head.shape[axis] for axis in head.order)
+
+        self._head, self._steps = head, 4 * len(ops)
         self._axes = tuple(np.argsort(head.order).tolist())
-        self._table = (ctypes.c_void_p * (1 + len(builder.arguments)))()
+        self._fixed = [(axis, n) for axis, n in enumerate(head.sizes) if isinstance(n, int)]
+        self._inputs = [values.index(value) for value in head.inputs]
+        self._ranks = [(n, tensor_of(v).rank) for n, v in enumerate(values) if v not in constants]
+        self._sizes = (ctypes.c_int64 * (3 * len(head.order) + 1))()
         self._prepared: list[Array] = []
-        self._varying = []
-        for entry, argument in enumerate(builder.arguments, 1):
-            if all(value in constants for value in argument.values):
-                self._prepared.append(array := _interned(argument.of(site.arrays), shared))
+        self._varying: list[tuple[int, Callable[[Sequence[Array], Shape], Array]]] = []
+        """The entries of the table, after the inputs, that each call has to fill."""
+        self._direct = list(enumerate(self._inputs, 2))
+        """For each entry that is filled by each call, the operand from which it comes."""
+        self._lay_out_table([*head.weights, *builder.broadcasts], arrays, constants)
+        self._latest: tuple[Any, _Call] | None = None
+        """The signature for which the table's sizes hold, if no operand then needed a copy."""
+
+    def _lay_out_table(
+        self,
+        arguments: Sequence[Argument | Broadcast],
+        arrays: Mapping[SSAValue, Array],
+        constants: Collection[SSAValue],
+    ) -> None:
+        """It has the sizes, the result, the inputs and `arguments`. Constants are filled in."""
+        head, first = self._head, 2 + len(self._inputs)
+        self._table = (ctypes.c_void_p * (first + len(arguments)))(ctypes.addressof(self._sizes))
+        for entry, each in enumerate(arguments, first):
+            argument = each.argument if isinstance(each, Broadcast) else each
+            is_fixed = all(value in constants for value in argument.values)
+            if isinstance(each, Broadcast):
+                axes = zip(head.sizes, each.varies, strict=True)
+                is_fixed &= all(isinstance(size, int) for size, varies in axes if varies)
+            read = self._reader(each, arrays)
+            if is_fixed:
+                self._prepared.append(array := read(list(arrays.values()), head.sizes))
                 self._table[entry] = array.ctypes.data
             else:
-                positions = [values.index(value) for value in argument.values]
-                self._varying.append((entry, argument.prepare, positions))
+                self._varying.append((entry, read))
+                self._direct.append((entry, self._values.index(argument.values[0])))
 
-    def __call__(self, *operands: Array) -> Array:
-        table, alive = self._table, []
-        for entry, prepare, positions in self._varying:
-            if prepare:
-                alive.append(array := prepare(*[operands[position] for position in positions]))
-            else:
-                array = operands[positions[0]]
+    def _reader(
+        self, each: Argument | Broadcast, arrays: Mapping[SSAValue, Array]
+    ) -> Callable[[Sequence[Array], Any], Array]:
+        """What makes an entry's array from the operands and the result's sizes."""
+        argument = each.argument if isinstance(each, Broadcast) else each
+        positions = [self._values.index(value) for value in argument.values]
+        shapes, order = [arrays[value].shape for value in argument.values], self._head.order
+
+        def read(operands: Sequence[Array], sizes: Any) -> Array:
+            array = operands[positions[0]]
+            if argument.prepare:
+                parts = [operands[position] for position in positions]
+                expect([part.shape for part in parts] == shapes)
+                array = argument.prepare(*parts)
+            return each.laid_out(array, sizes, order) if isinstance(each, Broadcast) else array
+
+        return read
+
+    def __call__(self, operands: Sequence[Array]) -> Array | None:
+        """None if these operands do not fit."""
+        table, latest = self._table, self._latest
+        signature = [(operands[n].shape, operands[n].strides) for n, _ in self._ranks]
+        if latest and latest[0] == signature:
+            call, arrays = latest[1], [operands[position] for _, position in self._direct]
+        else:
+            self._latest = None
+            try:
+                call, arrays = self._fit(operands)
+            except (ValueError, InvalidOp):
+                return None
+            if all(a is operands[n] for a, (_, n) in zip(arrays, self._direct, strict=True)):
+                self._latest = (signature, call)
+        for (entry, _), array in zip(self._direct, arrays, strict=True):
             table[entry] = array.ctypes.data
         if self._buffer:
-            result, table[0] = self._buffer.view(self._sizes, self._axes)
+            result, table[1] = self._buffer.view(call.sizes, self._axes)
         else:
-            result = aligned_empty(self._sizes).transpose(self._axes)
-            table[0] = result.ctypes.data
-        if self._team:
-            self._team.run(self._address, ctypes.addressof(table), self._tasks)
+            result = aligned_empty(call.sizes).transpose(self._axes)
+            table[1] = result.ctypes.data
+        if self._team and call.is_shared:
+            self._team.run(self._address, ctypes.addressof(table))
         else:
-            self._function(table, 0, self._tasks)
+            self._function(table, 0, 1)
         return result
 
-
-def _interned(array: Array, shared: list[Array]) -> Array:
-    """An array of `shared` with the same layout and bits, or else `array`, which joins them."""
-    for other in shared:
-        if (other.dtype, other.shape, other.strides) == (array.dtype, array.shape, array.strides):
-            bits = f"u{array.itemsize}"
-            if np.array_equal(other.view(bits), array.view(bits)):
-                return other
-    shared.append(array)
-    return array
+    def _fit(self, operands: Sequence[Array]) -> tuple[_Call, list[Array]]:
+        """Checks all that the code takes for granted, and hands it the sizes."""
+        for position, rank in self._ranks:
+            expect(operands[position].ndim == rank and operands[position].size)
+        sizes, arrays, more, depth = self._head.fit(*[operands[n] for n in self._inputs])
+        count = math.prod(sizes)
+        expect(count and depth and len(sizes) == len(self._axes))
+        for axis, size in self._fixed:
+            expect(sizes[axis] == size)
+        arrays = [*arrays, *[read(operands, sizes) for _, read in self._varying]]
+        self._sizes[: len(sizes) + len(more)] = (*sizes, *more)
+        return _Call(sizes, count * (depth + self._steps) >= _WORTH_SHARING), arrays

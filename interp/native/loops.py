@@ -1,122 +1,37 @@
 """The loop nests. Each is a value that says all about its code, and so is its key in the cache.
 
-A result is a contiguous matrix of rows by channels, and is array 0. A nest is split into tasks
-that threads can share. A task writes a patch of the result, and finishes that with the epilogue
-while it is in the cache.
+A result is a contiguous matrix of rows by channels, and is array 0. No size is 0. A nest is split
+into tasks that threads can share. A task writes a patch of the result, and finishes that with the
+epilogue.
 """
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from operator import add
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import DType
-from xpir.dialects.pd_op.window import Window
 from xpir.interp.native import formulas
-from xpir.interp.native.builder import Function, Index, Pointer, Register, Variable, Walk, lanes_for
+from xpir.interp.native.builder import Function, Index, Pointer, Register, Variable, ceil_div
+from xpir.interp.native.epilogue import INTERLEAVED, Epilogue
+from xpir.interp.native.sizes import Size, Walk, product
 
-_INTERLEAVED = 4
-"""An epilogue is one long dependency chain, so it works on this many vectors at once."""
+_PATCH = 2048
+"""The elements that an elementwise task writes."""
+_UNROLLED = 4
+"""A product spells out an innermost loop of up to this many steps."""
+_LEAST_FINITE = float(np.finfo(np.float32).min)
+
+_ONCE = Walk()
+
+Combine = Callable[[Register, Register], Register]
 
 
 class Nest(Protocol):
-    @property
-    def tasks(self) -> int: ...
-
-    def emit(self, f: Function, task: Register) -> None: ...
-
-
-@dataclass(frozen=True)
-class Source:
-    """An array that the epilogue reads, broadcast to the result."""
-
-    array: int
-    rows: Walk
-    has_channels: bool
-
-    def follows_on(self, channels: int) -> bool:
-        """Whether each row starts where the last one ends."""
-        strides = [stride for _, stride in self.rows.axes]
-        return self.has_channels and strides == [channels]
-
-    def load(self, base: Pointer, row: Register, channel: Register, count: int) -> Register:
-        start = base + self.rows.offset(row)
-        return (start + channel).load(count) if self.has_channels else start.broadcast(count)
-
-
-@dataclass(frozen=True)
-class Stage:
-    """One original op. Its operands are sources, or the numbers of earlier stages."""
-
-    op: type[PdOp]
-    operands: tuple[Source | int, ...]
-    attributes: tuple[tuple[str, Any], ...] = ()
-    round_to: DType | None = None
-    reads_float32: bool = True
-
-
-@dataclass(frozen=True)
-class Epilogue:
-    channels: int
-    stages: tuple[Stage, ...]
-
-    def emit(self, f: Function, first: Register, end: Register, start: Index, width: int) -> None:
-        """Finishes `width` channels from `start`, in the rows from `first` to `end`."""
-        if not self.stages:
-            return
-        room, sources = _INTERLEAVED * f.target.lanes, self._sources()
-        together = room // width
-        if (
-            together > 1
-            and width == self.channels
-            and all(source.rows.stays or source.follows_on(width) for source in sources)
-        ):
-            whole = end - (end - first) % together
-            self._finish(f, first, whole, f.index(0), width, together)
-            first = whole
-        for offset, count in f.spans(width, room):
-            self._finish(f, first, end, offset + start, count, 1)
-
-    def _sources(self) -> list[Source]:
-        operands = (operand for stage in self.stages for operand in stage.operands)
-        return list(dict.fromkeys(each for each in operands if isinstance(each, Source)))
-
-    def _finish(
-        self,
-        f: Function,
-        first: Register,
-        end: Register,
-        channel: Register,
-        count: int,
-        together: int,
-    ) -> None:
-        """Takes `together` rows at a time, as one long vector."""
-        out, bases = f.array(0), {source: f.array(source.array) for source in self._sources()}
-        repeated = [lane % count for lane in range(lanes_for(count * together))]
-        fixed = {s: s.load(bases[s], first, channel, count) for s in bases if s.rows.stays}
-        if together > 1:
-            fixed = {source: value.shuffle(repeated) for source, value in fixed.items()}
-        for row in f.range(first, end, together):
-            values: dict[Source | int, Register] = {
-                s: fixed.get(s) or s.load(bases[s], row, channel, count * together) for s in bases
-            }
-            for number, stage in enumerate(self.stages):
-                values[number] = _compute(f, stage, [values[each] for each in stage.operands])
-            result = values[len(self.stages) - 1]
-            (out + row * self.channels + channel).store(result, count * together)
-
-
-def _compute(f: Function, stage: Stage, operands: list[Register]) -> Register:
-    value = formulas.FORMULAS[stage.op](*operands, **dict(stage.attributes))
-    if stage.round_to == "float16":
-        return formulas.round_to_float16(value, f.target)
-    if stage.round_to == "bfloat16":
-        return formulas.round_to_bfloat16(value, stage.reads_float32)
-    return value
+    def emit(self, f: Function) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -124,114 +39,128 @@ class Elementwise:
     """An epilogue alone."""
 
     epilogue: Epilogue
-    rows: int
+    rows: Size
 
-    @property
-    def _rows_per_task(self) -> int:
-        return max(1, 2048 // self.epilogue.channels)
-
-    @property
-    def tasks(self) -> int:
-        return -(-self.rows // self._rows_per_task)
-
-    def emit(self, f: Function, task: Register) -> None:
-        first = task * self._rows_per_task
-        end = (first + self._rows_per_task).at_most(self.rows)
-        self.epilogue.emit(f, first, end, 0, self.epilogue.channels)
+    def emit(self, f: Function) -> None:
+        rows, channels = f.index(self.rows), f.size(self.epilogue.channels)
+        height, blocks = (f.index(_PATCH) // channels).at_least(1), ceil_div(channels, _PATCH)
+        for task in f.tasks(ceil_div(rows, height) * blocks):
+            first, start, width = task * height, 0, channels
+            if not (isinstance(blocks, int) and blocks == 1):
+                first, start = task // blocks * height, task % blocks * _PATCH
+                width = (channels - start).at_most(_PATCH)
+            self.epilogue.emit(f, first, (first + height).at_most(rows), start, width)
 
 
 @dataclass(frozen=True)
 class Product:
     """Matrix products and direct convolutions: array 1, read through any strides, times array 2.
 
-    A tile of `height` rows by `width` channels stays in registers while the depth is summed.
+    A tile of `height` rows by `width` columns stays in registers while the depth is summed.
     """
 
     epilogue: Epilogue
-    batches: int
-    rows: int
-    """In each batch."""
-    x_batches: Walk
     x_rows: Walk
+    """In each batch."""
     x_depth: Walk
-    y_batches: Walk
-    y_block_stride: int
-    """From one `width` of channels to the next."""
-    y_depth_stride: int
+    columns: Size
+    """In each group."""
+    y_block_stride: Size
+    """From one `width` of columns to the next."""
+    y_depth_stride: Size
     height: int
     width: int
     rows_per_task: int
+    x_batches: Walk = _ONCE
+    y_batches: Walk = _ONCE
+    x_groups: Walk = _ONCE
     phases: int = 1
-    """Each row makes this many of the result, with one matrix after another from array 2."""
+    """Each row of the product is this many rows of the result."""
 
-    @property
-    def _blocks(self) -> int:
-        return -(-self.epilogue.channels // self.width)
+    def emit(self, f: Function) -> None:
+        rows, columns = f.index(self.x_rows.length), f.size(self.columns)
+        strips = ceil_div(rows, self.rows_per_task)
+        blocks = 1 if self.phases > 1 else ceil_div(columns, self.width)
+        across = blocks * f.size(self.x_groups.length)
+        for task in f.tasks(strips * across * f.size(self.x_batches.length)):
+            block, strip = task % across, task // across % strips
+            batch, group = task // across // strips, block // blocks
+            first, above = strip * self.rows_per_task, batch * rows
+            end = (first + self.rows_per_task).at_most(rows)
+            x = f.array(1) + f.offset(self.x_batches, batch) + f.offset(self.x_groups, group)
+            y = f.array(2) + f.offset(self.y_batches, batch) + block * f.size(self.y_block_stride)
+            patch = _Patch(x, y, above, first, end)
+            if self.phases > 1:
+                for start, count in f.spans(columns, self.width):
+                    skipped = start // self.width * f.size(self.y_block_stride)
+                    self._multiply(f, patch, skipped, start, count, finish=False)
+                top, bottom = ((above + row) * self.phases for row in (first, end))
+                self.epilogue.emit(f, top, bottom, 0, f.size(self.epilogue.channels))
+            else:
+                self._block(f, patch, group * columns, block % blocks * self.width)
 
-    @property
-    def _strips(self) -> int:
-        return max(1, self.rows // self.rows_per_task)
+    def _block(self, f: Function, patch: "_Patch", group_start: Register, start: Register) -> None:
+        columns, channel = f.size(self.columns), group_start + start
+        left, lanes = columns - start, f.target.lanes
+        if isinstance(columns, Register):
+            for is_whole in f.either(left > self.width - 1):
+                if is_whole:
+                    self._multiply(f, patch, 0, channel, self.width)
+                    continue
+                for more in f.range(0, left, lanes):
+                    self._multiply(f, patch, more, channel + more, (left - more).at_most(lanes))
+        elif columns > self.width and columns % self.width:
+            for is_whole in f.either(left > self.width - 1):
+                count = self.width if is_whole else columns % self.width
+                self._multiply(f, patch, 0, channel, count)
+        else:
+            self._multiply(f, patch, 0, channel, min(columns, self.width))
 
-    @property
-    def tasks(self) -> int:
-        return self.batches * self._strips * self._blocks
-
-    def emit(self, f: Function, task: Register) -> None:
-        block, strip = task % self._blocks, task // self._blocks % self._strips
-        batch = task // (self._blocks * self._strips)
-        first = strip * self.rows_per_task
-        end = (first + self.rows_per_task).where(strip > self._strips - 2, self.rows)
-        whole, rest = divmod(self.epilogue.channels, self.width)
-        if whole:
-            with f.when(block < whole):
-                self._patch(f, batch, first, end, block, self.width)
-        if rest:
-            with f.when(block > whole - 1):
-                self._patch(f, batch, first, end, block, rest)
-
-    def _patch(
+    def _multiply(
         self,
         f: Function,
-        batch: Register,
-        first: Register,
-        end: Register,
-        block: Register,
-        width: int,
+        patch: "_Patch",
+        y_offset: Index,
+        column: Register,
+        width: Index,
+        finish: bool = True,
     ) -> None:
-        channels, lanes, above = self.epilogue.channels, f.target.lanes, batch * self.rows
-        pitch, depth = self.phases * channels, self.x_depth.length
-        out = f.array(0) + above * pitch + block * self.width
-        x = f.array(1) + self.x_batches.offset(batch)
-        y = f.array(2) + self.y_batches.offset(batch) + block * self.y_block_stride
-        vectors = [(start, min(lanes, width - start)) for start in range(0, width, lanes)]
-        for top in f.range(first, end, self.height):
-            top = top.at_most(end - self.height)  # the last tile overlaps the one before it
-            rows = [x + self.x_rows.offset(top + i) for i in range(self.height)]
-            for phase in f.range(0, self.phases):
-                sums = [[Variable(f.full(count, 0)) for _, count in vectors] for _ in rows]
-                matrix = y + phase * (depth * self.y_depth_stride)
-                self._accumulate(f, self.x_depth.axes, rows, matrix, vectors, sums)
-                tile = out + top * pitch + phase * channels
-                for i, row_sums in enumerate(sums):
-                    for total, (start, count) in zip(row_sums, vectors, strict=True):
-                        (tile + (i * pitch + start)).store(total.get(), count)
-        first, end = (above + first) * self.phases, (above + end) * self.phases
-        self.epilogue.emit(f, first, end, block * self.width, width)
+        lanes, pitch = f.target.lanes, f.size(self.columns * self.x_groups.length)
+        vectors: list[tuple[int, Index]] = [(0, width)]
+        if isinstance(width, int):
+            vectors = [(start, min(lanes, width - start)) for start in range(0, width, lanes)]
+        # The rows of a narrow block lie far apart, and many of them would not stay in the cache.
+        by_tile = not (isinstance(width, int) and width == self.epilogue.channels)
+        out, last = f.array(0) + patch.above * pitch + column, patch.end - 1
+        for top in f.range(patch.first, patch.end, self.height):
+            rows = [patch.x + offset for offset in f.offsets(self.x_rows, top, self.height, last)]
+            sums = [[Variable(f.full(count, 0)) for _, count in vectors] for _ in rows]
+            self._accumulate(f, self.x_depth.axes, rows, patch.y + y_offset, vectors, sums)
+            for i, row_sums in enumerate(sums):
+                row = out + (top + i).at_most(last) * pitch  # a short tile repeats its last row
+                for total, (start, count) in zip(row_sums, vectors, strict=True):
+                    (row + start).store(total.get(), count)
+            if finish and by_tile:
+                bottom = (top + self.height).at_most(patch.end)
+                self.epilogue.emit(f, patch.above + top, patch.above + bottom, column, width)
+        if finish and not by_tile:
+            self.epilogue.emit(f, patch.above + patch.first, patch.above + patch.end, 0, width)
 
     def _accumulate(
         self,
         f: Function,
-        axes: tuple[tuple[int, int], ...],
+        axes: tuple[tuple[Size, Size], ...],
         rows: list[Pointer],
         y: Pointer,
-        vectors: list[tuple[int, int]],
+        vectors: list[tuple[int, Index]],
         sums: list[list[Variable]],
     ) -> None:
         if axes:
             (size, stride), inner = axes[0], axes[1:]
-            y_stride = math.prod(size for size, _ in inner) * self.y_depth_stride
-            for k in f.range(0, size):
-                offset = k * stride
+            y_stride = f.size(product(size for size, _ in inner) * self.y_depth_stride)
+            is_short = not inner and isinstance(size, int) and size <= _UNROLLED
+            for k in range(size) if is_short else f.range(0, f.size(size)):  # pyright: ignore[reportArgumentType]
+                offset = k * f.size(stride)
                 moved = [row + offset for row in rows]
                 self._accumulate(f, inner, moved, y + k * y_stride, vectors, sums)
             return
@@ -243,6 +172,41 @@ class Product:
 
 
 @dataclass(frozen=True)
+class _Patch:
+    """One task of a product."""
+
+    x: Pointer
+    y: Pointer
+    above: Register
+    """The rows of earlier batches."""
+    first: Register
+    end: Register
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How a window slides along one axis of an image."""
+
+    length: Size
+    positions: Size
+    before: Size
+    """The width of the leading border."""
+    size: int
+    stride: int
+    dilation: int
+
+    def start(self, f: Function, position: Register) -> Register:
+        return position * self.stride - f.size(self.before)
+
+    def covered(self, f: Function, position: Register, exclusive: bool) -> Register:
+        """A pooling window's side. With the border, Paddle takes both ends to be as the first."""
+        start, length = self.start(f, position), f.size(self.length)
+        if exclusive:
+            return (start + self.size).at_most(length) - start.at_least(0)
+        return (start + self.size).at_most(length + f.size(self.before)) - start
+
+
+@dataclass(frozen=True)
 class Sliding:
     """A window over each channel of a contiguous image: depthwise convolution, or pooling.
 
@@ -250,74 +214,121 @@ class Sliding:
     """
 
     epilogue: Epilogue
-    images: int
-    window: Window
-    positions: tuple[int, ...]
+    images: Size
+    down: Axis
+    across: Axis
     combine: str
-    """One of "max", "sum", and "weigh" by array 2, which is [height, width, channels]."""
+    """One of "max", "mean", and "weigh" by array 2, which is [height, width, channels]."""
+    exclusive: bool = True
+    """Whether a mean leaves the border out of its count."""
 
-    @property
-    def tasks(self) -> int:
-        return self.images * self.positions[0]
+    def emit(self, f: Function) -> None:
+        across, width = self.across, f.index(self.across.positions)
+        pixels = f.target.registers // (2 if self.combine == "weigh" else 4)
+        reach = (pixels - 1) * across.stride + (across.size - 1) * across.dilation
+        for task in f.tasks(f.index(self.images * self.down.positions)):
+            image, row = task // f.size(self.down.positions), task % f.size(self.down.positions)
+            for left in f.range(0, width, pixels):
+                start = across.start(f, left)
+                fits = (start > -1) & (start + reach < f.size(across.length))
+                for is_inside in f.either(fits & (left + (pixels - 1) < width)):
+                    self._tile(f, image, row, left, pixels, is_inside)
+                first = task * width + left
+                end = first + (width - left).at_most(pixels)
+                self.epilogue.emit(f, first, end, 0, f.size(self.epilogue.channels))
 
-    def emit(self, f: Function, task: Register) -> None:
-        window, width = self.window, self.positions[1]
-        stride, before = window.strides[1], window.padding[1][0]
-        tiles = -(-width // (f.target.registers // 4))
-        tile = -(-width // tiles)
-
-        def inside(left: int) -> bool:
-            reach = (left + tile - 1) * stride - before + window.extent[1]
-            return left * stride >= before and reach <= window.image[1] and left + tile <= width
-
-        inner = list(filter(inside, range(0, width, tile)))
-        for left in range(0, width, tile):
-            if not inside(left):
-                self._tile(f, task, f.index(left), left, min(tile, width - left))
-            elif left == inner[0]:
-                for moving in f.range(left, inner[-1] + 1, tile):
-                    self._tile(f, task, moving, left, tile)
-        self.epilogue.emit(f, task * width, (task + 1) * width, 0, self.epilogue.channels)
-
-    def _tile(self, f: Function, task: Register, left: Register, like: int, pixels: int) -> None:
-        """`pixels` neighbours from `left`, which meet the border as those from `like` do."""
-        window, channels = self.window, self.epilogue.channels
-        (height, width), (row_stride, stride) = window.image, window.strides
-        (row_dilation, dilation), ((above, _), (before, _)) = window.dilations, window.padding
-        top = task % self.positions[0] * row_stride - above
-        first_tap = (row_dilation - 1 - top).at_least(0) // row_dilation
-        end_tap = ((height + row_dilation - 1 - top).at_least(0) // row_dilation).at_most(
-            window.size[0]
-        )
-        corner = (task // self.positions[0] * height + top) * width + left * stride - before
-        image, out = f.array(1) + corner * channels, f.array(0)
-        filter = f.array(2 if self.combine == "weigh" else 1)
-        pool = formulas.maximum if self.combine == "max" else add
+    def _tile(
+        self,
+        f: Function,
+        image: Register,
+        row: Register,
+        left: Register,
+        pixels: int,
+        is_inside: bool,
+    ) -> None:
+        """`pixels` neighbours from `left`. Unless they are inside, each access is checked."""
+        down, across, channels = self.down, self.across, f.size(self.epilogue.channels)
+        height, width, positions = map(f.size, (down.length, across.length, across.positions))
+        top, start = down.start(f, row), across.start(f, left)
+        first_tap = (down.dilation - 1 - top).at_least(0) // down.dilation
+        end_tap = (height + (down.dilation - 1) - top).at_least(0) // down.dilation
+        corner = f.array(1) + ((image * height + top) * width + start) * channels
+        out = f.array(0) + ((image * f.size(down.positions) + row) * positions + left) * channels
         uses: dict[int, list[tuple[int, int]]] = {}
-        for pixel, tap in np.ndindex(pixels, window.size[1]):
-            if 0 <= like * stride - before + (column := pixel * stride + tap * dilation) < width:
-                uses.setdefault(column, []).append((pixel, tap))
+        for pixel, tap in np.ndindex(pixels, across.size):
+            uses.setdefault(pixel * across.stride + tap * across.dilation, []).append((pixel, tap))
 
         for channel, count in f.spans(channels, f.target.lanes):
             initial = f.full(count, -math.inf if self.combine == "max" else 0)
             totals = [Variable(initial) for _ in range(pixels)]
-            for row in f.range(first_tap, end_tap):
-                line = image + channel + row * (row_dilation * width * channels)
-                taps = filter + channel + row * (window.size[1] * channels)
-                weighed = range(window.size[1] * (self.combine == "weigh"))
-                weights = [(taps + tap * channels).load(count) for tap in weighed]
+            for tap_row in f.range(first_tap, end_tap.at_most(down.size)):
+                line = corner + channel + tap_row * (width * channels * down.dilation)
+                weights = self._weights(f, tap_row, channel, count)
                 for column in sorted(uses):
-                    value = (line + column * channels).load(count)
-                    for pixel, tap in uses[column]:
-                        total = totals[pixel].get()
-                        totals[pixel].set(
-                            value.multiply_add(weights[tap], total)
-                            if weights
-                            else pool(total, value)
-                        )
-            start = out + (task * self.positions[1] + left) * channels + channel
+                    with nullcontext() if is_inside else f.when((start + column).below(width)):
+                        value = (line + column * channels).load(count)
+                        for pixel, tap in uses[column]:
+                            total = totals[pixel]
+                            if weights:
+                                total.set(value.multiply_add(weights[tap], total.get()))
+                            else:
+                                total.set(_POOLS[self.combine](total.get(), value))
             for pixel, total in enumerate(totals):
-                (start + pixel * channels).store(total.get(), count)
+                with nullcontext() if is_inside else f.when(left + pixel < positions):
+                    result = self._completed(f, total.get(), row, left + pixel)
+                    (out + channel + pixel * channels).store(result, count)
+
+    def _weights(self, f: Function, row: Register, start: Register, count: Index) -> list[Register]:
+        if self.combine != "weigh":
+            return []
+        channels, size = f.size(self.epilogue.channels), self.across.size
+        taps = f.array(2) + row * (size * channels) + start
+        return [(taps + tap * channels).load(count) for tap in range(size)]
+
+    def _completed(self, f: Function, total: Register, row: Register, column: Register) -> Register:
+        if self.combine == "weigh":
+            return total
+        exclusive = self.exclusive or self.combine == "max"
+        tall = self.down.covered(f, row, exclusive)
+        wide = self.across.covered(f, column, exclusive)
+        if self.combine == "mean":
+            return total / f.as_floats(tall * wide, total.lanes)
+        is_clipped = (tall < self.down.size) | (wide < self.across.size)
+        return total.where(is_clipped, total.at_least(_LEAST_FINITE))  # the border's value
+
+
+_POOLS: dict[str, Combine] = {"max": formulas.maximum, "mean": add}
+
+
+@dataclass(frozen=True)
+class GlobalPool:
+    """The "max" or the "mean" of each channel of a contiguous image."""
+
+    epilogue: Epilogue
+    images: Size
+    pixels: Size
+    combine: str
+
+    def emit(self, f: Function) -> None:
+        channels, pixels = f.size(self.epilogue.channels), f.index(self.pixels)
+        pool, identity = _POOLS[self.combine], -math.inf if self.combine == "max" else 0
+        for image in f.tasks(f.size(self.images)):
+            x, out = f.array(1) + image * pixels * channels, f.array(0) + image * channels
+            width = INTERLEAVED * f.target.lanes
+            for start, count in f.spans(channels, width):
+                (out + start).store(f.full(count, identity), count)
+            # Short runs of pixels stay in the cache for all the channels, and lose fewer digits.
+            for first in f.range(0, pixels, 32):
+                for start, count in f.spans(channels, width):
+                    total = Variable(f.full(count, identity))
+                    for pixel in f.range(first, (first + 32).at_most(pixels)):
+                        total.set(pool(total.get(), (x + pixel * channels + start).load(count)))
+                    (out + start).store(pool((out + start).load(count), total.get()), count)
+            if self.combine == "mean":
+                for start, count in f.spans(channels, width):
+                    mean = (out + start).load(count) / f.as_floats(pixels, count)
+                    (out + start).store(mean, count)
+            self.epilogue.emit(f, image, image + 1, 0, channels)
 
 
 @dataclass(frozen=True)
@@ -325,40 +336,45 @@ class Normalise:
     """Softmax, or with `epsilon` standardisation, of each row of the contiguous array 1."""
 
     epilogue: Epilogue
-    tasks: int
+    rows: Size
     epsilon: float | None
 
-    def emit(self, f: Function, task: Register) -> None:
-        size = self.epilogue.channels
-        x, out = f.array(1) + task * size, f.array(0) + task * size
+    def emit(self, f: Function) -> None:
+        size = f.size(self.epilogue.channels)
+        for row in f.tasks(f.size(self.rows)):
+            self._row(f, f.array(1) + row * size, f.array(0) + row * size)
+            self.epilogue.emit(f, row, row + 1, 0, size)
+
+    def _row(self, f: Function, x: Pointer, out: Pointer) -> None:
         if self.epsilon is None:
-            top = self._fold(f, x, formulas.maximum, -math.inf)
+            # A NaN need not win here, since it reaches every result through the sum.
+            top = self._fold(f, x, Register.at_least, -math.inf)
             self._map(f, x, out, lambda value: formulas.exp(value - top))
             factor = 1 / self._fold(f, out, add, 0)
         else:
+            size = f.as_floats(f.size(self.epilogue.channels), f.target.lanes)
             mean = self._fold(f, x, add, 0) / size
             self._map(f, x, out, lambda value: value - mean)
             variance = self._fold(f, out, add, 0, lambda value: value * value) / size
             factor = 1 / (variance + self.epsilon).intrinsic("sqrt")
         self._map(f, out, out, lambda value: value * factor)
-        self.epilogue.emit(f, task, task + 1, 0, size)
 
     def _fold(
         self,
         f: Function,
         row: Pointer,
-        combine: Callable[[Register, Register], Register],
+        combine: Combine,
         identity: float,
         term: Callable[[Register], Register] = lambda value: value,
     ) -> Register:
         lanes = f.target.lanes
         total = Variable(f.full(lanes, identity))
-        for start, count in f.spans(self.epilogue.channels, lanes):
+        for start, count in f.spans(f.size(self.epilogue.channels), lanes):
             total.set(combine(total.get(), term((row + start).load(count, lanes, identity))))
         return total.get().across_lanes(combine)
 
     def _map(
         self, f: Function, x: Pointer, out: Pointer, apply: Callable[[Register], Register]
     ) -> None:
-        for start, count in f.spans(self.epilogue.channels, f.target.lanes):
+        for start, count in f.spans(f.size(self.epilogue.channels), f.target.lanes):
             (out + start).store(apply((x + start).load(count, f.target.lanes)), count)

@@ -1,15 +1,15 @@
-"""Decides when fused kernels are worth compiling.
+"""Decides when fused kernels are loaded from the cache, and when they are worth compiling.
 
-It counts runs and never looks at a clock or at the cache, so the same calls take the same path
-and give the same bits every time, unless memory runs short.
+It counts runs and kernels, and never looks at a clock.
 """
 
 from __future__ import annotations
 
+import hashlib
+import math
 import os
 import sys
-from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -19,26 +19,27 @@ from xpir.dialects.core.types import Array, InvalidOp
 from xpir.dialects.pd_kernel import FusedOp
 from xpir.errors import XpirError
 from xpir.interp.buffers import Buffer
+from xpir.interp.native import cache
 from xpir.interp.native.memory import headroom
 from xpir.interp.native.shield import shielded
 from xpir.interp.registry import Memo
 
 if TYPE_CHECKING:
     from xpir.interp.native.compiler import Library
+    from xpir.interp.native.launch import Launch
     from xpir.interp.native.thread_pool import Team
 
 MODES = ("auto", "numpy", "compiled")
 
 _PATIENCE = 4
-"""The run that compiles, if the inputs' shapes never change. Each new shape adds as many."""
+"""The first run that may compile."""
+_KERNELS_PER_RUN = 16
+"""One run compiles no more than this, which takes a fraction of a second."""
 _BREAK_EVEN = 128
-"""About the number of runs that repay compiling."""
+"""About the number of runs that repay compiling a small program."""
 _SMALL = 1 << 12
 """Inputs and weights with fewer elements than this are no reason to hurry."""
-_MOST_SHAPES = 1024
 _MOST_THREADS = 8
-_MOST_VARIANTS = 8192
-"""With this many compiled for one executor, it frees them all and starts afresh."""
 _ROOM_TO_LOAD, _ROOM_TO_COMPILE = 320 << 20, 64 << 20
 """The bytes that loading LLVM takes, and that are ample for one kernel."""
 _ROOM_FOR_A_THREAD = 72 << 20
@@ -63,44 +64,34 @@ def _default_threads() -> int:
 class Jit:
     """What the fused kernels of one executor share."""
 
-    def __init__(self, eager: bool, threads: int | None, weight_count: int) -> None:
+    def __init__(self, eager: bool, threads: int | None, weight_count: int, outline: str) -> None:
+        """`outline` describes the program well enough to know it again in another process."""
         self._eager, self._threads, self._weight_count = eager, threads, weight_count
-        self._runs = Counter[Hashable]()
-        self._hot_shapes = set[Hashable]()
-        self.variants = 0
-        """How many its kernels have together."""
-        self.hot = eager and self.library is not None
-        """Whether the current run may compile."""
+        self._note = "k" + hashlib.sha256(outline.encode()).hexdigest()[:40]
+        """An empty file in the cache says that this program's kernels are there."""
+        self._is_noted = not eager and cache.read(self._note) is not None
+        self._allowed = 0
+        """The count of compilations at which the current run has to stop."""
+        self.runs = 0
+        self.is_active = (eager or self._is_noted) and self.library is not None
+        """Whether kernels are fused, and loaded if the cache has them."""
 
-    @property
-    def has_been_hot(self) -> bool:
-        return self._eager or bool(self._hot_shapes)
-
-    def observe(self, inputs: Sequence[Array]) -> None:
-        """Starts a run."""
-        if self._eager:
+    def start_run(self, inputs: Sequence[Array]) -> None:
+        self.runs += 1
+        if self._eager or self.runs < _PATIENCE:
             return
-        shapes = tuple((array.shape, array.strides) for array in inputs)
-        if shapes not in self._hot_shapes:
-            if len(self._runs) >= _MOST_SHAPES:
-                self._runs = Counter(dict(self._runs.most_common(_MOST_SHAPES // 2)))
-            self._runs[shapes] += 1
-            small = self._weight_count + sum(array.size for array in inputs) < _SMALL
-            needed = _BREAK_EVEN if small else min(_PATIENCE * len(self._runs), _BREAK_EVEN)
-            if self._runs[shapes] >= needed and self.library:
-                self._hot_shapes.add(shapes)
-        self.hot = shapes in self._hot_shapes
-
-    def allows(self, variants: int) -> bool:
-        """Whether a kernel with that many may have another, as its shapes may depend on data.
-
-        The first pass through a loop often has a layout of its own, hence two.
-        """
-        return self._eager or (self.hot and variants < 2 * len(self._hot_shapes))
+        small = self._weight_count + sum(array.size for array in inputs) < _SMALL
+        if (small and self.runs < _BREAK_EVEN) or not self.library:
+            return
+        self._allowed = self.library.compilations + _KERNELS_PER_RUN
+        self.is_active = True
+        if not (small or self._is_noted):
+            cache.write(self._note, b"")
+            self._is_noted = True
 
     @property
-    def is_full(self) -> bool:
-        return self.variants >= _MOST_VARIANTS
+    def may_compile(self) -> bool:
+        return self._eager or bool(self.library and self.library.compilations < self._allowed)
 
     @cached_property
     def library(self) -> Library | None:
@@ -135,7 +126,7 @@ def _new_library() -> Library:
 
 
 class HotKernel:
-    """Runs a fused kernel on numpy, unless it may be, or has been, compiled for the operands."""
+    """Runs a fused kernel on numpy, until it is compiled, and whenever the operands do not fit."""
 
     def __init__(
         self,
@@ -149,31 +140,30 @@ class HotKernel:
         """`memos` hold the weights that `reference` has packed."""
         self._op, self._reference, self._memos = op, reference, memos
         self._constants, self._buffer, self._jit = constants, buffer, jit
-        self._varying = [n for n, value in enumerate(op.captured()) if value not in constants]
-        self._calls: dict[Hashable, Callable[..., Array]] = {}
-        self._prepared: list[Array] = []
+        self._launch: Launch | None = None
+        self._next_try: float = 0
+        """The run in which to look for its code again."""
 
     def __call__(self, *operands: Any) -> Array:
-        signature = tuple([(operands[n].shape, operands[n].strides) for n in self._varying])
-        if (call := self._calls.get(signature)) is None:
-            if not self._jit.allows(len(self._calls)):
-                return self._reference()
-            call = self._calls[signature] = self._compile(operands)
-            self._jit.variants += 1
-        return call(*operands)
+        if self._launch is None and self._jit.runs >= self._next_try:
+            self._load(operands)
+        result = self._launch(operands) if self._launch else None
+        return self._reference() if result is None else result
 
-    def _compile(self, operands: tuple[Array, ...]) -> Callable[..., Array]:
+    def _load(self, operands: tuple[Array, ...]) -> None:
         from xpir.interp.native.launch import Launch
 
-        library, team = self._jit.library, self._jit.team
-        if library is None or headroom() < _ROOM_TO_COMPILE + 2 * sum(a.nbytes for a in operands):
-            return self._reference
+        jit = self._jit
+        self._next_try = jit.runs + 1
+        if not jit.library or headroom() < _ROOM_TO_COMPILE + 2 * sum(a.nbytes for a in operands):
+            return
+        shared = (jit.library, jit.team, jit.may_compile)
         try:
-            launch = Launch(
-                self._op, operands, self._constants, self._buffer, library, team, self._prepared
-            )
+            self._launch = Launch(self._op, operands, self._constants, self._buffer, *shared)
+        except cache.NotCached:
+            return
         except (ValueError, InvalidOp):
-            return self._reference
+            self._next_try = math.inf
+            return
         for memo in self._memos:
             memo.clear()
-        return launch

@@ -1,14 +1,13 @@
-"""Chooses the loop nest for a fused kernel's actual operands, and checks that they fit it.
+"""Describes a fused kernel by its types and weights, and fits each call's operands to it.
 
 Whatever does not fit raises `Unsupported`, and is left to the numpy kernels and their errors.
 """
 
 import inspect
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -17,13 +16,14 @@ from xpir.dialects import pd_op
 from xpir.dialects.analysis.fusible import data_of
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import channels_last
-from xpir.dialects.core.types import LOW_FLOATS, Array, Ints, Shape, tensor_of
+from xpir.dialects.core.types import LOW_FLOATS, Array, Ints, Shape, is_static, tensor_of
 from xpir.dialects.pd_op.activation import slope_shape
 from xpir.interp.buffers import aligned_empty
 from xpir.interp.kernels.norm import _affine
-from xpir.interp.native.builder import Walk
+from xpir.interp.native.epilogue import Epilogue, Source, Stage
 from xpir.interp.native.formulas import FORMULAS
-from xpir.interp.native.loops import Epilogue, Nest, Source, Stage
+from xpir.interp.native.loops import Nest
+from xpir.interp.native.sizes import Size, Walk, contiguous_strides, product
 from xpir.interp.registry import KERNELS
 
 
@@ -38,10 +38,7 @@ def expect(condition: object) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Argument:
-    """An array that compiled code reads: `prepare` of some of the kernel's operands.
-
-    Its shape and strides must follow from theirs alone.
-    """
+    """An array that compiled code reads: `prepare` of some of the kernel's operands."""
 
     values: tuple[SSAValue, ...]
     prepare: Callable[..., Array] | None = None
@@ -55,10 +52,10 @@ class Argument:
         return Argument(self.values, (lambda *arrays: step(first(*arrays))) if first else step)
 
 
-def steps(array: Array) -> Ints:
+def steps(array: Array) -> list[int]:
     """The strides in elements."""
-    expect(array.dtype == np.float32 and not any(stride % 4 for stride in array.strides))
-    return tuple(stride // 4 for stride in array.strides)
+    expect(array.flags.aligned)
+    return [stride // 4 for stride in array.strides]
 
 
 def copy_in_order(array: Array, order: Sequence[int]) -> Array:
@@ -69,24 +66,64 @@ def copy_in_order(array: Array, order: Sequence[int]) -> Array:
     return copy
 
 
+def in_order(array: Array, order: Sequence[int]) -> Array:
+    """`array` itself if it is contiguous with its axes in that order, or else a copy that is."""
+    return array if array.transpose(order).flags.c_contiguous else copy_in_order(array, order)
+
+
+class Fit(NamedTuple):
+    """What a head makes of one call's operands."""
+
+    sizes: Shape
+    """The result's, as its axes lie in memory."""
+    arrays: Sequence[Array] = ()
+    """One for each of the head's inputs: that very array, if the nest can read it where it is."""
+    more_sizes: Sequence[int] = ()
+    """They follow the result's in the list that the kernel is given."""
+    depth: int = 1
+    """The multiplications for each element of the result."""
+
+
 @dataclass(frozen=True)
 class Head:
     """What comes before the epilogue."""
 
     nest: Callable[[Epilogue], Nest]
-    arguments: Sequence[Argument]
-    shape: Shape
+    sizes: Sequence[Size]
+    """The result's, as its axes lie in memory."""
     order: Ints
-    """The result's axes, as they lie in memory."""
-    depth: int = 1
-    """The multiplications for each element of the result."""
+    """Which axes those are."""
+    fit: Callable[..., Fit]
+    """Takes the arrays of `inputs`."""
+    inputs: Sequence[SSAValue]
+    weights: Sequence[Argument] = ()
+    """The nest reads them after the inputs, and is specialised to their shapes."""
     channel_axes: int = 1
     finish: Sequence[tuple[type[PdOp], Argument]] = ()
     """The steps that complete the op, before its result is rounded."""
 
 
-def operands_of(op: PdOp, shape: Shape) -> list[SSAValue | Argument]:
-    """What an elementwise op's formula takes, when its result has that shape."""
+@dataclass(frozen=True)
+class Broadcast:
+    """An argument of the epilogue, which reads it as contiguous in the result's order."""
+
+    argument: Argument
+    varies: tuple[bool, ...]
+    """Along which of the result's axes, as they lie in memory."""
+
+    def laid_out(self, array: Array, sizes: Sequence[Any], order: Ints) -> Array:
+        """`array` itself if it lies as the epilogue expects, or else a copy that does."""
+        wanted = tuple([n if varies else 1 for n, varies in zip(sizes, self.varies, strict=True)])
+        missing = len(order) - array.ndim
+        view = (array[(None,) * missing] if missing else array).transpose(order)
+        if view.shape == wanted and view.flags.c_contiguous:
+            return array
+        return copy_in_order(np.broadcast_to(view, wanted), range(len(order)))
+
+
+def operands_of(op: PdOp) -> list[SSAValue | Argument]:
+    """What an elementwise op's formula takes."""
+    shape = tuple(n if is_static(n) else -1 for n in tensor_of(op.results[0]).shape)
     match op:
         case pd_op.BatchNormOp():
             axis = len(shape) - 1 if channels_last(op.data_format) else 1
@@ -94,7 +131,7 @@ def operands_of(op: PdOp, shape: Shape) -> list[SSAValue | Argument]:
             given = [argument is not None for argument in op.arguments()[1:]]
 
             def term(which: int, *arrays: Array) -> Array:
-                expect(all(array.size == shape[axis] for array in arrays))
+                expect(all(array.size == arrays[0].size for array in arrays))
                 rest = iter(arrays)
                 parameters: Any = [next(rest) if present else None for present in given]
                 return _plain_nans(_affine(*parameters, epsilon=op.epsilon)[which]).reshape(spread)
@@ -137,27 +174,27 @@ def stage_of(op: PdOp, operands: Sequence[Source | int], formula: type[PdOp]) ->
 class EpilogueBuilder:
     """Collects the stages, and the arrays that they read."""
 
-    def __init__(self, head: Head, arrays: Mapping[SSAValue, Array]) -> None:
-        self.arguments = list(head.arguments)
-        self._head, self._arrays = head, arrays
-        self._sizes = [head.shape[axis] for axis in head.order]
-        self._split = len(self._sizes) - head.channel_axes
-        self._channels = math.prod(self._sizes[self._split :])
+    def __init__(self, head: Head, arrays: Mapping[SSAValue, Array], first_array: int) -> None:
+        self.broadcasts: list[Broadcast] = []
+        self._head, self._arrays, self._first_array = head, arrays, first_array
+        self._split = len(head.sizes) - head.channel_axes
+        self._rows, self._channels = head.sizes[: self._split], product(head.sizes[self._split :])
         self._stages: list[Stage] = []
         self._known: dict[SSAValue | Argument, Source | int] = {}
 
     def build(self, first: PdOp | None, others: Sequence[PdOp]) -> Epilogue:
         if first:
-            rows = math.prod(self._sizes[: self._split])
-            value = Source(0, Walk.of([rows], [self._channels]), has_channels=True)
+            value = Source(0, Walk.of([product(self._rows)], [self._channels]), has_channels=True)
             for formula, argument in self._head.finish:
                 value = self._add(Stage(formula, (value, self._source(argument))))
             rounding = stage_of(first, [value], pd_op.CastOp)
             self._known[first.results[0]] = self._add(rounding) if rounding.round_to else value
         for op in others:
-            operands = list(map(self._operand, operands_of(op, self._head.shape)))
+            operands = list(map(self._operand, operands_of(op)))
             self._known[op.results[0]] = self._add(stage_of(op, operands, type(op)))
-        return Epilogue(self._channels, tuple(self._stages))
+        even = alike_axes(self._rows, [each.varies[: self._split] for each in self.broadcasts])
+        line = product(self._rows[-even:]) if even < self._split else None
+        return Epilogue(self._channels, tuple(self._stages), line)
 
     def _add(self, stage: Stage) -> int:
         self._stages.append(stage)
@@ -170,21 +207,32 @@ class EpilogueBuilder:
         return self._known[operand]
 
     def _source(self, argument: Argument) -> Source:
-        shape, order, split = self._head.shape, self._head.order, self._split
+        varies = varying_axes(argument, self._arrays, self._head.order)
+        has_channels = any(varies[self._split :])
+        varies = (*varies[: self._split], *[has_channels] * self._head.channel_axes)
+        held = [n if moves else 1 for n, moves in zip(self._head.sizes, varies, strict=True)]
+        strides = [
+            n if moves else 0 for n, moves in zip(contiguous_strides(held), varies, strict=True)
+        ]
+        rows = Walk.of(self._rows, strides[: self._split])
+        self.broadcasts.append(Broadcast(argument, varies))
+        return Source(self._first_array + len(self.broadcasts) - 1, rows, has_channels)
 
-        def walks(array: Array) -> tuple[Walk, Walk]:
-            strides = steps(np.broadcast_to(array, shape).transpose(order))
-            rows = Walk.of(self._sizes[:split], strides[:split])
-            return rows, Walk.of(self._sizes[split:], strides[split:])
 
-        def reorder(array: Array) -> Array:
-            sizes = (1,) * (len(shape) - array.ndim) + array.shape
-            whole = [shape[a] if a in order[split:] else size for a, size in enumerate(sizes)]
-            return copy_in_order(np.broadcast_to(array, whole), order).transpose(np.argsort(order))
+def varying_axes(
+    argument: Argument, arrays: Mapping[SSAValue, Array], order: Ints
+) -> tuple[bool, ...]:
+    """An operand goes by its type, since a size that is 1 in this call need not be in the next."""
+    shape = argument.of(arrays).shape if argument.prepare else tensor_of(argument.values[0]).shape
+    expect(len(shape) <= len(order))
+    shape = (1,) * (len(order) - len(shape)) + shape
+    return tuple(not is_static(shape[axis]) or shape[axis] != 1 for axis in order)
 
-        rows, channels = walks(argument.of(self._arrays))
-        if not channels.stays and channels.axes != ((self._channels, 1),):
-            argument = argument.then(reorder)
-            rows, channels = walks(argument.of(self._arrays))
-        self.arguments.append(argument)
-        return Source(len(self.arguments), rows, not channels.stays)
+
+def alike_axes(sizes: Sequence[Size], patterns: Sequence[Sequence[bool]]) -> int:
+    """How many of the last axes each array either varies along, all of them, or none."""
+    long = [axis for axis, size in enumerate(sizes) if size != 1]
+    for axis in reversed(long):
+        if any(varies[axis] != varies[long[-1]] for varies in patterns):
+            return len(sizes) - 1 - axis
+    return len(sizes)

@@ -18,7 +18,7 @@ from llvmlite import ir
 from xpir.interp.native.builder import INDEX, POINTER, Function, Register, Variable
 from xpir.interp.native.compiler import Library
 
-_UNCLAIMED, _FINISHED, _KERNEL, _ARRAYS, _TASKS, _SHARES, _YIELD = range(7)
+_UNCLAIMED, _FINISHED, _KERNEL, _ARRAYS, _SHARES, _YIELD = range(6)
 _EAGER_SPINS, _SPINS = 1 << 8, 1 << 11
 """After the first many a waiting thread offers its core to others; after the second it sleeps."""
 
@@ -28,7 +28,7 @@ def _field(f: Function, number: int) -> Any:
 
 
 def _read(f: Function, number: int) -> Register:
-    return f.first.wrap(f.builder.load_atomic(_field(f, number), "acquire", 8, typ=INDEX))
+    return Register(f.builder, f.builder.load_atomic(_field(f, number), "acquire", 8, typ=INDEX))
 
 
 def _write(f: Function, number: int, value: Register) -> None:
@@ -42,10 +42,10 @@ def _take_a_share(f: Function, idle: Variable) -> None:
     with f.when(left > 0):
         claim = f.builder.cmpxchg(_field(f, _UNCLAIMED), left.ir, (left - 1).ir, "seq_cst")
         with f.builder.if_then(f.builder.extract_value(claim, 1)):
-            tasks, shares = _read(f, _TASKS), _read(f, _SHARES)
-            bounds = [((shares - left + n) * tasks // shares).ir for n in (0, 1)]
+            shares = _read(f, _SHARES)
+            share = [(shares - left).ir, shares.ir]
             kernel = f.builder.inttoptr(_read(f, _KERNEL).ir, Function.TYPE.as_pointer())
-            f.builder.call(kernel, [f.builder.inttoptr(_read(f, _ARRAYS).ir, POINTER), *bounds])
+            f.builder.call(kernel, [f.builder.inttoptr(_read(f, _ARRAYS).ir, POINTER), *share])
             f.builder.atomic_rmw("add", _field(f, _FINISHED), INDEX(1), "seq_cst")
             idle.set(f.index(0))
 
@@ -80,7 +80,7 @@ class Team:
     def __init__(self, size: int, library: Library) -> None:
         self._lead = library.load("lead", lambda f: _work(f, leads=True))
         spin = library.load("help", lambda f: _work(f, leads=False))
-        self._board = (ctypes.c_int64 * 7)()
+        self._board = (ctypes.c_int64 * 6)()
         self._board[_SHARES] = size
         if os.name == "posix":
             self._board[_YIELD] = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
@@ -92,9 +92,9 @@ class Team:
             with suppress(RuntimeError):  # if the system allows no more threads, fewer will do
                 threading.Thread(target=_serve, args=arguments, daemon=True).start()
 
-    def run(self, kernel: int, arrays: int, tasks: int) -> None:
+    def run(self, kernel: int, arrays: int) -> None:
         """Takes the addresses of a kernel and of its table of arrays."""
-        self._board[_KERNEL : _TASKS + 1] = kernel, arrays, tasks
+        self._board[_KERNEL : _ARRAYS + 1] = kernel, arrays
         while self._asleep:
             self._calls.put(not self._asleep.pop())
         self._lead(self._board, 0, 0)

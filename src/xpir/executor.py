@@ -40,7 +40,7 @@ class Executor:
     """Runs a program. It is prepared once, and keeps updated weights from one run to the next.
 
     `threads` limits the threads of a run, and `seed` starts the random ops. `kernels` is "auto",
-    which compiles kernels once their shapes have proved steady, "compiled" to do so at once, or
+    which compiles kernels over a few runs unless they are cached, "compiled" to do so at once, or
     "numpy"; it defaults to $XPIR_KERNELS, or else "auto". `max_iterations` bounds the loop
     iterations of one run, all loops together. Threads may share an executor; their runs take
     turns. A run that is interrupted has updated all of the weights or none.

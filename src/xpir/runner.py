@@ -86,12 +86,10 @@ class Runner:
 
     def run(self, feeds: Mapping[str, Array]) -> tuple[list[Array], OpStats]:
         arguments = [to_storage(feeds[name], dtype) for name, dtype in self._input_dtypes.items()]
-        if self._jit and self._jit.is_full:
-            self.close()
         if self._jit is None:
             self._jit = self._new_jit()
         if self._jit:
-            self._jit.observe(arguments)
+            self._jit.start_run(arguments)
         try:
             # numpy keeps its error settings in the context, where Ctrl-C could leave ours behind.
             return copy_context().run(self._run_within_memory, arguments)
@@ -123,11 +121,17 @@ class Runner:
         if not self._compiles:
             return None
         weight_count = sum(map(np.size, self._weights.values()))
-        return Jit(self._settings.kernels == "compiled", self._settings.threads, weight_count)
+        eager, threads = self._settings.kernels == "compiled", self._settings.threads
+        return Jit(eager, threads, weight_count, self._outline())
+
+    def _outline(self) -> str:
+        kernels = [op for op in self._module.walk() if isinstance(op, KernelOp)]
+        shapes = [array.shape for array in self._weights.values()]
+        return repr(([(op.op_name.data, op.key.dtype) for op in kernels], shapes))
 
     def _run_within_memory(self, arguments: list[Array]) -> tuple[list[Array], OpStats]:
         """Compiled kernels keep buffers between runs, so numpy's may fit where they do not."""
-        optional = self._jit and self._jit.has_been_hot and self._settings.kernels == "auto"
+        optional = self._jit and self._jit.is_active and self._settings.kernels == "auto"
         try:
             return self._run(arguments)
         except (MemoryError, RunError) as error:
@@ -156,7 +160,7 @@ class Runner:
 
     def _prepare(self) -> _Prepared:
         """Fusion waits until kernels are compiled, so that a first result does not pay for it."""
-        fuse = bool(self._jit and self._jit.has_been_hot)
+        fuse = bool(self._jit and self._jit.is_active)
         if self._prepared is None or self._prepared.is_fused != fuse:
             self._drop_plan()  # first, so that two plans never hold weights at once
             self._prepared = self._make_plan(_fused(self._module) if fuse else self._module, fuse)

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import xpir
 from xpir.distributed import launch as ranks
 from xpir.interp import blas, buffers
-from xpir.interp.native import cache, compiler, launch, policy
+from xpir.interp.native import cache, compiler, launch
 
 KERNELS = ["numpy", "auto", "compiled"]
 PRODUCT = """builtin.module attributes {pd_dist.mesh = #pd_dist.mesh<mp = 2>} {
@@ -137,7 +137,9 @@ def points(lines, count):
     return np.unique(np.linspace(0, len(lines) - 1, count, dtype=int)).tolist()
 
 
-def test_ctrl_c_in_the_run_that_compiles_spoils_no_later_run():
+def test_ctrl_c_in_the_run_that_compiles_spoils_no_later_run(monkeypatch):
+    read = cache.read
+    monkeypatch.setattr(cache, "read", lambda key: read(key) or None)  # no program is remembered
     program = layers()
     want = xpir.Executor(program, kernels="numpy").run(batch(1))
 
@@ -155,6 +157,18 @@ def test_ctrl_c_in_the_run_that_compiles_spoils_no_later_run():
     changing_state = {line for line in lines if line[0] in ("around", "replay", "close")}
     for after in [*points(lines, 20), *map(lines.index, changing_state)]:
         attempt(after)
+
+
+def test_ctrl_c_while_sizes_change_spoils_no_later_run():
+    program = layers(1)
+    want = xpir.Executor(program, kernels="numpy").run(batch(1))
+    executor = xpir.Executor(program, kernels="compiled", threads=1)
+    executor.run(batch(1))
+    lines = interrupt(lambda: executor.run(batch(0, 9)), None)
+    for after in range(len(lines)):
+        executor.run(batch(1))
+        interrupt(lambda after=after: executor.run(batch(0, 10 + after)), after)
+        np.testing.assert_allclose(executor.run(batch(1)), want, atol=1e-5)
 
 
 def test_ctrl_c_leaves_a_training_step_done_or_not_done():
@@ -274,8 +288,8 @@ def test_numpy_takes_over_when_the_buffers_do_not_fit(monkeypatch):
 
     monkeypatch.setattr(buffers.Buffer, "view", refuse)
     executor = xpir.Executor(layers(), kernels="auto")
-    first, *later = (executor.run(batch(0)) for _ in range(9))
-    assert all(np.array_equal(each, first) for each in later)
+    want = xpir.Executor(layers(), kernels="numpy").run(batch(0))
+    assert all(np.array_equal(executor.run(batch(0)), want) for _ in range(9))
 
 
 UNDER_A_LIMIT = """
@@ -305,12 +319,11 @@ def test_compiled_code_is_freed(monkeypatch):
         return library
 
     monkeypatch.setattr(compiler, "Library", watched)
-    monkeypatch.setattr(policy, "_MOST_VARIANTS", 2)
     executor = xpir.Executor(layers(1), kernels="compiled", threads=1)
     executor.run(batch(0))
     (first,) = map(weakref.ref, libraries)
-    for rows in (1, 2):
-        executor.run(batch(0, rows))
+    executor.close()
+    executor.run(batch(0))
     gc.collect()
     assert (first(), len(libraries)) == (None, 1)
     del executor

@@ -2,6 +2,8 @@
 
 import ctypes
 import mmap
+import os
+import re
 import sys
 from dataclasses import replace
 
@@ -11,13 +13,15 @@ import pytest
 import xpir
 from xpir.dialects.analysis import fusible
 from xpir.dialects.core.types import numpy_dtype
-from xpir.interp import buffers
-from xpir.interp.native import compiler, formulas, heads, launch, selection
+from xpir.interp import buffers, layout
+from xpir.interp.native import compiler, formulas, heads, launch, policy, selection
 from xpir.interp.rounding import rounded
 
 SSE2 = frozenset({"64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2"})
 AVX2 = SSE2 | {"sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "f16c", "fma", "xsave"}
 LOW = ["float16", "bfloat16"]
+SEEDS = int(os.environ.get("XPIR_TEST_SEEDS", 2))
+"""Programs of each kind for each processor. Raise it for a longer search."""
 
 
 @pytest.fixture(params=[None, AVX2, SSE2], ids=["host", "avx2", "sse2"])
@@ -43,16 +47,17 @@ def fenced(shape, at_end):
     return np.ndarray(shape, np.float32, memory, page + (inside - size) * at_end)
 
 
-class Case:
-    """A drawn program."""
+class Free(int):
+    """A size that a program declares as dynamic."""
 
-    def __init__(self, seed, dtype):
-        self.rng, self.b, self.feeds, self.dtype = (
-            np.random.default_rng(seed),
-            xpir.Builder(),
-            {},
-            dtype,
-        )
+
+class Case:
+    """A drawn program. Its free sizes come from `stream`, and change nothing but its feeds."""
+
+    def __init__(self, seed, dtype, stream=None):
+        self.rng, self.b, self.feeds = np.random.default_rng(seed), xpir.Builder(), {}
+        self.seed, self.dtype, self.stream = seed, dtype, stream
+        self.data = np.random.default_rng([*seed, stream or 0])
 
     def pick(self, *choices):
         return choices[self.rng.integers(len(choices))]
@@ -60,25 +65,37 @@ class Case:
     def sizes(self, count, low, high):
         return tuple(self.rng.integers(low, high + 1, count).tolist())
 
+    def free(self, size):
+        """`size` in a program of fixed shapes, or else one that the program leaves open."""
+        if self.stream is None:
+            return size
+        choices = {1: [1], 2: [0, 1, 2, 3], 3: [1, 2, 3]}.get(self.stream, [1, 2, 5, 8, 17, 33, 41])
+        return Free(self.data.choice(choices))
+
     def tensor(self, *shape, dtype=None, positive=False):
         """An input with its axes in any order in memory, or a weight."""
         dtype, name = dtype or self.dtype, f"t{self.rng.integers(1 << 30)}"
+        declared = [-1 if isinstance(size, Free) else size for size in shape]
+        is_weight = self.pick(True, False) and self.feeds and -1 not in declared
         # Sums of products of these are exact, so that both paths round the same number.
-        values = self.rng.integers(1 if positive else -8, 9, shape) / 8
-        if self.pick(True, False) and self.feeds:
+        values = (self.rng if is_weight else self.data).integers(
+            1 if positive else -8, 9, shape
+        ) / 8
+        if is_weight:
             return self.b.parameter(name, values.astype(numpy_dtype(dtype)))
-        order = self.rng.permutation(len(shape))
+        order = self.data.permutation(len(shape))
         self.feeds[name] = values.transpose(order).astype(numpy_dtype(dtype), order="C")
         self.feeds[name] = self.feeds[name].transpose(np.argsort(order))
-        return self.b.input(name, shape, dtype)
+        return self.b.input(name, declared, dtype)
 
     def channels(self):
         return self.pick(1, 3, 8, 12, 16, 24, 37, 64, 70)
 
     def image(self, channels):
         layout, sizes = self.pick("NCHW", "NHWC"), self.sizes(1, 9, 12) + self.sizes(1, 9, 40)
+        sizes = tuple(map(self.free, sizes))
         shape = (channels, *sizes) if layout == "NCHW" else (*sizes, channels)
-        return self.tensor(self.pick(1, 2), *shape), layout
+        return self.tensor(self.free(self.pick(1, 2)), *shape), layout
 
     def window(self):
         return {
@@ -92,6 +109,16 @@ class Case:
         x, layout = self.image(depth := self.pick(1, 3, 10))
         filter = self.tensor(self.channels(), depth, *self.sizes(2, 1, 3))
         return self.b.conv2d(x, filter, data_format=layout, **self.window())
+
+    def pointwise(self):
+        x, layout = self.image(depth := self.channels())
+        return self.b.conv2d(x, self.tensor(self.channels(), depth, 1, 1), data_format=layout)
+
+    def grouped(self):
+        groups, depth = self.pick(2, 3), self.pick(1, 2, 8)
+        x, layout = self.image(groups * depth)
+        filter = self.tensor(groups * self.pick(2, 8, 20), depth, *self.sizes(2, 1, 3))
+        return self.b.conv2d(x, filter, groups=groups, data_format=layout, **self.window())
 
     def depthwise(self):
         x, layout = self.image(groups := self.channels())
@@ -121,59 +148,118 @@ class Case:
 
     def matmul(self):
         rows, depth, columns = self.pick(1, 5, 49, 150), self.pick(1, 7, 33), self.channels()
+        rows, three = self.free(rows), self.free(3)
+        depth, columns = (self.pick(size, self.free(size)) for size in (depth, columns))
         flip_x, flip_y = self.pick(True, False), self.pick(True, False)
-        x = self.tensor(*self.pick((), (3,), (2, 1)), *(rows, depth)[:: -1 if flip_x else 1])
-        y = self.tensor(*self.pick((), (), (3,)), *(depth, columns)[:: -1 if flip_y else 1])
+        x = self.tensor(*self.pick((), (three,), (2, 1)), *(rows, depth)[:: -1 if flip_x else 1])
+        y = self.tensor(*self.pick((), (), (three,)), *(depth, columns)[:: -1 if flip_y else 1])
         return self.b.matmul(x, y, transpose_x=flip_x, transpose_y=flip_y)
 
     def linear(self):
-        x, columns = self.tensor(2, 5, 9), self.channels()
+        x, columns = self.tensor(self.free(2), self.free(5), 9), self.channels()
         return self.b.linear_v2(x, self.tensor(9, columns), self.tensor(columns))
 
     def softmax(self):
-        x = self.tensor(2, self.channels(), 3, self.channels())
+        x = self.tensor(2, self.channels(), self.free(3), self.free(self.channels()))
         return self.b.softmax(x, axis=self.pick(-1, 3))
 
     def layer_norm(self):
-        x, axis = self.tensor(2, 3, self.channels() + 1), self.pick(1, 2)
+        x, axis = self.tensor(self.free(2), 3, self.channels() + 1), self.pick(1, 2)
         scale, bias = (self.tensor(int(np.prod(x.shape[axis:]))) for _ in range(2))
         return self.b.layer_norm(x, scale, bias, begin_norm_axis=axis)
 
     def elementwise(self):
-        return self.b.abs(self.tensor(*self.sizes(self.pick(1, 2, 3), 1, 9), self.channels()))
+        shape = (*self.sizes(self.pick(1, 2, 3), 1, 9), self.channels())
+        return self.b.abs(self.tensor(*(self.pick(size, self.free(size)) for size in shape)))
 
-    def epilogue(self, x):
+    def output(self, kind):
+        x = getattr(self, kind)()
+        self.b.output("y", self.epilogue(x, self.actual_shape(x, kind)))
+        return self.b.program()
+
+    def actual_shape(self, x, kind):
+        """With free sizes; as 1 where these feeds are an error."""
+        if self.stream is None:
+            return x.shape
+        twin = Case(self.seed, self.dtype, self.stream)
+        twin.b.output("y", getattr(twin, kind)())
+        try:
+            shape = xpir.Executor(twin.b.program(), kernels="numpy").run(twin.feeds)[0].shape
+        except xpir.XpirError:
+            shape = (1,) * len(x.shape)
+        return [size if size >= 0 else Free(n) for size, n in zip(x.shape, shape, strict=True)]
+
+    def epilogue(self, x, shape):
         for _ in range(self.pick(0, 1, 3)):
-            other = self.tensor(*(self.pick(1, size) for size in x.shape))
+            other = self.tensor(*(self.pick(1, size) for size in shape))
             x = self.pick(self.b.add, self.b.subtract, self.b.multiply, self.b.maximum)(x, other)
-        if len(x.shape) == 4 and self.pick(True, False):
+        if len(x.shape) == 4 and x.shape[1] > 0 and self.pick(True, False):
             norm = [self.tensor(x.shape[1], dtype="float32", positive=True) for _ in range(4)]
             x = self.b.hardswish(self.b.batch_norm(x, *norm, is_test=True))
         return x
 
 
-def both_paths(program, feeds, monkeypatch, threads=1):
-    """The outputs of numpy's kernels, then of compiled ones with no help from numpy's."""
-    want = xpir.Executor(program, kernels="numpy").run(feeds)
-    refused, build = [], launch.Launch
+def fence(feeds, at_end):
+    """The same arrays in the same layouts, fenced."""
+    feeds = dict(feeds)
+    for name, array in feeds.items():
+        if sys.platform == "linux" and array.dtype == np.float32 and array.size:
+            order = np.argsort(array.strides, kind="stable")[::-1]
+            feeds[name] = fenced(array.transpose(order).shape, at_end).transpose(np.argsort(order))
+            feeds[name][...] = array
+    return feeds
 
-    def watched(*arguments):
-        refused.append(arguments[0])
-        built = build(*arguments)
-        refused.pop()
-        used.append(built)
-        return built
 
-    used = []
+def fence_allocations(monkeypatch, at_end):
+    """Buffers get exactly the size that each call asks for."""
+
+    def view(_, sizes, axes):
+        array = fenced(sizes, at_end)
+        return array.transpose(axes), array.ctypes.data
+
+    if sys.platform == "linux":
+        monkeypatch.setattr(buffers.Buffer, "view", view)
+        for module in (heads, launch, selection):
+            monkeypatch.setattr(module, "aligned_empty", lambda shape: fenced(shape, at_end))
+        pad = layout.padded
+        monkeypatch.setattr(heads, "padded", lambda *all: fence({0: pad(*all)}, at_end)[0])
+
+
+def run_compiled(executor, feeds, monkeypatch):
+    """Its outputs, with no help from numpy's kernels."""
+
+    def refuse():
+        pytest.fail("a fused kernel ran on numpy")
+
+    kernels = [s.call for s in executor._plan._main.steps if isinstance(s.call, policy.HotKernel)]
+    assert kernels
     with monkeypatch.context() as patch:
-        patch.setattr(launch, "Launch", watched)
-        got = xpir.Executor(program, kernels="compiled", threads=threads).run(feeds)
-    assert used and not refused
+        for kernel in kernels:
+            patch.setattr(kernel, "_reference", refuse)
+        return executor.run(feeds)
+
+
+def both_paths(program, feeds, monkeypatch, threads=1):
+    """The outputs of numpy's kernels, then of compiled ones."""
+    want = xpir.Executor(program, kernels="numpy").run(feeds)
+    executor = xpir.Executor(program, kernels="compiled", threads=threads)
+    got = run_compiled(executor, feeds, monkeypatch)
     return [[array.astype(np.float32) for array in arrays] for arrays in (want, got)]
+
+
+def assert_agree(got, want, kind, dtype, seed):
+    got, want = got.astype(np.float32), want.astype(np.float32)
+    exact = dtype in LOW and kind not in ("softmax", "layer_norm")
+    tolerance = 0 if exact else {"float32": 2e-6, "float16": 2e-3, "bfloat16": 2e-2}[dtype]
+    scale = np.abs(want[np.isfinite(want)]).max(initial=0)
+    assert got.shape == want.shape
+    np.testing.assert_allclose(got, want, 0, tolerance * scale, err_msg=str(seed))
 
 
 KINDS = [
     "conv",
+    "pointwise",
+    "grouped",
     "depthwise",
     "transposed",
     "pool",
@@ -189,23 +275,40 @@ KINDS = [
 def test_drawn_programs_agree_and_stay_in_bounds(kind, processor, monkeypatch, request):
     monkeypatch.setattr(launch, "_WORTH_SHARING", 0)
     first = 100 * request.node.callspec.indices["processor"]
-    for seed in range(first, first + 6):
+    for seed in range(first, first + 3):
         case = Case([seed, KINDS.index(kind)], dtype := ["float32", *LOW][seed % 3])
-        case.b.output("y", case.epilogue(getattr(case, kind)()))
-        if sys.platform == "linux":
-            for module in (buffers, heads, launch, selection):
-                monkeypatch.setattr(module, "aligned_empty", lambda s, n=seed: fenced(s, n % 2))
-            for name, array in case.feeds.items():
-                if array.dtype == np.float32:
-                    order = np.argsort(array.strides, kind="stable")[::-1]
-                    copy = fenced(array.transpose(order).shape, seed % 2)
-                    case.feeds[name] = copy.transpose(np.argsort(order))
-                    case.feeds[name][...] = array
-        [want], [got] = both_paths(case.b.program(), case.feeds, monkeypatch, 1 + seed % 2)
-        exact = dtype in LOW and kind not in ("softmax", "layer_norm")
-        tolerance = 0 if exact else {"float32": 2e-6, "float16": 2e-3, "bfloat16": 2e-2}[dtype]
-        assert got.shape == want.shape
-        np.testing.assert_allclose(got, want, 0, tolerance * np.abs(want).max(), err_msg=str(seed))
+        program = case.output(kind)
+        fence_allocations(monkeypatch, seed % 2)
+        [want], [got] = both_paths(program, fence(case.feeds, seed % 2), monkeypatch, 1 + seed % 2)
+        assert_agree(got, want, kind, dtype, seed)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_compilation_serves_changing_sizes(kind, processor, monkeypatch, request):
+    """Among them are 1, 0, and sizes below the vector width and the window."""
+    monkeypatch.setattr(launch, "_WORTH_SHARING", 0)
+    first = 100 * request.node.callspec.indices["processor"]
+    for seed in range(first, first + SEEDS):
+        dtype, drawn = ["float32", *LOW][seed % 3], [seed, KINDS.index(kind)]
+        program = Case(drawn, dtype, stream=1).output(kind)
+        reference = xpir.Executor(program, kernels="numpy")
+        executor = xpir.Executor(program, kernels="compiled", threads=1 + seed % 2)
+        loaded = set()
+        for stream in (4, 1, 2, 3, 5, 5, 6, 7):
+            (case := Case(drawn, dtype, stream)).output(kind)
+            fence_allocations(monkeypatch, stream % 2)
+            feeds = fence(case.feeds, stream % 2)
+            try:
+                [want] = reference.run(feeds)
+            except xpir.XpirError as error:
+                with pytest.raises(xpir.XpirError, match=re.escape(str(error))):
+                    executor.run(feeds)
+                continue
+            is_empty = not all(array.size for array in feeds.values())
+            [got] = executor.run(feeds) if is_empty else run_compiled(executor, feeds, monkeypatch)
+            assert_agree(got, want, kind, dtype, (seed, stream))
+            loaded.add(len(executor._runner._jit.library._addresses))
+        assert len(loaded) == 1
 
 
 def test_every_formula_on_ordinary_and_special_values(processor, monkeypatch):

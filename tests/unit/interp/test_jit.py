@@ -11,22 +11,24 @@ import pytest
 import xpir
 from xpir.dialects.analysis.queries import outputs
 from xpir.interp.buffers import plan_buffers
-from xpir.interp.native import cache, launch
+from xpir.interp.native import cache, compiler, launch, policy
 
 
 @pytest.fixture(autouse=True)
-def default_mode(monkeypatch):
+def default_mode_and_a_cold_cache(monkeypatch, tmp_path):
     monkeypatch.delenv("XPIR_KERNELS", raising=False)
+    monkeypatch.setenv("XPIR_CACHE_DIR", str(tmp_path))
 
 
 @pytest.fixture
 def compiled_rows(monkeypatch):
-    """The number of rows for which each kernel has been compiled."""
+    """The number of rows that each kernel met in the call that compiled or loaded it."""
     rows, build = [], launch.Launch
 
     def watched(op, operands, *others):
+        built = build(op, operands, *others)
         rows.append(len(operands[0]))
-        return build(op, operands, *others)
+        return built
 
     monkeypatch.setattr(launch, "Launch", watched)
     return rows
@@ -45,23 +47,44 @@ def batch(rows, width=64):
     return {"x": np.random.default_rng(rows).normal(size=(rows, width)).astype(np.float32)}
 
 
-def test_steady_shapes_are_compiled_on_the_fourth_run(compiled_rows):
-    executor = xpir.Executor(layers())
-    first, *_ = (executor.run(batch(9))[0] for _ in range(3))
-    stats = executor.last_op_stats
-    assert compiled_rows == []
-    for _ in range(2):
-        np.testing.assert_allclose(executor.run(batch(9))[0], first, atol=1e-5)
-    assert (compiled_rows, executor.last_op_stats) == ([9], stats)
+def test_a_program_is_compiled_once_on_the_fourth_run_whatever_it_is_fed(compiled_rows, tmp_path):
+    reference, executor = (xpir.Executor(layers(), kernels=k, threads=1) for k in ("numpy", "auto"))
+    for rows in (9, 2, 7, 5, 1, 0, 300, *range(10, 100)):
+        np.testing.assert_allclose(executor.run(batch(rows)), reference.run(batch(rows)), atol=1e-5)
+        assert executor.last_op_stats == reference.last_op_stats
+    assert compiled_rows == [5]
+    assert len(os.listdir(tmp_path)) == 2  # the kernel, and the note of the program
 
 
-def test_changing_shapes_and_tiny_programs_are_spared(compiled_rows):
-    changing, tiny = xpir.Executor(layers()), xpir.Executor(layers(width=4))
-    for rows in list(range(1, 11)) * 20:
-        changing.run(batch(rows))
+def test_tiny_programs_are_spared(compiled_rows):
+    tiny = xpir.Executor(layers(width=4))
     for _ in range(20):
         tiny.run(batch(2, width=4))
     assert compiled_rows == []
+
+
+def test_compiling_is_spread_over_runs_and_a_warm_cache_serves_the_first(
+    compiled_rows, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(policy, "_KERNELS_PER_RUN", 2)
+    b = xpir.Builder()
+    h = b.input("x", [-1, 64])
+    for width in (64, 48, 32, 16, 8):
+        h = b.linear(h, width)
+    b.output("y", h)
+    cold = xpir.Executor(b.program(), threads=1)
+    for rows in range(1, 8):
+        want = cold.run(batch(rows))
+    assert compiled_rows == [4, 4, 5, 5, 6]
+
+    monkeypatch.delattr(compiler, "_object_code")
+    assert np.array_equal(xpir.Executor(b.program(), threads=1).run(batch(7)), want)
+    assert compiled_rows[5:] == [7] * 5
+    for path in tmp_path.iterdir():  # a one-off run compiles nothing that has been evicted
+        if path.stat().st_size > 32:
+            path.unlink()
+    np.testing.assert_allclose(xpir.Executor(b.program(), threads=1).run(batch(7)), want, atol=1e-5)
+    assert len(compiled_rows) == 10
 
 
 def test_training_stays_on_numpy_unless_asked(compiled_rows):
@@ -133,7 +156,6 @@ def test_the_number_of_threads_changes_no_bit():
 
 
 def test_the_cache_ignores_damage_and_survives_rivals(tmp_path, monkeypatch):
-    monkeypatch.setenv("XPIR_CACHE_DIR", str(tmp_path))
     code = bytes(range(256)) * 1000
 
     def write_and_read(_):
@@ -168,10 +190,9 @@ def in_a_new_process(script):
     subprocess.run([sys.executable, "-c", PRELUDE + script], check=True)
 
 
-def test_llvm_is_loaded_late_and_a_second_process_compiles_nothing(tmp_path, monkeypatch):
-    monkeypatch.setenv("XPIR_CACHE_DIR", str(tmp_path))
+def test_llvm_is_loaded_late_and_a_second_process_compiles_nothing(tmp_path):
     in_a_new_process("run(3); assert 'llvmlite' not in sys.modules; run(4, threads=1)")
-    assert len(os.listdir(tmp_path)) == 1
+    assert len(os.listdir(tmp_path)) == 2
     in_a_new_process(
         "from xpir.interp.native import compiler; del compiler._object_code\n"
         "run(1, threads=1, kernels='compiled')"

@@ -1,0 +1,112 @@
+"""The elementwise ops that finish a kernel's result, a patch at a time while it is in the cache."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import DType
+from xpir.interp.native import formulas
+from xpir.interp.native.builder import Function, Index, Pointer, Register, ceil_div, lanes_for
+from xpir.interp.native.sizes import Size, Walk
+
+INTERLEAVED = 4
+"""An epilogue is one long dependency chain, so it works on this many vectors at once."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """An array that the epilogue reads, broadcast to the result."""
+
+    array: int
+    rows: Walk
+    has_channels: bool
+
+    def load(self, row: Pointer, channel: Register, count: Index) -> Register:
+        return (row + channel).load(count) if self.has_channels else row.broadcast(count)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One original op. Its operands are sources, or the numbers of earlier stages."""
+
+    op: type[PdOp]
+    operands: tuple[Source | int, ...]
+    attributes: tuple[tuple[str, Any], ...] = ()
+    round_to: DType | None = None
+    reads_float32: bool = True
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    channels: Size
+    stages: tuple[Stage, ...]
+    line: Size | None = None
+    """Within each run of this many rows, every source moves by even steps. None stands for all."""
+
+    def emit(self, f: Function, first: Register, end: Register, start: Index, width: Index) -> None:
+        """Finishes `width` channels from `start`, in the rows from `first` to `end`."""
+        if not self.stages:
+            return
+        if self.line is None:
+            self._even_rows(f, first, end, start, width)
+            return
+        length = f.index(self.line)
+        for line in f.range(first // length, ceil_div(end, length)):
+            top, bottom = (line * length).at_least(first), ((line + 1) * length).at_most(end)
+            self._even_rows(f, top, bottom, start, width)
+
+    def _sources(self) -> list[Source]:
+        operands = (operand for stage in self.stages for operand in stage.operands)
+        return list(dict.fromkeys(each for each in operands if isinstance(each, Source)))
+
+    def _even_rows(
+        self, f: Function, first: Register, end: Register, start: Index, width: Index
+    ) -> None:
+        room = INTERLEAVED * f.target.lanes
+        if (
+            isinstance(width, int)
+            and width == self.channels
+            and (together := room // width) > 1
+            and all(source.has_channels or source.rows.step == 0 for source in self._sources())
+        ):
+            whole = end - (end - first) % together
+            self._finish(f, first, whole, f.index(0), width, together)
+            first = whole
+        for offset, count in f.spans(width, room):
+            self._finish(f, first, end, offset + start, count)
+
+    def _finish(
+        self,
+        f: Function,
+        first: Register,
+        end: Register,
+        channel: Register,
+        count: Index,
+        together: int = 1,
+    ) -> None:
+        """Takes `together` rows at a time, as one long vector."""
+        with f.when(first < end):  # past the end, a source may have no row to read
+            tops = {s: f.array(s.array) + f.offset(s.rows, first) for s in self._sources()}
+            fixed = {s: s.load(top, channel, count) for s, top in tops.items() if s.rows.step == 0}
+            if isinstance(count, int) and together > 1:
+                repeated = [lane % count for lane in range(lanes_for(count * together))]
+                fixed = {source: value.shuffle(repeated) for source, value in fixed.items()}
+                count *= together
+            out = f.array(0) + first * f.size(self.channels) + channel
+            for row in f.range(0, end - first, together):
+                values: dict[Source | int, Register] = {
+                    s: fixed.get(s) or s.load(top + row * f.size(s.rows.step), channel, count)
+                    for s, top in tops.items()
+                }
+                for number, stage in enumerate(self.stages):
+                    values[number] = _compute(f, stage, [values[each] for each in stage.operands])
+                (out + row * f.size(self.channels)).store(values[len(self.stages) - 1], count)
+
+
+def _compute(f: Function, stage: Stage, operands: list[Register]) -> Register:
+    value = formulas.FORMULAS[stage.op](*operands, **dict(stage.attributes))
+    if stage.round_to == "float16":
+        return formulas.round_to_float16(value, f.target)
+    if stage.round_to == "bfloat16":
+        return formulas.round_to_bfloat16(value, stage.reads_float32)
+    return value
