@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-from xpir import plugins
+from xpir import garbage, plugins
 from xpir.dialects import BUILT_IN_OPS
 from xpir.dialects.core.op import OPS
 from xpir.errors import XpirError, XpirWarning
@@ -70,7 +70,9 @@ def run_command(name: str, body: Callable[[Sequence[str]], int], argv: Sequence[
     """Runs a command so that bad input ends in one line and a non-zero exit."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be in any script, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:
+        garbage.own_the_process()
+        argv = sys.argv[1:]
     early = argparse.ArgumentParser(prog=name, add_help=False, allow_abbrev=False)
     _add_load(early)  # before the real parser, whose help lists the passes
     with warnings.catch_warnings(), overwriting.protecting_inputs():

@@ -3,11 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from xpir import garbage
 from xpir.errors import XpirError, XpirWarning
-from xpir.executor import Executor
-from xpir.interp.stats import OpStats, collect_op_stats
-from xpir.loading import load, parse
-from xpir.program import Program
+
+with garbage.importing():
+    from xpir.executor import Executor
+    from xpir.interp.stats import OpStats, collect_op_stats
+    from xpir.loading import load, parse
+    from xpir.program import Program
 
 if TYPE_CHECKING:
     from xpir.builder import Builder

@@ -8,6 +8,7 @@ from xpir.dialects.core.types import Array
 from xpir.errors import XpirError
 from xpir.formats import folder, overwriting, pir_text
 from xpir.formats.registry import Source, format_of
+from xpir.garbage import rarely_collected
 from xpir.program import Program, checked_weights
 
 
@@ -34,7 +35,8 @@ def read(data: bytes, name: str, path: Path | None, **parsing: bool) -> Program:
     if path:
         overwriting.protect(path, model=path)
     source = Source(data, name, path, parsing)
-    contents = format_of(source).read(source)
+    with rarely_collected():
+        contents = format_of(source).read(source)
     program = Program(contents.module, contents.weights)
     if contents.why_no_weights:
         program._why_no_weights = contents.why_no_weights  # pyright: ignore[reportPrivateUsage]

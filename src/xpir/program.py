@@ -16,6 +16,7 @@ from xpir.dialects.core.types import Array, InvalidOp, compatible_shapes
 from xpir.errors import XpirError, XpirWarning, listing
 from xpir.formats import mlir, overwriting, registry
 from xpir.formats.registry import Contents
+from xpir.garbage import rarely_collected
 from xpir.interp.weights import frozen
 from xpir.passes.core.base import ProgramContext
 from xpir.pipeline import Pipeline, passes_of
@@ -38,6 +39,7 @@ class Program:
         """In the order in which a run returns them."""
         return [name for name, _ in outputs(self.module)]
 
+    @rarely_collected()
     def apply(self, *pipeline: Pipeline) -> Program:
         """A new program, rewritten by passes given as text or as objects."""
         context, module = ProgramContext(parameters=dict(self.parameters)), self.module.clone()
@@ -61,6 +63,7 @@ class Program:
         program._why_no_weights = self._why_no_weights
         return program
 
+    @rarely_collected()
     def save(
         self, path: str | os.PathLike[str], paddle_version: str | None = None, **options: Any
     ) -> None:
@@ -80,7 +83,7 @@ class Program:
             files = format.write(Contents(self.module, {}, self._why_no_weights), path, **options)
             overwriting.check_keeps_its_weights(path, files[path])
             message = f"{path} is saved without weights: {self._why_no_weights}"
-            warnings.warn(message, XpirWarning, stacklevel=2)
+            warnings.warn(message, XpirWarning, stacklevel=3)  # past the decorator
         overwriting.write_model(path, files)
 
     def __str__(self) -> str:
