@@ -72,7 +72,7 @@ class Emulator:
             yield outputs + [self._logits.pop(head) for head in self.heads]
 
     @cached_property
-    def _folded_filters(self) -> dict[Operation, Array]:
+    def folded_filters(self) -> dict[Operation, Array]:
         return folded_filters(self._program, self._all_low)
 
     def _switch(self, op: Operation, _: Call) -> Call:
@@ -100,9 +100,9 @@ class Emulator:
 
     def _narrowed(self, op: Operation, position: int, operand: Any) -> Any:
         value = op.operands[position]
-        is_folded = self._folds and position == 1 and op in self._folded_filters
+        is_folded = self._folds and position == 1 and op in self.folded_filters
         if is_folded and all(use.operation in self._low for use in op.results[0].uses):
-            return self._folded_filters[op]
+            return self.folded_filters[op]
         if isinstance(value, OpResult) and value.index == 0:
             if value.op in self._low and value.op in self.rounds_result:
                 return operand

@@ -7,7 +7,7 @@ the casts against the compute that goes low is a minimum cut.
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +51,7 @@ class ErrorModel:
         self.ops = list(loads)
         count = len(loads)
         index: dict[Operation | None, int] = {op: position for position, op in enumerate(loads)}
-        edges = [e for e in edges if e.producer in index or e.consumer in index]
+        edges = list(edges)
         # Whatever is always float32 is one more node, after the ops.
         self._from = np.array([index.get(e.producer, count) for e in edges], int)
         self._to = np.array([index.get(e.consumer, count) for e in edges], int)
@@ -77,6 +77,10 @@ class ErrorModel:
         """The compute that runs low, less the casts; about 1 at most."""
         producer, consumer = self._ends(mask)
         return float(self._gains @ mask - self._casts @ (producer != consumer))
+
+    def assume(self, terms: Sequence[float]) -> None:
+        """Takes a better first guess at the squared error of each edge."""
+        self._guess = self._terms = np.array(terms, float)
 
     def learn(self, mask: Array, error: float) -> None:
         self._trials.append((self._rounded(*self._ends(mask)), min(error, 10.0) ** 2))

@@ -17,8 +17,10 @@ from xpir.precision.metrics import (
     Metric,
     RelativeL2,
     all_finite,
+    in_parts,
     is_discrete,
     is_float,
+    norm,
     resolve_metric,
 )
 from xpir.precision.perturbation import can_perturb, perturbed
@@ -32,10 +34,10 @@ _PERTURBED_ELEMENTS = 8_000_000
 """Large inputs get fewer perturbed samples, down to `_LEAST_PERTURBED`."""
 _LEAST_PERTURBED = 4
 _HELD_OUT_ONE_IN = 4
-_DEVIATIONS = 2.5
-_HIDDEN = 1.5
-"""How far above the hidden errors' root mean square the rare close decisions come."""
-_HEADROOM = 0.6
+_DEVIATIONS = 2.0
+"""How far above the mean of all rows the bound lies, in standard deviations."""
+_BEYOND_THE_WORST = 1.25
+"""The same, above the worst real row."""
 
 
 class Row(NamedTuple):
@@ -62,12 +64,15 @@ class Support:
     samples: int
     rows: int
     perturbed: int
+    decides: bool
+    """Whether the model ends in a softmax or a sigmoid. Its errors then have a long tail."""
 
     @property
     def headroom(self) -> float:
         """The factor over what was measured. It falls as the evidence grows."""
         knows_no_spread = self.rows + self.perturbed < _LEAST_PERTURBED
-        return (1 + _HEADROOM / math.sqrt(self.rows)) * (1.5 if knows_no_spread else 1)
+        for_one_row = 1.2 if self.decides else 0.3
+        return (1 + for_one_row / self.rows**1.3) * (1.5 if knows_no_spread else 1)
 
     @property
     def may_miss(self) -> float:
@@ -97,6 +102,8 @@ class Judge:
         """The float32 outputs of each sample, as one executor gives them in turn."""
         self.metric = resolve_metric(metric, self.references, program)
         self._is_l2 = isinstance(self.metric, RelativeL2)
+        self.is_smooth = self._is_l2 or is_discrete(self.metric)
+        """Whether the signal is the relative L2 error, which `directions` describes."""
 
         real = [index for index, outputs in enumerate(self.references) if _has_values(outputs)]
         if not real:
@@ -109,9 +116,9 @@ class Judge:
         rows = sum(self._batches[index] for index in real)
         self._add_perturbed(run, real[: len(real) - len(self.held_out)], rows)
         self.cases = [*real, *range(len(samples), len(self._wanted))]
-        self.support = Support(len(real), rows, len(self._perturbed))
+        self.support = Support(len(real), rows, len(self._perturbed), bool(self.heads))
         self._l2 = RelativeL2.fitted_to(
-            [row for case in real for row in self._rows(case, self._wanted[case][: self._count])],
+            (row for case in real for row in self._rows(case, self._wanted[case][: self._count])),
             program,
         )
 
@@ -141,14 +148,31 @@ class Judge:
         measured, hidden, _ = np.array([row for rows in errors.values() for row in rows]).T
         if not np.isfinite(measured).all():
             return math.inf
+        real = [r.error for case, rows in errors.items() if case < len(self._samples) for r in rows]
+        mean, spread = float(measured.mean()), float(measured.std())
         if self.aggregate == "mean":
-            real = [r.error for c, rows in errors.items() if c < len(self._samples) for r in rows]
-            mean = max(float(np.mean(real or measured)), float(measured.mean()))
-            doubt = max(float(measured.std()), mean / 2) / math.sqrt(self.support.rows)
-            return mean + doubt
-        tail = measured.mean() + _DEVIATIONS * measured.std()
-        largest = max(measured.max(), tail, _HIDDEN * math.sqrt(np.mean(hidden**2)))
-        return self.support.headroom * float(largest)
+            mean = max(mean, float(np.mean(real)))
+            return mean + max(spread, mean / 2) / math.sqrt(self.support.rows)
+        return self.support.headroom * max(
+            max(real) + _BEYOND_THE_WORST * spread,
+            mean + _DEVIATIONS * spread,
+            math.sqrt(np.mean(hidden**2)),
+        )
+
+    def directions(self, case: int, rng: np.random.Generator) -> list[Array]:
+        """For each output and then each head's logits, a random vector to differentiate along.
+
+        The square of their product with a small change is, on average, that of the signal.
+        """
+        wanted, floors = self._wanted[case], self._l2.floors
+        found = [
+            rng.standard_normal(array.shape, np.float32)
+            / np.float32(max(norm(in_parts(array)), floor * math.sqrt(array.size)) or 1)
+            for array, floor in zip(wanted, floors, strict=False)
+        ]
+        for head, logits in zip(self.heads, wanted[self._count :], strict=True):
+            found.append(head.direction(logits, floors[head.output], rng))
+        return found
 
     def _run_samples(self, program: Program, run: Runs) -> Sequence[Sequence[Array]]:
         references = Spool()
@@ -204,7 +228,7 @@ class Judge:
             return rows
         # Any other metric is given whole samples, as its author expects.
         (error,) = sample_errors(self.metric, [got[outputs]], [want[outputs]])
-        signal = max(row.signal for row in rows) if is_discrete(self.metric) else error
+        signal = max(row.signal for row in rows) if self.is_smooth else error
         return [Row(error, 0.0, signal)]
 
     def _l2_row(self, got: Sequence[Array], want: Sequence[Array]) -> Row:

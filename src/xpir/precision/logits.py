@@ -15,7 +15,7 @@ from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Array
 from xpir.passes.core.value_names import kind_of
 from xpir.precision.instrumented import producers
-from xpir.precision.metrics import norm
+from xpir.precision.metrics import norm, peak
 from xpir.program import Program
 
 _PASSES_ON = {"assign", "cast", "concat", "dropout", "flatten", "reshape", "scale", "slice"}
@@ -40,20 +40,50 @@ class Head:
 
         `floor` is the least root mean square that the output counts as having.
         """
-        if got.shape != want.shape or not want.size:
+        if got.shape != want.shape or not self._decides(want):
             return 0.0
         with np.errstate(all="ignore"):
             change = got.astype(np.float64) - want
-            if self.axis is None:
-                size, at_a_tie, slope = norm(expit(want)), 0.25, 0.25
-            elif want.shape[self.axis] < 2:
-                return 0.0
-            else:
-                rivals = np.argpartition(want, -2, self.axis).take([-2, -1], self.axis)
-                change = np.diff(np.take_along_axis(change, rivals, self.axis), axis=self.axis)
-                size, at_a_tie, slope = norm(softmax(want, self.axis)), 0.5, math.sqrt(2) / 4
-        squared_size = max(size**2 * (1 - 1 / change.size) + at_a_tie, floor**2 * want.size)
-        return slope * norm(change) / math.sqrt(change.size * squared_size)
+            if self.axis is not None:
+                change = np.diff(
+                    np.take_along_axis(change, self._rivals(want), self.axis), axis=self.axis
+                )
+        return self._slope(want, floor) * peak(change)
+
+    def direction(self, logits: Array, floor: float, rng: np.random.Generator) -> Array:
+        """A random vector, whose product with a change of the logits is about the hidden error."""
+        if not self._decides(logits):
+            return np.zeros_like(logits)
+        if self.axis is None:
+            found = signs = rng.choice([-1.0, 1.0], logits.shape)
+        else:
+            rivals, found = self._rivals(logits), np.zeros_like(logits)
+            signs = rng.choice([-1.0, 1.0], rivals.take([0], self.axis).shape)
+            np.put_along_axis(found, rivals, np.concatenate([signs, -signs], self.axis), self.axis)
+        # The largest of so many errors, against the root of the sum of their squares.
+        largest = math.sqrt((1 + 2 * math.log(signs.size)) / signs.size)
+        return np.asarray(found * (self._slope(logits, floor) * largest), np.float32)
+
+    def _decides(self, logits: Array) -> bool:
+        return logits.size > 0 and (self.axis is None or logits.shape[self.axis] > 1)
+
+    def _rivals(self, logits: Array) -> Array:
+        return np.argpartition(logits, -2, self.axis).take([-2, -1], self.axis)
+
+    def _slope(self, logits: Array, floor: float) -> float:
+        """The relative change of the output, for a unit change of one margin that is at a tie."""
+        if self.axis is None:
+            size, decisions, at_a_tie, slope = norm(expit(logits)), logits.size, 0.25, 0.25
+        else:
+            size, decisions = (
+                norm(softmax(logits, self.axis)),
+                logits.size / logits.shape[self.axis],
+            )
+            at_a_tie, slope = 0.5, math.sqrt(2) / 4
+        squared_size = max(size**2 * (1 - 1 / decisions) + at_a_tie, floor**2 * logits.size)
+        # A tie is rare in one decision, and to be expected among many.
+        likelihood = min(0.6 * decisions**0.25, 1.6)
+        return likelihood * slope / math.sqrt(squared_size)
 
 
 def heads_of(program: Program) -> list[Head]:

@@ -1,6 +1,6 @@
 """All that the search needs to know about what it means for an op to run low."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol, TypeAlias
 
 from xdsl.ir import Operation
@@ -30,6 +30,13 @@ class Scheme(Protocol):
         The search tries many sets on a few samples, so this should not rebuild the program.
         """
         ...
+
+    def measure_terms(self, cases: Sequence[int]) -> bool:
+        """Gives the model its terms on these cases of the judge's, if there is a direct way.
+
+        If there is none, the search finds them by running stretches low.
+        """
+        return False
 
     def programs(self, low: LowSet) -> Iterable[Program]:
         """Each form in which the choice may be deployed. The budget must hold for all of them."""

@@ -6,8 +6,9 @@ of those are judged on all samples, as that is what costs time.
 
 import heapq
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import geometric_mean
 
 import numpy as np
 from xdsl.ir import Operation
@@ -16,9 +17,9 @@ from xpir.precision.judge import Errors, Judge, hardest, signal
 from xpir.precision.scheme import LowSet, Scheme
 
 _ATTEMPTS = 7
-_AIM = 0.9
+_AIM = 0.95
 """The share of the budget that a proposal aims at."""
-_CLOSE_ENOUGH = 0.75
+_CLOSE_ENOUGH = 0.9
 _MOST_ROUNDS = 40
 
 
@@ -49,7 +50,7 @@ class Search:
         self._emulated: dict[LowSet, Errors] = {}
         self._bounds: dict[LowSet, float] = {}
         self._start: LowSet = frozenset()
-        self._is_calibrated = False
+        self._is_calibrated = self._learns = False
 
     def run(self, budget: float) -> Choice:
         """The best set found whose bound is within the budget, or else that of the least bound."""
@@ -132,7 +133,11 @@ class Search:
         if self._is_calibrated or not self._start:
             return
         self._is_calibrated = True
-        self._hardest = hardest(self._errors[self._start, 0], self._width)
+        errors = self._errors[self._start, 0]
+        self._hardest = hardest(errors, self._width)
+        if self._judge.is_smooth and self._scheme.measure_terms(hardest(errors, 2 * self._width)):
+            return
+        self._learns = True
         ops = [op for op in self._model.ops if op in self._start]
         whole, bound = self._learn(self._start), self._bounds.get(self._start, math.inf)
         negligible = (whole * budget / bound if budget < bound < math.inf else 0.0) / 8
@@ -140,33 +145,40 @@ class Search:
 
     def _settle(self, budget: float) -> LowSet:
         """Judges the model's best set, and moves the aim by how far that is from the budget."""
-        model, low = self._model, self._start
-        tried, rounds = {low: self._bound(low, budget)}, max(self._planned // 8, 4)
-        caution = 1.0
+        model, allowed = self._model, ~self._model.mask(self.avoided)
+        tried = {self._start: self._bound(self._start, budget)}
+        rounds = max(self._planned // 8, 6)
         for attempt in range(_MOST_ROUNDS):
             model.fit()
-            step = float(np.clip(_AIM * budget / max(tried[low], 1e-30), 1 / 64, 2))
-            proposal = self._best(model.error(model.mask(low)) * step * caution)
-            passing = [each for each, bound in tried.items() if bound <= budget]
-            if passing and (attempt >= rounds or proposal in tried or not proposal):
+            if not (low := self._propose(tried, budget)):
+                low = model.members(model.least(allowed))
+            if not low or low in tried:
                 break
-            if not proposal and caution < 1e-3:
-                break
-            if not proposal:
-                proposal = model.members(model.least(~model.mask(self.avoided)))
-                caution = 0.0
-            if proposal in tried or not proposal:
-                caution *= 0.7
-                continue
-            low = proposal
             tried[low] = self._bound(low, budget)
-            if _CLOSE_ENOUGH * budget <= tried[low] <= budget:
+            is_close = _CLOSE_ENOUGH * budget <= tried[low] <= budget
+            if is_close or (attempt + 1 >= rounds and min(tried.values()) <= budget):
                 break
-            self._learn(low)
-            caution *= 0.8 if attempt >= rounds - 1 else 1.0
+            if self._learns or attempt >= rounds:
+                self._learn(low)
         if passing := [each for each, bound in tried.items() if bound <= budget]:
             return max(passing, key=lambda each: model.worth(model.mask(each)))
         return min(tried, key=tried.__getitem__)
+
+    def _propose(self, tried: Mapping[LowSet, float], budget: float) -> LowSet:
+        """The set that the latest bounds point to, or else one between a pass and a failure."""
+        points = [(self._model.error(self._model.mask(low)), tried[low]) for low in tried]
+        passes = max((error for error, bound in points if bound <= budget), default=0.0)
+        failures = [error for error, bound in points if bound > budget and error > passes]
+        fails = min(failures, default=2 * passes)
+        aims = [error * max(_AIM * budget / max(bound, 1e-30), 1 / 64) for error, bound in points]
+        aim = geometric_mean(max(each, 1e-30) for each in aims[1:][-2:] or aims)
+        if passes:
+            low = self._best(aim) if passes < aim < fails else frozenset[Operation]()
+            return low if low and low not in tried else self._best(math.sqrt(passes * fails))
+        aim = min(aim, 0.9 * fails)
+        while (low := self._best(aim)) in tried and aim > 1e-30:
+            aim *= 0.7
+        return low
 
     def _give_back(self, low: LowSet, budget: float) -> LowSet:
         """Tries the avoided ops again, one at a time."""

@@ -27,23 +27,25 @@ from xpir.precision.gpu_kernels import half_kernel
 from xpir.precision.instrumented import producers
 from xpir.precision.judge import Judge
 from xpir.precision.metrics import all_finite, is_float
-from xpir.precision.rounding_edges import edges_of
+from xpir.precision.rounding_edges import measured_terms, roundings_of
 from xpir.precision.samples import Feeds
 from xpir.precision.scheme import LowSet
-from xpir.precision.survey import Survey
+from xpir.precision.survey import Survey, is_constant
 from xpir.program import Program
 
 _STEPS = frozenset({"ceil", "floor", "floor_divide", "remainder", "round", "sign", "trunc"})
 _MEASURES = frozenset({"is_empty", "numel", "shape", "shape64"})
 _GROWTH = (0, 1, 2, 4, 8, 16, 64)
 _MAGNIFIES = 8
+_BACKWARD_ELEMENTS = 200_000_000
+"""A backward pass keeps all values of a run, so larger runs do without one."""
 _MULTIPLY_ADD = 1 / 16
 """What a multiply-add costs, against writing an element."""
 
 
 class SixteenBits:
     def __init__(self, program: Program, dtype: DType, judge: Judge) -> None:
-        self.float32 = program
+        self.float32, self._judge = program, judge
         heads = [head.op_in(program) for head in judge.heads]
         self.emulator = emulator = Emulator(program, dtype, heads)
         self._survey = survey = Survey(emulator, judge.feeds(judge.cases))
@@ -57,7 +59,8 @@ class SixteenBits:
         loads: dict[Operation, float] = {
             op: self._load(op) for op in emulator.capable if op not in self.pinned
         }
-        self.model = ErrorModel(loads, edges_of(emulator, survey))
+        self._roundings = list(roundings_of(emulator, survey))
+        self.model = ErrorModel(loads, (each.edge for each in self._roundings))
         self.nanoseconds = survey.nanoseconds
         self.programs = lru_cache(maxsize=1)(self._programs)
 
@@ -66,6 +69,16 @@ class SixteenBits:
         half = len(samples) // 2
         yield from self.emulator.run(samples[:half], low, folded=True)
         yield from self.emulator.run(samples[half:], low)
+
+    def measure_terms(self, cases: Sequence[int]) -> bool:
+        if self._survey.elements_per_sample > _BACKWARD_ELEMENTS or not _is_smooth(self.float32):
+            return False
+        try:
+            terms = measured_terms(self.float32, self.emulator, self._roundings, self._judge, cases)
+        except XpirError:  # an op has no gradient
+            return False
+        self.model.assume(terms)
+        return True
 
     def program(self, low: Collection[Operation]) -> Program:
         copy = self.float32.apply()
@@ -128,6 +141,23 @@ class SixteenBits:
         if worth <= 0:
             return "it would cost more in casts than it saves"
         return f"its rounding alone would give the outputs an error of about {added:.1g}"
+
+
+def _is_smooth(program: Program) -> bool:
+    """Whether gradients tell all: they are blind to steps and choices, and here to loops too."""
+    return not any(
+        op.regions or _is_discrete(op) or (isinstance(op, PdOp) and op.is_random)
+        for op in program.module.ops
+    )
+
+
+def _is_discrete(op: Operation) -> bool:
+    """Whether it turns floats that vary with the input into steps, indices or choices."""
+    floats = [value for value in op.operands if FLOATS.intersection(dtypes_of(value))]
+    if all(map(is_constant, floats)) or _kind(op) in _MEASURES:
+        return False
+    used = [dtype for result in op.results if result.uses for dtype in dtypes_of(result)]
+    return _kind(op) in _STEPS or "quantize" in _kind(op) or not FLOATS.issuperset(used)
 
 
 def _discrete_arithmetic(ops: Sequence[PdOp]) -> dict[Operation, str]:

@@ -76,8 +76,15 @@ class Survey:
         """About how long one sample takes."""
         total = 60_000 * self.calls.total() + 8 * self.elements.total()
         total += self.multiply_adds.total() / 8
-        samples = min(max(self._samples_seen.values(), default=1), _MEASURED_SAMPLES)
-        return max(total / samples, 1.0)
+        return max(total / self._counted_samples, 1.0)
+
+    @property
+    def elements_per_sample(self) -> float:
+        return self.elements.total() / self._counted_samples
+
+    @property
+    def _counted_samples(self) -> int:
+        return min(max(self._samples_seen.values(), default=1), _MEASURED_SAMPLES)
 
     def _may_be_rounded(self, op: PdOp) -> list[int]:
         """The operands that are rounded if the op is low, or if their producer is."""

@@ -186,7 +186,7 @@ def test_a_tighter_budget_keeps_more_in_float32_and_the_answer_repeats():
     program = network(lambda b, h: b.gelu(h), repeats=3)
     loose, tight, again = (xpir.tune(program, samples(1), budget=b) for b in (0.01, 7e-4, 7e-4))
     assert 0 < tight.footprint.low_ops < loose.footprint.low_ops
-    assert tight.error <= 7e-4 / 1.5
+    assert tight.error < tight.bound <= 7e-4
     assert str(tight.recipe) == str(again.recipe)
 
 
@@ -277,7 +277,7 @@ def test_the_block_lists_mend_the_model_and_say_where_they_are_coarser():
         ({"x": np.full(SHAPE, np.nan, "float32")}, {}, "even in float32: 'matmul#0'"),
         (samples(1), {"budget": 0}, "above 0"),
         (samples(1), {"budget": math.nan}, "above 0"),
-        (samples(1), {"dtype": "int8"}, "float16 or bfloat16"),
+        (samples(1), {"dtype": "int4"}, "int4"),
     ],
 )
 def test_bad_input_is_refused(feeds, options, message):
