@@ -14,15 +14,19 @@ from xpir.dialects.core.types import Array
 from xpir.errors import XpirError, XpirWarning, listing, suggestion
 from xpir.formats import folder, overwriting, registry
 from xpir.loading import load
+from xpir.passes.quantize.encodings import ENCODINGS
 from xpir.pipeline import passes_of
 from xpir.precision.diagnosis import table
 from xpir.precision.metrics import METRIC_NAMES, Metric
 from xpir.precision.report import comparison, tuned_summary
+from xpir.precision.tuning import DTYPES
 from xpir.tools import inputs, outputs
 from xpir.tools.common import command_parser, run_command
 
 OVER_BUDGET = 3
 """The exit status if nothing meets the budget; 1 is bad input, and 2 a bad command line."""
+_FLOAT8_OPSET = 21
+"""In an earlier one, float8 is written as float32 arithmetic."""
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -32,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("input", nargs="?", help="a model file or folder in any format")
     inputs.add_flags(parser, "real samples")
-    add("--dtype", choices=["float16", "bfloat16"], default="float16", help="(default float16)")
+    add("--dtype", choices=DTYPES, default="float16", help="(default float16)")
     add("--budget", type=float, metavar="B", help="the largest error (default 0.01)")
     add(
         "--metric",
@@ -43,10 +47,15 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--aggregate",
         choices=["worst", "mean"],
-        help="which error of the samples the budget bounds (default worst)",
+        help="which error of the samples the budget bounds (default worst; for 8 bits, mean)",
     )
     outputs.add_save_flags(parser)
-    add("--recipe", type=Path, metavar="R.json", help="save the choice, for auto-cast{recipe=...}")
+    add(
+        "--recipe",
+        type=Path,
+        metavar="R.json",
+        help="save the choice, for auto-cast{recipe=...}, or for 8 bits quantize{recipe=...}",
+    )
     add("--report", type=Path, metavar="R.html", help="save a report")
     add("--diagnose", action="store_true", help="do not tune; print what happens to each op")
     add("--json", type=Path, metavar="D.json", help="save the diagnosis as JSON")
@@ -59,6 +68,13 @@ def _check(args: argparse.Namespace, passes: Sequence[ModulePass], model: Path) 
         raise XpirError("there are no samples; give real inputs with --inputs FOLDER or X.npz...")
     if args.diagnose and (args.output or args.recipe):
         raise XpirError("--diagnose does not tune; leave out -o and --recipe")
+    if args.dtype in ENCODINGS and (args.diagnose or args.json):
+        raise XpirError(
+            f"--diagnose and --json are for 16 bits; for {args.dtype}, --report shows what each "
+            "layer that stays in float32 would cost"
+        )
+    if args.dtype == "float8_e4m3" and args.output and args.output.suffix == ".onnx":
+        args.opset = args.opset or _FLOAT8_OPSET
     options = outputs.save_options(args)
     saved = []
     if args.output:
@@ -132,7 +148,7 @@ def _run(argv: Sequence[str]) -> int:
         texts[args.report] = precision.html_report(
             result, f"{model.resolve().parent.name}/{model.name}", given.applied
         )
-    if args.json:
+    if args.json and diagnosis:
         texts[args.json] = diagnosis.to_json()
     if isinstance(result, precision.Tuned) and args.output:
         result.program.save(args.output, **outputs.save_options(args))

@@ -1,18 +1,26 @@
-"""Paddle's simulated quantization, as QuantizeLinear and DequantizeLinear on int8."""
+"""Paddle's simulated quantization, as QuantizeLinear and DequantizeLinear on 8 bits."""
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
+from onnx import TensorProto
+from xdsl.dialects.builtin import IntAttr, ModuleOp
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, Ops
 from xpir.dialects.core.shapes import axis_of
-from xpir.dialects.core.types import Array
+from xpir.dialects.core.types import Array, tensor_of
 from xpir.dialects.pd_op.quantize import TIES_TO_EVEN, largest_level
 from xpir.lowering.onnx.graph import Graph, rule
-from xpir.passes.core.base import Pattern, Rewriter
+from xpir.passes.core.base import Parameters, Pattern, Rewriter
+from xpir.passes.core.constants import Constants
+from xpir.passes.quantize.encodings import FLOAT8_TOP
+from xpir.passes.quantize.matching import has_quantized_weight, is_zero_point_shift
 
 _INT8 = np.iinfo(np.int8)
+_FLOAT8, _FLOAT8_OPSET = TensorProto.FLOAT8E4M3FN, 21
+_ZERO_POINT = "onnx.zero_point"
 _NEVER_NEGATIVE = ("Relu", "HardSigmoid", "Sigmoid", "Softmax")
 
 
@@ -119,11 +127,53 @@ def linear_quantization(
     axis = op.quant_axis if op.quant_axis >= 0 else None
     if op.only_observer or not op.is_test:
         return None
-    if isinstance(op, pd_op.QuantizeLinearOp):
+    if _ZERO_POINT in op.attributes:
+        y = _unsigned(g, x, scale, axis, op)
+    elif op.qmax == FLOAT8_TOP:
+        y = _in_float8(g, x, scale, axis, op)
+    elif isinstance(op, pd_op.QuantizeLinearOp):
         y = _quantized(g, x, scale, op.qmax, axis, op.round_type)
     else:
         y = _dequantized(g, _levels_in(g, x), scale, op.qmax, axis)
     return y, state, accum, scale
+
+
+def _unsigned(g: Graph, x: Expr, scale: Expr, axis: int | None, op: Any) -> Expr:
+    """For the ops that `use_zero_points` has marked."""
+    step, _ = _step(g, scale, op.qmax, axis) or ()
+    zero_point = op.attributes[_ZERO_POINT].data - _INT8.min
+    zero = g.array(np.full(step.shape, zero_point, np.uint8), "zero_point")
+    if isinstance(op, pd_op.QuantizeLinearOp):
+        return g.QuantizeLinear(x, step, zero, result=x.type.with_dtype("uint8"))
+    if (array := g.constant_of(x)) is not None:
+        name = getattr(x.ir.owner, "parameter_name", "weight")
+        levels = g.array((array.astype(np.int16) - _INT8.min).astype(np.uint8), f"{name}.uint8")
+    else:
+        (levels,) = g.producer(x, "Cast") or ()
+    result = x.type.with_dtype("float32")
+    return g.DequantizeLinear(levels, step, zero, **_along(axis, x), result=result)
+
+
+def _in_float8(g: Graph, x: Expr, scale: Expr, axis: int | None, op: Any) -> Expr | None:
+    """xpir has no float8 type, so the nodes' results say int8; the file does not state them.
+
+    There is no zero point, since ONNX Runtime takes one for an integer's and drops the Relu before.
+    """
+    is_plain = x.dtype == scale.dtype == "float32" and op.round_type == TIES_TO_EVEN
+    if g.opset < _FLOAT8_OPSET or not is_plain or not (step := _step(g, scale, op.qmax, axis)):
+        return None
+    narrow, along = x.type.with_dtype("int8"), _along(axis, x)
+    if isinstance(op, pd_op.QuantizeLinearOp):
+        return g.QuantizeLinear(x, step[0], output_dtype=_FLOAT8, **along, result=narrow)
+    if (array := g.constant_of(x)) is not None:
+        if not np.array_equal(array, array.astype(ml_dtypes.float8_e4m3fn).astype(np.float32)):
+            return None
+        levels = g.Cast(g.array(array.astype(np.float16), "levels"), to=_FLOAT8, result=narrow)
+    else:
+        (levels,) = g.producer(x, "Cast") or [x]
+        if getattr(levels.ir.owner, "settings", {}).get("output_dtype") != _FLOAT8:
+            return None
+    return g.DequantizeLinear(levels, step[0], **along, result=x.type)
 
 
 @rule(pd_op.FakeDequantizeMaxAbsOp)
@@ -137,6 +187,59 @@ def fake_channel_wise_dequantize(g: Graph, x: Expr, scales: list[Expr], *, op: A
         return None
     top = largest_level(op.quant_bits[0])
     return _dequantized(g, _levels_in(g, x), scales[0], top, op.quant_axis)
+
+
+def use_zero_points(module: ModuleOp, parameters: Parameters) -> None:
+    """Paddle has no zero point, so `quantize` shifts an input around its two ops. ONNX has one.
+
+    The input and the layer's weight become unsigned, since ONNX Runtime's kernel for an unsigned
+    input and a signed weight saturates on x86 processors without VNNI.
+    """
+    constants = Constants(module, parameters)
+    for op in [op for op in module.walk() if isinstance(op, pd_op.DequantizeLinearOp)]:
+        if not (found := _shifted_pair(op, constants)):
+            continue
+        before, quantize, after, zero_point = found
+        quantize.attributes[_ZERO_POINT] = op.attributes[_ZERO_POINT] = IntAttr(zero_point)
+        for layer in filter(has_quantized_weight, (use.operation for use in after.out.uses)):
+            weight = layer.operands[1].owner
+            assert isinstance(weight, pd_op.DequantizeLinearOp)
+            is_stored = tensor_of(weight.x).dtype == "int8" and weight.x in constants
+            if is_stored and _int8_scale(weight, constants) is not None:
+                weight.attributes[_ZERO_POINT] = IntAttr(0)
+        quantize.operands[0] = before.x
+        after.out.replace_all_uses_with(op.y)
+
+
+def _shifted_pair(
+    op: pd_op.DequantizeLinearOp, constants: Constants
+) -> tuple[pd_op.ScaleOp, pd_op.QuantizeLinearOp, pd_op.ScaleOp, int] | None:
+    """The ops around `op`, if they shift by a whole number of steps and back, and that number."""
+    quantize, after = op.x.owner, op.y.get_user_of_unique_use()
+    if not isinstance(quantize, pd_op.QuantizeLinearOp) or not op.x.has_one_use():
+        return None
+    before = quantize.x.owner
+    if not (is_zero_point_shift(before) and is_zero_point_shift(after)):
+        return None
+    assert isinstance(before, pd_op.ScaleOp) and isinstance(after, pd_op.ScaleOp)
+    scale, other = _int8_scale(op, constants), _int8_scale(quantize, constants)
+    if scale is None or other is None or max(op.quant_axis, quantize.quant_axis) >= 0:
+        return None
+    if scale[0] != other[0] or before.bias != -after.bias or before.x in constants:
+        return None
+    exact = before.bias * op.qmax / float(scale[0])
+    is_whole = _INT8.min - 0.5 < exact < _INT8.max + 0.5 and abs(exact - round(exact)) < 1e-3
+    return (before, quantize, after, round(exact)) if is_whole else None
+
+
+def _int8_scale(op: pd_op.LinearQuantizationOp, constants: Constants) -> Array | None:
+    """Its scale as a vector, if that is fixed and the op goes between float32 and plain int8."""
+    is_plain = op.is_test and not op.only_observer and op.round_type == TIES_TO_EVEN
+    if not is_plain or op.qmax != _INT8.max or tensor_of(op.y).dtype != "float32":
+        return None
+    scale = constants.array(op.scale)
+    is_usable = scale is not None and np.all(np.isfinite(scale) & (scale > 1e-30))
+    return scale.ravel() if scale is not None and is_usable else None
 
 
 class DequantizeBeforeLayer(

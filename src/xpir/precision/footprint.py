@@ -9,6 +9,7 @@ from typing import Any
 
 from xdsl.ir import Operation
 
+from xpir.dialects import pd_op
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import LOW_FLOATS, Array
 from xpir.errors import XpirError
@@ -16,6 +17,11 @@ from xpir.executor import Executor
 from xpir.interp.binding import Call
 from xpir.passes.amp.casting import dtypes_of
 from xpir.passes.core.value_names import computing_ops, is_float_cast
+from xpir.passes.quantize.matching import (
+    has_quantized_input,
+    has_quantized_weight,
+    is_zero_point_shift,
+)
 from xpir.precision import work
 from xpir.precision.instrumented import InstrumentedExecutor
 from xpir.precision.metrics import Aggregate, Metric, aggregated
@@ -53,7 +59,9 @@ def footprint(
     references: Sequence[Sequence[Array]],
     metric: Metric,
     aggregate: Aggregate = "worst",
+    layers_only: bool = False,
 ) -> Footprint:
+    """With `layers_only`, as for 8 bits, only multiply-adds count, and low means quantized."""
     program = without_updates(program)
     ops = [op for _, op in computing_ops(program.module)]
     is_low: dict[Operation, bool] = {
@@ -63,14 +71,17 @@ def footprint(
         for dtype in dtypes_of(op.results[0])[:1]
         if "float" in dtype
     }
+    if layers_only:
+        is_low = {op: has_quantized_weight(op) for op in ops if work.has_products(op)}
+    load = work.multiply_adds if layers_only else work.operations
     done, times = Counter[bool](), list[float]()
 
     def count(op: Operation, call: Call) -> Call:
         def counted(*operands: Any) -> Any:
             assert isinstance(op, PdOp)
-            times.append(work.seconds(op, operands, returned := call(*operands)))
+            times.append(_seconds(op, operands, returned := call(*operands)))
             if op in is_low:
-                done[is_low[op]] += work.operations(op, operands, returned)
+                done[is_low[op]] += load(op, operands, returned)
             return returned
 
         return counted
@@ -89,11 +100,18 @@ def footprint(
         done[True] / max(done.total(), 1),
         sum(is_low.values()),
         len(is_low),
-        sum(map(is_float_cast, ops)),
+        sum(is_float_cast(op) or isinstance(op, pd_op.QuantizeLinearOp) for op in ops),
         sum(array.nbytes for array in program.parameters.values()),
         tuple(errors),
         math.fsum(times) / len(counted),
     )
+
+
+def _seconds(op: PdOp, operands: Sequence[Any], returned: Any) -> float:
+    if isinstance(op, pd_op.DequantizeLinearOp) or is_zero_point_shift(op):
+        return 0.0
+    has_bytes = work.has_products(op) and has_quantized_weight(op) and has_quantized_input(op)
+    return work.seconds(op, operands, returned, 1 if has_bytes else None)
 
 
 def _outputs(executor: Executor, samples: Sequence[Feeds]) -> Iterator[list[Array] | None]:

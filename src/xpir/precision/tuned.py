@@ -1,19 +1,21 @@
 """What tuning gives."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from xpir.dialects.core.types import Array, DType
 from xpir.passes.amp.recipe import Recipe
+from xpir.passes.quantize.encodings import ENCODINGS
+from xpir.passes.quantize.recipe import QuantizationRecipe
 from xpir.precision.block_lists import BlockLists
 from xpir.precision.diagnosis import Diagnosis
 from xpir.precision.footprint import Footprint, footprint, percent
 from xpir.precision.judge import Support
 from xpir.precision.metrics import Aggregate, Metric
 from xpir.precision.samples import Feeds, without_updates
-from xpir.precision.side_by_side import quietly, side_by_side, uniformly_low
+from xpir.precision.side_by_side import side_by_side, uniformly_low
 from xpir.precision.watch import Place
 from xpir.program import Program
 
@@ -30,9 +32,13 @@ class Baseline:
     references: Sequence[Sequence[Array]]
     metric: Metric
     aggregate: Aggregate = "worst"
+    layers_only: bool = False
+    """Whether only layers can run low, as in 8 bits."""
 
     def measure(self, program: Program) -> Footprint:
-        return footprint(program, self.samples, self.references, self.metric, self.aggregate)
+        return footprint(
+            program, self.samples, self.references, self.metric, self.aggregate, self.layers_only
+        )
 
     def diagnose(self, low: Program, dtype: DType, budget: float) -> Diagnosis:
         return side_by_side(
@@ -57,12 +63,13 @@ class Tuned:
     support: Support
     held_out_error: float | None
     """On the samples that did not steer the search, if there were enough to keep some back."""
-    recipe: Recipe = field(repr=False)
-    """Its text is the file that `auto-cast{recipe=...}` replays."""
+    recipe: Recipe | QuantizationRecipe = field(repr=False)
+    """Its text is the file that `auto-cast{recipe=...}` replays, or for 8 bits `quantize`."""
     islands: list[Island] = field(repr=False)
     _baseline: Baseline = field(repr=False)
-    _advise: Callable[[], BlockLists] = field(repr=False)
+    _advise: Callable[[], BlockLists | None] = field(repr=False)
     _frontier: Callable[[], Iterable[Program]] = field(repr=False)
+    _others: Callable[[], Mapping[str, Program]] = field(repr=False)
 
     @property
     def error(self) -> float:
@@ -86,7 +93,8 @@ class Tuned:
         return self._baseline.aggregate
 
     @cached_property
-    def block_lists(self) -> BlockLists:
+    def block_lists(self) -> BlockLists | None:
+        """`None` for 8 bits, as are the diagnoses."""
         return self._advise()
 
     @cached_property
@@ -96,28 +104,23 @@ class Tuned:
         return sorted({(0.0, 0.0), *((each.low_compute, each.error) for each in measured)})
 
     @cached_property
-    def diagnosis(self) -> Diagnosis:
+    def diagnosis(self) -> Diagnosis | None:
         """Of the model before tuning, with every op low that can be."""
         baseline, dtype = self._baseline, self.recipe.dtype
+        if dtype in ENCODINGS:
+            return None
         return baseline.diagnose(uniformly_low(baseline.program, dtype), dtype, self.budget)
 
     @cached_property
-    def tuned_diagnosis(self) -> Diagnosis:
+    def tuned_diagnosis(self) -> Diagnosis | None:
+        if self.recipe.dtype in ENCODINGS:
+            return None
         return self._baseline.diagnose(self.program, self.recipe.dtype, self.budget)
 
     @cached_property
     def alternatives(self) -> dict[str, Footprint]:
-        """float32, Paddle's own choices and this one, on the same samples."""
-        baseline, dtype = self._baseline, self.recipe.dtype
-        pipelines = {
-            "float32": "",
-            "O1": f"auto-cast{{level=O1 dtype={dtype}}}",
-            "O2": f"auto-cast{{level=O2 dtype={dtype}}}",
-            "Paddle Inference": f"convert-to-mixed-precision{{dtype={dtype} let_overflow=true}}",
-        }
-        others = {
-            name: baseline.measure(quietly(baseline.program, p)) for name, p in pipelines.items()
-        }
+        """float32, the usual choices and this one, on the same samples."""
+        others = {name: self._baseline.measure(each) for name, each in self._others().items()}
         return others | {"tuned": self.footprint}
 
     def verdict(self) -> str:
@@ -131,10 +134,11 @@ class Tuned:
             else f"Nothing meets the budget of {self.budget:g}: "
             f"the least {error} found is {_size(self.error)}"
         )
+        ops = "layers" if self._baseline.layers_only else "ops"
         if self.held_out_error is not None:
             head += f" ({self.held_out_error:.2g} on held-out samples)"
         return (
-            f"{head}, with {ours.low_ops} of {ours.float_ops} ops "
+            f"{head}, with {ours.low_ops} of {ours.float_ops} {ops} "
             f"and {percent(ours.low_compute)} of the compute in {dtype}.\n{self._promise()}"
         )
 

@@ -10,22 +10,25 @@ from xdsl.utils.disjoint_set import DisjointSet
 
 from xpir.dialects.analysis.queries import is_lowered
 from xpir.dialects.core.types import DType
-from xpir.errors import XpirError, XpirWarning
+from xpir.errors import XpirError, XpirWarning, listing, suggestion
 from xpir.passes.amp.recipe import Recipe
 from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes
 from xpir.passes.core.value_names import computing_ops, op_names
+from xpir.passes.quantize.encodings import ENCODINGS
 from xpir.precision.block_lists import BlockLists
 from xpir.precision.instrumented import producers
 from xpir.precision.judge import Judge
-from xpir.precision.limits import limits_of
 from xpir.precision.metrics import Aggregate, Metric, aggregated
+from xpir.precision.quantization.scheme import EightBits, prepared, replayed
 from xpir.precision.samples import Samples, sample_list, without_updates
 from xpir.precision.search import Search
+from xpir.precision.side_by_side import quietly
 from xpir.precision.sixteen_bits import SixteenBits
 from xpir.precision.tuned import Baseline, Island, Tuned
 from xpir.precision.watch import Place
 from xpir.program import Program
 
+DTYPES = ("float16", "bfloat16", *ENCODINGS)
 _TRADE_OFF_STEPS = 7
 
 
@@ -41,22 +44,29 @@ def tune(
 ) -> Tuned:
     """Runs as much of the program in `dtype` as should keep unseen inputs within `budget`.
 
-    The budget bounds the worst sample's `metric`, or with `aggregate="mean"` the mean. If nothing
-    keeps it, this warns and gives the best that it found; see `Tuned.meets_budget`.
+    The budget bounds the worst sample's `metric`, or with `aggregate="mean"`, which is the default
+    for 8 bits, the mean. If nothing keeps it, this warns and gives the best that it found; see
+    `Tuned.meets_budget`.
     """
-    limits_of(dtype)
-    aggregated([0.0], aggregate := aggregate or "worst")
+    if dtype not in DTYPES:
+        raise XpirError(
+            f"cannot tune to '{dtype}'{suggestion(dtype, DTYPES)}; choose from {listing(DTYPES)}"
+        )
+    is_quantized = dtype in ENCODINGS
+    aggregated([0.0], aggregate := aggregate or ("mean" if is_quantized else "worst"))
     if not 0 < budget < math.inf:
         raise XpirError(f"the budget must be a number above 0, such as 0.01, not {budget}")
     if is_lowered(program.module):
         raise XpirError("the program is lowered; tune it before lower-to-kernel")
     feeds = sample_list(samples)
+    if is_quantized:
+        program = prepared(program)
     wide = without_updates(
         program.apply(ToFloat32Pass()) if low_dtypes(program.module) else program
     )
     judge = Judge(wide, feeds, metric, aggregate)
-    baseline = Baseline(wide, feeds, judge.references, judge.metric, aggregate)
-    scheme = SixteenBits(wide, dtype, judge)
+    baseline = Baseline(wide, feeds, judge.references, judge.metric, aggregate, is_quantized)
+    scheme = EightBits(wide, dtype, judge) if is_quantized else SixteenBits(wide, dtype, judge)
     with tqdm(desc="tuning", unit="run", disable=not progress, leave=False) as bar:
 
         def on_trial(planned: int, error: float) -> None:
@@ -67,10 +77,15 @@ def tune(
         search = Search(scheme, judge, on_trial)
         choice = search.run(budget)
 
-    names, reasons = op_names(wide.module), scheme.reasons(choice.low, search.avoided)
-    kept = {names[op]: reasons[op] for op in scheme.emulator.capable if op not in choice.low}
-    recipe, copy = Recipe.of(wide.module, dtype, kept), program.apply()
-    recipe.apply(copy.module, copy.parameters)
+    reasons, copy = scheme.reasons(choice.low, search.avoided), program.apply()
+    if isinstance(scheme, EightBits):
+        recipe = scheme.recipe(choice.low, reasons)
+        copy = replayed(recipe, program)
+    else:
+        names = op_names(wide.module)
+        kept = {names[op]: reasons[op] for op in scheme.emulator.capable if op not in choice.low}
+        recipe = Recipe.of(wide.module, dtype, kept)
+        recipe.apply(copy.module, copy.parameters)
     measured = baseline.measure(copy)
     held_out = [measured.errors[case] for case in judge.held_out if choice.was_held_out]
     tuned = Tuned(
@@ -83,12 +98,31 @@ def tune(
         recipe,
         islands_of(wide, reasons),
         baseline,
-        lambda: BlockLists.of(scheme, judge, choice.low, budget),
+        lambda: (
+            None
+            if isinstance(scheme, EightBits)
+            else BlockLists.of(scheme, judge, choice.low, budget)
+        ),
         lambda: map(scheme.program, search.frontier(_TRADE_OFF_STEPS)),
+        lambda: _usual_choices(scheme, wide, dtype),
     )
     if not tuned.meets_budget:
         warnings.warn(tuned.verdict(), XpirWarning, stacklevel=2)
     return tuned
+
+
+def _usual_choices(
+    scheme: EightBits | SixteenBits, wide: Program, dtype: DType
+) -> dict[str, Program]:
+    if isinstance(scheme, EightBits):
+        return {"float32": wide, "every layer": scheme.program(scheme.model.ops)}
+    pipelines = {
+        "float32": "",
+        "O1": f"auto-cast{{level=O1 dtype={dtype}}}",
+        "O2": f"auto-cast{{level=O2 dtype={dtype}}}",
+        "Paddle Inference": f"convert-to-mixed-precision{{dtype={dtype} let_overflow=true}}",
+    }
+    return {name: quietly(wide, pipeline) for name, pipeline in pipelines.items()}
 
 
 def islands_of(program: Program, reasons: Mapping[Operation, str]) -> list[Island]:

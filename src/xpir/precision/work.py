@@ -29,7 +29,8 @@ COST_MODEL = (
     f"multiply-adds a second in float32; matrix products and convolutions, but for depthwise ones, "
     f"do {_MATRIX_SPEED_UP[2]} times as many in 16 bits and {_MATRIX_SPEED_UP[1]} times in 8. "
     "Each op, casts included, takes a launch and the longer of its arithmetic and its memory "
-    "traffic. Reshapes and ops on weights alone are free, and no ops are fused."
+    "traffic. Reshapes and ops on weights alone are free, and no ops are fused, but a layer "
+    "in 8 bits includes its dequantizing and its zero point."
 )
 
 

@@ -1,0 +1,73 @@
+"""The ways to hold a layer in 8 bits, and the numbers that one layer needs for them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from xpir.dialects.core.types import Array
+from xpir.dialects.pd_op.quantize import TIES_TO_EVEN
+from xpir.interp.kernels.quantize import levels
+
+INT8_TOP, FLOAT8_TOP = 127, 448
+
+
+@dataclass(frozen=True)
+class Encoding:
+    top: int
+    """The largest level."""
+    has_activations: bool = True
+    has_zero_point: bool = False
+
+    @property
+    def is_integer(self) -> bool:
+        return self.top == INT8_TOP
+
+    @property
+    def bottom(self) -> int:
+        return -self.top - 1 if self.is_integer else -self.top
+
+    def nearest(self, x: Array) -> Array:
+        """The levels nearest to `x`, which is measured in steps."""
+        if self.is_integer:
+            return np.rint(x).clip(self.bottom, self.top)
+        return levels(x, np.asarray(self.top, x.dtype), self.top, TIES_TO_EVEN)
+
+
+ENCODINGS = {
+    "int8": Encoding(INT8_TOP, has_zero_point=True),
+    "symmetric_int8": Encoding(INT8_TOP),
+    "weight_only_int8": Encoding(INT8_TOP, has_activations=False),
+    "float8_e4m3": Encoding(FLOAT8_TOP),
+}
+"""By the name that users give as the dtype."""
+
+
+@dataclass(frozen=True)
+class InputRange:
+    """A level `q` of a layer's input stands for `(q - zero_point) * step / gains`."""
+
+    step: float
+    zero_point: int = 0
+    gains: Array | None = None
+    """What each channel is multiplied by first, so that all of them fill the range."""
+
+    def rounded(self, x: Array, encoding: Encoding) -> Array:
+        """What the layer takes for `x`, which has its gains already."""
+        if not encoding.is_integer:
+            return encoding.nearest(x / self.step) * self.step
+        steps = np.rint(x / self.step)
+        steps.clip(encoding.bottom - self.zero_point, encoding.top - self.zero_point, out=steps)
+        steps *= self.step
+        return steps
+
+
+@dataclass(frozen=True)
+class QuantizedLayer:
+    levels: Array
+    """In the shape of the weight. They make up for the input's gains."""
+    steps: Array
+    """What one level stands for, in each output channel."""
+    bias: Array
+    """For each output channel. It replaces the layer's own."""
+    input: InputRange | None
+    """`None` where only the weight is quantized."""

@@ -1,0 +1,196 @@
+"""A quantization as a JSON file, and the pass that replays it."""
+
+from __future__ import annotations
+
+import base64
+import json
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from xpir.dialects.analysis.queries import is_lowered, parameter_types
+from xpir.dialects.core.types import Array
+from xpir.errors import XpirError, listing
+from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes
+from xpir.passes.core.base import Parameters, Pass
+from xpir.passes.quantize.encodings import ENCODINGS, Encoding, InputRange, QuantizedLayer
+from xpir.passes.quantize.layers import Layer, find_layers
+from xpir.passes.quantize.rewriting import quantize_layers
+from xpir.passes.simplify.simplify import simplify
+
+VERSION = 1
+_VERSION_KEY = "xpir_quantization"
+_CHECKSUM_TOLERANCE = 1e-4
+"""Folding a norm rounds differently in another format, or on another processor."""
+
+
+def prepare(module: ModuleOp, parameters: Parameters) -> None:
+    """Gives the program the layers that a recipe counts: in float32, with norms folded in."""
+    if low_dtypes(module):
+        ToFloat32Pass().run(module, parameters)
+    simplify(module, parameters)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What becomes of one layer."""
+
+    name: str
+    """Only for people, since names change with the format."""
+    checksum: float
+    choice: QuantizedLayer | str
+    """A text is the reason why it stays in float32."""
+
+
+def checksum(layer: Layer) -> float:
+    """Tells whether two layers have the same weights, but for rounding."""
+    numbers = np.concatenate([layer.weight.ravel(), layer.bias]).astype(np.float64)
+    size = max(float(np.linalg.norm(numbers)), 1e-30)
+    found = float(numbers @ np.cos(np.arange(numbers.size))) / size + math.log(size)
+    return round(found, 6) if math.isfinite(found) else 0.0
+
+
+@dataclass(frozen=True)
+class QuantizationRecipe:
+    dtype: str
+    entries: Sequence[Entry]
+    """One for each of `find_layers`."""
+
+    @staticmethod
+    def read(path: str | os.PathLike[str]) -> QuantizationRecipe:
+        try:
+            stated = json.loads(Path(path).read_bytes())
+        except OSError as error:
+            raise XpirError(f"cannot read the recipe {path}: {error.strerror}") from None
+        except (ValueError, RecursionError) as error:
+            raise XpirError(f"the recipe {path} is not valid JSON: {error}") from None
+        if not isinstance(stated, dict) or _VERSION_KEY not in stated:
+            raise XpirError(
+                f"{path} is not a recipe for 8 bits; write one with xpir-tune --dtype int8 "
+                "--recipe, or replay one for 16 bits with auto-cast{recipe=...}"
+            )
+        if stated[_VERSION_KEY] != VERSION:
+            raise XpirError(f"{path}: '{_VERSION_KEY}' is not {VERSION}; upgrade xpir")
+        if stated.get("dtype") not in list(ENCODINGS):
+            raise XpirError(f"{path}: 'dtype' must be one of {listing(ENCODINGS)}")
+        try:
+            entries = [_read_entry(each, ENCODINGS[stated["dtype"]]) for each in stated["layers"]]
+        except (KeyError, OverflowError, TypeError, ValueError) as error:
+            what = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise XpirError(f"the recipe {path} is damaged: {what}; tune again") from None
+        return QuantizationRecipe(stated["dtype"], entries)
+
+    def __str__(self) -> str:
+        """The text of its file, with a line for each layer."""
+        encoding = ENCODINGS[self.dtype]
+        lines = ",\n".join(f"  {json.dumps(_entry_fields(e, encoding))}" for e in self.entries)
+        return (
+            f'{{"{_VERSION_KEY}": {VERSION}, "dtype": "{self.dtype}", "layers": [\n{lines}\n]}}\n'
+        )
+
+    def apply(self, module: ModuleOp, parameters: Parameters) -> None:
+        prepare(module, parameters)
+        self.apply_to_prepared(module, parameters)
+
+    def apply_to_prepared(self, module: ModuleOp, parameters: Parameters) -> None:
+        layers = find_layers(module, parameters)
+        if len(layers) != len(self.entries):
+            raise XpirError(
+                f"the recipe was made for a program with {len(self.entries)} float32 layers, but "
+                f"this one has {len(layers)}; apply it before other passes, or tune this program"
+            )
+        chosen: dict[Layer, QuantizedLayer] = {}
+        for layer, entry in zip(layers, self.entries, strict=True):
+            is_same = abs(checksum(layer) - entry.checksum) <= _CHECKSUM_TOLERANCE
+            if not is_same or not _fits(entry.choice, layer):
+                raise XpirError(
+                    f"the recipe was made for other weights than '{entry.name}' has here; "
+                    "tune this program"
+                )
+            if isinstance(entry.choice, QuantizedLayer):
+                chosen[layer] = entry.choice
+        quantize_layers(module, parameters, layers, chosen, ENCODINGS[self.dtype])
+
+
+def _fits(choice: QuantizedLayer | str, layer: Layer) -> bool:
+    if isinstance(choice, str):
+        return True
+    gains = choice.input.gains if choice.input else None
+    return (
+        choice.levels.shape == layer.weight.shape
+        and choice.steps.shape == choice.bias.shape == layer.bias.shape
+        and (gains is None or gains.shape == (layer.input_channels,))
+    )
+
+
+def _byte_type(encoding: Encoding) -> Any:
+    return np.int8 if encoding.is_integer else ml_dtypes.float8_e4m3fn
+
+
+def _entry_fields(entry: Entry, encoding: Encoding) -> dict[str, Any]:
+    fields: dict[str, Any] = {"name": entry.name, "checksum": entry.checksum}
+    if isinstance(layer := entry.choice, str):
+        return fields | {"float32": layer}
+    if layer.input:
+        fields |= {"input_step": layer.input.step, "zero_point": layer.input.zero_point}
+        if layer.input.gains is not None:
+            fields["gains"] = _shortest(layer.input.gains)
+    return fields | {
+        "steps": _shortest(layer.steps),
+        "bias": _shortest(layer.bias),
+        "shape": layer.levels.shape,
+        "levels": base64.b64encode(layer.levels.astype(_byte_type(encoding)).tobytes()).decode(),
+    }
+
+
+def _shortest(vector: Array) -> list[float]:
+    """Each float32 with the fewest digits that give it back."""
+    return [float(str(number)) for number in vector]
+
+
+def _read_entry(fields: Mapping[str, Any], encoding: Encoding) -> Entry:
+    def numbers(key: str, above: float = 0.0) -> Array:
+        array = np.array(fields[key], np.float32)
+        if not (np.isfinite(array) & (array > above)).all():
+            raise ValueError(f"'{key}' of '{name}' is out of range")
+        return array
+
+    name, stated_checksum = str(fields["name"]), float(fields["checksum"])
+    if "float32" in fields:
+        return Entry(name, stated_checksum, str(fields["float32"]))
+    input = None
+    if encoding.has_activations:
+        zero_point = fields["zero_point"]
+        if zero_point not in (range(-128, 128) if encoding.has_zero_point else [0]):
+            raise ValueError(f"'zero_point' of '{name}' is out of range")
+        gains = numbers("gains") if "gains" in fields else None
+        input = InputRange(numbers("input_step").item(), int(zero_point), gains)
+    stored = np.frombuffer(base64.b64decode(fields["levels"], validate=True), _byte_type(encoding))
+    levels = stored.astype(np.float32).reshape(fields["shape"])
+    layer = QuantizedLayer(levels, numbers("steps"), numbers("bias", -math.inf), input)
+    return Entry(name, stated_checksum, layer)
+
+
+@dataclass(frozen=True)
+class QuantizePass(Pass):
+    """Simplifies the model, and gives its layers the 8-bit weights and scales in `recipe`."""
+
+    name = "quantize"
+
+    recipe: str
+
+    def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        if is_lowered(module):
+            raise XpirError(f"{self.name}: put it before lower-to-kernel")
+        if parameter_types(module).keys() - parameters.keys():
+            raise XpirError(
+                f"{self.name} needs the weights; load the program from beside its weights file"
+            )
+        QuantizationRecipe.read(self.recipe).apply(module, parameters)
