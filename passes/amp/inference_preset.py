@@ -3,6 +3,7 @@ from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
+from xpir.dialects import pd_op
 from xpir.dialects.core.locations import Location
 from xpir.dialects.core.op import PdOp
 from xpir.errors import blaming
@@ -63,6 +64,8 @@ class ConvertToMixedPrecisionPass(Pass):
                 and op.name not in blocked
                 and (op.name in allowed or legacy_type(op) not in BLOCKED_BY_DEFAULT)
             }
-            if not self.let_overflow:
-                low -= overflowing_ops(module, ConstantRanges(parameters), self.dtype)
+            too_large = overflowing_ops(module, ConstantRanges(parameters), self.dtype)
+            if self.let_overflow:  # the converter checks the constants of `scale` alone
+                too_large = {op for op in too_large if isinstance(op, pd_op.ScaleOp)}
+            low -= too_large
             run_low(module, parameters, self.dtype, low)

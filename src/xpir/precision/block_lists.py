@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from xdsl.ir import Operation
 
+from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.locations import Location
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import Array, DType
+from xpir.dialects.core.types import LOW_FLOATS, Array, DType, tensor_of
+from xpir.interp.rounding import from_storage, rounded
 from xpir.passes.amp import op_lists
 from xpir.passes.amp.inference_preset import BLOCKED_BY_DEFAULT, legacy_type
 from xpir.passes.core.value_names import kind_of
@@ -171,6 +173,13 @@ def with_truncated_weights(low: Program, original: Program) -> Program:
     for name, held in low.parameters.items():
         if (exact := original.parameters[name]).dtype != held.dtype:
             copy.parameters[name] = _toward_zero(held, exact)
+    for op in low.module.walk():  # it narrows a layer norm's weights too, where auto-cast does not
+        if isinstance(op, pd_op.LayerNormOp) and (dtype := tensor_of(op.x).dtype) in LOW_FLOATS:
+            for weight in (value.owner for value in op.operands[1:]):
+                if isinstance(weight, builtin.ParameterOp):
+                    exact = original.parameters[name := weight.parameter_name]
+                    held = _toward_zero(from_storage(rounded(exact, dtype), dtype), exact)
+                    copy.parameters[name] = held.astype(low.parameters[name].dtype)
     return copy
 
 

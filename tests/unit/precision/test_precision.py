@@ -245,7 +245,7 @@ def test_the_recipe_replays_and_can_be_edited(tmp_path):
     for change, message in [
         ({"float32": {"matmul#9": ""}}, "names matmul#9, which the program does not have"),
         ({"float32": ["matmul#0"]}, "'float32' must be like"),
-        ({"xpir_recipe": 2}, "upgrade xpir"),
+        ({"xpir_recipe": 3}, "upgrade xpir"),
         ({"dtype": "int8"}, "float16 or bfloat16"),
         ({"dtpye": "float16"}, "did you mean 'dtype'"),
     ]:
