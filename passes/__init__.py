@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, all_passes, apply_patterns
-from xpir.passes.core.rule import Constant, Op, Rule, Value, constraint
+from xpir.passes.core.rule import Rule, constraint
+from xpir.passes.core.terms import Constant, Maybe, OneOf, Op, Repeated, Value
 
 if TYPE_CHECKING:
     from xpir.passes.amp.auto_cast import AutoCastPass
@@ -26,11 +27,14 @@ __all__ = [
     "Constant",
     "CsePass",
     "DcePass",
+    "Maybe",
+    "OneOf",
     "Op",
     "Parameters",
     "Pass",
     "Pattern",
     "RecomputePass",
+    "Repeated",
     "Rewriter",
     "Rule",
     "Value",

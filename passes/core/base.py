@@ -15,19 +15,26 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    PatternRewriterListener,
+    PatternRewriteWalker,
+    RewritePattern,
+)
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.arg_spec import ArgSpec
 
 from xpir.dialects.builtin import ParameterOp
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.locations import suggest_name
+from xpir.dialects.core.fields import Form, Operand
+from xpir.dialects.core.locations import describe, suggest_name
 from xpir.dialects.core.types import Array, Tensor
 from xpir.dialects.pd_dist import is_partitioned
 from xpir.errors import XpirError, listing, suggestion
 from xpir.passes.core import match_log, options
 from xpir.passes.core.built_in import PASS_MODULES
 from xpir.passes.core.constants import Constants
+from xpir.passes.core.mistakes import mistake, pointing_into
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -74,7 +81,8 @@ class Pass(ModulePass):
         built_in = type(self).__module__.startswith("xpir.")
         if is_partitioned(op) and built_in and not self._runs_on_shards:
             raise XpirError(f"{self.name}: the program is already sharded; put shard after it")
-        self.run(op, ctx.parameters if isinstance(ctx, ProgramContext) else {})
+        with pointing_into(type(self), passing=XpirError):
+            self.run(op, ctx.parameters if isinstance(ctx, ProgramContext) else {})
 
     @classmethod
     def from_spec(cls, spec: ArgSpec) -> Self:
@@ -119,14 +127,40 @@ class Rewriter(Emitter):
         self.xdsl = xdsl
         self._matched = matched
         self._constants = constants
+        self._sources: dict[int, tuple[Array, SSAValue]] = {}
+        self.added: list[Operation] = []
+        """The ops that were inserted so far."""
 
     def insert(self, op: OpT) -> OpT:
+        self.added.append(op)
         op.attributes = self._matched.attributes | op.attributes
         return super().insert(op)
 
     def constant(self, value: SSAValue) -> Array | None:
         """The value's array, read-only, if it comes from literals and weights that never change."""
-        return self._constants.array(value)
+        if (array := self._constants.array(value)) is not None:
+            self._sources[id(array)] = array, value
+        return array
+
+    def value_of(self, given: Any) -> Any:
+        """For an array that `constant` gave, the value that holds it. Others stay as they are."""
+        return self._sources[id(given)][1] if id(given) in self._sources else given
+
+    def _operand(self, field: Operand[Any], given: Any) -> Any:
+        given = self.value_of(given)
+        if field.form in (Form.VECTOR, Form.VARIADIC) and isinstance(given, list | tuple):
+            given = [self._tensor(field, self.value_of(item)) for item in given]
+        elif field.form is Form.TENSOR and given is not None:
+            given = self._tensor(field, given)
+        return super()._operand(field, given)
+
+    def _tensor(self, field: Operand[Any], given: Any) -> SSAValue:
+        if isinstance(given, SSAValue | Operation):
+            return SSAValue.get(given)
+        raise XpirError(
+            f"'{field.name}' must be a value of the program, not {type(given).__name__}; "
+            "emit.parameter(name, array) makes one of an array"
+        )
 
     def parameter(self, name: str, array: Array, *, trainable: bool = True) -> SSAValue:
         """Adds a weight. A name that is taken gets a number."""
@@ -164,7 +198,10 @@ class Pattern(RewritePattern, Generic[OpT]):
             self._replace(op, rewriter, Constants(op.get_toplevel_object(), None))
 
     def _replace(self, op: Any, rewriter: PatternRewriter, constants: Constants) -> None:
-        emit = Rewriter(rewriter, op, constants)
+        with pointing_into(type(self)):
+            self._apply(op, Rewriter(rewriter, op, constants), constants)
+
+    def _apply(self, op: Any, emit: Rewriter, constants: Constants) -> None:
         match self.rewrite(op, emit):
             case None:
                 match_log.note_miss(self, op)
@@ -177,12 +214,44 @@ class Pattern(RewritePattern, Generic[OpT]):
                 results = values
         match_log.note_match(self, op)
         constants.forget_arrays()
-        rewriter.replace(op, [], [*results, *[None] * (len(op.results) - len(results))])
+        emit.xdsl.replace(op, [], [*results, *[None] * (len(op.results) - len(results))])
+
+
+class _Generations:
+    """Counts the rewrites that led to each op, so that patterns which never finish are stopped."""
+
+    SPARE = 1000
+    """Beyond one rewrite for each op, as when a pattern moves an op through the whole program."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._limit = self.SPARE + sum(1 for _ in module.walk())
+        self._counts: dict[Operation, int] = {}
+        self._at_the_end: dict[type, None] = {}
+        self.inserted: list[Operation] = []
+
+    def note(self, pattern: RewritePattern, op: Operation) -> None:
+        count = self._counts.pop(op, 0) + 1
+        self._counts.update(
+            dict.fromkeys([op, *self.inserted] if op.parent else self.inserted, count)
+        )
+        self.inserted.clear()
+        if count > self._limit - self.SPARE // 10:
+            self._at_the_end[type(pattern)] = None
+        if count > self._limit:
+            others = [each.__name__ for each in self._at_the_end if each is not type(pattern)]
+            raise mistake(
+                type(pattern),
+                f"it keeps matching{' in turn with ' + listing(others) if others else ''}, and was "
+                f"stopped after {count} rewrites of {describe(op)}; add a constraint that its own "
+                "result fails, or give apply_patterns once=True",
+            )
 
 
 class _FirstThatApplies(RewritePattern):
-    def __init__(self, patterns: Sequence[RewritePattern], constants: Constants) -> None:
-        self._patterns, self._constants = patterns, constants
+    def __init__(
+        self, patterns: Sequence[RewritePattern], constants: Constants, generations: _Generations
+    ) -> None:
+        self._patterns, self._constants, self._generations = patterns, constants, generations
         self._by_root: dict[type, list[RewritePattern]] = {}
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
@@ -197,6 +266,7 @@ class _FirstThatApplies(RewritePattern):
             else:
                 pattern.match_and_rewrite(op, rewriter)
             if rewriter.has_done_action:
+                self._generations.note(pattern, op)
                 return
 
 
@@ -210,6 +280,13 @@ def apply_patterns(
 
     Patterns can read and add weights only if `parameters` is given.
     """
+    for each in patterns:
+        if isinstance(each, type):
+            raise TypeError(f"apply_patterns takes objects, not classes: write {each.__name__}()")
     match_log.note_patterns(each for each in patterns if isinstance(each, Pattern))
-    first = _FirstThatApplies(patterns, Constants(module, parameters))
-    PatternRewriteWalker(first, apply_recursively=not once).rewrite_module(module)
+    generations = _Generations(module)
+    first = _FirstThatApplies(patterns, Constants(module, parameters), generations)
+    listener = PatternRewriterListener(operation_insertion_handler=[generations.inserted.append])
+    PatternRewriteWalker(first, apply_recursively=not once, listener=listener).rewrite_module(
+        module
+    )

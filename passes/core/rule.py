@@ -3,185 +3,26 @@
 from __future__ import annotations
 
 import copy
+import operator
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar, get_args, overload
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, ClassVar, TypeVar
 
-import numpy as np
-from xdsl.ir import OpResult, SSAValue
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint
 
-from xpir.dialects.builtin import combined_values
-from xpir.dialects.core.op import OPS, PdOp
-from xpir.dialects.core.types import Array
-from xpir.errors import XpirError, suggestion
+from xpir.dialects.core.locations import describe
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import Array, InvalidOp, compatible, type_of
+from xpir.errors import XpirError
 from xpir.passes.core import match_log
 from xpir.passes.core.base import Pattern, Rewriter
+from xpir.passes.core.mistakes import mistake
+from xpir.passes.core.roots import Roots, RootSearch
+from xpir.passes.core.terms import Search, Term
 
-T = TypeVar("T")
-PdOpT = TypeVar("PdOpT", bound=PdOp)
 CheckT = TypeVar("CheckT", bound=Callable[[Any], object])
-
-_Bound: TypeAlias = dict["_Term[Any]", tuple[SSAValue, Any]]
-"""For each term so far, the value that it matched and what the rule reads for it."""
-
-
-class _Search:
-    """Of the ways in which a match failed, it keeps the one that got furthest."""
-
-    def __init__(self, emit: Rewriter) -> None:
-        self.emit = emit
-        self.reason = ""
-        self._progress = -1
-
-    def fail(self, bound: _Bound, reason: str) -> None:
-        if len(bound) > self._progress:
-            self._progress, self.reason = len(bound), reason
-
-    def all(self, pairs: Sequence[tuple[Any, Any, str]], bound: _Bound) -> Iterator[_Bound]:
-        """Each way to match terms to operands, which come with their names for messages."""
-        if not pairs:
-            yield bound
-            return
-        for more in self.one(*pairs[0], bound):
-            yield from self.all(pairs[1:], more)
-
-    def one(self, term: Any, given: Any, place: str, bound: _Bound) -> Iterator[_Bound]:
-        if term is None or given is None:
-            if term is given:
-                yield bound
-            else:
-                self.fail(bound, f"{place} is {'left out' if given is None else 'given'}")
-        elif isinstance(term, list):
-            values = combined_values(given) if isinstance(given, SSAValue) else given
-            if values is not None and len(values) == len(term):
-                places = [f"{place}[{index}]" for index in range(len(term))]
-                yield from self.all(list(zip(term, values, places, strict=True)), bound)
-            else:
-                self.fail(bound, f"{place} is not a list of {len(term)} values")
-        elif term not in bound:
-            yield from term.match(given, place, bound, self)
-        elif bound[term][0] is given:
-            yield bound
-        else:
-            self.fail(bound, f"{place} is not the same value as '{term.name}'")
-
-
-class _Term(Generic[T]):
-    """A field of a rule. Once the rule has matched, it reads as what it stands for."""
-
-    name = ""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    @overload
-    def __get__(self, rule: None, owner: type) -> Self: ...
-    @overload
-    def __get__(self, rule: Rule, owner: type) -> T: ...
-    def __get__(self, rule: Rule | None, owner: type) -> Self | T:
-        if rule is not None:  # a match hides the field behind an attribute of the instance
-            raise XpirError(f"{owner.__name__}: '{self.name}' is not an operand of any of its ops")
-        return self
-
-    def match(
-        self, value: SSAValue, place: str, bound: _Bound, search: _Search
-    ) -> Iterator[_Bound]:
-        raise NotImplementedError
-
-
-class Value(_Term[SSAValue]):
-    """Any value; the same one wherever it appears."""
-
-    def match(
-        self, value: SSAValue, place: str, bound: _Bound, search: _Search
-    ) -> Iterator[_Bound]:
-        yield bound | {self: (value, value)}
-
-
-class Constant(_Term[Array]):
-    """A value that is known before the run, read as an array. `equals` is one number or all."""
-
-    def __init__(self, equals: float | Sequence[float] | None = None) -> None:
-        self._equals = equals
-
-    def match(
-        self, value: SSAValue, place: str, bound: _Bound, search: _Search
-    ) -> Iterator[_Bound]:
-        if (array := search.emit.constant(value)) is None:
-            why = search.emit._constants.why_unknown(value)  # pyright: ignore[reportPrivateUsage]
-            search.fail(bound, f"{place} {why}")
-        elif self._equals is not None and not self._fits(array):
-            search.fail(bound, f"{place} is not {self._equals}")
-        else:
-            yield bound | {self: (value, array)}
-
-    def _fits(self, array: Array) -> bool:
-        wanted = np.asarray(self._equals)
-        if array.dtype.kind not in "biu":
-            wanted = wanted.astype(array.dtype)
-        return wanted.shape in ((), array.shape) and bool(np.all(array == wanted))
-
-
-class Op(_Term[PdOpT]):
-    """The first result of an op of a class, or of a union of classes.
-
-    Operands go by position or name: a term, a list of terms, or `None` for one that is left out.
-    Attributes must equal the values given. What is not mentioned may be anything.
-    """
-
-    def __init__(
-        self, op_class: type[PdOpT], /, *operands: Any, either_order: bool = False, **fields: Any
-    ) -> None:
-        self.op_class = op_class
-        self._operands, self._fields, self._either_order = operands, fields, either_order
-        for each in get_args(op_class) or [op_class]:
-            self._check_against(each)
-
-    def _check_against(self, op_class: type[PdOp]) -> None:
-        signature, name = op_class.signature, op_class.__name__
-        operands = [field.name for field in signature.operands]
-        names = operands + [field.name for field in signature.attributes]
-        if len(self._operands) > len(operands):
-            raise XpirError(f"{name} takes the operands {', '.join(operands) or 'none'}, no more")
-        if self._either_order and len(self._operands) < 2:
-            raise XpirError(f"{name}: either_order needs two operands given by position")
-        for key in self._fields.keys() - set(names):
-            raise XpirError(f"{name} has no '{key}'{suggestion(key, names)}")
-        for term in (*self._operands, *(self._fields.get(key) for key in operands)):
-            if not (term is None or isinstance(term, _Term | list)):
-                raise XpirError(f"{name}: {term!r} is no operand; write Constant({term!r})")
-
-    def match(
-        self, value: SSAValue, place: str, bound: _Bound, search: _Search
-    ) -> Iterator[_Bound]:
-        if not isinstance(value, OpResult):
-            search.fail(bound, f"{place} is a block argument, not {self._wanted()}")
-        elif not isinstance(op := value.op, self.op_class):
-            search.fail(bound, f"{place} comes from {op.name}, not {self._wanted()}")
-        elif value.index:
-            search.fail(bound, f"{place} is not the first result of its op")
-        else:
-            yield from self._match_fields(op, bound | {self: (value, op)}, search)
-
-    def _match_fields(self, op: PdOp, bound: _Bound, search: _Search) -> Iterator[_Bound]:
-        label = self.name or op.name
-        for field in op.signature.attributes:
-            if field.name in self._fields:
-                got, wanted = field.read(op), field.kind.coerce(self._fields[field.name])
-                if got != wanted:
-                    return search.fail(bound, f"{label}.{field.name} is {got!r}, not {wanted!r}")
-        names = [field.name for field in op.signature.operands]
-        orders = [self._operands]
-        if self._either_order:
-            orders.append((self._operands[1], self._operands[0], *self._operands[2:]))
-        for order in orders:
-            terms = dict(zip(names, order, strict=False)) | self._fields
-            pairs = [(terms[n], getattr(op, n), f"{label}.{n}") for n in names if n in terms]
-            yield from search.all(pairs, bound)
-        return None
-
-    def _wanted(self) -> str:
-        return " or ".join(name for name, op in OPS.items() if issubclass(op, self.op_class))
 
 
 def constraint(check: CheckT) -> CheckT:
@@ -191,10 +32,15 @@ def constraint(check: CheckT) -> CheckT:
 
 
 class Rule(Pattern[PdOp]):
-    """A pattern whose fields are terms. The last `Op` among them is the op that it replaces."""
+    """A pattern whose fields are terms. It replaces its roots: the ops that no other term uses."""
 
-    _source: ClassVar[Op[Any] | None] = None
+    matched_ops: Sequence[PdOp] = ()
+    """Every op of the match, named or not."""
+
+    _roots: ClassVar[Roots | None] = None
     _constraints: ClassVar[list[str]] = []
+    _unmatched: ClassVar[dict[str, None]] = {}
+    _emit: Rewriter
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -202,30 +48,95 @@ class Rule(Pattern[PdOp]):
             name: item for base in reversed(cls.__mro__) for name, item in vars(base).items()
         }
         for name, item in members.items():
-            if isinstance(item, _Term) and name in ("root", "result", "rewrite"):
+            if isinstance(item, Term) and name in ("root", "result", "rewrite"):
                 raise XpirError(f"{cls.__name__}: a rule keeps '{name}' for itself; rename it")
         cls._constraints = [n for n, item in members.items() if hasattr(item, "is_constraint")]
-        if ops := [item for item in vars(cls).values() if isinstance(item, Op)]:
-            cls._source, cls.root = ops[-1], ops[-1].op_class
+        try:
+            roots = Roots([item for item in vars(cls).values() if isinstance(item, Term)])
+        except XpirError as error:
+            raise XpirError(f"{cls.__name__}: {error}") from None
+        if roots.terms:
+            cls._roots, cls.root = roots, reduce(operator.or_, roots.terms[0].op_classes)
+            cls._unmatched = {t.name: None for inner in roots.inner.values() for t in inner}
 
     @abstractmethod
-    def result(self, emit: Rewriter) -> SSAValue:
-        """Returns what replaces the first result of the last op."""
+    def result(self, emit: Rewriter) -> SSAValue | Sequence[SSAValue]:
+        """Returns what replaces the first result of each root, in the order of their fields."""
+
+    def constant(self, value: SSAValue) -> Array | None:
+        """`emit.constant`, for constraints."""
+        return self._emit.constant(value)
 
     def rewrite(self, op: PdOp, emit: Rewriter) -> SSAValue | None:
-        if (source := type(self)._source) is None:
-            raise XpirError(f"{type(self).__name__} needs a field that is an Op(...)")
+        if self._roots is None:
+            raise XpirError("it needs a field that is an Op(...)")
         if not op.results:
             return None
-        search = _Search(emit)
-        for bound in search.one(source, op.results[0], "the op", {}):
+        search = Search(emit)
+        finder = RootSearch(self._roots, op, search)
+        for match, roots in finder.matches():
             matched = copy.copy(self)
-            vars(matched).update({term.name: read for term, (_, read) in bound.items()})
+            matched._emit, matched.matched_ops = emit, match.ops
+            vars(matched).update(self._unmatched)
+            vars(matched).update({term.name: read for term, (_, read) in match.bound.items()})
             if failed := next((n for n in self._constraints if not getattr(matched, n)()), None):
-                search.fail(bound, f"the constraint {failed} does not hold")
-            elif any(result.uses for result in op.results[1:]):
-                search.fail(bound, "a result other than its first is used")
+                search.fail(match, f"the constraint {failed} does not hold")
             else:
-                return matched.result(emit)
+                return matched._replace_roots(op, roots, finder)
         match_log.note_miss(self, op, search.reason)
         return None
+
+    def _replace_roots(
+        self, op: Operation, roots: Sequence[Operation], finder: RootSearch
+    ) -> SSAValue | None:
+        """Replaces all but `op`, whose new value it returns."""
+        emit, earliest = self._emit, finder.earliest(roots)
+        emit.xdsl.insertion_point = InsertPoint.before(earliest)
+        returned: Any = self.result(emit)
+        if returned is None and not emit.added:
+            return None
+        values = self._checked(returned, roots)
+        if len(roots) > 1:
+            finder.hoist(values, emit.added, earliest)
+        for root, value in zip(roots, values, strict=True):
+            self._check_users(root.results[0], value)
+            if root is not op:
+                if value.owner in emit.added and len(value.owner.results) == 1:
+                    value.owner.location = root.location
+                emit.xdsl.replace(root, [], [value, *[None] * (len(root.results) - 1)])
+        return values[roots.index(op)]
+
+    def _checked(self, returned: Any, roots: Sequence[Operation]) -> list[Any]:
+        if isinstance(returned, Operation):
+            returned = (returned if returned.parent else self._emit.insert(returned)).results
+        given = list(returned) if isinstance(returned, Sequence) else [returned]
+        values = [self._emit.value_of(each) for each in given]
+        if len(roots) == 1 and len(values) <= len(roots[0].results):
+            values = values[:1]  # the other results have no uses
+        for value in values:
+            if not isinstance(value, SSAValue):
+                raise self._wrong(f"it returns {type(value).__name__}, not a value of the program")
+            if value.owner in roots:
+                raise self._wrong("it returns the value that it is to replace")
+        if len(values) != len(roots):
+            assert self._roots is not None
+            names = ", ".join(term.name for term in self._roots.terms)
+            raise self._wrong(f"it must return one value for each of {names}, not {len(values)}")
+        if any(value.owner in roots for op in self._emit.added for value in op.operands):
+            raise self._wrong("a new op reads the value that it is to replace")
+        return values
+
+    def _check_users(self, old: SSAValue, new: SSAValue) -> None:
+        if compatible(type_of(old), type_of(new)):
+            return
+        users = [use.operation for use in old.uses]
+        self._emit.xdsl.replace_all_uses_with(old, new)
+        for user in users:
+            try:
+                user.verify_()
+            except InvalidOp:
+                change = f"it returns {new.type} for {old.type}"
+                raise self._wrong(f"{change}, which does not suit {describe(user)}") from None
+
+    def _wrong(self, message: str) -> XpirError:
+        return mistake(type(self), f"result(): {message}", "result")

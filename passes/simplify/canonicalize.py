@@ -14,7 +14,8 @@ from xpir.dialects.core.shapes import axes_of
 from xpir.dialects.core.types import DYNAMIC, FLOATS, is_static, tensor_of
 from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
 from xpir.passes.core.canonicalization import offer_patterns, offered_patterns
-from xpir.passes.core.rule import Op, Rule, Value, constraint
+from xpir.passes.core.rule import Rule, constraint
+from xpir.passes.core.terms import Op, Value
 from xpir.passes.simplify.dce import remove_dead_ops
 
 
@@ -49,7 +50,28 @@ class SkipExactCast(_CastPair):
     def overflows_alike(self) -> bool:
         """Out of range, a float saturates where an integer wraps."""
         source = tensor_of(self.x).dtype
+        if source == "bool":
+            return True
         return (source in FLOATS) == (self.first.dtype in FLOATS) or self.second.dtype == source
+
+    def result(self, emit: Rewriter) -> SSAValue:
+        return emit(pd_op.CastOp, self.x, dtype=self.second.dtype)
+
+
+class SkipCastOfIntegers(_CastPair):
+    """Integers on their way to a narrower float may skip a float that changes no result.
+
+    float32 rounds only integers that are infinite in float16 anyway; for bfloat16 it must stay.
+    """
+
+    @constraint
+    def rounds_only_what_overflows(self) -> bool:
+        types = tensor_of(self.x).dtype, self.first.dtype, self.second.dtype
+        source, middle, last = (DTYPES[each] for each in types)
+        if (source.kind, middle.kind, last.kind) != ("integer", "float", "float"):
+            return False
+        is_exact = middle.holds(source)
+        return is_exact or (last.name == "float16" and middle.name in ("float32", "float64"))
 
     def result(self, emit: Rewriter) -> SSAValue:
         return emit(pd_op.CastOp, self.x, dtype=self.second.dtype)
@@ -150,7 +172,7 @@ class UnpackCombined(Pattern[builtin.SplitOp | builtin.SliceOp]):
         return [values[op.index]] if isinstance(op, builtin.SliceOp) else values
 
 
-_CASTS = (DropIdentityCast(), SkipExactCast(), NarrowBeforeMoving())
+_CASTS = (DropIdentityCast(), SkipExactCast(), SkipCastOfIntegers(), NarrowBeforeMoving())
 _IDENTITIES = (
     DropIdleDropout(),
     DropCopy(),
