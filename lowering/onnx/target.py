@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.analysis.queries import parameter_types
+from xpir.dialects.analysis.queries import outputs, parameter_types
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.traits import Quantizer
@@ -23,7 +23,7 @@ from xpir.lowering.onnx.dimensions import Dimensions, name_dimensions
 from xpir.lowering.onnx.graph import OPSETS, RULES, Graph, needs_opset
 from xpir.lowering.onnx.open_ranks import settle_open_ranks
 from xpir.lowering.onnx.rules.control_flow import use_scalar_conditions
-from xpir.lowering.onnx.rules.quantize import DequantizeBeforeLayer
+from xpir.lowering.onnx.rules.quantize import DequantizeBeforeLayer, use_zero_points
 from xpir.lowering.ssa.arrays import create_array
 from xpir.passes.core.base import Parameters, apply_patterns
 from xpir.passes.core.constants import SMALL_BYTES, Constants
@@ -58,10 +58,13 @@ class OnnxTarget(Target):
 
     def prepare(self, module: ModuleOp, parameters: Parameters) -> None:
         """Simplifies before any op is a node, since only `pd_op` ops are understood."""
+        if not outputs(module):
+            raise XpirError("an ONNX model needs an output; fetch a value")
         if parameter_types(module).keys() - parameters.keys():
             raise XpirError("legalize: ONNX stores the weights in the graph; give the model's")
         settle_open_ranks(module)
         apply_patterns(module, DequantizeBeforeLayer(), once=True)
+        use_zero_points(module, parameters)
         simplify(module, parameters)
         before = set(module.walk())
         decompose(module, lambda op: type(op) not in RULES and not op.has_trait(Quantizer))

@@ -120,7 +120,7 @@ def test_fitted_rounding_beats_the_nearest_on_correlated_inputs():
     assert ours < nearest / 4
 
 
-@pytest.mark.parametrize("dtype", list(ENCODINGS)[1:])
+@pytest.mark.parametrize("dtype", ENCODINGS)
 def test_onnx_runtime_gives_what_xpir_predicts(dtype, tmp_path):
     program, feeds = tuned(dtype).program, samples(8, 1)
     program.save(tmp_path / "m.onnx", opset=21)
