@@ -1,7 +1,7 @@
 """Binds a program's parameters to the weights that are stored beside it, and writes those."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
@@ -75,9 +75,10 @@ def _separate_weights(names: list[str], program: Path) -> list[Array]:
     return [arrays[file][0] for file in files]
 
 
-def by_manifest(module: ModuleOp, path: Path | None) -> dict[str, Array]:
+def by_manifest(module: ModuleOp, path: Path | None, but: Container[str] = ()) -> dict[str, Array]:
     """Binds by the manifest's names, and only to a file with its digest."""
-    used, manifest = parameter_types(module), mlir.Manifest.of(module)
+    used = {name: type for name, type in parameter_types(module).items() if name not in but}
+    manifest = mlir.Manifest.of(module)
     if not used:
         return {}
     if manifest is None:

@@ -13,7 +13,17 @@ from xpir.dialects.analysis.verifier import verify
 from xpir.dialects.core.limits import MAX_FILE_BYTES, check_op_count
 from xpir.dialects.core.types import Array, Tensor, from_paddle_shape
 from xpir.errors import XpirError, XpirWarning, listing, needing_extra
-from xpir.formats import folder, mlir, pir_text, program_desc, proto, sniffing, stored_weights, text
+from xpir.formats import (
+    folder,
+    inline_weights,
+    mlir,
+    pir_text,
+    program_desc,
+    proto,
+    sniffing,
+    stored_weights,
+    text,
+)
 from xpir.formats.atomic import Files
 from xpir.formats.registry import Contents, Format, SaveOption, Source, register
 from xpir.formats.stored_weights import NoWeights, weights_file
@@ -149,10 +159,13 @@ class MlirText(Format):
 
     def read(self, source: Source) -> Contents:
         module = mlir.parse(source.text, source.name, **source.parsing)
-        contents = _with_weights(module, lambda: stored_weights.by_manifest(module, source.path))
-        if not contents.why_no_weights:  # or else the manifest is the only way back to them
-            mlir.Manifest.detach(module)
-        return contents
+        written = inline_weights.take(module)
+        try:
+            stored = stored_weights.by_manifest(module, source.path, but=written)
+        except NoWeights as reason:  # the manifest stays, as the only way back to them
+            return Contents(module, written, str(reason))
+        mlir.Manifest.detach(module)
+        return Contents(module, stored | written)
 
     def write(self, contents: Contents, path: Path, generic: bool = False) -> Files:
         names = contents.weights.keys()
