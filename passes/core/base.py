@@ -198,8 +198,11 @@ class Pattern(RewritePattern, Generic[OpT]):
             self._replace(op, rewriter, Constants(op.get_toplevel_object(), None))
 
     def _replace(self, op: Any, rewriter: PatternRewriter, constants: Constants) -> None:
-        with pointing_into(type(self)):
+        try:
             self._apply(op, Rewriter(rewriter, op, constants), constants)
+        except Exception:
+            with pointing_into(type(self)):  # entered only now, since this runs for every op
+                raise
 
     def _apply(self, op: Any, emit: Rewriter, constants: Constants) -> None:
         match self.rewrite(op, emit):
@@ -275,10 +278,10 @@ def apply_patterns(
     *patterns: RewritePattern,
     parameters: Parameters | None = None,
     once: bool = False,
-) -> None:
+) -> bool:
     """Applies the patterns until none matches, or with `once` to each op in program order.
 
-    Patterns can read and add weights only if `parameters` is given.
+    Patterns can read and add weights only if `parameters` is given. Returns whether any matched.
     """
     for each in patterns:
         if isinstance(each, type):
@@ -287,6 +290,5 @@ def apply_patterns(
     generations = _Generations(module)
     first = _FirstThatApplies(patterns, Constants(module, parameters), generations)
     listener = PatternRewriterListener(operation_insertion_handler=[generations.inserted.append])
-    PatternRewriteWalker(first, apply_recursively=not once, listener=listener).rewrite_module(
-        module
-    )
+    walker = PatternRewriteWalker(first, apply_recursively=not once, listener=listener)
+    return walker.rewrite_module(module)

@@ -1,0 +1,1 @@
+"""The rules of `fuse-transformer`, by the layer that they find."""

@@ -1,0 +1,317 @@
+"""Scaled dot-product attention."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from xpir.dialects import pd_op
+from xpir.dialects.core.expression import Expr, Ops
+from xpir.dialects.core.shapes import axis_of
+from xpir.dialects.core.types import tensor_of, widened
+from xpir.passes.core.base import Rewriter
+from xpir.passes.core.rule import Rule, constraint
+from xpir.passes.core.terms import OneOf, Op, Repeated, Term, Value
+from xpir.passes.fuse.transformer.formulas import Fusion, Shapes, axes_in, floats, scaling
+
+_HIDES = -1e20
+"""Adding this or less to a score gives what putting it in the score's place gives."""
+_PRODUCT = pd_op.MatmulOp | pd_op.BmmOp
+_READS_ONLY_SIZES = (pd_op.FullLikeOp, pd_op.ShapeOp)
+_SWAP_HEADS = (0, 2, 1, 3)
+
+
+def _scaling_or_transpose(x: Term[Any]) -> Term[Any]:
+    return OneOf(scaling(x), Op(pd_op.TransposeOp, x))
+
+
+def _step_on_scores(x: Term[Any]) -> Term[Any]:
+    return OneOf(
+        scaling(x),
+        Op(pd_op.AddOp | pd_op.SubtractOp | pd_op.ReshapeOp | pd_op.MaskedFillOp, x),
+        Op(pd_op.WhereOp, x=x),
+        Op(pd_op.WhereOp, y=x),
+    )
+
+
+def _step_on_shares(x: Term[Any]) -> Term[Any]:
+    return OneOf(scaling(x), Op(pd_op.ReshapeOp, x))
+
+
+def _steps(chain: Sequence[SSAValue]) -> list[tuple[Any, SSAValue]]:
+    """Each op of a chain, with the value that it was given."""
+    return [(after.owner, before) for before, after in pairwise(chain)]
+
+
+def _other(op: Any, given: SSAValue) -> SSAValue:
+    return op.y if op.x is given else op.x
+
+
+def _is_masking(op: object) -> bool:
+    return isinstance(op, pd_op.AddOp | pd_op.SubtractOp | pd_op.WhereOp | pd_op.MaskedFillOp)
+
+
+class Attention(Fusion):
+    """`softmax(q @ k.T * scale + mask) @ v`, with the heads on an axis or merged with the batch."""
+
+    q, k, v = floats(), floats(), floats()
+    queries = Repeated(_scaling_or_transpose, q)
+    keys = Repeated(_scaling_or_transpose, k)
+    values = Repeated(_scaling_or_transpose, v)
+    product = Op(_PRODUCT, queries, keys)
+    scores = Repeated(_step_on_scores, product)
+    softmax = Op(pd_op.SoftmaxOp, scores)
+    shares = Repeated(_step_on_shares, softmax)
+    out = Op(_PRODUCT, shares, values, where=lambda op: not getattr(op, "transpose_x", False))
+
+    def operands(self) -> Sequence[SSAValue]:
+        return [self.q, self.k, self.v]
+
+    @constraint
+    def softmax_is_over_the_keys(self) -> bool:
+        rank = tensor_of(self.softmax.x).rank
+        return axis_of(self.softmax.axis, rank) == rank - 1
+
+    @constraint
+    def has_batches_of_matrices(self) -> bool:
+        chains = (self.queries, self.keys, self.values)
+        ranks = {tensor_of(value).rank for chain in chains for value in chain}
+        return ranks in ({3}, {4}) and ranks == {self.type.rank, tensor_of(self.shares[-1]).rank}
+
+    @constraint
+    def nothing_else_reads_the_scores(self) -> bool:
+        return all(
+            sum(not isinstance(use.operation, _READS_ONLY_SIZES) for use in value.uses) == 1
+            for value in (*self.scores, *self.shares)
+        )
+
+    @constraint
+    def scale_is_positive(self) -> bool:
+        return 0 < self.scale < math.inf and math.isfinite(self.gain)
+
+    @constraint
+    def hides_scores_with_a_huge_number(self) -> bool:
+        fillers = (self._filler(*step) for step in _steps(self.scores))
+        return all(filler is None or filler <= _HIDES for filler in fillers)
+
+    @constraint
+    def reshapes_only_the_batch(self) -> bool:
+        """Masks are applied with the heads on an axis of their own, or for each window."""
+        for op, before in (*_steps(self.scores), *_steps(self.shares)):
+            is_reshape = isinstance(op, pd_op.ReshapeOp)
+            if is_reshape and self.shapes[op.out][-2:] != self.shapes[before][-2:]:
+                return False
+        if not self._is_reshaped:
+            return True
+        # A mask that is reshaped along with the scores must not have made them larger.
+        return self.shapes[self.shares[-1]] == self.shapes[self.product.out] and all(
+            self.shapes[op.out] == self.shapes[before]
+            for op, before in _steps(self.scores)
+            if _is_masking(op)
+        )
+
+    @constraint
+    def sizes_suit_one_op(self) -> bool:
+        """Only the batch and the queries can be repeated to fit a mask."""
+        q, k, v = (tensor_of(chain[-1]).shape for chain in (self.queries, self.keys, self.values))
+        scores, shares = tensor_of(self.product.out).shape, tensor_of(self.shares[-1]).shape
+        if scores[-1] == 1 != shares[-1]:
+            return False
+        return len(q) == 3 or (q[1] == self.type.shape[1] and k[1] == v[1] and k[1] in (1, q[1]))
+
+    @property
+    def scale(self) -> float:
+        return math.prod(map(self._factor_of, (self.queries, self.keys, self.scores)))
+
+    @property
+    def gain(self) -> float:
+        """What multiplies the result, such as a dropout that scales down in inference."""
+        return self._factor_of(self.shares) * self._factor_of(self.values)
+
+    def result(self, emit: Rewriter) -> SSAValue:
+        q = self._heads(emit, self.queries, getattr(self.product, "transpose_x", False))
+        k = self._heads(emit, self.keys, not getattr(self.product, "transpose_y", False))
+        v = self._heads(emit, self.values, getattr(self.out, "transpose_y", False))
+        mask = self._mask(emit)
+        everything = [q, k, v, mask] if mask else [q, k, v]
+        q, k, v = (_repeated_to_fit(x, 0, everything) for x in (q, k, v))
+        q = _repeated_to_fit(q, 2, [q, mask] if mask else [q])
+        q, k, v = (x.permute(*_SWAP_HEADS) for x in (q, k, v))
+        size = self.shapes[self.queries[-1]][-2 if getattr(self.product, "transpose_x", 0) else -1]
+        is_usual = isinstance(size, int) and math.isclose(self.scale**2 * size, 1, rel_tol=1e-6)
+        if is_usual and k.shape[3] == v.shape[3]:
+            out = q.flash_attn(k, v, attn_mask=mask, is_test=True)
+        else:
+            out = q.memory_efficient_attention(
+                k, v, mask, max_seqlen_q=-1, max_seqlen_k=-1, scale=self.scale, is_test=True
+            )
+        out = out.permute(*_SWAP_HEADS) if self.type.rank == 4 else out.squeeze([2])
+        return (out if self.gain == 1 else out * self.gain).ir
+
+    @property
+    def _is_reshaped(self) -> bool:
+        return any(isinstance(v.owner, pd_op.ReshapeOp) for v in (*self.scores, *self.shares))
+
+    def _factor_of(self, chain: Sequence[SSAValue]) -> float:
+        return math.prod(
+            self.factor([before, op.results[0]])
+            for op, before in _steps(chain)
+            if isinstance(op, pd_op.ScaleOp | pd_op.MultiplyOp | pd_op.DivideOp)
+        )
+
+    def _heads(self, emit: Rewriter, chain: Sequence[SSAValue], is_transposed: bool) -> Expr:
+        """The start of a chain as [batch, heads, length, size], without its scalings."""
+        order = list(range(self.type.rank))
+        for op, _ in _steps(chain):
+            if isinstance(op, pd_op.TransposeOp):
+                order = [order[axis] for axis in op.perm]
+        if is_transposed:
+            order[-2:] = order[-1], order[-2]
+        x = self.read(emit, chain[0]).permute(*order)
+        return x if x.rank == 4 else x.unsqueeze([1])
+
+    def _filler(self, op: Any, scores: SSAValue) -> float | None:
+        """What a `where` puts in the place of a score; NaN unless that is one known number."""
+        if not isinstance(op, pd_op.WhereOp | pd_op.MaskedFillOp):
+            return None
+        value = _other(op, scores) if isinstance(op, pd_op.WhereOp) else op.value
+        if isinstance(like := value.owner, pd_op.FullLikeOp) and like.x is scores:
+            value = like.value
+        elif any(size != 1 for size in tensor_of(value).shape) and (
+            self.shapes[op.out] != self.shapes[scores]
+        ):
+            return math.nan
+        array = self.constant(value)
+        numbers = [] if array is None else np.unique(array.astype(np.float64))
+        return float(numbers[0]) if len(numbers) == 1 else math.nan
+
+    def _mask(self, emit: Rewriter) -> Expr | None:
+        """All that is added to the scores, as one tensor of rank 4."""
+        ops, wide = Ops(emit), widened(self.type.dtype)
+        mask: Expr | None = None
+        for op, before in _steps(self.scores):
+            if _is_masking(op):
+                term = self._added(ops, op, before)
+                mask = term if mask is None else mask.astype(wide) + term.astype(wide)
+            elif mask and isinstance(op, pd_op.ReshapeOp):
+                mask = self._reshaped(mask, op)
+            elif mask and not isinstance(op, pd_op.CastOp):
+                mask = mask.astype(wide) * self.factor([before, op.results[0]])
+        for op, _ in _steps(self.shares):
+            if mask and isinstance(op, pd_op.ReshapeOp):
+                mask = self._reshaped(mask, op)
+        if mask and mask.rank == self.type.rank == 3:
+            return mask.unsqueeze([1])
+        return mask.unsqueeze(list(range(4 - mask.rank))) if mask and mask.rank < 4 else mask
+
+    def _added(self, ops: Ops, op: Any, scores: SSAValue) -> Expr:
+        if (filler := self._filler(op, scores)) is None:
+            term = Expr(ops, _other(op, scores))
+            return -term if isinstance(op, pd_op.SubtractOp) else term
+        condition = Expr(ops, op.condition if isinstance(op, pd_op.WhereOp) else op.mask)
+        zero, hidden = (ops.number(each, widened(self.type.dtype)) for each in (0, filler))
+        keeps = isinstance(op, pd_op.WhereOp) and op.x is scores
+        return condition.where(zero, hidden) if keeps else condition.where(hidden, zero)
+
+    def _reshaped(self, mask: Expr, op: pd_op.ReshapeOp) -> Expr:
+        """The mask for every score, moved as the scores are."""
+        zeros = Expr(mask.ops, op.x).full_like(0, dtype=mask.dtype)
+        return (zeros + mask).reshape(Expr(mask.ops, op.shape))
+
+
+def _repeated_to_fit(x: Expr, axis: int, others: Sequence[Expr]) -> Expr:
+    larger = next((each for each in others if each.shape[axis] != 1), None)
+    if x.shape[axis] != 1 or larger is None:
+        return x
+    return x.expand([larger.size(axis) if each == axis else -1 for each in range(x.rank)])
+
+
+def _only_sizes_are_read(value: SSAValue) -> bool:
+    """Directly, or after steps that take their sizes from it."""
+    steps = (pd_op.ReshapeOp, pd_op.ScaleOp, pd_op.CastOp, pd_op.AddOp, pd_op.MultiplyOp)
+    pending, seen = [value], set[SSAValue]()
+    while pending:
+        for op in (use.operation for use in pending.pop().uses):
+            if isinstance(op, steps) and op.out not in seen:
+                pending.append(op.out)
+                seen.add(op.out)
+            elif not isinstance(op, steps + _READS_ONLY_SIZES):
+                return False
+    return True
+
+
+class UnreadScores(Rule):
+    """A mask may take its sizes from the scores. Zeros serve for that as well."""
+
+    product = Op(_PRODUCT, floats(), floats(), where=lambda op: _only_sizes_are_read(op.out))
+
+    def __init__(self, shapes: Shapes) -> None:
+        self._shapes = shapes
+
+    @constraint
+    def factors_have_its_sizes(self) -> bool:
+        return self._sources().keys() >= set(self._shapes[self.product.out])
+
+    def result(self, emit: Rewriter) -> SSAValue:
+        ops, out = Ops(emit), self.product.out
+        sources = map(self._sources().__getitem__, self._shapes[out])
+        sizes = [Expr(ops, x).size(axis) for x, axis in sources]
+        return ops.filled(sizes, 0, tensor_of(out).dtype).ir
+
+    def _sources(self) -> dict[object, tuple[SSAValue, int]]:
+        factors = self.product.operands
+        return {size: (x, axis) for x in factors for axis, size in enumerate(self._shapes[x])}
+
+
+def _repeated_heads(x: Term[Any]) -> Repeated:
+    """The moves that may have repeated each head of `x`. Only the sizes tell whether they did."""
+    copies = Op(pd_op.TileOp | pd_op.ExpandOp, Op(pd_op.ReshapingOp, x))
+    repeated = OneOf(Op(pd_op.ReshapingOp, copies), Op(pd_op.RepeatInterleaveOp, x))
+    return Repeated(lambda x: Op(pd_op.TransposeOp, x, perm=_SWAP_HEADS), repeated)
+
+
+class GroupedHeads(Fusion):
+    """Keys and values that are repeated for the query heads that share them need not be."""
+
+    k, v = floats(), floats()
+    keys, values = _repeated_heads(k), _repeated_heads(v)
+    out = Op(pd_op.FlashAttnOp | pd_op.MemoryEfficientAttentionOp, Value(), keys, values)
+
+    def operands(self) -> Sequence[SSAValue]:
+        return [self.k, self.v]
+
+    @constraint
+    def repeats_each_head_in_place(self) -> bool:
+        heads = self._heads(self.k, self.keys)
+        return heads is not None and heads == self._heads(self.v, self.values)
+
+    def result(self, emit: Rewriter) -> SSAValue:
+        k, v = (
+            self.read(emit, x).permute(*(_SWAP_HEADS if len(chain) % 2 == 0 else range(4))).ir
+            for x, chain in ((self.k, self.keys), (self.v, self.values))
+        )
+        q, _, _, *rest = self.out.arguments()
+        return emit(type(self.out), q, k, v, *rest, **self.out.attribute_values())
+
+    def _heads(self, x: SSAValue, chain: Sequence[SSAValue]) -> int | None:
+        """How many heads `x` has, if the chain begins with each of them repeated."""
+        axis, last = 2 if len(chain) % 2 else 1, chain[0].owner
+        shape, repeated = self.shapes[x], self.shapes[chain[0]]
+        if len(shape) != 4:
+            return None
+        heads, total = shape[axis], repeated[axis]
+        if not (isinstance(heads, int) and isinstance(total, int) and heads > 0):
+            return None
+        if isinstance(last, pd_op.RepeatInterleaveOp):
+            return heads if axes_in([last.axis], x) == (axis,) else None
+        before, after = shape[:axis], shape[axis + 1 :]
+        copies: Any = chain[0].owner.operands[0].owner
+        fits = (
+            self.shapes[copies.x] == (*before, heads, 1, *after)
+            and self.shapes[copies.out] == (*before, heads, total // heads, *after)
+            and repeated == (*before, total, *after)
+        )
+        return heads if fits else None
