@@ -41,8 +41,9 @@ def half_kernel(op: PdOp, dtype: DType) -> HalfKernel | None:
         return _NORM if math.isfinite(order := _order(op)) and order not in (0, 1) else None
     if kind in ("pool2d", "pool3d") and dtype == "float16":
         return _AVERAGE if attributes["pooling_type"] == "avg" else None
-    if kind in _ADDENDS and _adds(attributes):
-        return _ATOMIC
+    if kind in _ADDENDS and not attributes.get("overwrite"):
+        how = attributes.get("reduce") or attributes.get("pooltype") or attributes.get("reduce_op")
+        return {"add": _ATOMIC, "sum": _ATOMIC, "mean": _ATOMIC_MEAN}.get((how or "add").lower())
     return None
 
 
@@ -116,11 +117,6 @@ _ADDENDS = {
 """The ops that add with atomic instructions, and the position of the operand that they add."""
 
 
-def _adds(attributes: dict[str, Any]) -> bool:
-    how = attributes.get("reduce") or attributes.get("pooltype") or attributes.get("reduce_op")
-    return not attributes.get("overwrite") and how in (None, "add", "SUM")
-
-
 def _atomic(op: PdOp, call: Call, operands: Sequence[Any], dtype: DType) -> Any:
     """The order of the adds is not defined, so each sum is taken as that of equal terms."""
     position, returned = _ADDENDS[kind_of(op)], call(*operands)
@@ -150,4 +146,7 @@ _NORM = HalfKernel(
 )
 _ATOMIC = HalfKernel(
     "adds up in {}, so that a long sum stops growing", _atomic, always_avoided=True
+)
+_ATOMIC_MEAN = HalfKernel(  # it is avoided, but not emulated
+    "adds up and counts in {}", lambda op, call, operands, dtype: call(*operands), True
 )
