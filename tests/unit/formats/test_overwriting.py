@@ -19,7 +19,10 @@ SHARD = "shard{plan=plan.json report=%s}"
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "work"))
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    for name in ("model.mlir", "model.pdiparams", "plan.json", "recipe.json"):
+        shutil.copy(STORED / name, name)
     np.savez("x.npz", x=np.float32([[1, 0, 0], [0, 1, 1]]))
     Path("mine.py").write_text("")
     Path("soft.npz").symlink_to("x.npz")

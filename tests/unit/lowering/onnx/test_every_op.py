@@ -15,10 +15,9 @@ from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import is_random
 from xpir.dialects.core.types import COMPLEX, tensor_of
 
-REFUSED = {
-    *("svd", "svdvals", "eig", "eigvals", "eigh", "eigvalsh", "lstsq"),
-    *("matrix_rank", "matrix_rank_tol", "matrix_rank_atol_rtol", "poisson"),
-}
+REFUSED = {"svd", "eig", "eigvals", "eigh", "eigvalsh", "lstsq", "poisson"}
+NEED_STATIC_OPERANDS = (pd_op.UnbindOp, pd_op.GatherNdOp, pd_op.SqueezeOp)
+"""Those decide the rank or the number of their results."""
 FORMS = [(17, False), (13, True), (23, True)]
 """The opset, and whether sizes and the numbers that Paddle takes as operands are dynamic."""
 ALL = "XPIR_ALL_ONNX_CASES" in os.environ
@@ -52,9 +51,11 @@ def is_exported(program, feeds, folder, opset):
                 raise
             return False
     for got, want in zip(exported, expected, strict=True):
-        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        assert got.dtype == want.dtype
         if not any(map(is_random, program.module.ops)):
-            np.testing.assert_allclose(got * 1, want * 1, rtol=1e-4, atol=1e-4)
+            np.testing.assert_allclose(got * 1, want * 1, rtol=1e-4, atol=1e-4, strict=True)
+        elif want.dtype.kind == "f":  # the masks that an rnn keeps for its gradient are left out
+            assert got.shape == want.shape
     return True
 
 
@@ -70,7 +71,7 @@ def test_an_op_gives_the_same_results(op, tmp_path):
     cases, exported = calls()[op], []
     trials = [(cases[0], FORMS[0]), (cases[-1], FORMS[1 + WITH_CASES.index(op) % 2])]
     for (operands, attributes, _), (opset, dynamic) in product(cases, FORMS) if ALL else trials:
-        dynamic &= op is not pd_op.UnbindOp  # whose size gives the number of its results
+        dynamic &= op not in NEED_STATIC_OPERANDS
         program, feeds = program_of(op, mapped(single, operands), attributes, dynamic)
         exported.append(is_exported(*with_real_ends(program, feeds), tmp_path, opset))
     assert any(exported) != (op.name.removeprefix("pd_op.") in REFUSED)
