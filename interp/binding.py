@@ -31,12 +31,17 @@ Call = Callable[..., Any]
 
 
 def bind(
-    op: PdOp, kernel: Kernel, rng: np.random.Generator, spare: int | None, memo: Memo | None = None
+    op: PdOp,
+    kernel: Kernel,
+    rng: np.random.Generator,
+    spare: int | None,
+    memo: Memo | None = None,
+    compiled: Call | None = None,
 ) -> Call:
     """`spare` is the position of an operand that the kernel may overwrite."""
     wanted = tuple(bool(result.uses) for result in op.results)
     offered = {"memo": memo or Memo(), "wanted": wanted, "rng": rng, "op": op, "out": None}
-    offered |= op.attribute_values()
+    offered |= {"compiled": compiled} | op.attribute_values()
     function = partial(kernel.function, **{name: offered[name] for name in kernel.keywords})
     arrange = _arranger(op)
     finishers = [_finisher(type_of(result), kernel) for result in op.results]

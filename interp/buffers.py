@@ -7,12 +7,12 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from xpir.dialects.core.op import values_read
-from xpir.dialects.core.types import Array, Ints, Shape
+from xpir.dialects.core.types import Array, Shape
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.interp.registry import KERNELS
 
 _LINE = 64
-_MOST_VIEWS = 64
+_FLOAT32 = np.dtype(np.float32)
 
 
 def aligned_empty(shape: Shape) -> Array:
@@ -25,23 +25,13 @@ class Buffer:
     """Grows to the largest result that it has held."""
 
     def __init__(self) -> None:
-        self._memory = (np.empty(0, np.float32), 0)
-        """With its address."""
-        self._views: dict[tuple[Shape, Ints], tuple[Array, int]] = {}
+        self._memory = np.empty(0, np.float32)
 
-    def view(self, sizes: Shape, axes: Ints) -> tuple[Array, int]:
-        """A contiguous array of `sizes`, transposed by `axes`, and its address."""
-        if (found := self._views.get((sizes, axes))) is None:
-            if len(self._views) >= _MOST_VIEWS:
-                self._views.clear()
-            if (count := math.prod(sizes)) > self._memory[0].size:
-                self._views.clear()
-                self._memory = (np.empty(0, np.float32), 0)  # so that both are not held at once
-                self._memory = (grown := aligned_empty((count,)), grown.ctypes.data)
-            memory, address = self._memory
-            array = np.ndarray(sizes, np.float32, memory).transpose(axes)
-            found = self._views[sizes, axes] = (array, address)
-        return found
+    def empty(self, shape: Shape) -> Array:
+        if (count := math.prod(shape)) > self._memory.size:
+            self._memory = np.empty(0, np.float32)  # so that both are not held at once
+            self._memory = aligned_empty((count,))
+        return np.ndarray(shape, _FLOAT32, self._memory)
 
 
 def is_fresh(op: Operation) -> bool:

@@ -26,7 +26,7 @@ from xpir.errors import XpirError
 from xpir.interp import kernels  # noqa: F401  (importing them registers them)
 from xpir.interp.binding import Call, bind, explain
 from xpir.interp.buffers import Buffer, is_fresh, plan_buffers
-from xpir.interp.native.policy import HotKernel, Jit
+from xpir.interp.native.policy import HotKernel, HotSteps, Jit
 from xpir.interp.registry import KERNELS, Memo
 from xpir.interp.rounding import rounded
 from xpir.interp.stats import OpStats
@@ -220,7 +220,10 @@ class Plan:
         if self._instrument:  # it may keep operands, so none is overwritten
             return self._instrument(op, bind(op.source, kernel, self._rng, None, memo))
         spare = _spare_operand(op, dead) if "out" in kernel.keywords else None
-        call = bind(op.source, kernel, self._rng, spare, memo)
+        source, steps = op.source, None
+        if self._jit and isinstance(source, pd_op.RnnOp):
+            steps = HotSteps(self._jit, source.weight_list in self._constants)
+        call = bind(source, kernel, self._rng, spare, memo, steps)
         looks = op.op_name.data in VIEW_OPS and len(op.results) == 1
         if self._jit and looks and self._constants.issuperset(op.operands[1:]):
             return replaying(call)

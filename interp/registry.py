@@ -11,6 +11,7 @@ It may also name these keywords:
     wanted  for each result, whether anything uses it; the others may be returned as None
     rng     the executor's `numpy.random.Generator`
     op      the op itself
+    compiled  what may run the kernel's inner loop as compiled code, or None
 """
 
 import inspect

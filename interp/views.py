@@ -19,16 +19,20 @@ VIEW_OPS = frozenset(
 
 
 def replaying(call: Call) -> Call:
-    """Notes the views that `call` makes of a contiguous array, and repeats them on the next."""
+    """Notes the views that `call` makes of a shape that recurs, and repeats them from then on."""
     noted: tuple[Shape | None, list[tuple[Any, ...]], bool] = (None, [], False)
+    previous: Shape | None = None
 
     def replay(x: Array, *constants: Array) -> Any:
-        nonlocal noted
+        nonlocal noted, previous
         shape, places, several = noted
         if x.shape == shape and x.flags.c_contiguous:
             views = [np.ndarray(sizes, x.dtype, x, *place) for sizes, *place in places]
             return views if several else views[0]
         result = call(x, *constants)
+        if x.shape != previous:  # in a stream of changing sizes a note would never be used
+            previous = x.shape
+            return result
         views = result if isinstance(result, list) else [result]
         if x.flags.c_contiguous and all(np.may_share_memory(x, view) for view in views):
             places = [

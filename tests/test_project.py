@@ -20,7 +20,7 @@ def test_every_op_has_a_kernel():
 
 
 def test_kernels_name_only_keywords_that_they_are_offered():
-    services = {"out", "memo", "wanted", "rng", "op"}
+    services = {"compiled", "out", "memo", "wanted", "rng", "op"}
     for name, kernel in KERNELS.items():
         attributes = {field.name for field in OPS[name].signature.attributes}
         assert set(kernel.keywords) <= services | attributes, name

@@ -11,6 +11,7 @@ from xpir.dialects.core.types import LOW_FLOATS, Tensor, tensor_of, type_of
 HEADS = (
     *(pd_op.Conv2dOp, pd_op.DepthwiseConv2dOp, pd_op.MatmulOp, pd_op.LinearV2Op),
     *(pd_op.Pool2dOp, pd_op.SoftmaxOp, pd_op.LayerNormOp, pd_op.Conv2dTransposeOp),
+    *(pd_op.NearestInterpOp, pd_op.BilinearInterpOp, pd_op.BicubicInterpOp),
 )
 """The ops that can only come first in a group."""
 

@@ -9,7 +9,7 @@ from xpir.dialects.core.shapes import require_rank, same_dtype, same_shape
 from xpir.dialects.core.traits import Random
 from xpir.dialects.core.types import DYNAMIC, FLOATS, INDICES, Tensor, Type, compatible_shapes
 
-_GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
+GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
 
 
 class RnnOp(PdOp):
@@ -29,7 +29,7 @@ class RnnOp(PdOp):
     input_size = attribute(I32, 10)
     hidden_size = attribute(I32, 100)
     num_layers = attribute(I32, 1)
-    mode = attribute(STR, "RNN_TANH", choices=tuple(_GATES))
+    mode = attribute(STR, "RNN_TANH", choices=tuple(GATES))
     seed = attribute(I32, 0)
     is_test = attribute(BOOL, False)
     out = result()
@@ -51,7 +51,7 @@ class RnnOp(PdOp):
         require(self.num_layers > 0, "'num_layers' must be positive")
         steps, batch, features = x.shape
         hidden, directions = self.hidden_size, 1 + self.is_bidirec
-        cells, rows = self.num_layers * directions, _GATES[self.mode] * hidden
+        cells, rows = self.num_layers * directions, GATES[self.mode] * hidden
         require(len(pre_state) == 1 + (self.mode == "LSTM"), "an LSTM has two states, others one")
         state = same_shape(
             (cells, batch, hidden),

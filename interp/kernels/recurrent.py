@@ -12,6 +12,8 @@ from xpir.interp.registry import kernel
 State: TypeAlias = Sequence[Array]
 Cell: TypeAlias = Callable[[Array, Array, State], State]
 """The next state, from the projected input, the projected hidden state and the last state."""
+Steps: TypeAlias = Callable[..., tuple[Array, State]]
+"""`run_steps`, or a compiled form of it."""
 
 
 def _sigmoid(x: Array) -> Array:
@@ -51,22 +53,42 @@ CELLS: dict[str, Cell] = {
 }
 
 
-def _scan(
-    cell: Cell, x: Array, state: State, weights: State, valid: Array | None, backwards: bool
+def run_steps(
+    mode: str,
+    projected: Array,
+    state: State,
+    weight: Array,
+    bias: Array | int,
+    valid: Array | None,
+    backwards: bool,
 ) -> tuple[Array, State]:
-    """One direction of one layer. Past a sequence's end the state stays and the output is 0."""
-    input_weight, hidden_weight, *biases = weights
-    input_bias, hidden_bias = biases or (0, 0)
-    steps, batch, features = x.shape
-    projected = x.reshape(steps * batch, features) @ input_weight.T + input_bias
-    projected = projected.reshape(steps, batch, len(input_weight))
-    out = np.empty((steps, *state[0].shape), x.dtype)
+    """Past a sequence's end the state stays and the output is 0."""
+    cell, steps = CELLS[mode], len(projected)
+    out = np.empty((steps, *state[0].shape), projected.dtype)
     for step in reversed(range(steps)) if backwards else range(steps):
-        new = cell(projected[step], state[0] @ hidden_weight.T + hidden_bias, state)
+        new = cell(projected[step], state[0] @ weight.T + bias, state)
         if valid is not None:
             new = [np.where(valid[step], *pair) for pair in zip(new, state, strict=True)]
         out[step], state = new[0], new
     return out if valid is None else np.where(valid, out, 0), state
+
+
+def _scan(
+    steps: Steps,
+    mode: str,
+    x: Array,
+    state: State,
+    weights: State,
+    valid: Array | None,
+    backwards: bool,
+) -> tuple[Array, State]:
+    """One direction of one layer."""
+    input_weight, hidden_weight, *biases = weights
+    input_bias, hidden_bias = biases or (0, 0)
+    length, batch, features = x.shape
+    projected = x.reshape(length * batch, features) @ input_weight.T + input_bias
+    projected = projected.reshape(length, batch, len(input_weight))
+    return steps(mode, projected, state, hidden_weight, hidden_bias, valid, backwards)
 
 
 @kernel(pd_op.RnnOp, fresh=True)
@@ -79,9 +101,10 @@ def rnn(
     *,
     op: pd_op.RnnOp,
     rng: np.random.Generator,
+    compiled: Steps | None = None,
 ) -> tuple[Array, Array, list[Array], Array]:
     """`reserve` holds the dropout masks between the layers, for the gradient."""
-    directions, cell = 1 + op.is_bidirec, CELLS[op.mode]
+    directions, steps = 1 + op.is_bidirec, compiled or run_steps
     if any(s.shape != (op.num_layers * directions, x.shape[1], op.hidden_size) for s in pre_state):
         raise ValueError("the states do not fit the input")
     valid = None
@@ -100,7 +123,7 @@ def rnn(
             index = layer * directions + direction
             own = slice(2 * index, 2 * index + 2)
             state, weights = [s[index] for s in pre_state], weight_list[own] + biases[own]
-            out, final = _scan(cell, x, state, weights, valid, backwards=direction == 1)
+            out, final = _scan(steps, op.mode, x, state, weights, valid, backwards=direction == 1)
             outputs.append(out)
             finals.append(final)
         x = np.concatenate(outputs, 2)

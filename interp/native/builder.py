@@ -14,6 +14,9 @@ from xpir.interp.native.sizes import Given, Size, Walk
 
 FLOAT, INT32, INDEX, POINTER = ir.FloatType(), ir.IntType(32), ir.IntType(64), ir.PointerType()
 
+_DATA_FIELD = object.__basicsize__ // 8
+"""In numpy's ABI, the address of an array's data comes right after Python's object header."""
+
 Index: TypeAlias = "Register | int"
 Number: TypeAlias = "Register | float"
 
@@ -203,6 +206,15 @@ class Pointer:
         index = self._f.index(offset).ir
         return Pointer(self._f, self._builder.gep(self._address, [index], source_etype=FLOAT))
 
+    def where(self, condition: Register, other: Pointer) -> Pointer:
+        """This pointer, but `other` where `condition` holds."""
+        return Pointer(self._f, self._builder.select(condition.ir, other._address, self._address))
+
+    def index_at(self, position: Register) -> Register:
+        """Reads the array as one of int64."""
+        address = self._builder.gep(self._address, [position.ir], source_etype=INDEX)
+        return position.wrap(self._builder.load(address, typ=INDEX))
+
     def _read(self, count: int) -> Register:
         type = ir.VectorType(FLOAT, count)
         return Register(self._builder, self._builder.load(self._address, typ=type, align=4))
@@ -239,9 +251,10 @@ class Pointer:
 
 
 class Function:
-    """`void kernel(void **table, int64 share, int64 shares)`, which does one share of the work.
+    """`void kernel(int64 *table, int64 share, int64 shares)`, which does one share of the work.
 
-    The table holds the address of the list of sizes, and then those of the arrays.
+    The table holds where in it the sizes start, the `id` of each numpy array, and the sizes. The
+    code finds an array's data as numpy's C API does, which is far quicker than asking in Python.
     """
 
     TYPE = ir.FunctionType(ir.VoidType(), [POINTER, INDEX, INDEX])
@@ -257,22 +270,23 @@ class Function:
         self._share, self._shares = Register(self.builder, share), Register(self.builder, shares)
         self._sizes: dict[Given, Register] = {}
 
-    def _read_once(self, table: Any, position: int, type: Any) -> Any:
+    def _read_once(self, table: Any, position: Any, type: Any) -> Any:
         """In the entry block, since LLVM cannot know that no store changes the table."""
         self._entry.position_before(self._leave_entry)
-        address = self._entry.gep(table, [INDEX(position)], source_etype=type)
-        return self._entry.load(address, typ=type)
+        return self._entry.load(self._entry.gep(table, [position], source_etype=INDEX), typ=type)
 
     def array(self, position: int) -> Pointer:
-        return Pointer(self, self._read_once(self.table, 1 + position, POINTER))
+        header = self._read_once(self.table, INDEX(1 + position), POINTER)
+        return Pointer(self, self._read_once(header, INDEX(_DATA_FIELD), POINTER))
 
     def size(self, size: Size) -> Index:
         if isinstance(size, int):
             return size
         if size not in self._sizes:
-            sizes, value = self._read_once(self.table, 0, POINTER), INDEX(size.factor)
+            first, value = self._read_once(self.table, INDEX(0), INDEX), INDEX(size.factor)
             for entry in size.entries:
-                value = self._entry.mul(self._read_once(sizes, entry, INDEX), value)
+                position = self._entry.add(first, INDEX(entry))
+                value = self._entry.mul(self._read_once(self.table, position, INDEX), value)
             self._sizes[size] = Register(self.builder, value)
         return self._sizes[size]
 
@@ -344,22 +358,30 @@ class Function:
         if len(walk.axes) < 2:
             steps = [first, *((first + n).at_most(last) for n in range(1, count))]
             return [step * self.size(walk.step) for step in steps]
-        sizes = [self.size(size) for size, _ in walk.axes[:0:-1]]
-        strides = [self.size(stride) for _, stride in walk.axes[::-1]]
-        digits = [first]  # innermost first
-        for size in sizes:
-            digits[-1:] = digits[-1] % size, digits[-1] // size
+        sizes, strides = zip(*walk.axes, strict=True)
         offsets: list[Register] = []
-        for n in range(count):
-            if n:  # counting on is cheaper than dividing again
-                carry = self.index(0).where(first + (n - 1) < last, 1)
-                for axis, size in enumerate(sizes):
-                    wraps = (digit := digits[axis] + carry) > size - 1
-                    digits[axis], carry = digit.where(wraps, 0), self.index(0).where(wraps, 1)
-                digits[-1] += carry
-            terms = [digit * stride for digit, stride in zip(digits, strides, strict=True)]
+        for place in self.coordinates(sizes, first, count, last):
+            terms = [n * self.size(stride) for n, stride in zip(place, strides, strict=True)]
             offsets.append(sum(terms[1:], terms[0]))
         return offsets
+
+    def coordinates(
+        self, sizes: Sequence[Size], first: Register, count: int, last: Register
+    ) -> list[list[Register]]:
+        """Of `count` steps through a grid, from `first`. Those past `last` repeat it."""
+        inner = [self.size(size) for size in sizes[:0:-1]]
+        digits = [first]  # innermost first
+        for size in inner:
+            digits[-1:] = digits[-1] % size, digits[-1] // size
+        places = [digits[::-1]]
+        for n in range(count - 1):  # counting on is cheaper than dividing again
+            carry = self.index(0).where(first + n < last, 1)
+            for axis, size in enumerate(inner):
+                wraps = (digit := digits[axis] + carry) > size - 1
+                digits[axis], carry = digit.where(wraps, 0), self.index(0).where(wraps, 1)
+            digits[-1] += carry
+            places.append(digits[::-1])
+        return places
 
 
 def ceil_div(size: Index, part: Index) -> Index:

@@ -47,7 +47,13 @@ _machine = cache(_new_machine)
 def _version(target: Target) -> bytes:
     """Changes with anything that changes the code for a given nest."""
     files = [*sorted(Path(__file__).parent.glob("*.py*")), Path(gaussian.__file__)]
-    facts = (llvmlite.__version__, target.triple, target.cpu, sorted(target.features))
+    facts = (
+        llvmlite.__version__,
+        target.triple,
+        target.cpu,
+        sorted(target.features),
+        object.__basicsize__,
+    )
     return hashlib.sha256(b"".join([repr(facts).encode(), *map(Path.read_bytes, files)])).digest()
 
 

@@ -64,20 +64,20 @@ def exp(x: Register) -> Register:
     return (m + 1) * _power_of_two(half) * _power_of_two(n - half)
 
 
-def _tanh(x: Register) -> Register:
+def tanh(x: Register) -> Register:
     n, m = _exp_parts(abs(x).at_most(10) * 2)
     power = _power_of_two(n)
     expm1 = m.multiply_add(power, power - 1)
     return (expm1 / (expm1 + 2)).intrinsic("copysign", x)
 
 
-def _sigmoid(x: Register) -> Register:
+def sigmoid(x: Register) -> Register:
     return 1 / (exp(-x) + 1)
 
 
 def _gelu(x: Register, *, approximate: bool) -> Register:
     if approximate:
-        return 0.5 * x * (1 + _tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)))
+        return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)))
     log_odds = _polynomial((x * x).at_most(gaussian._FITTED_SQUARE), gaussian._COEFFICIENTS) * x
     return x / (exp(-log_odds) + 1)
 
@@ -123,10 +123,10 @@ FORMULAS: dict[type[PdOp], Callable[..., Register]] = {
     pd_op.SqrtOp: lambda x: x.intrinsic("sqrt"),
     pd_op.RsqrtOp: lambda x: 1 / x.intrinsic("sqrt"),
     pd_op.ExpOp: exp,
-    pd_op.TanhOp: _tanh,
-    pd_op.SigmoidOp: _sigmoid,
-    pd_op.SiluOp: lambda x: _sigmoid(x) * x,
-    pd_op.SwishOp: lambda x: _sigmoid(x) * x,
+    pd_op.TanhOp: tanh,
+    pd_op.SigmoidOp: sigmoid,
+    pd_op.SiluOp: lambda x: sigmoid(x) * x,
+    pd_op.SwishOp: lambda x: sigmoid(x) * x,
     pd_op.GeluOp: _gelu,
     pd_op.ReluOp: lambda x: x.at_least(0),
     pd_op.Relu6Op: lambda x: x.clip(0, 6),

@@ -20,10 +20,11 @@ from xpir.dialects.core.shapes import axis_of, channels_last
 from xpir.dialects.core.types import Array, Ints, Shape, is_static, tensor_of
 from xpir.dialects.pd_op.conv import transposed_sizes
 from xpir.dialects.pd_op.window import Window
-from xpir.interp.buffers import aligned_empty
+from xpir.interp.kernels.interpolate import axis_taps
 from xpir.interp.layout import padded
 from xpir.interp.native import loops
 from xpir.interp.native.builder import Target
+from xpir.interp.native.product import Border, Product, packed
 from xpir.interp.native.selection import (
     Argument,
     Fit,
@@ -43,6 +44,10 @@ _NEAR_CACHE, _FAR_CACHE = 1 << 12, 1 << 16
 _WIDEST_WINDOW = 16
 _FEW_PLANES = 4
 """An image with no more channels than this is read in whatever layout it has."""
+_MANY_PLANES = 16
+"""With this many channels, checking each tap against the border costs less than padding."""
+_ALIASING = 128
+"""Pixels a multiple of this many elements apart compete for a few sets of the nearest cache."""
 
 
 @dataclass(frozen=True)
@@ -84,11 +89,11 @@ def elementwise(ops: Sequence[PdOp], site: Site) -> Head:
 
     def fit(*arrays: Array) -> Fit:
         shapes = [(1,) * (rank - array.ndim) + array.shape for array in arrays]
-        shape = list(map(max, zip(*shapes, strict=True)))
-        return Fit(tuple([shape[axis] for axis in order]), arrays)
+        shape = list(map(max, shapes[0], *shapes))
+        return Fit(tuple([shape[axis] for axis in order]))
 
     nest = partial(loops.Elementwise, rows=product(sizes[:-axes]))
-    return Head(nest, sizes, order, fit, inputs, channel_axes=axes)
+    return Head(nest, sizes, order, fit, inputs, channel_axes=axes, origins=())
 
 
 def _image_order(data_format: str) -> Ints:
@@ -106,21 +111,16 @@ def _geometry(
     return window, window.positions(ceil_mode)
 
 
-def _sliding(
+def _slide(
     op: pd_op.Conv2dOp | pd_op.Pool2dOp,
     size: Shape,
     dilations: Ints | None,
-    nest: Callable[..., loops.Nest],
-    weights: Sequence[Argument] = (),
     ceil_mode: bool = False,
-) -> Head:
-    order, settings = (
-        _image_order(op.data_format),
-        (op.strides, op.paddings, op.padding_algorithm, dilations),
-    )
-    sizes = _result_sizes(op, order)
-    like = Window.over(size, size, *settings)
-    expect(size[1] <= _WIDEST_WINDOW)
+) -> tuple[loops.Axis, loops.Axis, Callable[[Array], Fit]]:
+    """For a nest that minds the border itself. The fit keeps the image's channels."""
+    order = _image_order(op.data_format)
+    settings = (op.strides, op.paddings, op.padding_algorithm, dilations)
+    sizes, like = _result_sizes(op, order), Window.over(size, size, *settings)
     height, width, above, before = islice(given(4), 4)
     down = loops.Axis(height, sizes[1], above, size[0], like.strides[0], like.dilations[0])
     across = loops.Axis(width, sizes[2], before, size[1], like.strides[1], like.dilations[1])
@@ -132,26 +132,64 @@ def _sliding(
         more = (height, width, above, before)
         return Fit((images, *positions, channels), [in_order(x, order)], more, size[0] * size[1])
 
-    nest = partial(nest, images=sizes[0], down=down, across=across)
-    return Head(nest, sizes, order, fit, op.operands[:1], weights)
+    return down, across, fit
 
 
 def convolution(op: pd_op.Conv2dOp, site: Site) -> Head:
-    order, groups, shape = _image_order(op.data_format), op.groups, site.arrays[op.filter].shape
-    (channels, per_group), size, sizes = shape[:2], shape[2:], _result_sizes(op, order)
-    expect(sizes[3] == channels and channels % groups == 0)
-    if groups > 1 and (channels, per_group) == (groups, 1) and size[1] <= _WIDEST_WINDOW:
-        taps = Argument((op.filter,), partial(copy_in_order, order=(1, 2, 3, 0)))
-        return _sliding(op, size, op.dilations, partial(loops.Sliding, combine="weigh"), [taps])
+    channels, per_group, *size = site.arrays[op.filter].shape
+    sizes = _result_sizes(op, _image_order(op.data_format))
+    expect(sizes[3] == channels and channels % op.groups == 0)
+    if op.groups > 1 and (channels, per_group) == (op.groups, 1) and size[1] <= _WIDEST_WINDOW:
+        return _depthwise(op, site, sizes)
+    if per_group >= _MANY_PLANES and size != [1, 1]:
+        return _deep_convolution(op, site, sizes)
+    return _strided_convolution(op, site, sizes)
 
-    settings = (op.strides, op.paddings, op.padding_algorithm, op.dilations)
-    like, planes, depth = (
-        Window.over(size, size, *settings),
-        per_group * groups,
-        math.prod(shape[1:]),
+
+def _depthwise(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
+    shape, lanes = site.arrays[op.filter].shape, site.target.lanes
+    down, across, fit = _slide(op, shape[2:], op.dilations)
+    vectors = 2 if shape[0] % _ALIASING == 0 and lanes < 16 else 1  # to use up each cache line
+    nest = partial(
+        loops.Sliding, images=sizes[0], down=down, across=across, combine="weigh", vectors=vectors
     )
+    taps = Argument((op.filter,), lambda w: packed(w.reshape(1, len(w), -1).mT, vectors * lanes))
+    return Head(nest, sizes, _image_order(op.data_format), fit, [op.input], [taps])
+
+
+def _filter_matrices(op: pd_op.Conv2dOp, pack: Callable[[Array], Array]) -> Argument:
+    groups = op.groups
+    return Argument(
+        (op.filter,), lambda w: pack(w.transpose(0, 2, 3, 1).reshape(groups, -1, w[0].size).mT)
+    )
+
+
+def _deep_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
+    shape, groups = site.arrays[op.filter].shape, op.groups
+    (channels, per_group), depth = shape[:2], math.prod(shape[1:])
+    down, across, slide = _slide(op, shape[2:], op.dilations)
+
+    def fit(x: Array) -> Fit:
+        (*pixels, planes), arrays, more, _ = slide(x)
+        expect(planes == groups * per_group)
+        return Fit((*pixels, channels), arrays, more, depth)
+
+    x_rows, x_depth = Walk.of([product(sizes[:3])], [0]), Walk.of([per_group], [1])
+    nest, pack = _packed_product(site, x_rows, x_depth, channels // groups, depth)
+    border = Border(sizes[0], down, across, groups * per_group)
+    nest = partial(nest, x_groups=Walk.of([groups], [per_group]), border=border)
+    weights = [_filter_matrices(op, pack), Argument((), lambda: np.zeros(per_group, np.float32))]
+    return Head(nest, sizes, _image_order(op.data_format), fit, [op.input], weights)
+
+
+def _strided_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
+    """Reads each patch through strides, from a padded copy if there is a border."""
+    order, groups, shape = _image_order(op.data_format), op.groups, site.arrays[op.filter].shape
+    (channels, per_group), size = shape[:2], shape[2:]
+    planes, depth = per_group * groups, math.prod(shape[1:])
+    settings = (op.strides, op.paddings, op.padding_algorithm, op.dilations)
+    like, any_layout = Window.over(size, size, *settings), planes <= _FEW_PLANES
     is_pointwise = size == like.strides == (1, 1) and not any(map(any, like.padding))
-    any_layout = planes <= _FEW_PLANES
     strides: list[Size] = list(islice(given(4), 4))
     if not any_layout:
         strides[2:] = planes, 1
@@ -164,7 +202,8 @@ def convolution(op: pd_op.Conv2dOp, site: Site) -> Head:
         images, height, width, found = image.shape
         expect(found == planes)
         if is_pointwise and not any_layout:
-            return Fit((images, height, width, channels), [in_order(x, order)], (), depth)
+            x = x if image.flags.c_contiguous else copy_in_order(x, order)
+            return Fit((images, height, width, channels), [x], (), depth)
         window, positions = _geometry((height, width), size, settings)
         border = window.covering_padding(positions)
         if any(map(any, border)):
@@ -176,13 +215,9 @@ def convolution(op: pd_op.Conv2dOp, site: Site) -> Head:
     rows = (between_images, down * like.strides[0], across * like.strides[1])
     taps = (down * like.dilations[0], across * like.dilations[1], between_planes)
     x_rows, x_depth = Walk.of(sizes[:3], rows), Walk.of((*size, per_group), taps)
-    nest, pack = _packed_product(site, x_rows, x_depth, channels // groups)
+    nest, pack = _packed_product(site, x_rows, x_depth, channels // groups, depth)
     nest = partial(nest, x_groups=Walk.of([groups], [between_planes * per_group]))
-
-    def matrices(filter: Array) -> Array:
-        return pack(filter.transpose(0, 2, 3, 1).reshape(groups, -1, depth).mT)
-
-    return Head(nest, sizes, order, fit, [op.input], [Argument((op.filter,), matrices)])
+    return Head(nest, sizes, order, fit, [op.input], [_filter_matrices(op, pack)])
 
 
 def transposed_convolution(op: pd_op.Conv2dTransposeOp, site: Site) -> Head:
@@ -211,7 +246,7 @@ def transposed_convolution(op: pd_op.Conv2dTransposeOp, site: Site) -> Head:
         return Fit((images, *spread, channels), [in_order(x, order)], (height, width), depth)
 
     x_rows, x_depth = Walk.of([width], [depth]), Walk.of([depth], [1])
-    nest, pack = _packed_product(site, x_rows, x_depth, wide * channels)
+    nest, pack = _packed_product(site, x_rows, x_depth, wide * channels, depth)
     y = Argument((op.filter,), lambda w: pack(w.transpose(2, 0, 3, 1).reshape(tall, depth, -1)))
     lines = (sizes[0] * height, tall)
     nest = partial(
@@ -231,18 +266,6 @@ def _bordered(image: Array, border: tuple[tuple[int, int], ...]) -> Array:
     return planes[..., 0].transpose(0, 2, 3, 1)
 
 
-def _packed(matrices: Array, width: int) -> Array:
-    """[matrices, blocks, depth, width]: the order in which a product reads its weights."""
-    count, depth, columns = matrices.shape
-    whole, rest = divmod(columns, width)
-    packed = aligned_empty((count, whole + bool(rest), depth, width))
-    blocks = matrices[..., : whole * width].reshape(count, depth, whole, width)
-    packed[:, :whole] = blocks.swapaxes(1, 2)
-    if rest:
-        packed[:, whole, :, :rest], packed[:, whole, :, rest:] = matrices[..., -rest:], 0
-    return packed
-
-
 def _tile(target: Target, columns: Size) -> tuple[int, int]:
     """The height and width at which most of the registers hold sums."""
     vectors = target.registers // 8
@@ -256,15 +279,14 @@ def _tile(target: Target, columns: Size) -> tuple[int, int]:
 
 
 def _packed_product(
-    site: Site, x_rows: Walk, x_depth: Walk, columns: int
+    site: Site, x_rows: Walk, x_depth: Walk, columns: int, depth: int
 ) -> tuple[Callable[..., loops.Nest], Callable[[Array], Array]]:
     """The nest, and what packs its weights."""
-    (height, width), depth = _tile(site.target, columns), x_depth.length
-    assert isinstance(depth, int)
+    height, width = _tile(site.target, columns)
     # A task's rows are read again for each block of columns, so they should stay in the cache.
     rows = max(48, min(_NEAR_CACHE // width, _FAR_CACHE // 2 // depth))
     nest = partial(
-        loops.Product,
+        Product,
         x_rows=x_rows,
         x_depth=x_depth,
         columns=columns,
@@ -274,7 +296,7 @@ def _packed_product(
         width=width,
         rows_per_task=rows // height * height,
     )
-    return nest, partial(_packed, width=width)
+    return nest, partial(packed, width=width)
 
 
 def matmul(op: pd_op.MatmulOp | pd_op.LinearV2Op, site: Site) -> Head:
@@ -299,7 +321,7 @@ def matmul(op: pd_op.MatmulOp | pd_op.LinearV2Op, site: Site) -> Head:
         return Fit((*rows, columns), [in_order(x, x_order)], (), depth)
 
     x_rows, x_depth = Walk.of([product(sizes[:-1])], [depth]), Walk.of([depth], [1])
-    nest, pack = _packed_product(site, x_rows, x_depth, columns)
+    nest, pack = _packed_product(site, x_rows, x_depth, columns, depth)
     weights = Argument((right,), lambda y: pack((y.T if flip_y else y)[None]))
     return Head(nest, sizes, order, fit, [left], [weights], finish=finish)
 
@@ -324,7 +346,7 @@ def _product_of_inputs(
         return Fit((*batch, rows, columns), [left, right], (depth, *steps(x), *steps(y)), depth)
 
     nest = partial(
-        loops.Product,
+        Product,
         x_batches=Walk.of(sizes[:-2], x_strides[:-2]),
         x_rows=Walk.of(sizes[-2:-1], x_strides[-2:-1]),
         x_depth=Walk.of([depth], x_strides[-1:]),
@@ -343,12 +365,12 @@ def pooling(op: pd_op.Pool2dOp, site: Site) -> Head:
     expect(op.kernel_size in site.constants and not (op.global_pooling and op.adaptive))
     size = tuple(np.ravel(site.arrays[op.kernel_size]).tolist())
     combine = "max" if op.pooling_type == "max" else "mean"
-    if not (op.global_pooling or (op.adaptive and size == (1, 1))):
-        expect(not op.adaptive)
-        nest = partial(loops.Sliding, combine=combine, exclusive=op.exclusive)
-        return _sliding(op, size, None, nest, ceil_mode=op.ceil_mode)
-
     sizes = _result_sizes(op, order := _image_order(op.data_format))
+    if not (op.global_pooling or (op.adaptive and size == (1, 1))):
+        expect(not op.adaptive and size[-1] <= _WIDEST_WINDOW)
+        down, across, slide = _slide(op, size, None, op.ceil_mode)
+        nest = partial(loops.Sliding, images=sizes[0], down=down, across=across, combine=combine)
+        return Head(partial(nest, exclusive=op.exclusive), sizes, order, slide, [op.x])
 
     def fit(x: Array) -> Fit:
         images, height, width, channels = x.transpose(order).shape
@@ -357,6 +379,33 @@ def pooling(op: pd_op.Pool2dOp, site: Site) -> Head:
 
     nest = partial(loops.GlobalPool, images=sizes[0], pixels=next(given(4)), combine=combine)
     return Head(nest, sizes, order, fit, [op.x])
+
+
+def resizing(op: pd_op.InterpolateOp, site: Site) -> Head:
+    """The numpy kernel's tables say which pixels to blend, and how."""
+    expect(tensor_of(op.x).rank == 4)
+    sizes = _result_sizes(op, order := _image_order(op.data_format))
+    count = {"nearest": 1, "bilinear": 2, "bicubic": 4}.get(op.interp_method, 0)
+    expect(count)
+    dtypes = [np.int64] * 2 if count == 1 else [np.int64, np.float32] * 2 * count
+    is_given = [each is not None for each in op.arguments()[1:]]
+
+    def fit(x: Array, *others: Array) -> Fit:
+        images, height, width, channels = x.transpose(order).shape
+        rest = iter(others)
+        *stated, scale = (next(rest) if present else None for present in is_given)
+        out_size, size_tensor = (n if n is None else tuple(n.ravel().tolist()) for n in stated)
+        taps = axis_taps(op, (height, width), out_size, size_tensor, scale)
+        tables = [table for axis in taps for tap in axis for table in tap if table is not None]
+        expect([table.dtype for table in tables] == dtypes)  # there are none if no size changes
+        positions = [len(axis[0][0]) for axis in taps]
+        arrays = [in_order(x, order), *tables]
+        return Fit((images, *positions, channels), arrays, (height, width), count * count)
+
+    height, width = islice(given(4), 2)
+    nest = partial(loops.Resize, grid=tuple(sizes[:3]), height=height, width=width, taps=count)
+    origins = [op.x] * (1 + len(dtypes))
+    return Head(nest, sizes, order, fit, list(op.operands), origins=origins)
 
 
 def _rows(
@@ -398,6 +447,9 @@ HEADS: dict[type[PdOp], Callable[..., Head]] = {
     pd_op.MatmulOp: matmul,
     pd_op.LinearV2Op: matmul,
     pd_op.Pool2dOp: pooling,
+    pd_op.NearestInterpOp: resizing,
+    pd_op.BilinearInterpOp: resizing,
+    pd_op.BicubicInterpOp: resizing,
     pd_op.SoftmaxOp: softmax,
     pd_op.LayerNormOp: layer_norm,
 }

@@ -2,18 +2,21 @@
 
 import ctypes
 import math
+import operator
+import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.ir import SSAValue
 
-from xpir.dialects.core.types import Array, InvalidOp, Shape, tensor_of
+from xpir.dialects.core.types import Array, Ints, InvalidOp, Shape, tensor_of
 from xpir.dialects.pd_kernel import FusedOp
 from xpir.interp.buffers import Buffer, aligned_empty
 from xpir.interp.native import heads
 from xpir.interp.native.compiler import Library
-from xpir.interp.native.selection import Argument, Broadcast, EpilogueBuilder, expect
+from xpir.interp.native.selection import Argument, Broadcast, EpilogueBuilder, Unsupported, expect
 from xpir.interp.native.thread_pool import Team
 
 _WORTH_SHARING = 1 << 18
@@ -23,7 +26,9 @@ _WORTH_SHARING = 1 << 18
 class _Call(NamedTuple):
     """What the operands' shapes and strides decide."""
 
+    signature: list[tuple[Shape, Ints]]
     sizes: Shape
+    more_sizes: Sequence[int]
     is_shared: bool
 
 
@@ -42,7 +47,7 @@ class Launch:
     ) -> None:
         """Without `compile`, it raises `NotCached` instead of compiling."""
         self._values = values = op.captured()
-        self._buffer, self._team = buffer, team
+        self._allocate, self._team = buffer.empty if buffer else aligned_empty, team
         arrays = dict(zip(values, operands, strict=True))
         expect(
             all(arrays[v].size for v in values if v in constants and "float" in tensor_of(v).dtype)
@@ -51,7 +56,8 @@ class Launch:
         ops = [kernel.source for kernel in op.kernels()]
         first = ops.pop(0) if type(ops[0]) in heads.HEADS else None
         head = heads.HEADS[type(first)](first, site) if first else heads.elementwise(ops, site)
-        builder = EpilogueBuilder(head, arrays, 1 + len(head.inputs) + len(head.weights))
+        origins = head.inputs if head.origins is None else head.origins
+        builder = EpilogueBuilder(head, arrays, 1 + len(origins) + len(head.weights))
         nest = head.nest(builder.build(first, ops))
         self._function = library.load(repr(nest), nest.emit, compile)
         self._address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
@@ -60,39 +66,42 @@ class Launch:
         self._axes = tuple(np.argsort(head.order).tolist())
         self._fixed = [(axis, n) for axis, n in enumerate(head.sizes) if isinstance(n, int)]
         self._inputs = [values.index(value) for value in head.inputs]
-        self._ranks = [(n, tensor_of(v).rank) for n, v in enumerate(values) if v not in constants]
-        self._sizes = (ctypes.c_int64 * (3 * len(head.order) + 1))()
+        self._varying = [n for n, value in enumerate(values) if value not in constants]
+        self._ranks = [tensor_of(values[n]).rank for n in self._varying]
         self._prepared: list[Array] = []
-        self._varying: list[tuple[int, Callable[[Sequence[Array], Shape], Array]]] = []
-        """The entries of the table, after the inputs, that each call has to fill."""
-        self._direct = list(enumerate(self._inputs, 2))
-        """For each entry that is filled by each call, the operand from which it comes."""
-        self._lay_out_table([*head.weights, *builder.broadcasts], arrays, constants)
-        self._latest: tuple[Any, _Call] | None = None
-        """The signature for which the table's sizes hold, if no operand then needed a copy."""
+        self._readers: list[Callable[[Sequence[Array], Shape], Array]] = []
+        """They make the arrays, after a fit's, that change from call to call."""
+        self._origins = [values.index(value) for value in origins]
+        """The operand from which each array that changes comes."""
+        self._entries = [0] * (1 + len(origins))
+        """The `id` of each array, for the table."""
+        self._changing = list(range(1, len(self._entries)))
+        for each in [*head.weights, *builder.broadcasts]:
+            self._add_entry(each, arrays, constants)
+        self._table = (ctypes.c_int64 * (len(self._entries) + 3 * len(head.order) + 2))()
+        self._latest: _Call | None = None
+        """The latest call that read every operand where it lay."""
 
-    def _lay_out_table(
+    def _add_entry(
         self,
-        arguments: Sequence[Argument | Broadcast],
+        each: Argument | Broadcast,
         arrays: Mapping[SSAValue, Array],
         constants: Collection[SSAValue],
     ) -> None:
-        """It has the sizes, the result, the inputs and `arguments`. Constants are filled in."""
-        head, first = self._head, 2 + len(self._inputs)
-        self._table = (ctypes.c_void_p * (first + len(arguments)))(ctypes.addressof(self._sizes))
-        for entry, each in enumerate(arguments, first):
-            argument = each.argument if isinstance(each, Broadcast) else each
-            is_fixed = all(value in constants for value in argument.values)
-            if isinstance(each, Broadcast):
-                axes = zip(head.sizes, each.varies, strict=True)
-                is_fixed &= all(isinstance(size, int) for size, varies in axes if varies)
-            read = self._reader(each, arrays)
-            if is_fixed:
-                self._prepared.append(array := read(list(arrays.values()), head.sizes))
-                self._table[entry] = array.ctypes.data
-            else:
-                self._varying.append((entry, read))
-                self._direct.append((entry, self._values.index(argument.values[0])))
+        argument = each.argument if isinstance(each, Broadcast) else each
+        is_fixed, sizes = all(value in constants for value in argument.values), self._head.sizes
+        if isinstance(each, Broadcast):
+            axes = zip(sizes, each.varies, strict=True)
+            is_fixed &= all(isinstance(size, int) for size, varies in axes if varies)
+        read = self._reader(each, arrays)
+        if is_fixed:
+            self._prepared.append(array := read(list(arrays.values()), sizes))
+            self._entries.append(id(array))
+        else:
+            self._readers.append(read)
+            self._origins.append(self._values.index(argument.values[0]))
+            self._changing.append(len(self._entries))
+            self._entries.append(0)
 
     def _reader(
         self, each: Argument | Broadcast, arrays: Mapping[SSAValue, Array]
@@ -103,51 +112,60 @@ class Launch:
         shapes, order = [arrays[value].shape for value in argument.values], self._head.order
 
         def read(operands: Sequence[Array], sizes: Any) -> Array:
-            array = operands[positions[0]]
             if argument.prepare:
                 parts = [operands[position] for position in positions]
                 expect([part.shape for part in parts] == shapes)
                 array = argument.prepare(*parts)
+            else:
+                array = operands[positions[0]]
             return each.laid_out(array, sizes, order) if isinstance(each, Broadcast) else array
 
         return read
 
     def __call__(self, operands: Sequence[Array]) -> Array | None:
         """None if these operands do not fit."""
-        table, latest = self._table, self._latest
-        signature = [(operands[n].shape, operands[n].strides) for n, _ in self._ranks]
-        if latest and latest[0] == signature:
-            call, arrays = latest[1], [operands[position] for _, position in self._direct]
-        else:
-            self._latest = None
+        call, entries = self._latest, self._entries
+        signature = [(operands[n].shape, operands[n].strides) for n in self._varying]
+        arrays: Sequence[Array] = [operands[n] for n in self._origins]
+        if call is None or call.signature != signature:
+            as_given = arrays
             try:
-                call, arrays = self._fit(operands)
+                call, arrays = self._fit(operands, signature)
             except (ValueError, InvalidOp):
                 return None
-            if all(a is operands[n] for a, (_, n) in zip(arrays, self._direct, strict=True)):
-                self._latest = (signature, call)
-        for (entry, _), array in zip(self._direct, arrays, strict=True):
-            table[entry] = array.ctypes.data
-        if self._buffer:
-            result, table[1] = self._buffer.view(call.sizes, self._axes)
+            if all(map(operator.is_, arrays, as_given)):
+                self._latest = call
+        result = self._allocate(call.sizes)
+        entries[0] = id(result)
+        for entry, array in zip(self._changing, arrays, strict=True):
+            entries[entry] = id(array)
+        table = (1 + len(entries), *entries, *call.sizes, *call.more_sizes)
+        _layout(len(table)).pack_into(self._table, 0, *table)
+        if call.is_shared and self._team:
+            self._team.run(self._address, ctypes.addressof(self._table))
         else:
-            result = aligned_empty(call.sizes).transpose(self._axes)
-            table[1] = result.ctypes.data
-        if self._team and call.is_shared:
-            self._team.run(self._address, ctypes.addressof(table))
-        else:
-            self._function(table, 0, 1)
-        return result
+            self._function(self._table, 0, 1)
+        return result.transpose(self._axes)
 
-    def _fit(self, operands: Sequence[Array]) -> tuple[_Call, list[Array]]:
-        """Checks all that the code takes for granted, and hands it the sizes."""
-        for position, rank in self._ranks:
-            expect(operands[position].ndim == rank and operands[position].size)
+    def _fit(
+        self, operands: Sequence[Array], signature: list[tuple[Shape, Ints]]
+    ) -> tuple[_Call, Sequence[Array]]:
+        """Checks all that the code takes for granted."""
+        for (shape, _), rank in zip(signature, self._ranks, strict=True):
+            if len(shape) != rank or 0 in shape:
+                raise Unsupported
         sizes, arrays, more, depth = self._head.fit(*[operands[n] for n in self._inputs])
-        count = math.prod(sizes)
-        expect(count and depth and len(sizes) == len(self._axes))
+        if not (count := math.prod(sizes)) or len(sizes) != len(self._axes):
+            raise Unsupported
         for axis, size in self._fixed:
-            expect(sizes[axis] == size)
-        arrays = [*arrays, *[read(operands, sizes) for _, read in self._varying]]
-        self._sizes[: len(sizes) + len(more)] = (*sizes, *more)
-        return _Call(sizes, count * (depth + self._steps) >= _WORTH_SHARING), arrays
+            if sizes[axis] != size:
+                raise Unsupported
+        if self._readers:
+            arrays = [*arrays, *[read(operands, sizes) for read in self._readers]]
+        is_shared = count * (depth + self._steps) >= _WORTH_SHARING
+        return _Call(signature, sizes, more, is_shared), arrays
+
+
+@cache
+def _layout(length: int) -> struct.Struct:
+    return struct.Struct(f"{length}q")

@@ -17,15 +17,11 @@ import numpy as np
 from xpir.interp.native import formulas
 from xpir.interp.native.builder import Function, Index, Pointer, Register, Variable, ceil_div
 from xpir.interp.native.epilogue import INTERLEAVED, Epilogue
-from xpir.interp.native.sizes import Size, Walk, product
+from xpir.interp.native.sizes import Size
 
 _PATCH = 2048
 """The elements that an elementwise task writes."""
-_UNROLLED = 4
-"""A product spells out an innermost loop of up to this many steps."""
 _LEAST_FINITE = float(np.finfo(np.float32).min)
-
-_ONCE = Walk()
 
 Combine = Callable[[Register, Register], Register]
 
@@ -50,137 +46,6 @@ class Elementwise:
                 first, start = task // blocks * height, task % blocks * _PATCH
                 width = (channels - start).at_most(_PATCH)
             self.epilogue.emit(f, first, (first + height).at_most(rows), start, width)
-
-
-@dataclass(frozen=True)
-class Product:
-    """Matrix products and direct convolutions: array 1, read through any strides, times array 2.
-
-    A tile of `height` rows by `width` columns stays in registers while the depth is summed.
-    """
-
-    epilogue: Epilogue
-    x_rows: Walk
-    """In each batch."""
-    x_depth: Walk
-    columns: Size
-    """In each group."""
-    y_block_stride: Size
-    """From one `width` of columns to the next."""
-    y_depth_stride: Size
-    height: int
-    width: int
-    rows_per_task: int
-    x_batches: Walk = _ONCE
-    y_batches: Walk = _ONCE
-    x_groups: Walk = _ONCE
-    phases: int = 1
-    """Each row of the product is this many rows of the result."""
-
-    def emit(self, f: Function) -> None:
-        rows, columns = f.index(self.x_rows.length), f.size(self.columns)
-        strips = ceil_div(rows, self.rows_per_task)
-        blocks = 1 if self.phases > 1 else ceil_div(columns, self.width)
-        across = blocks * f.size(self.x_groups.length)
-        for task in f.tasks(strips * across * f.size(self.x_batches.length)):
-            block, strip = task % across, task // across % strips
-            batch, group = task // across // strips, block // blocks
-            first, above = strip * self.rows_per_task, batch * rows
-            end = (first + self.rows_per_task).at_most(rows)
-            x = f.array(1) + f.offset(self.x_batches, batch) + f.offset(self.x_groups, group)
-            y = f.array(2) + f.offset(self.y_batches, batch) + block * f.size(self.y_block_stride)
-            patch = _Patch(x, y, above, first, end)
-            if self.phases > 1:
-                for start, count in f.spans(columns, self.width):
-                    skipped = start // self.width * f.size(self.y_block_stride)
-                    self._multiply(f, patch, skipped, start, count, finish=False)
-                top, bottom = ((above + row) * self.phases for row in (first, end))
-                self.epilogue.emit(f, top, bottom, 0, f.size(self.epilogue.channels))
-            else:
-                self._block(f, patch, group * columns, block % blocks * self.width)
-
-    def _block(self, f: Function, patch: "_Patch", group_start: Register, start: Register) -> None:
-        columns, channel = f.size(self.columns), group_start + start
-        left, lanes = columns - start, f.target.lanes
-        if isinstance(columns, Register):
-            for is_whole in f.either(left > self.width - 1):
-                if is_whole:
-                    self._multiply(f, patch, 0, channel, self.width)
-                    continue
-                for more in f.range(0, left, lanes):
-                    self._multiply(f, patch, more, channel + more, (left - more).at_most(lanes))
-        elif columns > self.width and columns % self.width:
-            for is_whole in f.either(left > self.width - 1):
-                count = self.width if is_whole else columns % self.width
-                self._multiply(f, patch, 0, channel, count)
-        else:
-            self._multiply(f, patch, 0, channel, min(columns, self.width))
-
-    def _multiply(
-        self,
-        f: Function,
-        patch: "_Patch",
-        y_offset: Index,
-        column: Register,
-        width: Index,
-        finish: bool = True,
-    ) -> None:
-        lanes, pitch = f.target.lanes, f.size(self.columns * self.x_groups.length)
-        vectors: list[tuple[int, Index]] = [(0, width)]
-        if isinstance(width, int):
-            vectors = [(start, min(lanes, width - start)) for start in range(0, width, lanes)]
-        # The rows of a narrow block lie far apart, and many of them would not stay in the cache.
-        by_tile = not (isinstance(width, int) and width == self.epilogue.channels)
-        out, last = f.array(0) + patch.above * pitch + column, patch.end - 1
-        for top in f.range(patch.first, patch.end, self.height):
-            rows = [patch.x + offset for offset in f.offsets(self.x_rows, top, self.height, last)]
-            sums = [[Variable(f.full(count, 0)) for _, count in vectors] for _ in rows]
-            self._accumulate(f, self.x_depth.axes, rows, patch.y + y_offset, vectors, sums)
-            for i, row_sums in enumerate(sums):
-                row = out + (top + i).at_most(last) * pitch  # a short tile repeats its last row
-                for total, (start, count) in zip(row_sums, vectors, strict=True):
-                    (row + start).store(total.get(), count)
-            if finish and by_tile:
-                bottom = (top + self.height).at_most(patch.end)
-                self.epilogue.emit(f, patch.above + top, patch.above + bottom, column, width)
-        if finish and not by_tile:
-            self.epilogue.emit(f, patch.above + patch.first, patch.above + patch.end, 0, width)
-
-    def _accumulate(
-        self,
-        f: Function,
-        axes: tuple[tuple[Size, Size], ...],
-        rows: list[Pointer],
-        y: Pointer,
-        vectors: list[tuple[int, Index]],
-        sums: list[list[Variable]],
-    ) -> None:
-        if axes:
-            (size, stride), inner = axes[0], axes[1:]
-            y_stride = f.size(product(size for size, _ in inner) * self.y_depth_stride)
-            is_short = not inner and isinstance(size, int) and size <= _UNROLLED
-            for k in range(size) if is_short else f.range(0, f.size(size)):  # pyright: ignore[reportArgumentType]
-                offset = k * f.size(stride)
-                moved = [row + offset for row in rows]
-                self._accumulate(f, inner, moved, y + k * y_stride, vectors, sums)
-            return
-        weights = [(y + start).load(count) for start, count in vectors]
-        for row, row_sums in zip(rows, sums, strict=True):
-            factors = {lanes: row.broadcast(lanes) for lanes in {w.lanes: None for w in weights}}
-            for total, weight in zip(row_sums, weights, strict=True):
-                total.set(factors[weight.lanes].multiply_add(weight, total.get()))
-
-
-@dataclass(frozen=True)
-class _Patch:
-    """One task of a product."""
-
-    x: Pointer
-    y: Pointer
-    above: Register
-    """The rows of earlier batches."""
-    first: Register
-    end: Register
 
 
 @dataclass(frozen=True)
@@ -218,13 +83,15 @@ class Sliding:
     down: Axis
     across: Axis
     combine: str
-    """One of "max", "mean", and "weigh" by array 2, which is [height, width, channels]."""
+    """One of "max", "mean", and "weigh" by array 2: [blocks, height, width, channels of a block]."""
+    vectors: int = 1
+    """In a block of channels."""
     exclusive: bool = True
     """Whether a mean leaves the border out of its count."""
 
     def emit(self, f: Function) -> None:
         across, width = self.across, f.index(self.across.positions)
-        pixels = f.target.registers // (2 if self.combine == "weigh" else 4)
+        pixels = f.target.registers // 2 // (self.vectors if self.combine == "weigh" else 2)
         reach = (pixels - 1) * across.stride + (across.size - 1) * across.dilation
         for task in f.tasks(f.index(self.images * self.down.positions)):
             image, row = task // f.size(self.down.positions), task % f.size(self.down.positions)
@@ -258,7 +125,7 @@ class Sliding:
         for pixel, tap in np.ndindex(pixels, across.size):
             uses.setdefault(pixel * across.stride + tap * across.dilation, []).append((pixel, tap))
 
-        for channel, count in f.spans(channels, f.target.lanes):
+        for channel, count in f.spans(channels, self.vectors * f.target.lanes):
             initial = f.full(count, -math.inf if self.combine == "max" else 0)
             totals = [Variable(initial) for _ in range(pixels)]
             for tap_row in f.range(first_tap, end_tap.at_most(down.size)):
@@ -281,9 +148,9 @@ class Sliding:
     def _weights(self, f: Function, row: Register, start: Register, count: Index) -> list[Register]:
         if self.combine != "weigh":
             return []
-        channels, size = f.size(self.epilogue.channels), self.across.size
-        taps = f.array(2) + row * (size * channels) + start
-        return [(taps + tap * channels).load(count) for tap in range(size)]
+        block, size = self.vectors * f.target.lanes, self.across.size
+        taps = f.array(2) + start * (self.down.size * size) + row * (size * block)
+        return [(taps + tap * block).load(count) for tap in range(size)]
 
     def _completed(self, f: Function, total: Register, row: Register, column: Register) -> Register:
         if self.combine == "weigh":
@@ -329,6 +196,53 @@ class GlobalPool:
                     mean = (out + start).load(count) / f.as_floats(pixels, count)
                     (out + start).store(mean, count)
             self.epilogue.emit(f, image, image + 1, 0, channels)
+
+
+@dataclass(frozen=True)
+class Resize:
+    """Blends pixels of the contiguous array 1: first along each line, and then the lines.
+
+    The further arrays describe each tap down and then each tap across, for every position: its
+    pixels as int64 and, unless there is only one tap, their weights.
+    """
+
+    epilogue: Epilogue
+    grid: tuple[Size, ...]
+    """The result's images, height and width."""
+    height: Size
+    width: Size
+    taps: int
+
+    def emit(self, f: Function) -> None:
+        images, rows, columns = map(f.index, self.grid)
+        channels = f.size(self.epilogue.channels)
+        for task in f.tasks(images * rows):
+            above, down = task // rows * f.size(self.height), self._taps(f, 0, task % rows)
+            lines = [f.array(1) + (above + n) * f.size(self.width) * channels for n, _ in down]
+            for column in f.range(0, columns):
+                across = self._taps(f, 1, column)
+                out = f.array(0) + (task * columns + column) * channels
+                for start, count in f.spans(channels, f.target.lanes):
+                    blended = [
+                        _blend(
+                            [(line + (n * channels + start)).load(count) for n, _ in across], across
+                        )
+                        for line in lines
+                    ]
+                    (out + start).store(_blend(blended, down), count)
+            self.epilogue.emit(f, task * columns, (task + 1) * columns, 0, channels)
+
+    def _taps(self, f: Function, axis: int, position: Register) -> list[tuple[Register, Pointer]]:
+        tables = 1 if self.taps == 1 else 2
+        firsts = (2 + (axis * self.taps + tap) * tables for tap in range(self.taps))
+        return [(f.array(n).index_at(position), f.array(n + tables - 1) + position) for n in firsts]
+
+
+def _blend(values: list[Register], taps: list[tuple[Register, Pointer]]) -> Register:
+    if len(values) == 1:
+        return values[0]
+    terms = [v * weight.broadcast(v.lanes) for v, (_, weight) in zip(values, taps, strict=True)]
+    return sum(terms[1:], terms[0])
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,19 @@ import math
 import os
 import sys
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from xpir.dialects.core.types import Array, InvalidOp
 from xpir.dialects.pd_kernel import FusedOp
+from xpir.dialects.pd_op.recurrent import GATES
 from xpir.errors import XpirError
 from xpir.interp.buffers import Buffer
+from xpir.interp.kernels.recurrent import State, run_steps
 from xpir.interp.native import cache
 from xpir.interp.native.memory import headroom
 from xpir.interp.native.shield import shielded
@@ -27,6 +31,7 @@ from xpir.interp.registry import Memo
 if TYPE_CHECKING:
     from xpir.interp.native.compiler import Library
     from xpir.interp.native.launch import Launch
+    from xpir.interp.native.recurrent import CompiledSteps
     from xpir.interp.native.thread_pool import Team
 
 MODES = ("auto", "numpy", "compiled")
@@ -39,6 +44,8 @@ _BREAK_EVEN = 128
 """About the number of runs that repay compiling a small program."""
 _SMALL = 1 << 12
 """Inputs and weights with fewer elements than this are no reason to hurry."""
+_LARGEST_RECURRENT = 1 << 18
+"""With more elements in a hidden weight, a step's time goes to BLAS and not to Python."""
 _MOST_THREADS = 8
 _ROOM_TO_LOAD, _ROOM_TO_COMPILE = 320 << 20, 64 << 20
 """The bytes that loading LLVM takes, and that are ample for one kernel."""
@@ -120,7 +127,7 @@ class Jit:
 
 def _new_library() -> Library:
     # It imports every module that needs llvmlite, so that Ctrl-C cannot leave one half imported.
-    from xpir.interp.native import compiler, launch  # noqa: F401
+    from xpir.interp.native import compiler, launch, recurrent  # noqa: F401
 
     return compiler.Library(compiler.host())
 
@@ -167,3 +174,43 @@ class HotKernel:
             return
         for memo in self._memos:
             memo.clear()
+
+
+class HotSteps:
+    """Runs the steps of one op's recurrent layers on numpy, until they are compiled."""
+
+    def __init__(self, jit: Jit, has_constant_weights: bool) -> None:
+        self._has_constant_weights = has_constant_weights
+        self._jit, self._next_try = jit, 0
+        self._compiled: CompiledSteps | None = None
+        self._packed: dict[int, tuple[Array, Array]] = {}
+        """By the `id` of a weight, which the entry keeps alive."""
+
+    def __call__(
+        self, mode: str, projected: Array, state: State, weight: Array, *others: Any
+    ) -> tuple[Array, State]:
+        suits = (
+            projected.dtype == np.float32
+            and projected.size
+            and 0 < weight.size <= _LARGEST_RECURRENT
+            and weight.shape == (projected.shape[2], state[0].shape[1])
+            and len(weight) == GATES[mode] * weight.shape[1]
+        )
+        if suits and self._compiled is None and self._jit.runs >= self._next_try:
+            self._load(mode, weight)
+        if not (suits and self._compiled and self._compiled.shape == weight.shape):
+            return run_steps(mode, projected, state, weight, *others)
+        if (entry := self._packed.get(id(weight))) is None:
+            entry = (weight, self._compiled.pack(weight))
+            if self._has_constant_weights:
+                self._packed[id(weight)] = entry
+        return self._compiled(projected, state, entry[1], *others)
+
+    def _load(self, mode: str, weight: Array) -> None:
+        from xpir.interp.native.recurrent import CompiledSteps
+
+        jit = self._jit
+        self._next_try = jit.runs + 1
+        if jit.library and headroom() >= _ROOM_TO_COMPILE:
+            with suppress(cache.NotCached):
+                self._compiled = CompiledSteps(mode, weight.shape, jit.library, jit.may_compile)

@@ -77,7 +77,7 @@ class Fit(NamedTuple):
     sizes: Shape
     """The result's, as its axes lie in memory."""
     arrays: Sequence[Array] = ()
-    """One for each of the head's inputs: that very array, if the nest can read it where it is."""
+    """For the nest to read. Where an input serves as it is, it is that very array."""
     more_sizes: Sequence[int] = ()
     """They follow the result's in the list that the kernel is given."""
     depth: int = 1
@@ -97,10 +97,12 @@ class Head:
     """Takes the arrays of `inputs`."""
     inputs: Sequence[SSAValue]
     weights: Sequence[Argument] = ()
-    """The nest reads them after the inputs, and is specialised to their shapes."""
+    """The nest reads them after a fit's arrays, and is specialised to their shapes."""
     channel_axes: int = 1
     finish: Sequence[tuple[type[PdOp], Argument]] = ()
     """The steps that complete the op, before its result is rounded."""
+    origins: Sequence[SSAValue] | None = None
+    """The input from which each of a fit's arrays comes, unless there is one for each."""
 
 
 @dataclass(frozen=True)

@@ -286,7 +286,7 @@ def test_numpy_takes_over_when_the_buffers_do_not_fit(monkeypatch):
     def refuse(*_):
         raise MemoryError
 
-    monkeypatch.setattr(buffers.Buffer, "view", refuse)
+    monkeypatch.setattr(buffers.Buffer, "empty", refuse)
     executor = xpir.Executor(layers(), kernels="auto")
     want = xpir.Executor(layers(), kernels="numpy").run(batch(0))
     assert all(np.array_equal(executor.run(batch(0)), want) for _ in range(9))

@@ -13,8 +13,9 @@ import pytest
 import xpir
 from xpir.dialects.analysis import fusible
 from xpir.dialects.core.types import numpy_dtype
+from xpir.dialects.pd_op.recurrent import GATES
 from xpir.interp import buffers, layout
-from xpir.interp.native import compiler, formulas, heads, launch, policy, selection
+from xpir.interp.native import compiler, formulas, heads, launch, policy, product, selection
 from xpir.interp.rounding import rounded
 
 SSE2 = frozenset({"64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2"})
@@ -106,7 +107,7 @@ class Case:
         }
 
     def conv(self):
-        x, layout = self.image(depth := self.pick(1, 3, 10))
+        x, layout = self.image(depth := self.pick(1, 3, 10, 16, 19))
         filter = self.tensor(self.channels(), depth, *self.sizes(2, 1, 3))
         return self.b.conv2d(x, filter, data_format=layout, **self.window())
 
@@ -115,13 +116,13 @@ class Case:
         return self.b.conv2d(x, self.tensor(self.channels(), depth, 1, 1), data_format=layout)
 
     def grouped(self):
-        groups, depth = self.pick(2, 3), self.pick(1, 2, 8)
+        groups, depth = self.pick(2, 3), self.pick(1, 2, 8, 17)
         x, layout = self.image(groups * depth)
         filter = self.tensor(groups * self.pick(2, 8, 20), depth, *self.sizes(2, 1, 3))
         return self.b.conv2d(x, filter, groups=groups, data_format=layout, **self.window())
 
     def depthwise(self):
-        x, layout = self.image(groups := self.channels())
+        x, layout = self.image(groups := self.pick(self.channels(), self.channels(), 128))
         filter = self.tensor(groups, 1, *self.sizes(2, 1, 5))
         return self.b.depthwise_conv2d(
             x, filter, groups=groups, data_format=layout, **self.window()
@@ -145,6 +146,12 @@ class Case:
             data_format=layout,
             **flags,
         )
+
+    def resize(self):
+        x, layout = self.image(self.channels())
+        resize = self.pick(self.b.nearest_interp, self.b.bilinear_interp, self.b.bicubic_interp)
+        size = self.pick({"scale": (2.0, 3.0)}, {"scale": (1.5, 2.25)}, {"out_h": 7, "out_w": 11})
+        return resize(x, data_format=layout, align_corners=self.pick(True, False), **size)
 
     def matmul(self):
         rows, depth, columns = self.pick(1, 5, 49, 150), self.pick(1, 7, 33), self.channels()
@@ -212,14 +219,9 @@ def fence(feeds, at_end):
 
 def fence_allocations(monkeypatch, at_end):
     """Buffers get exactly the size that each call asks for."""
-
-    def view(_, sizes, axes):
-        array = fenced(sizes, at_end)
-        return array.transpose(axes), array.ctypes.data
-
     if sys.platform == "linux":
-        monkeypatch.setattr(buffers.Buffer, "view", view)
-        for module in (heads, launch, selection):
+        monkeypatch.setattr(buffers.Buffer, "empty", lambda _, shape: fenced(shape, at_end))
+        for module in (launch, product, selection):
             monkeypatch.setattr(module, "aligned_empty", lambda shape: fenced(shape, at_end))
         pad = layout.padded
         monkeypatch.setattr(heads, "padded", lambda *all: fence({0: pad(*all)}, at_end)[0])
@@ -263,6 +265,7 @@ KINDS = [
     "depthwise",
     "transposed",
     "pool",
+    "resize",
     "matmul",
     "linear",
     "softmax",
@@ -309,6 +312,35 @@ def test_one_compilation_serves_changing_sizes(kind, processor, monkeypatch, req
             assert_agree(got, want, kind, dtype, (seed, stream))
             loaded.add(len(executor._runner._jit.library._addresses))
         assert len(loaded) == 1
+
+
+@pytest.mark.parametrize("mode", ["LSTM", "GRU", "RNN_TANH", "RNN_RELU"])
+def test_recurrent_layers_at_changing_sizes(mode, processor, monkeypatch):
+    rng, b = np.random.default_rng(0), xpir.Builder()
+    size = {"LSTM": 19, "GRU": 32, "RNN_TANH": 3, "RNN_RELU": 9}[mode]
+    rows, names = GATES[mode] * size, ["h", "c"][: 1 + (mode == "LSTM")]
+    shapes = [(rows, n) for width in (5, 5, 2 * size, 2 * size) for n in (width, size)]
+    shapes += [(rows,)] * (0 if mode == "RNN_RELU" else 8)
+    weights = [
+        b.parameter(f"w{n}", np.float32(rng.normal(0, 0.3, s))) for n, s in enumerate(shapes)
+    ]
+    x, states = b.input("x", [-1, -1, 5]), [b.input(name, [4, -1, size]) for name in names]
+    settings = {"mode": mode, "hidden_size": size, "num_layers": 2, "is_bidirec": True}
+    for number, lengths in enumerate([None, b.input("lengths", [-1], "int32")]):
+        out, _, finals, _ = b.op("rnn", x, states, weights, lengths, **settings)
+        b.output(f"y{number}", out)
+        b.output(f"state{number}", b.concat(finals, 0))
+    reference, executor = (xpir.Executor(b.program(), kernels=k) for k in ("numpy", "compiled"))
+    for steps, batch in [(6, 4), (1, 1), (0, 2), (3, 0), (2, 100)]:
+        feeds = {name: np.float32(rng.normal(size=(4, batch, size))) for name in names}
+        feeds["x"] = np.float32(rng.normal(size=(steps, batch, 5)))
+        feeds["lengths"] = rng.integers(0, steps + 1, batch, np.int32)
+        with monkeypatch.context() as patch:
+            if steps * batch:
+                patch.delattr(policy, "run_steps")
+            results = executor.run(feeds)
+        for got, want in zip(results, reference.run(feeds), strict=True):
+            np.testing.assert_allclose(got, want, 1e-5, 1e-5, strict=True)
 
 
 def test_every_formula_on_ordinary_and_special_values(processor, monkeypatch):
