@@ -83,7 +83,7 @@ class Sliding:
     down: Axis
     across: Axis
     combine: str
-    """One of "max", "mean", and "weigh" by array 2: [blocks, height, width, channels of a block]."""
+    """One of "max", "mean", and "weigh" by array 2: [blocks, height, width, channels]."""
     vectors: int = 1
     """In a block of channels."""
     exclusive: bool = True

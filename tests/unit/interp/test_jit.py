@@ -225,7 +225,8 @@ def test_views_follow_new_values_shapes_and_layouts():
     b.output("flat", b.reshape(x, (-1,)))
     executor = xpir.Executor(b.program(), kernels="compiled")
     five, other = batch(5)["x"], batch(10)["x"]
-    for x in (five, five, -five, np.asfortranarray(five), other[::2], other, five[:1], five[:1], five):
+    layouts = [np.asfortranarray(five), other[::2]]
+    for x in (five, five, -five, *layouts, other, *[five[:1]] * 3, five):
         want = [x[:, :32], x[:, 32:], x[1:3], x.ravel()]
         assert all(map(np.array_equal, executor.run({"x": x}), want))
 
