@@ -22,7 +22,12 @@ def headroom(above_peak: bool = False) -> float:
         (limits.get("data size", ""), used["Data"] + given_back),
         *((_text(path), used["HWM" if above_peak else "RSS"]) for path in _CONTAINER_LIMITS),
     ]
-    return min((int(limit) - use for limit, use in pairs if limit.isdecimal()), default=math.inf)
+    return min((int(limit) - use for limit, use in pairs if _binds(limit)), default=math.inf)
+
+
+def _binds(limit: str) -> bool:
+    """The first version of control groups writes a huge number where there is no limit."""
+    return limit.isdecimal() and int(limit) < 1 << 62
 
 
 def _text(path: str) -> str:

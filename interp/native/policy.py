@@ -79,12 +79,14 @@ class Jit:
         self._is_noted = not eager and cache.read(self._note) is not None
         self._allowed = 0
         """The count of compilations at which the current run has to stop."""
+        self._may_be_limited = True
         self.runs = 0
         self.is_active = (eager or self._is_noted) and self.library is not None
         """Whether kernels are fused, and loaded if the cache has them."""
 
     def start_run(self, inputs: Sequence[Array]) -> None:
         self.runs += 1
+        self._may_be_limited = True
         if self._eager or self.runs < _PATIENCE:
             return
         small = self._weight_count + sum(array.size for array in inputs) < _SMALL
@@ -99,6 +101,12 @@ class Jit:
     @property
     def may_compile(self) -> bool:
         return self._eager or bool(self.library and self.library.compilations < self._allowed)
+
+    def has_room(self, arrays: Sequence[Array]) -> bool:
+        """To compile a kernel and to prepare its operands. A run without limits asks just once."""
+        room = headroom() if self._may_be_limited else math.inf
+        self._may_be_limited = room < math.inf
+        return room >= _ROOM_TO_COMPILE + 2 * sum(array.nbytes for array in arrays)
 
     @cached_property
     def library(self) -> Library | None:
@@ -162,7 +170,7 @@ class HotKernel:
 
         jit = self._jit
         self._next_try = jit.runs + 1
-        if not jit.library or headroom() < _ROOM_TO_COMPILE + 2 * sum(a.nbytes for a in operands):
+        if not (jit.library and jit.has_room(operands)):
             return
         shared = (jit.library, jit.team, jit.may_compile)
         try:
@@ -211,6 +219,6 @@ class HotSteps:
 
         jit = self._jit
         self._next_try = jit.runs + 1
-        if jit.library and headroom() >= _ROOM_TO_COMPILE:
+        if jit.library and jit.has_room([weight]):
             with suppress(cache.NotCached):
                 self._compiled = CompiledSteps(mode, weight.shape, jit.library, jit.may_compile)

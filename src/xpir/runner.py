@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextvars import copy_context
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from xpir.dialects.core.op import OPS
 from xpir.dialects.core.types import Array, tensor_of
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.errors import XpirError, listing
+from xpir.garbage import rarely_collected
 from xpir.interp.blas import with_blas_threads
 from xpir.interp.native.policy import Jit
 from xpir.interp.plan import Instrument, Plan, RunError
@@ -56,6 +58,7 @@ class _Prepared(NamedTuple):
 class Runner:
     """For one thread at a time. An exception may end any method at any point, as Ctrl-C does."""
 
+    @rarely_collected()
     def __init__(
         self, program: Program, settings: Settings, instrument: Instrument | None = None
     ) -> None:
@@ -77,6 +80,10 @@ class Runner:
             settings.kernels == "compiled" or (settings.kernels == "auto" and not trains)
         )
         self._jit = self._new_jit()
+        self._fused: ModuleOp | None = None
+        if self._jit and self._jit.is_active:  # no copy is needed, as Ctrl-C would end the runner
+            FuseKernelsPass().run(module, {})
+            self._fused = module
         self._prepared: _Prepared | None = None
         self._prepare()
 
@@ -122,8 +129,9 @@ class Runner:
             return None
         weight_count = sum(map(np.size, self._weights.values()))
         eager, threads = self._settings.kernels == "compiled", self._settings.threads
-        return Jit(eager, threads, weight_count, self._outline())
+        return Jit(eager, threads, weight_count, self._outline)
 
+    @cached_property
     def _outline(self) -> str:
         kernels = [op for op in self._module.walk() if isinstance(op, KernelOp)]
         shapes = [array.shape for array in self._weights.values()]
@@ -163,7 +171,10 @@ class Runner:
         fuse = bool(self._jit and self._jit.is_active)
         if self._prepared is None or self._prepared.is_fused != fuse:
             self._drop_plan()  # first, so that two plans never hold weights at once
-            self._prepared = self._make_plan(_fused(self._module) if fuse else self._module, fuse)
+            with rarely_collected():
+                if fuse and self._fused is None:
+                    self._fused = _fused(self._module)
+                self._prepared = self._make_plan(self._fused or self._module, fuse)
         return self._prepared
 
     def _drop_plan(self) -> None:
