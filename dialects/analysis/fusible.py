@@ -20,7 +20,7 @@ ELEMENTWISE = (
     *(pd_op.MinimumOp, pd_op.CastOp, pd_op.ScaleOp, pd_op.ClipOp, pd_op.AbsOp, pd_op.SquareOp),
     *(pd_op.SqrtOp, pd_op.RsqrtOp, pd_op.ExpOp, pd_op.TanhOp, pd_op.SigmoidOp, pd_op.SiluOp),
     *(pd_op.SwishOp, pd_op.GeluOp, pd_op.ReluOp, pd_op.Relu6Op, pd_op.LeakyReluOp, pd_op.PreluOp),
-    *(pd_op.HardsigmoidOp, pd_op.HardswishOp, pd_op.BatchNormOp),
+    *(pd_op.HardsigmoidOp, pd_op.HardswishOp, pd_op.BatchNormOp, pd_op.GeluGradOp),
     pd_op.FakeQuantizeMovingAverageAbsMaxOp,
     pd_op.FakeQuantizeDequantizeMovingAverageAbsMaxOp,
 )
@@ -31,7 +31,7 @@ _FLOATS = LOW_FLOATS | {"float32"}
 
 def data_of(op: PdOp) -> Sequence[SSAValue]:
     """The operands of an elementwise op that are not its parameters."""
-    return op.operands if isinstance(op, pd_op.BinaryOp) else op.operands[:1]
+    return op.operands if isinstance(op, (pd_op.BinaryOp, pd_op.GeluGradOp)) else op.operands[:1]
 
 
 def can_start(op: PdOp) -> bool:

@@ -78,8 +78,22 @@ def sigmoid(x: Register) -> Register:
 def _gelu(x: Register, *, approximate: bool) -> Register:
     if approximate:
         return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)))
-    log_odds = _polynomial((x * x).at_most(gaussian._FITTED_SQUARE), gaussian._COEFFICIENTS) * x
-    return x / (exp(-log_odds) + 1)
+    return x / (exp(-_log_odds(x)) + 1)
+
+
+def _log_odds(x: Register) -> Register:
+    """Of the normal distribution function."""
+    return _polynomial((x * x).at_most(gaussian._FITTED_SQUARE), gaussian._COEFFICIENTS) * x
+
+
+def _gelu_grad(x: Register, gradient: Register, *, approximate: bool) -> Register:
+    square = x * x
+    if approximate:
+        scaled = x * math.sqrt(2 / math.pi)
+        gate = tanh(scaled * (1 + 0.044715 * square))
+        return 0.5 * (1 + gate + (1 - gate * gate) * scaled * (1 + 0.134145 * square)) * gradient
+    density = exp(-0.5 * square) * x * (1 / math.sqrt(2 * math.pi))
+    return (density + sigmoid(_log_odds(x))) * gradient
 
 
 def _hardswish(x: Register, *, is_rounded: bool) -> Register:
@@ -128,6 +142,7 @@ FORMULAS: dict[type[PdOp], Callable[..., Register]] = {
     pd_op.SiluOp: lambda x: sigmoid(x) * x,
     pd_op.SwishOp: lambda x: sigmoid(x) * x,
     pd_op.GeluOp: _gelu,
+    pd_op.GeluGradOp: _gelu_grad,
     pd_op.ReluOp: lambda x: x.at_least(0),
     pd_op.Relu6Op: lambda x: x.clip(0, 6),
     pd_op.LeakyReluOp: lambda x, *, negative_slope: x.at_least(0) + x.at_most(0) * negative_slope,

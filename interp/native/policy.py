@@ -44,6 +44,8 @@ _BREAK_EVEN = 128
 """About the number of runs that repay compiling a small program."""
 _SMALL = 1 << 12
 """Inputs and weights with fewer elements than this are no reason to hurry."""
+_WORTH_TRAINING = 1 << 19
+"""The elements of weights, the optimizer's included, from which training is compiled."""
 _LARGEST_RECURRENT = 1 << 18
 """With more elements in a hidden weight, a step's time goes to BLAS and not to Python."""
 _MOST_THREADS = 8
@@ -68,26 +70,45 @@ def _default_threads() -> int:
     return min(cores or 1, _MOST_THREADS)
 
 
+def new_jit(
+    mode: str, threads: int | None, weight_count: int, trains: bool, outline: str
+) -> Jit | None:
+    """None if the program is to stay on numpy.
+
+    Training keeps to one path, so that a run resumed from saved weights has the same bits.
+    """
+    required = mode == "compiled"
+    if mode == "numpy" or (trains and not required and weight_count < _WORTH_TRAINING):
+        return None
+    return Jit(required, required or trains, threads, weight_count, outline)
+
+
 class Jit:
     """What the fused kernels of one executor share."""
 
-    def __init__(self, eager: bool, threads: int | None, weight_count: int, outline: str) -> None:
-        """`outline` describes the program well enough to know it again in another process."""
-        self._eager, self._threads, self._weight_count = eager, threads, weight_count
+    def __init__(
+        self, required: bool, at_once: bool, threads: int | None, weight_count: int, outline: str
+    ) -> None:
+        """If compiled kernels are `required`, it is an error that they cannot be had.
+
+        `outline` describes the program well enough to know it again in another process.
+        """
+        self._required, self._at_once = required, at_once
+        self._threads, self._weight_count = threads, weight_count
         self._note = "k" + hashlib.sha256(outline.encode()).hexdigest()[:40]
         """An empty file in the cache says that this program's kernels are there."""
-        self._is_noted = not eager and cache.read(self._note) is not None
+        self._is_noted = not at_once and cache.read(self._note) is not None
         self._allowed = 0
         """The count of compilations at which the current run has to stop."""
         self._may_be_limited = True
         self.runs = 0
-        self.is_active = (eager or self._is_noted) and self.library is not None
+        self.is_active = (at_once or self._is_noted) and self.library is not None
         """Whether kernels are fused, and loaded if the cache has them."""
 
     def start_run(self, inputs: Sequence[Array]) -> None:
         self.runs += 1
         self._may_be_limited = True
-        if self._eager or self.runs < _PATIENCE:
+        if self._at_once or self.runs < _PATIENCE:
             return
         small = self._weight_count + sum(array.size for array in inputs) < _SMALL
         if (small and self.runs < _BREAK_EVEN) or not self.library:
@@ -100,7 +121,7 @@ class Jit:
 
     @property
     def may_compile(self) -> bool:
-        return self._eager or bool(self.library and self.library.compilations < self._allowed)
+        return self._at_once or bool(self.library and self.library.compilations < self._allowed)
 
     def has_room(self, arrays: Sequence[Array]) -> bool:
         """To compile a kernel and to prepare its operands. A run without limits asks just once."""
@@ -113,14 +134,14 @@ class Jit:
         """None if nothing can be compiled here."""
         loading = 0 if "llvmlite.binding" in sys.modules else _ROOM_TO_LOAD
         # LLVM cannot be unloaded, so it must leave the room that runs on numpy have needed.
-        if headroom(above_peak=not self._eager) < loading + _ROOM_TO_COMPILE:
+        if headroom(above_peak=not self._required) < loading + _ROOM_TO_COMPILE:
             problem = "the memory limit leaves no room for LLVM); raise it"
         else:
             try:
                 return shielded(_new_library)
             except (ImportError, OSError) as error:
                 problem = f"{error}); install llvmlite"
-        if self._eager:
+        if self._required:
             raise XpirError(f"kernels cannot be compiled here ({problem}, or use numpy's")
         return None
 

@@ -19,7 +19,7 @@ from xpir.dialects.pd_kernel import KernelOp
 from xpir.errors import XpirError, listing
 from xpir.garbage import rarely_collected
 from xpir.interp.blas import with_blas_threads
-from xpir.interp.native.policy import Jit
+from xpir.interp.native.policy import Jit, new_jit
 from xpir.interp.plan import Instrument, Plan, RunError
 from xpir.interp.registry import Memo
 from xpir.interp.rounding import from_storage, to_storage
@@ -74,11 +74,8 @@ class Runner:
         initial = {n: _stored(frozen(a)) for n, a in self._weights.items() if n in self._updates}
         self._progress = _Progress(initial, self._rng.bit_generator.state)
         self._printed = [Memo() for op in module.walk() if _runs(op, pd_op.PrintOp)]
-        # Training keeps to one path, so that a run resumed from saved weights has the same bits.
-        trains = self._updates and any(_runs(op, pd_op.GradOp) for op in module.walk())
-        self._compiles = not instrument and (
-            settings.kernels == "compiled" or (settings.kernels == "auto" and not trains)
-        )
+        self._compiles = not instrument and settings.kernels != "numpy"
+        self._trains = bool(self._updates) and any(_runs(op, pd_op.GradOp) for op in module.walk())
         self._jit = self._new_jit()
         self._fused: ModuleOp | None = None
         if self._jit and self._jit.is_active:  # no copy is needed, as Ctrl-C would end the runner
@@ -128,8 +125,10 @@ class Runner:
         if not self._compiles:
             return None
         weight_count = sum(map(np.size, self._weights.values()))
-        eager, threads = self._settings.kernels == "compiled", self._settings.threads
-        return Jit(eager, threads, weight_count, self._outline)
+        mode, threads = self._settings.kernels, self._settings.threads
+        jit = new_jit(mode, threads, weight_count, self._trains, self._outline)
+        self._compiles = jit is not None
+        return jit
 
     @cached_property
     def _outline(self) -> str:

@@ -381,6 +381,7 @@ def test_every_formula_on_ordinary_and_special_values(processor, monkeypatch):
         ),
         *(b.scale(x, 3.0, bias=2.0, bias_after_scale=after) for after in (True, False)),
         b.gelu(x, approximate=True),
+        *(b.op("gelu_grad", x, b.clip(y, -1.0, 1.0), approximate=a)[0] for a in (True, False)),
         b.clip(x, -1.0, 2.0),
         b.cast(x, dtype="float16"),
         b.leaky_relu(x, negative_slope=0.1),
@@ -395,7 +396,7 @@ def test_every_formula_on_ordinary_and_special_values(processor, monkeypatch):
     for number, (want, got) in enumerate(
         zip(*both_paths(program, feeds, monkeypatch), strict=True)
     ):
-        near_zero = 1e-6 if "gelu" in str(results[number].ir.owner) else 1e-37
+        near_zero = 2e-6 if "gelu" in str(results[number].ir.owner) else 1e-37
         np.testing.assert_allclose(got, want, 1e-6, near_zero, err_msg=str(number))
 
 

@@ -87,7 +87,7 @@ def test_compiling_is_spread_over_runs_and_a_warm_cache_serves_the_first(
     assert len(compiled_rows) == 10
 
 
-def test_training_stays_on_numpy_unless_asked(compiled_rows):
+def test_small_training_stays_on_numpy_unless_asked(compiled_rows):
     b = xpir.Builder()
     b.output("loss", b.mean(b.linear(b.input("x", [-1, 64]), 64), []))
     program = b.program().apply("append-backward,append-optimizer{kind=sgd lr=0.1}")
@@ -97,6 +97,20 @@ def test_training_stays_on_numpy_unless_asked(compiled_rows):
     executor = xpir.Executor(program, kernels="compiled")
     np.testing.assert_allclose([executor.run(batch(9)) for _ in range(6)], want, atol=1e-5)
     assert compiled_rows
+
+
+def test_large_training_is_compiled_from_its_first_step_and_resumes_to_the_bit(compiled_rows):
+    b = xpir.Builder()
+    h = b.gelu(b.linear(b.input("x", [-1, 64]), 2048))
+    b.output("loss", b.mean(b.square(b.linear(h, 64)), []))
+    program = b.program().apply("append-backward,append-optimizer{kind=adam lr=0.01}")
+    executor, sizes = xpir.Executor(program), [9, 1, 5, 12, 9, 3]
+    executor.run(batch(sizes[0]))
+    assert compiled_rows
+    resumed = xpir.Executor(xpir.Program(program.module, dict(executor.parameters)))
+    for rows in sizes[1:]:
+        assert executor.run(batch(rows)) == resumed.run(batch(rows))
+    assert all(np.array_equal(w, resumed.parameters[n]) for n, w in executor.parameters.items())
 
 
 def test_an_unknown_mode_is_refused(monkeypatch):
