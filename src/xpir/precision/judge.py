@@ -11,6 +11,7 @@ import numpy as np
 from xpir.dialects.core.types import Array
 from xpir.errors import XpirError, blaming
 from xpir.inputs.files import name_of
+from xpir.precision import agreement
 from xpir.precision.logits import heads_of, with_logits
 from xpir.precision.metrics import (
     Aggregate,
@@ -30,13 +31,15 @@ from xpir.program import Program
 
 _ENOUGH_ROWS = 24
 """Perturbed samples make the rows up to this many."""
+_ENOUGH_FOR_DECISIONS = 80
+"""A mean behind a softmax needs more, as a few close decisions make up most of it."""
 _PERTURBED_ELEMENTS = 8_000_000
 """Large inputs get fewer perturbed samples, down to `_LEAST_PERTURBED`."""
 _LEAST_PERTURBED = 4
 _HELD_OUT_ONE_IN = 4
 _DEVIATIONS = 2.0
 """How far above the mean of all rows the bound lies, in standard deviations."""
-_BEYOND_THE_WORST = 1.25
+_BEYOND_THE_WORST = 0.5
 """The same, above the worst real row."""
 
 
@@ -152,7 +155,14 @@ class Judge:
         mean, spread = float(measured.mean()), float(measured.std())
         if self.aggregate == "mean":
             mean = max(mean, float(np.mean(real)))
-            return mean + max(spread, mean / 2) / math.sqrt(self.support.rows)
+            rows = self.support.rows
+            # A sample's perturbed copies, however many, count as one more sample.
+            doubt = max(spread, mean / 2) / math.sqrt(rows + min(self.support.perturbed, rows))
+            # That no row changed its answer does not show that none will.
+            counts_rows = self.metric in (agreement.top1, agreement.ctc)
+            return max(
+                mean + doubt, 0.5 / (rows + self.support.perturbed + 1) if counts_rows else 0
+            )
         return self.support.headroom * max(
             max(real) + _BEYOND_THE_WORST * spread,
             mean + _DEVIATIONS * spread,
@@ -186,13 +196,15 @@ class Judge:
         return reference_outputs(program, self._samples) if is_random(program) else references
 
     def _add_perturbed(self, run: Runs, cases: Sequence[int], rows: int) -> None:
-        if rows >= _ENOUGH_ROWS:
+        has_softmax = any(head.axis is not None for head in self.heads)
+        enough = _ENOUGH_FOR_DECISIONS if has_softmax and self.aggregate == "mean" else _ENOUGH_ROWS
+        if rows >= enough:
             return
         sources = [feeds for feeds in self.feeds(cases) if can_perturb(feeds)]
         rng, elements = np.random.default_rng(0), 0
-        for feeds, made in islice(zip(cycle(sources), count()), _ENOUGH_ROWS):
+        for feeds, made in islice(zip(cycle(sources), count()), enough):
             elements += sum(np.size(value) for value in feeds.values())
-            is_enough = rows >= _ENOUGH_ROWS or elements > _PERTURBED_ELEMENTS
+            is_enough = rows >= enough or elements > _PERTURBED_ELEMENTS
             if is_enough and made >= _LEAST_PERTURBED:
                 break
             varied = perturbed(feeds, rng)
