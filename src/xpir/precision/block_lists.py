@@ -147,6 +147,8 @@ class _Adviser:
         program, low = emulated(lists)
         if not low:
             return replace(lists, problem="they would block every op")
+        if not layers and any(map(work.has_products, ops)):
+            return replace(lists, problem="they would block every layer")
         if unsafe := [op for op in ops if op in low and op in self.scheme.pinned]:
             why = self.scheme.pinned[unsafe[0]]
             problem = f"they would have to block every {names(unsafe[0])[0]}, since in one {why}"

@@ -231,6 +231,13 @@ def test_lists_are_printed_only_if_they_keep_the_budget(tmp_path):
     assert lists.auto_cast.error < lists.convert_to_mixed_precision.error < 0.01
 
 
+def test_lists_that_block_every_layer_are_not_printed():
+    program = built(lambda b, x: b.tanh(b.sin(b.linear(x * 1e5, 16) * 1e-5)), (4, 16))
+    tuned = xpir.tune(program, {"x": normal(4, 16)})
+    assert tuned.meets_budget
+    assert tuned.block_lists.auto_cast.problem == "they would block every layer"
+
+
 def test_auto_cast_gets_the_names_that_it_looks_up():
     program = built(lambda b, x: two_layers(b, b.reshape(x + 700, (4, 16)) - 700), (2, 32))
     assert "reshape" in xpir.tune(program, {"x": normal(2, 32)}).block_lists.auto_cast.block
