@@ -18,3 +18,12 @@ def with_old_shape(op: pd_op.ReshapingOp | pd_op.TransposeOp) -> Draft:
 @workaround(pd_op.Shape64Op)
 def shape64(op: pd_op.Shape64Op, emit: Emitter) -> SSAValue:
     return emit.cast(emit(pd_op.ShapeOp, op.input), "int64")
+
+
+@workaround(pd_op.FlattenOp)
+def flatten_bools(op: pd_op.FlattenOp, emit: Emitter) -> SSAValue | None:
+    """Paddle 2.6's flatten has no kernel for them."""
+    if tensor_of(op.x).dtype != "bool":
+        return None
+    flat = emit(pd_op.FlattenOp, emit.cast(op.x, "int32"), **op.attribute_values())
+    return emit.cast(flat, "bool")
