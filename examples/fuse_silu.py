@@ -11,7 +11,7 @@ from xpir.passes import DcePass, Op, Parameters, Pass, Rewriter, Rule, Value, ap
 
 class SigmoidGate(Rule):
     x = Value()
-    product = Op(pd_op.MultiplyOp, x, Op(pd_op.SigmoidOp, x), either_order=True)
+    product = Op(pd_op.MultiplyOp, x, Op(pd_op.SigmoidOp, x))
 
     def result(self, emit: Rewriter) -> SSAValue:
         return emit(pd_op.SiluOp, self.x)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from xdsl.passes import ModulePass
 
-from xpir.formats import atomic, folder, mlir, overwriting, registry
+from xpir.formats import atomic, folder, inline_weights, mlir, overwriting, registry
 from xpir.formats.registry import Source
 from xpir.loading import read
 from xpir.pipeline import passes_of
@@ -47,6 +47,7 @@ def _parser() -> argparse.ArgumentParser:
         "--time-passes": "print each pass's time to standard error",
         "--print-op-generic": "print MLIR's generic form",
         "--print-debuginfo": "print where each op came from",
+        "--print-weights": "print the values of small weights, for a test that is one file",
         "--allow-unregistered-dialect": "accept ops of other dialects in generic form",
         "--disable-verify": "do not verify MLIR text as it is read",
     }.items():
@@ -61,9 +62,10 @@ def _text(program: Program, args: argparse.Namespace) -> str:
         return ""
     if args.print_dot:
         return drawing.to_dot(program.module)
-    text = mlir.to_text(
-        program.module, generic=args.print_op_generic, locations=args.print_debuginfo
-    )
+    module = program.module
+    if args.print_weights:
+        module = inline_weights.written_in(module, program.parameters)
+    text = mlir.to_text(module, generic=args.print_op_generic, locations=args.print_debuginfo)
     return checks.check_lines(text) if args.print_checks else text
 
 

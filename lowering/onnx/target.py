@@ -28,6 +28,11 @@ from xpir.lowering.ssa.arrays import create_array
 from xpir.passes.core.base import Parameters, apply_patterns
 from xpir.passes.core.constants import SMALL_BYTES, Constants
 from xpir.passes.decompose.rewriting import Rewrite, decompose
+from xpir.passes.fuse.transformer.activations import Gelu
+from xpir.passes.fuse.transformer.attention import Attention, GroupedHeads
+from xpir.passes.fuse.transformer.formulas import Fusion
+from xpir.passes.fuse.transformer.norms import LayerNorm, NormScale, NormShift, RmsNorm
+from xpir.passes.fuse.transformer.pipeline import fuse_layers
 from xpir.passes.simplify.cse import merge_repeats
 from xpir.passes.simplify.dce import remove_dead_ops
 from xpir.passes.simplify.fold_constants import fold_constants
@@ -40,6 +45,16 @@ _BOUNDARY = (pd_op.DataOp, pd_op.FetchOp, builtin.ShadowOutputOp, builtin.Parame
 _PACKING = (builtin.CombineOp, pd_op.AsComplexOp, pd_op.AsRealOp)
 _REGIONS = (pd_op.IfOp, pd_op.WhileOp, pd_op.YieldOp)
 _BFLOAT16_IN_REGIONS = 16
+_FUSIONS: dict[type[Fusion], int] = {
+    LayerNorm: 17,
+    NormScale: 17,
+    NormShift: 17,
+    Gelu: 20,
+    RmsNorm: 23,
+    Attention: 23,
+    GroupedHeads: 23,
+}
+"""The first opset with each one's operator. Only float32 is fused, where no rounding is lost."""
 
 
 class OnnxTarget(Target):
@@ -67,6 +82,8 @@ class OnnxTarget(Target):
         use_zero_points(module, parameters)
         simplify(module, parameters)
         before = set(module.walk())
+        wanted = [rule for rule, since in _FUSIONS.items() if self.opset >= since]
+        fuse_layers(module, parameters, wanted, frozenset({"float32"}))
         decompose(module, lambda op: type(op) not in RULES and not op.has_trait(Quantizer))
         if before != set(module.walk()):
             simplify(module, parameters)

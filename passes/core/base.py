@@ -291,4 +291,8 @@ def apply_patterns(
     first = _FirstThatApplies(patterns, Constants(module, parameters), generations)
     listener = PatternRewriterListener(operation_insertion_handler=[generations.inserted.append])
     walker = PatternRewriteWalker(first, apply_recursively=not once, listener=listener)
-    return walker.rewrite_module(module)
+    try:
+        return walker.rewrite_module(module)
+    except XpirError as error:
+        vars(error).pop("__notes__", None)  # xDSL adds the whole program as a note
+        raise

@@ -10,6 +10,7 @@ PASS_MODULES = (
     "xpir.passes.autodiff.append_backward",
     "xpir.passes.decompose.rewriting",
     "xpir.passes.fuse.fold_into_layers",
+    "xpir.passes.fuse.transformer.pipeline",
     "xpir.passes.quantize.recipe",
     "xpir.passes.sharding",
     "xpir.passes.simplify.canonicalize",

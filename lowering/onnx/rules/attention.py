@@ -1,9 +1,13 @@
 """The transformer operators of opset 23, in the forms that ONNX Runtime computes alike."""
 
+import math
 from typing import Any
+
+import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr
+from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import axis_of
 from xpir.lowering.onnx.graph import Graph, rule
 from xpir.passes.decompose.attention import up_to_diagonal
@@ -47,25 +51,67 @@ def fused_rms_norm_quant(
 def flash_attn(
     g: Graph, q: Expr, k: Expr, v: Expr, _: Any, mask: Expr | None, *, op: pd_op.FlashAttnOp
 ) -> Expr | None:
-    """A query that sees no key must give zeros, so an op that may have one is decomposed.
-
-    The operator's own causal mask aligns the first query and key.
-    """
+    """The operator's own causal mask aligns the first query and key."""
     queries, keys = q.shape[1], k.shape[1]
-    if not g.has("Attention") or q.dtype not in _DTYPES or op.is_random or mask:
+    if not _has_attention(g, q, k, mask, op) or (op.causal and (mask or not 0 < queries <= keys)):
         return None
-    if min(*q.shape[2:], *k.shape[2:], v.shape[3]) <= 0 or (op.causal and not 0 < queries <= keys):
+    if op.causal and queries < keys:
+        return _attention(g, q, k, v, up_to_diagonal(q, k, keys - queries))
+    return _masked(g, q, k, v, mask) if mask else _attention(g, q, k, v, is_causal=int(op.causal))
+
+
+@rule(pd_op.MemoryEfficientAttentionOp)
+def memory_efficient_attention(
+    g: Graph,
+    q: Expr,
+    k: Expr,
+    v: Expr,
+    mask: Expr | None,
+    *rest: Any,
+    op: pd_op.MemoryEfficientAttentionOp,
+) -> Expr | None:
+    if not _has_attention(g, q, k, mask, op) or op.causal or op.cu_seqlens_q or op.scale == 0:
         return None
-    visible = up_to_diagonal(q, k, keys - queries) if op.causal and queries < keys else None
+    scale = {"scale": op.scale} if op.scale > 0 else {}
+    return _masked(g, q, k, v, mask, **scale) if mask else _attention(g, q, k, v, **scale)
+
+
+def _has_attention(g: Graph, q: Expr, k: Expr, mask: Expr | None, op: PdOp) -> bool:
+    if not g.has("Attention") or op.is_random or 0 in q.shape + k.shape:
+        return False
+    fits = q.dtype == mask.dtype == "float32" if mask else q.dtype in _DTYPES
+    return fits and min(q.shape[2], k.shape[2]) > 0
+
+
+def _attention(g: Graph, q: Expr, k: Expr, v: Expr, mask: Expr | None = None, **more: Any) -> Expr:
+    """With static head sizes, the form that takes the heads side by side spares the transposes."""
+    batch, length, heads, _ = q.type.shape
+    if min(q.shape[3], k.shape[3], *v.shape[2:]) <= 0:
+        result = q.type.with_shape((batch, heads, length, v.type.shape[3]))
+        moved = (x.moveaxis(1, 2) for x in (q, k, v))
+        return g.Attention(*moved, mask, result=result, **more).moveaxis(1, 2)
     out = g.Attention(
         *(x.merge_axes(2, 4) for x in (q, k, v)),
-        visible,
-        is_causal=int(op.causal and visible is None),
-        q_num_heads=q.shape[2],
+        mask,
+        q_num_heads=heads,
         kv_num_heads=k.shape[2],
-        result=q.type.with_shape((*q.type.shape[:2], q.shape[2] * v.shape[3])),
+        result=q.type.with_shape((batch, length, heads * v.shape[3])),
+        **more,
     )
-    return out.reshape([0, 0, q.shape[2], v.shape[3]])
+    return out.reshape([0, 0, heads, v.shape[3]])
+
+
+def _masked(g: Graph, q: Expr, k: Expr, v: Expr, mask: Expr, **more: Any) -> Expr:
+    """Only a query whose whole mask is -inf gives zeros, and it does so in every engine.
+
+    ONNX Runtime takes the lowest float for -inf too, and broadcasts no mask over queries or keys.
+    """
+    mask = mask.unsqueeze(list(range(4 - mask.rank))) if mask.rank < 4 else mask
+    sees_none = mask.max([3], keepdim=True).equal(-math.inf).moveaxis(1, 2)
+    lowest = np.finfo(np.float32).min
+    mask = mask.equal(float(lowest)).where(float(np.nextafter(lowest, np.float32(0))), mask)
+    mask = mask.expand([-1, -1, q.size(1), k.size(1)])
+    return sees_none.where(0, _attention(g, q, k, v, mask, **more))
 
 
 @rule(pd_op.FusedRotaryPositionEmbeddingOp)

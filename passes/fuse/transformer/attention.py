@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.expression import Expr, Ops
+from xpir.dialects.core.expression import Expr, Ops, Size
 from xpir.dialects.core.shapes import axis_of
 from xpir.dialects.core.types import tensor_of, widened
 from xpir.passes.core.base import Rewriter
@@ -50,6 +51,10 @@ def _other(op: Any, given: SSAValue) -> SSAValue:
     return op.y if op.x is given else op.x
 
 
+def _transposes(product: object, operand: str) -> bool:
+    return getattr(product, f"transpose_{operand}", False)
+
+
 def _is_masking(op: object) -> bool:
     return isinstance(op, pd_op.AddOp | pd_op.SubtractOp | pd_op.WhereOp | pd_op.MaskedFillOp)
 
@@ -65,7 +70,7 @@ class Attention(Fusion):
     scores = Repeated(_step_on_scores, product)
     softmax = Op(pd_op.SoftmaxOp, scores)
     shares = Repeated(_step_on_shares, softmax)
-    out = Op(_PRODUCT, shares, values, where=lambda op: not getattr(op, "transpose_x", False))
+    out = Op(_PRODUCT, shares, values, where=lambda op: not _transposes(op, "x"))
 
     def operands(self) -> Sequence[SSAValue]:
         return [self.q, self.k, self.v]
@@ -132,15 +137,15 @@ class Attention(Fusion):
         return self._factor_of(self.shares) * self._factor_of(self.values)
 
     def result(self, emit: Rewriter) -> SSAValue:
-        q = self._heads(emit, self.queries, getattr(self.product, "transpose_x", False))
-        k = self._heads(emit, self.keys, not getattr(self.product, "transpose_y", False))
-        v = self._heads(emit, self.values, getattr(self.out, "transpose_y", False))
+        q = self._heads(emit, self.queries, _transposes(self.product, "x"))
+        k = self._heads(emit, self.keys, not _transposes(self.product, "y"))
+        v = self._heads(emit, self.values, _transposes(self.out, "y"))
         mask = self._mask(emit)
-        everything = [q, k, v, mask] if mask else [q, k, v]
-        q, k, v = (_repeated_to_fit(x, 0, everything) for x in (q, k, v))
-        q = _repeated_to_fit(q, 2, [q, mask] if mask else [q])
+        q, k, v = self._with_one_batch_size([q, k, v], mask)
+        if mask and q.shape[2] == 1 != mask.shape[2]:
+            q = q.expand([-1, -1, mask.size(2), -1])
         q, k, v = (x.permute(*_SWAP_HEADS) for x in (q, k, v))
-        size = self.shapes[self.queries[-1]][-2 if getattr(self.product, "transpose_x", 0) else -1]
+        size = self.shapes[self.queries[-1]][-2 if _transposes(self.product, "x") else -1]
         is_usual = isinstance(size, int) and math.isclose(self.scale**2 * size, 1, rel_tol=1e-6)
         if is_usual and k.shape[3] == v.shape[3]:
             out = q.flash_attn(k, v, attn_mask=mask, is_test=True)
@@ -172,6 +177,18 @@ class Attention(Fusion):
             order[-2:] = order[-1], order[-2]
         x = self.read(emit, chain[0]).permute(*order)
         return x if x.rank == 4 else x.unsqueeze([1])
+
+    def _with_one_batch_size(self, qkv: list[Expr], mask: Expr | None) -> list[Expr]:
+        """A product broadcasts a batch of one, as from an encoder to many beams."""
+        wanted = self.shapes[self.out.out][0]
+        fits = [self.shapes[c[-1]][0] == wanted for c in (self.queries, self.keys, self.values)]
+        if all(fits):
+            return qkv
+        sources = [qkv[fits.index(True)]] if any(fits) else [*qkv, mask]
+        batch = reduce(_broadcast, (x.size(0) for x in sources if x))
+        return [
+            x if fit else x.expand([batch, -1, -1, -1]) for x, fit in zip(qkv, fits, strict=True)
+        ]
 
     def _filler(self, op: Any, scores: SSAValue) -> float | None:
         """What a `where` puts in the place of a score; NaN unless that is one known number."""
@@ -222,11 +239,10 @@ class Attention(Fusion):
         return (zeros + mask).reshape(Expr(mask.ops, op.shape))
 
 
-def _repeated_to_fit(x: Expr, axis: int, others: Sequence[Expr]) -> Expr:
-    larger = next((each for each in others if each.shape[axis] != 1), None)
-    if x.shape[axis] != 1 or larger is None:
-        return x
-    return x.expand([larger.size(axis) if each == axis else -1 for each in range(x.rank)])
+def _broadcast(a: Size, b: Size) -> Size:
+    if not isinstance(a, Expr):
+        return b if a == 1 else a
+    return a.equal(1).where(b, a) if isinstance(b, Expr) else _broadcast(b, a)
 
 
 def _only_sizes_are_read(value: SSAValue) -> bool:
@@ -246,24 +262,27 @@ def _only_sizes_are_read(value: SSAValue) -> bool:
 class UnreadScores(Rule):
     """A mask may take its sizes from the scores. Zeros serve for that as well."""
 
-    product = Op(_PRODUCT, floats(), floats(), where=lambda op: _only_sizes_are_read(op.out))
+    x, y = floats(), floats()
+    product = Op(_PRODUCT, x, y, where=lambda op: _only_sizes_are_read(op.out))
 
     def __init__(self, shapes: Shapes) -> None:
         self._shapes = shapes
 
     @constraint
-    def factors_have_its_sizes(self) -> bool:
-        return self._sources().keys() >= set(self._shapes[self.product.out])
+    def multiplies_batches_of_matrices(self) -> bool:
+        return tensor_of(self.x).rank == tensor_of(self.y).rank > 2
 
     def result(self, emit: Rewriter) -> SSAValue:
-        ops, out = Ops(emit), self.product.out
-        sources = map(self._sources().__getitem__, self._shapes[out])
-        sizes = [Expr(ops, x).size(axis) for x, axis in sources]
-        return ops.filled(sizes, 0, tensor_of(out).dtype).ir
-
-    def _sources(self) -> dict[object, tuple[SSAValue, int]]:
-        factors = self.product.operands
-        return {size: (x, axis) for x in factors for axis, size in enumerate(self._shapes[x])}
+        x, y = (Expr(Ops(emit), each) for each in (self.x, self.y))
+        sizes = [
+            x.size(axis) if a == b else _broadcast(x.size(axis), y.size(axis))
+            for axis, (a, b) in enumerate(
+                zip(self._shapes[self.x][:-2], self._shapes[self.y], strict=False)
+            )
+        ]
+        sizes.append(x.size(-1 if _transposes(self.product, "x") else -2))
+        sizes.append(y.size(-2 if _transposes(self.product, "y") else -1))
+        return x.ops.filled(sizes, 0, x.dtype).ir
 
 
 def _repeated_heads(x: Term[Any]) -> Repeated:

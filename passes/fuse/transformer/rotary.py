@@ -6,7 +6,6 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.core.expression import Expr
 from xpir.dialects.core.op import constant_value
 from xpir.dialects.core.types import is_static, tensor_of
 from xpir.passes.core.base import Rewriter
@@ -79,14 +78,17 @@ class Rotary(Fusion):
         return fits and not widens and 1 in table[-3:-1]
 
     def result(self, emit: Rewriter) -> SSAValue:
-        """The op takes [batch, length, heads, size], and a table with a row for each position."""
-        table = (1,) * (4 - len(self._shape)) + self._table_shape
-        order = (
-            (0, 1, 2, 3) if table[2] == 1 and (table[1] != 1 or self._is_one_step) else _SWAP_HEADS
-        )
+        """The op takes [batch, length, heads, size], and tables with a row for each position."""
+        order = (0, 1, 2, 3) if self._length_axis == -3 else _SWAP_HEADS
         x = self.read(emit, self.x)
         x = (x if x.rank == 4 else x.unsqueeze([0])).permute(*order)
-        sin, cos, positions = self._tables(emit, x, table[0], table[order[1]])
+        tables = [self.read(emit, each) for each in (self.sin, self.cos)]
+        sin, cos = (each.reshape([-1, x.shape[3]]) for each in tables)
+        positions = None
+        if not self._has_a_row_for_each_step:
+            batch = tables[0].size(0) if tables[0].rank == 4 else 1
+            rows = x.ops.iota(sin.size(0)).reshape([batch, -1])
+            positions = rows.expand([x.size(0), x.size(1)])
         out = x.fused_rotary_position_embedding(
             sin=sin, cos=cos, position_ids=positions, use_neox_rotary_style=not self.halves
         ).permute(*order)
@@ -102,20 +104,16 @@ class Rotary(Fusion):
         return (1,) * (len(self._shape) - len(shape)) + shape
 
     @property
-    def _is_one_step(self) -> bool:
-        return self._shape[-3] == 1
+    def _length_axis(self) -> int:
+        """The heads are on the axis along which the tables are broadcast."""
+        before, after = self._table_shape[-3:-1]
+        return -3 if after == 1 and (before != 1 or self._shape[-3] == 1) else -2
 
-    def _tables(self, emit: Rewriter, x: Expr, batch: int, length: int) -> list[Expr | None]:
-        """The sines and cosines as matrices, and which of their rows each token takes."""
-        given = [self.read(emit, each) for each in (self.sin, self.cos)]
-        sin, cos = (each.reshape([-1, x.shape[3]]) for each in given)
-        rows = [size for size in self.shapes[self.sin][:-1] if size != 1]
-        axis = len(self._shape) - (3 if self._table_shape[-2] == 1 and length != 1 else 2)
-        if batch == 1 and (rows == [self.shapes[self.x][axis]] if rows else x.shape[1] == 1):
-            return [sin, cos, None]
-        count = 1 if batch == 1 else given[0].size(0)
-        positions = x.ops.iota(sin.size(0)).reshape([count, -1])
-        return [sin, cos, positions.expand([x.size(0), x.size(1)])]
+    @property
+    def _has_a_row_for_each_step(self) -> bool:
+        """Otherwise the sequences have angles of their own, or one row may serve all steps."""
+        batch, *_ = table = (1, 1, 1, *self.shapes[self.sin])[-4:]
+        return batch == 1 and table[self._length_axis] == self.shapes[self.x][self._length_axis]
 
 
 class RotaryOfQueriesAndKeys(Rule):
