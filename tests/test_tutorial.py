@@ -9,6 +9,8 @@ import tomllib
 import pytest
 from support import ROOT
 
+from xpir.passes import all_passes
+
 PAGE = (ROOT / "docs/writing-passes.md").read_text("utf-8")
 BLOCKS = re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL)
 
@@ -43,6 +45,17 @@ def test_each_command_prints_what_the_page_shows(shell):
         pattern = ".*".join(map(re.escape, shown.split("...")))
         assert re.fullmatch(pattern, done.stdout, re.DOTALL), f"$ {command}\n{done.stdout}"
         assert done.returncode == (": error: " in shown), command
+
+
+def test_the_rule_with_several_roots_is_short():
+    (listing,) = (text for _, text in BLOCKS if text.startswith("# merge_qkv.py"))
+    assert len(listing.splitlines()) <= 25
+
+
+def test_the_page_of_passes_lists_each_one():
+    page = (ROOT / "docs/passes.md").read_text("utf-8").partition("\n## ")[0]
+    built_in = {name for name, each in all_passes().items() if each.__module__.startswith("xpir.")}
+    assert set(re.findall(r"^\| `([\w-]+)", page, re.MULTILINE)) == built_in
 
 
 def test_an_installed_package_needs_no_flag(shell, tmp_path):
