@@ -12,11 +12,15 @@ from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.interp.registry import KERNELS
 
 _LINE = 64
+_WORTH_ALIGNING = 1 << 10
+"""Below this many elements, finding an array's address takes longer than it saves."""
 _FLOAT32 = np.dtype(np.float32)
 
 
 def aligned_empty(shape: Shape) -> Array:
     """A float32 array that starts on a cache line, so that no vector straddles two."""
+    if math.prod(shape) < _WORTH_ALIGNING:
+        return np.empty(shape, _FLOAT32)
     block = np.empty(4 * math.prod(shape) + _LINE, np.uint8)
     return np.ndarray(shape, np.float32, block, -block.ctypes.data % _LINE)
 

@@ -282,6 +282,7 @@ def _packed_product(
     site: Site, x_rows: Walk, x_depth: Walk, columns: int, depth: int
 ) -> tuple[Callable[..., loops.Nest], Callable[[Array], Array]]:
     """The nest, and what packs its weights."""
+    expect(depth)
     height, width = _tile(site.target, columns)
     # A task's rows are read again for each block of columns, so they should stay in the cache.
     rows = max(48, min(_NEAR_CACHE // width, _FAR_CACHE // 2 // depth))
@@ -323,6 +324,7 @@ def matmul(op: pd_op.MatmulOp | pd_op.LinearV2Op, site: Site) -> Head:
     x_rows, x_depth = Walk.of([product(sizes[:-1])], [depth]), Walk.of([depth], [1])
     nest, pack = _packed_product(site, x_rows, x_depth, columns, depth)
     weights = Argument((right,), lambda y: pack((y.T if flip_y else y)[None]))
+    nest = partial(nest, has_single_rows=True)
     return Head(nest, sizes, order, fit, [left], [weights], finish=finish)
 
 

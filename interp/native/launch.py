@@ -3,9 +3,8 @@
 import ctypes
 import math
 import operator
-import struct
+from array import array as packed_array
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,14 +21,20 @@ from xpir.interp.native.thread_pool import Team
 _WORTH_SHARING = 1 << 18
 """Multiplications and epilogue steps, below which one thread is faster."""
 
+_Reader = Callable[[Sequence[Array], Any], Array]
+"""Makes an array for the table, from the operands and the result's sizes."""
+
 
 class _Call(NamedTuple):
     """What the operands' shapes and strides decide."""
 
     signature: list[tuple[Shape, Ints]]
     sizes: Shape
-    more_sizes: Sequence[int]
+    table: "packed_array[int]"
+    """What the code is given. Each call fills in the result and the arrays that change."""
     is_shared: bool
+    copies: list[tuple[int, _Reader]]
+    """Which of the arrays that change have to be made anew, and how."""
 
 
 class Launch:
@@ -69,18 +74,18 @@ class Launch:
         self._varying = [n for n, value in enumerate(values) if value not in constants]
         self._ranks = [tensor_of(values[n]).rank for n in self._varying]
         self._prepared: list[Array] = []
-        self._readers: list[Callable[[Sequence[Array], Shape], Array]] = []
+        self._readers: list[_Reader] = []
         """They make the arrays, after a fit's, that change from call to call."""
         self._origins = [values.index(value) for value in origins]
         """The operand from which each array that changes comes."""
-        self._entries = [0] * (1 + len(origins))
-        """The `id` of each array, for the table."""
-        self._changing = list(range(1, len(self._entries)))
+        self._entries = [0] * (2 + len(origins))
+        """The table up to its sizes, with the constants filled in."""
+        self._changing = list(range(2, len(self._entries)))
         for each in [*head.weights, *builder.broadcasts]:
             self._add_entry(each, arrays, constants)
-        self._table = (ctypes.c_int64 * (len(self._entries) + 3 * len(head.order) + 2))()
+        self._entries[0] = len(self._entries)
         self._latest: _Call | None = None
-        """The latest call that read every operand where it lay."""
+        """The latest call whose head read its inputs where they lay."""
 
     def _add_entry(
         self,
@@ -103,10 +108,7 @@ class Launch:
             self._changing.append(len(self._entries))
             self._entries.append(0)
 
-    def _reader(
-        self, each: Argument | Broadcast, arrays: Mapping[SSAValue, Array]
-    ) -> Callable[[Sequence[Array], Any], Array]:
-        """What makes an entry's array from the operands and the result's sizes."""
+    def _reader(self, each: Argument | Broadcast, arrays: Mapping[SSAValue, Array]) -> _Reader:
         argument = each.argument if isinstance(each, Broadcast) else each
         positions = [self._values.index(value) for value in argument.values]
         shapes, order = [arrays[value].shape for value in argument.values], self._head.order
@@ -124,48 +126,51 @@ class Launch:
 
     def __call__(self, operands: Sequence[Array]) -> Array | None:
         """None if these operands do not fit."""
-        call, entries = self._latest, self._entries
+        call = self._latest
         signature = [(operands[n].shape, operands[n].strides) for n in self._varying]
-        arrays: Sequence[Array] = [operands[n] for n in self._origins]
-        if call is None or call.signature != signature:
-            as_given = arrays
+        arrays = [operands[n] for n in self._origins]
+        if call is not None and call.signature == signature:
+            for position, read in call.copies:
+                arrays[position] = read(operands, call.sizes)
+        else:
             try:
-                call, arrays = self._fit(operands, signature)
+                call = self._fit(operands, signature, arrays)
             except (ValueError, InvalidOp):
                 return None
-            if all(map(operator.is_, arrays, as_given)):
-                self._latest = call
-        result = self._allocate(call.sizes)
-        entries[0] = id(result)
-        for entry, array in zip(self._changing, arrays, strict=True):
-            entries[entry] = id(array)
-        table = (1 + len(entries), *entries, *call.sizes, *call.more_sizes)
-        _layout(len(table)).pack_into(self._table, 0, *table)
+        result, table = self._allocate(call.sizes), call.table
+        table[1] = id(result)
+        for position, entry in enumerate(self._changing):
+            table[entry] = id(arrays[position])
         if call.is_shared and self._team:
-            self._team.run(self._address, ctypes.addressof(self._table))
+            self._team.run(self._address, table.buffer_info()[0])
         else:
-            self._function(self._table, 0, 1)
+            self._function(table.buffer_info()[0], 0, 1)
         return result.transpose(self._axes)
 
     def _fit(
-        self, operands: Sequence[Array], signature: list[tuple[Shape, Ints]]
-    ) -> tuple[_Call, Sequence[Array]]:
-        """Checks all that the code takes for granted."""
-        for (shape, _), rank in zip(signature, self._ranks, strict=True):
-            if len(shape) != rank or 0 in shape:
+        self, operands: Sequence[Array], signature: list[tuple[Shape, Ints]], arrays: list[Array]
+    ) -> _Call:
+        """Checks what the code takes for granted, and replaces `arrays` that it cannot read."""
+        for position, (shape, _) in enumerate(signature):
+            if len(shape) != self._ranks[position] or 0 in shape:
                 raise Unsupported
-        sizes, arrays, more, depth = self._head.fit(*[operands[n] for n in self._inputs])
+        sizes, fitted, more, depth = self._head.fit(*[operands[n] for n in self._inputs])
         if not (count := math.prod(sizes)) or len(sizes) != len(self._axes):
             raise Unsupported
         for axis, size in self._fixed:
             if sizes[axis] != size:
                 raise Unsupported
-        if self._readers:
-            arrays = [*arrays, *[read(operands, sizes) for read in self._readers]]
-        is_shared = count * (depth + self._steps) >= _WORTH_SHARING
-        return _Call(signature, sizes, more, is_shared), arrays
-
-
-@cache
-def _layout(length: int) -> struct.Struct:
-    return struct.Struct(f"{length}q")
+        is_repeatable = all(map(operator.is_, fitted, arrays))
+        arrays[: len(fitted)] = fitted
+        copies: list[tuple[int, _Reader]] = []
+        for position, read in enumerate(self._readers, len(fitted)):
+            if (array := read(operands, sizes)) is not arrays[position]:
+                arrays[position] = array
+                copies.append((position, read))
+        table = packed_array("q", (*self._entries, *sizes, *more))
+        call = _Call(
+            signature, sizes, table, count * (depth + self._steps) >= _WORTH_SHARING, copies
+        )
+        if is_repeatable:
+            self._latest = call
+        return call

@@ -50,6 +50,8 @@ class Product:
     x_groups: Walk = _ONCE
     phases: int = 1
     """Each row of the product is this many rows of the result."""
+    has_single_rows: bool = False
+    """Whether a lone row, as in a step of decoding, gets code of its own."""
     border: Border | None = None
     """With it, `x_depth` is one pixel's, and only the length of `x_rows` counts."""
 
@@ -109,17 +111,19 @@ class Product:
         by_tile = not (isinstance(width, int) and width == self.epilogue.channels)
         out, last = f.array(0) + patch.above * pitch + column, patch.end - 1
         for top in f.range(patch.first, patch.end, self.height):
-            sums = [[Variable(f.full(n, 0)) for _, n in vectors] for _ in range(self.height)]
-            tile = _Tile(top, last, vectors, sums)
-            if self.border:
-                self._accumulate_taps(f, self.border, patch.x, patch.y + y_offset, tile)
-            else:
-                rows = [patch.x + at for at in f.offsets(self.x_rows, top, self.height, last)]
-                self._accumulate(f, self.x_depth.axes, rows, patch.y + y_offset, tile)
-            for i, row_sums in enumerate(sums):
-                row = out + (top + i).at_most(last) * pitch  # a short tile repeats its last row
-                for total, (start, count) in zip(row_sums, vectors, strict=True):
-                    (row + start).store(total.get(), count)
+            for is_single in f.either(top > last - 1) if self.has_single_rows else [False]:
+                height = 1 if is_single else self.height
+                sums = [[Variable(f.full(n, 0)) for _, n in vectors] for _ in range(height)]
+                tile, y = _Tile(top, last, vectors, sums), patch.y + y_offset
+                if self.border:
+                    self._accumulate_taps(f, self.border, patch.x, y, tile)
+                else:
+                    rows = [patch.x + at for at in f.offsets(self.x_rows, top, height, last)]
+                    self._accumulate(f, self.x_depth.axes, rows, y, tile)
+                for i, row_sums in enumerate(sums):
+                    row = out + (top + i).at_most(last) * pitch  # a short tile repeats its last row
+                    for total, (start, count) in zip(row_sums, vectors, strict=True):
+                        (row + start).store(total.get(), count)
             if finish and by_tile:
                 bottom = (top + self.height).at_most(patch.end)
                 self.epilogue.emit(f, patch.above + top, patch.above + bottom, column, width)
@@ -134,7 +138,7 @@ class Product:
         height, width = f.size(down.length), f.size(across.length)
         grid = (border.images, down.positions, across.positions)
         corners: list[tuple[Register, Register, Pointer]] = []
-        for image, row, column in f.coordinates(grid, tile.top, self.height, tile.last):
+        for image, row, column in f.coordinates(grid, tile.top, len(tile.sums), tile.last):
             top, left = down.start(f, row), across.start(f, column)
             corners.append((top, left, x + ((image * height + top) * width + left) * border.planes))
         between_taps = f.size(self.x_depth.length * self.y_depth_stride)

@@ -26,6 +26,8 @@ from xpir.interp.native.loops import Nest
 from xpir.interp.native.sizes import Size, Walk, contiguous_strides, product
 from xpir.interp.registry import KERNELS
 
+_FLOAT32 = np.dtype(np.float32)
+
 
 class Unsupported(ValueError):
     """No compiled kernel fits."""
@@ -118,9 +120,12 @@ class Broadcast:
         wanted = tuple([n if varies else 1 for n, varies in zip(sizes, self.varies, strict=True)])
         missing = len(order) - array.ndim
         view = (array[(None,) * missing] if missing else array).transpose(order)
-        if view.shape == wanted and view.flags.c_contiguous:
+        is_plain = isinstance(array, np.ndarray) and array.dtype == _FLOAT32
+        if is_plain and view.shape == wanted and view.flags.c_contiguous:
             return array
-        return copy_in_order(np.broadcast_to(view, wanted), range(len(order)))
+        copy = aligned_empty(wanted)
+        copy[...] = view
+        return copy
 
 
 def operands_of(op: PdOp) -> list[SSAValue | Argument]:
