@@ -37,7 +37,7 @@ _PERTURBED_ELEMENTS = 8_000_000
 """Large inputs get fewer perturbed samples, down to `_LEAST_PERTURBED`."""
 _LEAST_PERTURBED = 4
 _HELD_OUT_ONE_IN = 4
-_DEVIATIONS = 2.0
+_DEVIATIONS = 1.75
 """How far above the mean of all rows the bound lies, in standard deviations."""
 _BEYOND_THE_WORST = 0.5
 """The same, above the worst real row."""
@@ -75,7 +75,7 @@ class Support:
         """The factor over what was measured. It falls as the evidence grows."""
         knows_no_spread = self.rows + self.perturbed < _LEAST_PERTURBED
         for_one_row = 1.2 if self.decides else 0.3
-        return (1 + for_one_row / self.rows**1.3) * (1.5 if knows_no_spread else 1)
+        return (1 + for_one_row / self.rows**1.5) * (1.5 if knows_no_spread else 1)
 
     @property
     def may_miss(self) -> float:

@@ -82,7 +82,7 @@ class Head:
             at_a_tie, slope = 0.5, math.sqrt(2) / 4
         squared_size = max(size**2 * (1 - 1 / decisions) + at_a_tie, floor**2 * logits.size)
         # A tie is rare in one decision, and to be expected among many.
-        likelihood = min(0.6 * decisions**0.25, 1.6)
+        likelihood = min(0.6 * decisions**0.4, 2.8)
         return likelihood * slope / math.sqrt(squared_size)
 
 
