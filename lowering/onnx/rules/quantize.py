@@ -5,7 +5,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 from onnx import TensorProto
-from xdsl.dialects.builtin import IntAttr, ModuleOp
+from xdsl.dialects.builtin import IntAttr, ModuleOp, UnitAttr
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, Ops
@@ -16,11 +16,15 @@ from xpir.lowering.onnx.graph import Graph, rule
 from xpir.passes.core.base import Parameters, Pattern, Rewriter
 from xpir.passes.core.constants import Constants
 from xpir.passes.quantize.encodings import FLOAT8_TOP
-from xpir.passes.quantize.matching import has_quantized_weight, is_zero_point_shift
+from xpir.passes.quantize.matching import (
+    has_quantized_input,
+    has_quantized_weight,
+    is_zero_point_shift,
+)
 
 _INT8 = np.iinfo(np.int8)
 _FLOAT8, _FLOAT8_OPSET = TensorProto.FLOAT8E4M3FN, 21
-_ZERO_POINT = "onnx.zero_point"
+_ZERO_POINT, _WEIGHT_ONLY = "onnx.zero_point", "onnx.weight_only"
 _NEVER_NEGATIVE = ("Relu", "HardSigmoid", "Sigmoid", "Softmax")
 
 
@@ -127,6 +131,8 @@ def linear_quantization(
     axis = op.quant_axis if op.quant_axis >= 0 else None
     if op.only_observer or not op.is_test:
         return None
+    if _WEIGHT_ONLY in op.attributes:
+        return None
     if _ZERO_POINT in op.attributes:
         y = _unsigned(g, x, scale, axis, op)
     elif op.qmax == FLOAT8_TOP:
@@ -140,7 +146,9 @@ def linear_quantization(
 
 def _unsigned(g: Graph, x: Expr, scale: Expr, axis: int | None, op: Any) -> Expr:
     """For the ops that `use_zero_points` has marked."""
-    step, _ = _step(g, scale, op.qmax, axis) or ()
+    found = _step(g, scale, op.qmax, axis)
+    assert found is not None
+    step = found[0]
     zero_point = op.attributes[_ZERO_POINT].data - _INT8.min
     zero = g.array(np.full(step.shape, zero_point, np.uint8), "zero_point")
     if isinstance(op, pd_op.QuantizeLinearOp):
@@ -149,7 +157,7 @@ def _unsigned(g: Graph, x: Expr, scale: Expr, axis: int | None, op: Any) -> Expr
         name = getattr(x.ir.owner, "parameter_name", "weight")
         levels = g.array((array.astype(np.int16) - _INT8.min).astype(np.uint8), f"{name}.uint8")
     else:
-        (levels,) = g.producer(x, "Cast") or ()
+        (levels,) = g.producer(x, "Cast") or [x]
     result = x.type.with_dtype("float32")
     return g.DequantizeLinear(levels, step, zero, **_along(axis, x), result=result)
 
@@ -193,10 +201,13 @@ def use_zero_points(module: ModuleOp, parameters: Parameters) -> None:
     """Paddle has no zero point, so `quantize` shifts an input around its two ops. ONNX has one.
 
     The input and the layer's weight become unsigned, since ONNX Runtime's kernel for an unsigned
-    input and a signed weight saturates on x86 processors without VNNI.
+    input and a signed weight saturates on x86 processors without VNNI. This also marks the matrices
+    that are quantized without their input, which shows only before any op is a node.
     """
     constants = Constants(module, parameters)
     for op in [op for op in module.walk() if isinstance(op, pd_op.DequantizeLinearOp)]:
+        if _is_weight_only(op):
+            op.attributes[_WEIGHT_ONLY] = UnitAttr()
         if not (found := _shifted_pair(op, constants)):
             continue
         before, quantize, after, zero_point = found
@@ -209,6 +220,17 @@ def use_zero_points(module: ModuleOp, parameters: Parameters) -> None:
                 weight.attributes[_ZERO_POINT] = IntAttr(0)
         quantize.operands[0] = before.x
         after.out.replace_all_uses_with(op.y)
+
+
+def _is_weight_only(op: pd_op.DequantizeLinearOp) -> bool:
+    """Such a matrix is written as a cast and a product, which engines fold as they load it.
+
+    Given DequantizeLinear, ONNX Runtime would round the other operand too, and fail in a loop.
+    """
+    users = [use.operation for use in op.y.uses]
+    return tensor_of(op.x).dtype == "int8" and all(
+        isinstance(user, pd_op.MatmulOp) and not has_quantized_input(user) for user in users
+    )
 
 
 def _shifted_pair(

@@ -132,8 +132,9 @@ def test_onnx_runtime_gives_what_xpir_predicts(dtype, tmp_path):
     layers = [
         n for n in model.graph.node if n.op_type in ("Conv", "ConvTranspose", "MatMul", "Gemm")
     ]
-    for operand in (1,) if dtype == "weight_only_int8" else (0, 1):
-        assert [makers.get(node.input[operand]) for node in layers] == ["DequantizeLinear"] * 8
+    inputs, weights = ([makers.get(node.input[i]) for node in layers] for i in (0, 1))
+    counts = (0, 6) if dtype == "weight_only_int8" else (8, 8)
+    assert (inputs.count("DequantizeLinear"), weights.count("DequantizeLinear")) == counts
 
     options = onnxruntime.SessionOptions()
     if dtype == "symmetric_int8":
@@ -212,6 +213,22 @@ def test_a_model_without_layers_stays_as_it_is():
     b.output("y", b.exp(b.input("x", SHAPE)))
     with pytest.warns(XpirWarning, match="stays in float32"):
         xpir.tune(b.program(), samples(1), dtype="int8")
+
+
+def test_weights_alone_are_rounded_in_onnx_runtime(tmp_path):
+    b = xpir.Builder()
+    b.output("y", b.linear(b.input("x", [-1, 128]), 128))
+    feeds = {"x": np.random.default_rng(0).normal(size=(32, 128)).astype("float32")}
+    program = xpir.tune(b.program(), feeds, dtype="weight_only_int8").program
+    program.save(path := tmp_path / "m.onnx")
+    assert path.stat().st_size < 1.5 * 128 * 128
+    theirs = onnxruntime.InferenceSession(path).run(None, feeds)
+    assert output_error(theirs, xpir.Executor(program).run(feeds)) < 1e-5
+
+
+def test_a_quantized_program_is_refused():
+    with pytest.raises(XpirError, match="quantized already"):
+        xpir.tune(tuned().program, samples(1), dtype="int8")
 
 
 def test_a_training_program_is_refused():

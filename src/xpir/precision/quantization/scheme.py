@@ -13,6 +13,7 @@ from xdsl.ir import Operation
 
 from xpir.dialects.analysis.queries import updates
 from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.traits import Quantizer
 from xpir.dialects.core.types import Array
 from xpir.errors import XpirError, listing
 from xpir.interp.binding import Call
@@ -46,6 +47,8 @@ _PER_OP = 0.02
 
 def prepared(program: Program) -> Program:
     """A copy with the layers that a recipe counts."""
+    if any(op.has_trait(Quantizer) for op in program.module.walk()):
+        raise XpirError("the program is quantized already; tune the float model that it came from")
     copy = program.apply()
     prepare(copy.module, copy.parameters)
     if updated := updates(copy.module):

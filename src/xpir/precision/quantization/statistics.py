@@ -32,7 +32,7 @@ class InputStatistics:
         self._pixels: list[Array] = []
         self._lows: list[Array] = []
         self._highs: list[Array] = []
-        self._origin: Array | None = None
+        self._origin: Array = np.zeros(())
         """Patches are measured from the first ones' mean, so that float32 does not cancel."""
         self._sum: Any = 0.0
         self._products: dict[int, Array] = {}
@@ -106,7 +106,7 @@ class InputStatistics:
         return np.moveaxis(some, -1, 1).reshape(len(some), op.groups, -1).swapaxes(0, 1)
 
     def _add_patches(self, patches: Array) -> None:
-        if self._origin is None:
+        if not self.patch_count:
             self._origin = patches.mean(1)
         patches = np.ascontiguousarray(patches - self._origin[:, None])
         self.patch_count += patches.shape[1]
