@@ -1,10 +1,13 @@
 """An ONNX model as bytes, with its weights in a second file if protobuf cannot hold them."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
-import onnx_ir as ir
+import onnx
 
+from xpir.dialects.core.dtypes import DTYPES
+from xpir.dialects.core.types import Array
 from xpir.formats.atomic import Files
 
 MAX_INLINE_BYTES = 2**31 - 2**26
@@ -15,29 +18,31 @@ _ALIGNMENT = 1 << 16
 """Engines can map a tensor into memory only from a multiple of this."""
 
 
-def files_of(model: ir.Model, path: Path) -> Files:
-    values = list(model.graph.initializers.values())
-    tensors = [value.const_value for value in values if value.const_value is not None]
-    if sum(tensor.nbytes for tensor in tensors) <= MAX_INLINE_BYTES:
-        return {path: _serialized(model)}
+def files_of(model: onnx.ModelProto, initializers: Mapping[str, Array], path: Path) -> Files:
+    """Adds the initializers to the model, each with its bytes or with their place."""
+    fits = sum(array.nbytes for array in initializers.values()) <= MAX_INLINE_BYTES
     data, end = path.with_name(f"{path.name}.data"), 0
-    placed: dict[int, ir.TensorProtocol] = {}
-    for value, tensor in zip(values, tensors, strict=True):
-        if tensor.nbytes > _SMALL_BYTES:
-            offset = end + -end % _ALIGNMENT if tensor.nbytes >= _ALIGNMENT else end
-            placed[offset], end = tensor, offset + tensor.nbytes
-            shape, name = ir.Shape(tensor.shape), value.name or ""
-            value.const_value = ir.ExternalTensor(
-                data.name, offset, tensor.nbytes, tensor.dtype, shape=shape, name=name
-            )
+    placed: dict[int, Array] = {}
+    for name, array in initializers.items():
+        code = DTYPES[array.dtype.name].onnx_code
+        tensor = model.graph.initializer.add(name=name, dims=array.shape, data_type=code)
+        if fits or array.nbytes <= _SMALL_BYTES:
+            tensor.raw_data = _little_endian(array)
+            continue
+        offset = end + -end % _ALIGNMENT if array.nbytes >= _ALIGNMENT else end
+        placed[offset], end = array, offset + array.nbytes
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        for key, value in {"location": data.name, "offset": offset, "length": array.nbytes}.items():
+            tensor.external_data.add(key=key, value=str(value))
 
     def write(file: BinaryIO) -> None:
-        for offset, tensor in placed.items():
+        for offset, array in placed.items():
             file.write(bytes(offset - file.tell()))
-            file.write(tensor.tobytes())
+            file.write(_little_endian(array))
 
-    return {data: write, path: _serialized(model)}
+    graph = model.SerializeToString(deterministic=True)
+    return {path: graph} if fits else {data: write, path: graph}
 
 
-def _serialized(model: ir.Model) -> bytes:
-    return ir.to_proto(model).SerializeToString(deterministic=True)
+def _little_endian(array: Array) -> bytes:
+    return array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()

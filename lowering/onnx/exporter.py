@@ -2,13 +2,13 @@
 
 import itertools
 import warnings
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from importlib import metadata
 from typing import Any
 
 import numpy as np
 import onnx
-import onnx_ir as ir
+from onnx import helper
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -26,165 +26,169 @@ from xpir.lowering.onnx.target import OnnxTarget
 from xpir.passes.core.base import Parameters
 from xpir.passes.core.constants import Constants
 
+_NODES = (NodeOp, pd_op.IfOp, pd_op.WhileOp)
 _SHARED_BYTES = 1024
 """Equal constants up to this size are one initializer."""
 
 
-def to_onnx(module: ModuleOp, parameters: Parameters, opset: int | None = None) -> ir.Model:
+def to_onnx(
+    module: ModuleOp, parameters: Parameters, opset: int | None = None
+) -> tuple[onnx.ModelProto, dict[str, Array]]:
+    """The model and, apart from it, its initializers, which may be too large for protobuf."""
     target, module, parameters = OnnxTarget(opset), module.clone(), dict(parameters)
     legalize(module, parameters, target)
-    graph = _Writer(module, parameters, target.opset).graph(target.dimensions)
-    version = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", target.opset)])
-    return ir.Model(
-        graph, ir_version=version, producer_name="xpir", producer_version=metadata.version("xpir")
+    writer = _Writer(module, parameters, target.opset)
+    opsets = [helper.make_opsetid("", target.opset)]
+    model = onnx.ModelProto(
+        graph=writer.graph(target.dimensions),
+        opset_import=opsets,
+        ir_version=helper.find_min_ir_version_for(opsets),
+        producer_name="xpir",
+        producer_version=metadata.version("xpir"),
     )
+    return model, writer.initializers
 
 
 class _Writer:
     def __init__(self, module: ModuleOp, parameters: Parameters, opset: int) -> None:
+        self.initializers: dict[str, Array] = {}
         self._module, self._parameters, self._opset = module, parameters, opset
         self._constants = Constants(module, parameters)
-        self._values: dict[SSAValue, ir.Value] = {}
-        self._initializers: dict[Hashable, ir.Value] = {}
+        self._names: dict[SSAValue, str] = {}
+        self._shared: dict[Hashable, str] = {}
         self._value_names = _Names([*inputs(module), *(name for name, _ in outputs(module))])
         self._node_names = _Names([])
 
-    def graph(self, dimensions: Sequence[Dimensions]) -> ir.Graph:
-        given = inputs(self._module)
-        arguments = [self._define(op.out, name) for name, op in given.items()]
+    def graph(self, dimensions: Sequence[Dimensions]) -> onnx.GraphProto:
+        given = [(name, op.out) for name, op in inputs(self._module).items()]
+        self._names.update((value, name) for name, value in given)
+        results = self._named_outputs(dict(given))
+        for name, value in results:
+            if isinstance(value.owner, _NODES):
+                self._names.setdefault(value, name)
         nodes = self._nodes(self._module.body.block)
-        named = {name: self._values[op.out] for name, op in given.items()}
-        fetched: dict[tuple[str, SSAValue], ir.Value] = {}
-        for name, value in outputs(self._module):
-            if (name, value) not in fetched:
-                fetched[name, value] = self._output(name, value, named, nodes)
-        results = [fetched[pair] for pair in outputs(self._module)]
-        for value, shape in zip((*arguments, *results), dimensions, strict=True):
-            value.shape = ir.Shape(shape)
-        return ir.Graph(
-            arguments,
-            results,
-            nodes=nodes,
-            initializers=list(self._initializers.values()),
-            opset_imports={"": self._opset},
-            name="main",
-        )
+        for name, value in dict(results).items():
+            if self._name(value) != name:
+                self._copy(value, nodes, name)
+        declared = [
+            _declare(name, type_of(value), shape)
+            for (name, value), shape in zip((*given, *results), dimensions, strict=True)
+        ]
+        return helper.make_graph(nodes, "main", declared[: len(given)], declared[len(given) :])
 
-    def _output(
-        self, name: str, value: SSAValue, named: dict[str, ir.Value], nodes: list[ir.Node]
-    ) -> ir.Value:
-        result = self._value(value)
-        if named.get(name) is result:
-            return result
-        if name in named:
-            old, name = name, self._value_names.fresh(name)
-            message = f"ONNX cannot have two values named '{old}', so an output is named '{name}'"
-            warnings.warn(message, XpirWarning, stacklevel=1)
-        if result.producer() is None or any(result is each for each in named.values()):
-            result = self._copy(value, nodes)
-        result.name, named[name] = name, result
-        return _typed(result, type_of(value))
+    def _named_outputs(self, named: dict[str, SSAValue]) -> list[tuple[str, SSAValue]]:
+        """An output keeps its name, unless an input or an earlier output has it."""
+        fetched = [(name, _unfetched(value)) for name, value in outputs(self._module)]
+        names: dict[tuple[str, SSAValue], str] = {}
+        for name, value in dict.fromkeys(fetched):
+            new = name if named.setdefault(name, value) is value else self._value_names.fresh(name)
+            if new != name:
+                message = f"ONNX cannot have two values named '{name}', so an output is named"
+                warnings.warn(f"{message} '{new}'", XpirWarning, stacklevel=1)
+            names[name, value] = new
+        return [(names[name, value], value) for name, value in fetched]
 
-    def _nodes(self, block: Block) -> list[ir.Node]:
-        nodes: list[ir.Node] = []
+    def _nodes(self, block: Block) -> list[onnx.NodeProto]:
+        nodes: list[onnx.NodeProto] = []
         for op in block.ops:
             match op:
                 case NodeOp():
-                    given: list[ir.Value | None] = [self._value(each) for each in op.inputs]
+                    given = [self._name(each) for each in op.inputs]
                     for position in op.skipped:
-                        given.insert(position, None)
-                    nodes.append(self._node(op, op.op_type, given, self._attributes(op)))
+                        given.insert(position, "")
+                    nodes.append(self._node(op, op.op_type, given, op.settings))
                 case pd_op.IfOp():
-                    branches = [
-                        ir.AttrGraph(name, self._subgraph(region.block, name, []))
-                        for name, region in (
-                            ("then_branch", op.then),
-                            ("else_branch", op.otherwise),
-                        )
-                    ]
-                    nodes.append(self._node(op, "If", [self._value(op.cond)], branches))
+                    regions = {"then_branch": op.then, "else_branch": op.otherwise}
+                    branches = {
+                        name: self._subgraph(region.block, name, [])
+                        for name, region in regions.items()
+                    }
+                    nodes.append(self._node(op, "If", [self._name(op.cond)], branches))
                 case pd_op.WhileOp():
                     extra = [Tensor((), "int64"), Tensor((), "bool")]
-                    body = ir.AttrGraph("body", self._subgraph(op.body.block, "body", extra))
-                    given = [None, *(self._value(each) for each in op.operands)]
-                    nodes.append(self._node(op, "Loop", given, [body]))
+                    body = self._subgraph(op.body.block, "body", extra)
+                    given = ["", *(self._name(each) for each in op.operands)]
+                    nodes.append(self._node(op, "Loop", given, {"body": body}))
                 case _:
                     pass  # constants become initializers where they are read
         return nodes
 
-    def _subgraph(self, block: Block, name: str, extra: Sequence[Type]) -> ir.Graph:
+    def _subgraph(self, block: Block, name: str, extra: Sequence[Type]) -> onnx.GraphProto:
         """A loop's body first takes the count of trips and the condition."""
-        arguments = [_typed(ir.Value(name=self._value_names.fresh("trip")), each) for each in extra]
-        arguments += [self._define(each, self._value_names.fresh("carried")) for each in block.args]
-        nodes, results = self._nodes(block), list[ir.Value]()
+        arguments = [_declare(self._value_names.fresh("trip"), each) for each in extra]
+        for value in block.args:
+            self._names[value] = self._value_names.fresh("carried")
+            arguments.append(_declare(self._names[value], type_of(value)))
+        nodes, results = self._nodes(block), dict[str, onnx.ValueInfoProto]()
         assert block.last_op is not None
         for value in block.last_op.operands:
-            result = self._value(value)
+            result = self._name(value)
             # Each output must be a value of its own, made by one of the subgraph's nodes.
-            is_made_here = result.producer() and value.owner.parent is block  # pyright: ignore
-            if not is_made_here or any(result is each for each in results):
+            is_made_here = isinstance(value.owner, _NODES) and value.owner.parent is block
+            if not is_made_here or result in results:
                 result = self._copy(value, nodes)
-            results.append(_typed(result, type_of(value)))
-        return ir.Graph(arguments, results, nodes=nodes, name=self._node_names.fresh(name))
+            results[result] = _declare(result, type_of(value))
+        return helper.make_graph(
+            nodes, self._node_names.fresh(name), arguments, [*results.values()]
+        )
 
     def _node(
-        self, op: Operation, op_type: str, given: Sequence[ir.Value | None], attributes: Any
-    ) -> ir.Node:
+        self, op: Operation, op_type: str, given: Sequence[str], settings: Mapping[str, Any]
+    ) -> onnx.NodeProto:
         location = Location.of(op.location)
         layer = location.scope or (f"{location.values[0]}/" if location.values else "")
         name = self._node_names.fresh(layer + op_type)
-        node = ir.Node("", op_type, given, attributes, num_outputs=len(op.results), name=name)
-        for index, (value, result) in enumerate(zip(op.results, node.outputs, strict=True)):
-            result.name = self._value_names.fresh(f"{name}:{index}")
-            self._values[value] = result
-        return node
+        for index, value in enumerate(op.results):
+            if value not in self._names:
+                self._names[value] = self._value_names.fresh(f"{name}:{index}")
+        return onnx.NodeProto(
+            op_type=op_type,
+            name=name,
+            input=given,
+            output=[self._names[value] for value in op.results],
+            attribute=[self._attribute(op_type, *setting) for setting in settings.items()],
+        )
 
-    def _copy(self, value: SSAValue, nodes: list[ir.Node]) -> ir.Value:
+    def _attribute(self, op_type: str, name: str, value: Any) -> onnx.AttributeProto:
+        kind: Any = int(schema_of(op_type, self._opset).attributes[name].type)
+        value = float(value) if kind == onnx.AttributeProto.FLOAT else value
+        return helper.make_attribute(name, value, attr_type=kind)
+
+    def _copy(self, value: SSAValue, nodes: list[onnx.NodeProto], result: str = "") -> str:
         """Identity takes no sequence in opset 13, so one gets a tensor and loses it again."""
-        source, type = self._value(value), type_of(value)
+        source, type = self._name(value), type_of(value)
         if isinstance(type, TensorArray) and self._opset < 14:
             spare = self._initializer(np.zeros((), type.dtype), "spare")
             longer = self._helper("SequenceInsert", [source, spare], nodes)
-            return self._helper("SequenceErase", [longer], nodes)
-        return self._helper("Identity", [source], nodes)
+            return self._helper("SequenceErase", [longer], nodes, result)
+        return self._helper("Identity", [source], nodes, result)
 
-    def _helper(self, op_type: str, given: list[ir.Value], nodes: list[ir.Node]) -> ir.Value:
-        nodes.append(node := ir.Node("", op_type, given, name=self._node_names.fresh(op_type)))
-        node.outputs[0].name = self._value_names.fresh(f"{node.name}:0")
-        return node.outputs[0]
+    def _helper(
+        self, op_type: str, given: list[str], nodes: list[onnx.NodeProto], result: str = ""
+    ) -> str:
+        name = self._node_names.fresh(op_type)
+        result = result or self._value_names.fresh(f"{name}:0")
+        nodes.append(helper.make_node(op_type, given, [result], name))
+        return result
 
-    def _attributes(self, op: NodeOp) -> list[ir.Attr]:
-        declared = schema_of(op.op_type, self._opset).attributes
-        return [
-            ir.convenience.convert_attribute(
-                name, value, ir.AttributeType(int(declared[name].type))
-            )
-            for name, value in op.settings.items()
-        ]
-
-    def _define(self, value: SSAValue, name: str) -> ir.Value:
-        self._values[value] = _typed(ir.Value(name=name), type_of(value))
-        return self._values[value]
-
-    def _value(self, value: SSAValue) -> ir.Value:
-        if value not in self._values:
+    def _name(self, value: SSAValue) -> str:
+        value = _unfetched(value)
+        if value not in self._names:
             if isinstance(op := value.owner, builtin.ParameterOp):
                 array, name = self._parameters[op.parameter_name], op.parameter_name
-            elif isinstance(op, pd_op.FetchOp):
-                return self._value(op.x)
             else:
                 array, name = self._constants.array(value), "constant"
             assert array is not None, f"{value.owner} is no constant"
-            self._values[value] = self._initializer(array, name)
-        return self._values[value]
+            self._names[value] = self._initializer(array, name)
+        return self._names[value]
 
-    def _initializer(self, array: Array, name: str) -> ir.Value:
+    def _initializer(self, array: Array, name: str) -> str:
         is_shared = name == "constant" and array.nbytes <= _SHARED_BYTES
-        key = (array.dtype.name, array.shape, array.tobytes()) if is_shared else object()
-        if key not in self._initializers:
-            name = self._value_names.fresh(name)
-            self._initializers[key] = ir.Value(name=name, const_value=ir.Tensor(array, name=name))
-        return self._initializers[key]
+        key = (array.dtype, array.shape, array.tobytes()) if is_shared else object()
+        if key not in self._shared:
+            self._shared[key] = self._value_names.fresh(name)
+            self.initializers[self._shared[key]] = array
+        return self._shared[key]
 
 
 class _Names:
@@ -201,12 +205,17 @@ class _Names:
         return name
 
 
-def _typed(value: ir.Value, type: Type) -> ir.Value:
-    assert isinstance(type, Tensor | TensorArray)
-    tensor = ir.TensorType(ir.DataType(DTYPES[type.dtype].onnx_code))
-    if isinstance(type, TensorArray):
-        value.type = ir.SequenceType(tensor)
-    else:
-        value.type = tensor
-        value.shape = ir.Shape([size if is_static(size) else None for size in type.shape])
+def _unfetched(value: SSAValue) -> SSAValue:
+    """A fetch hands on its operand."""
+    while isinstance(value.owner, pd_op.FetchOp):
+        value = value.owner.x
     return value
+
+
+def _declare(name: str, type: Type, shape: Dimensions | None = None) -> onnx.ValueInfoProto:
+    assert isinstance(type, Tensor | TensorArray)
+    code = DTYPES[type.dtype].onnx_code
+    if isinstance(type, TensorArray):
+        return helper.make_tensor_sequence_value_info(name, code, None)
+    sizes = shape or [size if is_static(size) else None for size in type.shape]
+    return helper.make_tensor_value_info(name, code, sizes)

@@ -186,7 +186,8 @@ class Onnx(Format):
             from xpir.formats import onnx_files
             from xpir.lowering.onnx.exporter import to_onnx
 
-        return onnx_files.files_of(to_onnx(contents.module, dict(contents.weights), opset), path)
+        model, initializers = to_onnx(contents.module, dict(contents.weights), opset)
+        return onnx_files.files_of(model, initializers, path)
 
 
 def _to_legacy(contents: Contents, path: Path) -> tuple[program_desc.LegacyProgram, Files]:

@@ -289,10 +289,10 @@ def test_what_onnx_cannot_say_is_one_error_and_no_file(program, opset, message, 
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnx_ir", None)
+    monkeypatch.setitem(sys.modules, "onnx", None)
     monkeypatch.delitem(sys.modules, onnx_files.__name__)
     monkeypatch.delattr("xpir.formats.onnx_files")
-    with pytest.raises(xpir.XpirError, match=r"needs the package 'onnx_ir'.*\[onnx\]"):
+    with pytest.raises(xpir.XpirError, match=r"needs the package 'onnx'.*\[onnx\]"):
         NETWORK.save(tmp_path / "model.onnx")
 
 
