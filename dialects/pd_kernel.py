@@ -95,21 +95,22 @@ class KernelOp(IRDLOperation):
         return cls.create(
             operands=op.operands,
             result_types=op.result_types if result_types is None else result_types,
-            properties={
-                "op_name": StringAttr(op.name),
-                "op_attributes": DictionaryAttr(op.properties),
-                "key": key,
-            },
+            properties=cls.properties_for(op, key),
             attributes=dict(op.attributes),
             location=op.location,
         )
+
+    @staticmethod
+    def properties_for(op: PdOp, key: KeyAttr) -> dict[str, Attribute]:
+        attributes = DictionaryAttr(op.properties)
+        return {"op_name": StringAttr(op.name), "op_attributes": attributes, "key": key}
 
     @property
     def source(self) -> PdOp:
         """A stand-in for the op that was lowered."""
         if (op_class := OPS.get(self.op_name.data)) is None or not op_class.has_kernel:
             raise InvalidOp(f"{describe(self)}: {self.op_name} is not an op that has a kernel")
-        op = op_class.adaptor(self.operands, dict(self.op_attributes.data), self.results)
+        op = op_class.adaptor(self.operands, dict(self.op_attributes.data.items()), self.results)
         op.location = self.location
         return op
 

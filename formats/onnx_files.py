@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import onnx
 
@@ -18,14 +18,21 @@ _ALIGNMENT = 1 << 16
 """Engines can map a tensor into memory only from a multiple of this."""
 
 
-def files_of(model: onnx.ModelProto, initializers: Mapping[str, Array], path: Path) -> Files:
-    """Adds the initializers to the model, each with its bytes or with their place."""
+class OnnxModel(NamedTuple):
+    proto: onnx.ModelProto
+    initializers: Mapping[str, Array]
+    """They are not yet in `proto`, which may be unable to hold them."""
+
+
+def files_of(model: OnnxModel, path: Path) -> Files:
+    """Adds the initializers to the proto, each with its bytes or with their place."""
+    proto, initializers = model
     fits = sum(array.nbytes for array in initializers.values()) <= MAX_INLINE_BYTES
     data, end = path.with_name(f"{path.name}.data"), 0
     placed: dict[int, Array] = {}
     for name, array in initializers.items():
         code = DTYPES[array.dtype.name].onnx_code
-        tensor = model.graph.initializer.add(name=name, dims=array.shape, data_type=code)
+        tensor = proto.graph.initializer.add(name=name, dims=array.shape, data_type=code)
         if fits or array.nbytes <= _SMALL_BYTES:
             tensor.raw_data = _little_endian(array)
             continue
@@ -40,7 +47,7 @@ def files_of(model: onnx.ModelProto, initializers: Mapping[str, Array], path: Pa
             file.write(bytes(offset - file.tell()))
             file.write(_little_endian(array))
 
-    graph = model.SerializeToString(deterministic=True)
+    graph = proto.SerializeToString(deterministic=True)
     return {path: graph} if fits else {data: write, path: graph}
 
 

@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 
 from xpir.dialects.analysis.unsupported import require_supported
 from xpir.dialects.core.locations import describe
+from xpir.dialects.core.modules import ops_in
 from xpir.dialects.pd_dist import is_partitioned
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.dialects.pd_op import OpaqueOp
@@ -95,7 +96,7 @@ def legalize(module: ModuleOp, parameters: Parameters, target: Target) -> None:
     expand_lazy_updates(module)
     target.prepare(module, parameters)
     illegal = IllegalOps(target)
-    pending = [_Pending(op, op) for op in reversed(list(module.body.walk()))]
+    pending = [_Pending(op, op) for op in reversed(ops_in(module))]
     while pending:
         each = pending.pop()
         if each.op.get_toplevel_object() is not module:
@@ -136,7 +137,7 @@ def _legalize_op(pending: _Pending, target: Target) -> list[_Pending]:
 
 
 def _require_plain_program(module: ModuleOp, target: Target) -> None:
-    ops = list(module.walk())
+    ops = ops_in(module)
     if is_partitioned(module) or any(op.dialect_name() == "pd_dist" for op in ops):
         raise XpirError(
             f"a {target.suffix} holds no sharding; save it as .mlir, or before sharding it"

@@ -1,20 +1,38 @@
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
+from xdsl.rewriter import Rewriter
 
+from xpir.dialects.core.modules import ops_in
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.pd_kernel import KernelOp, KeyAttr
 from xpir.interp.registry import KERNELS
 from xpir.lowering import fusion  # noqa: F401  (importing it registers the pass)
-from xpir.passes.core.base import Parameters, Pass, Pattern, Rewriter, apply_patterns
+from xpir.passes.core.base import Parameters, Pass
 from xpir.passes.simplify.inline import inline_programs
 from xpir.passes.training.sparse_updates import expand_lazy_updates
 
 
-class BindKernel(Pattern[PdOp]):
-    def rewrite(self, op: PdOp, emit: Rewriter) -> KernelOp | None:
-        return KernelOp.of(op, KeyAttr.of(op)) if op.has_kernel else None
+def _bind_kernels(module: ModuleOp) -> None:
+    """Ops that differ only in their values share their properties, which are slow to build."""
+    shared: dict[Hashable, dict[str, Attribute]] = {}
+    for op in ops_in(module):
+        if not (isinstance(op, PdOp) and op.has_kernel):
+            continue
+        key = KeyAttr.of(op)
+        kind = (op.name, id(key), *op.properties, *map(id, op.properties.values()))
+        if kind not in shared:
+            shared[kind] = KernelOp.properties_for(op, key)
+        kernel = KernelOp.create(
+            operands=op.operands,
+            result_types=op.result_types,
+            properties=shared[kind],
+            attributes=op.attributes,
+            location=op.location,
+        )
+        Rewriter.replace_op(op, kernel)
 
 
 def _lacks_kernel(op: Operation) -> bool:
@@ -33,8 +51,8 @@ class LowerToKernelPass(Pass):
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
         inline_programs(module)
         expand_lazy_updates(module)
-        if any(_lacks_kernel(op) for op in module.walk()):
+        if any(_lacks_kernel(op) for op in ops_in(module)):
             from xpir.passes.decompose.registry import load_decompositions
 
             load_decompositions()
-        apply_patterns(module, BindKernel(), once=True)
+        _bind_kernels(module)

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin, pd_op
+from xpir.dialects.core.modules import ops_in
 from xpir.dialects.core.op import values_read
 from xpir.dialects.core.types import holds_floats
 
@@ -21,13 +22,11 @@ def stop_gradient(op: Operation) -> None:
 def _gradient_flow(module: ModuleOp) -> Iterator[tuple[Operation, bool, set[SSAValue]]]:
     """Each op, whether a gradient could flow through it, and the values found so far."""
     found: set[SSAValue] = set()
-    for op in module.walk():
+    for op in ops_in(module):
         if isinstance(op, builtin.ParameterOp):
             reached = op.trainable
         else:
-            reached = isinstance(op, pd_op.DataOp) or (
-                op is not module and not found.isdisjoint(values_read(op))
-            )
+            reached = isinstance(op, pd_op.DataOp) or not found.isdisjoint(values_read(op))
         arguments = [argument for region in op.regions for argument in region.block.args]
         floats = [value for value in (*op.results, *arguments) if holds_floats(value)]
         if reached and STOP_GRADIENT not in op.attributes:
@@ -37,8 +36,8 @@ def _gradient_flow(module: ModuleOp) -> Iterator[tuple[Operation, bool, set[SSAV
 
 def differentiable_values(module: ModuleOp) -> set[SSAValue]:
     """The values that Paddle would give `stop_gradient = False`."""
-    ((_, _, found),) = deque(_gradient_flow(module), maxlen=1)
-    return found
+    last = deque(_gradient_flow(module), maxlen=1)
+    return last[0][2] if last else set()
 
 
 def drop_implied_stop_gradients(module: ModuleOp) -> None:

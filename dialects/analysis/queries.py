@@ -5,6 +5,7 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin, pd_op
+from xpir.dialects.core.modules import ops_in
 from xpir.dialects.core.types import Tensor, tensor_of
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.dialects.pd_op.io import OFFSETS_SUFFIX
@@ -33,7 +34,7 @@ def outputs(module: ModuleOp) -> list[tuple[str, SSAValue]]:
 
 
 def parameter_ops(module: ModuleOp) -> list[builtin.ParameterOp]:
-    return [op for op in module.walk() if isinstance(op, builtin.ParameterOp)]
+    return [op for op in ops_in(module) if isinstance(op, builtin.ParameterOp)]
 
 
 def updates(module: ModuleOp) -> dict[str, SSAValue]:
@@ -54,7 +55,7 @@ def gather_parameters(module: ModuleOp) -> None:
 
 
 def is_lowered(module: ModuleOp) -> bool:
-    return any(isinstance(op, KernelOp) for op in module.walk())
+    return any(isinstance(op, KernelOp) for op in ops_in(module))
 
 
 def parameter_types(module: ModuleOp) -> dict[str, Tensor]:

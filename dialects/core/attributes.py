@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -60,6 +60,24 @@ class Kind(Generic[T]):
         except (AttributeError, KeyError, TypeError, ValueError):
             return False
         return again is attribute or again == attribute
+
+
+class AttributeNumbers:
+    """Gives equal attributes the same number. Hashing one is slow, so each is hashed only once."""
+
+    def __init__(self) -> None:
+        self._by_value: dict[Attribute, int] = {}
+        self._by_identity: dict[int, tuple[int, Attribute]] = {}
+        """It keeps each attribute alive, so that no other takes its `id`."""
+
+    def of(self, attribute: Attribute) -> int:
+        if (known := self._by_identity.get(id(attribute))) is None:
+            number = self._by_value.setdefault(attribute, len(self._by_value))
+            known = self._by_identity[id(attribute)] = number, attribute
+        return known[0]
+
+    def named(self, attributes: Mapping[str, Attribute]) -> frozenset[tuple[str, int]]:
+        return frozenset(zip(attributes, map(self.of, attributes.values()), strict=True))
 
 
 def _bool(value: Any) -> bool:
@@ -121,6 +139,13 @@ def _dtype(value: Any) -> DType:
     return dtype
 
 
+def _unpacked(array: Any) -> tuple[Any, ...]:
+    """xDSL holds a dense array as bytes. Its numbers are kept on it, as ops read them often."""
+    if (numbers := array.__dict__.get("_xpir_numbers")) is None:
+        object.__setattr__(array, "_xpir_numbers", numbers := tuple(array.get_values()))
+    return numbers
+
+
 def _list_of(element: Kind[T], dense: IntegerType | None = None) -> Kind[tuple[T, ...]]:
     """Only integers use `array<...>`: xDSL cannot parse inf or NaN in one."""
 
@@ -135,7 +160,7 @@ def _list_of(element: Kind[T], dense: IntegerType | None = None) -> Kind[tuple[T
         return ArrayAttr(map(element.encode, values))
 
     def read(attribute: Any) -> tuple[T, ...]:
-        return tuple(attribute.get_values() if dense else map(element.read, attribute.data))
+        return _unpacked(attribute) if dense else tuple(map(element.read, attribute.data))
 
     def format(values: tuple[T, ...]) -> str:
         return f"[{', '.join(map(element.format, values))}]"

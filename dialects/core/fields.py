@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 from xdsl.ir import OpResult, Region, SSAValue
@@ -65,7 +66,7 @@ class Operand(Field[T]):
     narrows: bool = True
     """Whether auto-cast may cast it to a low type."""
 
-    @property
+    @cached_property
     def stands_for_attribute(self) -> bool:
         return self.form in (Form.INTS, Form.SCALAR)
 
@@ -80,7 +81,7 @@ class Attr(Field[T]):
     choices: Collection[T] = ()
     paddle_name: str = ""
 
-    @property
+    @cached_property
     def ir_name(self) -> str:
         return self.paddle_name or self.name
 

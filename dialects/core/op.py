@@ -245,15 +245,15 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
         try:
             verify_fields(self)
             self.verify_regions()
-            for result in self.results:
-                type_of(result)
+            stated = tuple(map(type_of, self.results))
         except InvalidOp as error:
             raise InvalidOp(f"{describe(self)}: {error}") from None
         try:
             inferred = self.infer_types()
         except UnknownRank:
             return
-        stated = [type_of(result) for result in self.results]
+        if stated == inferred:
+            return
         if len(stated) != len(inferred) or not all(
             compatible(ours, theirs) or (ours is None and not result.uses)
             for result, ours, theirs in zip(self.results, stated, inferred, strict=False)
@@ -338,6 +338,8 @@ def _view(field: Operand[Any], argument: Any) -> Any:
     if field.form is Form.VARIADIC:
         return [type_of(value) for value in argument]
     type = type_of(argument)
+    if field.form is Form.TENSOR and isinstance(type, Tensor) and type.dtype in field.dtypes:
+        return type
     if field.form is Form.ARRAY:
         require(isinstance(type, TensorArray), f"'{field.name}' must be a tensor array")
     elif field.form is Form.VECTOR:
@@ -345,9 +347,10 @@ def _view(field: Operand[Any], argument: Any) -> Any:
             raise InvalidOp(f"'{field.name}' must be a vector of tensors")
     elif not (isinstance(type, Tensor) or (isinstance(type, list) and field.form is Form.INTS)):
         raise InvalidOp(f"'{field.name}' must be a tensor")
-    if any(tensor.dtype not in field.dtypes for tensor in tensors_in(type)):
-        allowed = ", ".join(name for dtype, name in SPELLING.items() if dtype in field.dtypes)
-        raise InvalidOp(f"'{field.name}' must hold one of {allowed}")
+    for tensor in tensors_in(type):
+        if tensor.dtype not in field.dtypes:
+            allowed = ", ".join(name for dtype, name in SPELLING.items() if dtype in field.dtypes)
+            raise InvalidOp(f"'{field.name}' must hold one of {allowed}")
     if not field.stands_for_attribute:
         return type
     numbers = constant_value(argument)

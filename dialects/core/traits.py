@@ -5,6 +5,7 @@ An op is `Pure` unless it says otherwise. One with no trait for its effects may 
 
 from collections.abc import Set
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from xdsl.ir import Operation
@@ -12,6 +13,7 @@ from xdsl.traits import (
     EffectInstance,
     MemoryEffect,
     MemoryEffectKind,
+    NoMemoryEffect,
     OpTrait,
     Resource,
     get_effects,
@@ -63,12 +65,20 @@ class Quantizer(OpTrait):
     """The op marks a tensor as quantized. Engines look for it, so constant folding leaves it."""
 
 
+@cache
+def _is_always_pure(traits: frozenset[OpTrait]) -> bool:
+    effects = [trait for trait in traits if isinstance(trait, MemoryEffect)]
+    return bool(effects) and all(isinstance(trait, NoMemoryEffect) for trait in effects)
+
+
 def is_pure(op: Operation) -> bool:
     """Whether the op, with all that it holds, only computes its results from what it reads."""
-    return get_effects(op) == set()
+    return _is_always_pure(op.traits.traits) or get_effects(op) == set()
 
 
 def is_removable(op: Operation) -> bool:
     """Whether the op may go if nothing reads its results: it is pure, or only random."""
+    if _is_always_pure(op.traits.traits):
+        return True
     effects = get_effects(op)
     return effects is not None and all(effect.resource is RANDOM_NUMBERS for effect in effects)

@@ -98,6 +98,8 @@ def to_paddle_shape(shape: Shape) -> list[int]:
 
 def compatible_shapes(a: Shape, b: Shape) -> bool:
     """Whether the two shapes can be the same at run time."""
+    if a == b:
+        return True
     return len(a) == len(b) and all(
         x == y or not is_static(x, y) for x, y in zip(a, b, strict=True)
     )
@@ -219,20 +221,23 @@ def to_ir(type: Type) -> Attribute:
     return NoneType() if type is None else VecType(ArrayAttr(map(to_ir, type)))
 
 
+_VIEW = "_xpir_view"
+"""Hashing an xDSL type costs more than reading it, so its `Tensor` is kept on it, as this."""
+
+
 def _tensor(type: Attribute) -> Tensor:
-    # Hashing an xDSL type costs more than reading it, so the view is kept on the type itself.
-    if (view := type.__dict__.get("_xpir_view")) is None:
+    if (view := type.__dict__.get(_VIEW)) is None:
         if not isinstance(type, TensorType) or type.element_type not in DTYPE_OF:
             raise InvalidOp(f"{type} is not a tensor of {', '.join(SPELLING.values())}")
         view = Tensor(from_paddle_shape(type.get_shape()), DTYPE_OF[type.element_type])
         check_size(view.shape)
-        object.__setattr__(type, "_xpir_view", view)
+        object.__setattr__(type, _VIEW, view)
     return view
 
 
 def type_of(value: SSAValue) -> Type:
-    if isinstance(value.type, TensorType):
-        return _tensor(value.type)
+    if (view := value.type.__dict__.get(_VIEW)) is not None:
+        return view
     if isinstance(value.type, VecType):
         return [_tensor(element) for element in value.type.elements]
     if isinstance(value.type, TensorArrayType):

@@ -16,9 +16,11 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import inputs, outputs
 from xpir.dialects.core.dtypes import DTYPES
 from xpir.dialects.core.locations import Location
+from xpir.dialects.core.modules import clone
 from xpir.dialects.core.types import Array, Tensor, TensorArray, Type, is_static, type_of
 from xpir.dialects.onnx import NodeOp
 from xpir.errors import XpirWarning
+from xpir.formats.onnx_files import OnnxModel
 from xpir.lowering.legalize import legalize
 from xpir.lowering.onnx.dimensions import Dimensions
 from xpir.lowering.onnx.element_types import schema_of
@@ -31,11 +33,8 @@ _SHARED_BYTES = 1024
 """Equal constants up to this size are one initializer."""
 
 
-def to_onnx(
-    module: ModuleOp, parameters: Parameters, opset: int | None = None
-) -> tuple[onnx.ModelProto, dict[str, Array]]:
-    """The model and, apart from it, its initializers, which may be too large for protobuf."""
-    target, module, parameters = OnnxTarget(opset), module.clone(), dict(parameters)
+def to_onnx(module: ModuleOp, parameters: Parameters, opset: int | None = None) -> OnnxModel:
+    target, module, parameters = OnnxTarget(opset), clone(module), dict(parameters)
     legalize(module, parameters, target)
     writer = _Writer(module, parameters, target.opset)
     opsets = [helper.make_opsetid("", target.opset)]
@@ -46,7 +45,7 @@ def to_onnx(
         producer_name="xpir",
         producer_version=metadata.version("xpir"),
     )
-    return model, writer.initializers
+    return OnnxModel(model, writer.initializers)
 
 
 class _Writer:

@@ -14,6 +14,7 @@ from xpir.dialects.core import attributes as kinds
 from xpir.dialects.core import discardable
 from xpir.dialects.core.attributes import Kind
 from xpir.dialects.core.locations import Location
+from xpir.dialects.core.modules import clone
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Type, type_of
 from xpir.formats.pir_encoding import (
@@ -35,7 +36,7 @@ from xpir.passes.core.base import Parameters
 def to_text(module: ModuleOp, release: str | None, parameters: Parameters | None = None) -> str:
     """The program for a release such as "3.0", or the latest. It may add to `parameters`."""
     target = JsonTarget(release)
-    legalize(module := module.clone(), {} if parameters is None else parameters, target)
+    legalize(module := clone(module), {} if parameters is None else parameters, target)
     document = {
         "base_code": {"magic": "pir", "trainable": True, "version": target.version},
         "program": {"regions": [_Writer(module, target.version).region(module.body)]},

@@ -10,7 +10,9 @@ from xdsl.traits import Commutative
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import inputs, parameter_ops
+from xpir.dialects.core.attributes import AttributeNumbers
 from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.modules import ops_in
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Tensor, tensors_in, type_of
 from xpir.formats.pir_encoding import PLACEHOLDER_WEIGHT
@@ -79,13 +81,14 @@ def _merged_values(module: ModuleOp) -> dict[SSAValue, SSAValue]:
     """For each value that Paddle's elimination of common subexpressions may drop, its twin."""
     merged: dict[SSAValue, SSAValue] = {}
     seen: dict[Hashable, Operation] = {}
-    for op in module.body.walk():
+    numbers = AttributeNumbers()
+    for op in ops_in(module):
         if op.regions:
             continue
         operands = [merged.get(value, value) for value in op.operands]
         if op.has_trait(Commutative):
             operands.sort(key=id)
-        first = seen.setdefault((op.name, *operands, frozenset(op.properties.items())), op)
+        first = seen.setdefault((op.name, *operands, numbers.named(op.properties)), op)
         if first is not op:
             merged.update(zip(op.results, first.results, strict=False))
     return merged
@@ -97,7 +100,7 @@ def exposed_to_overwriting(module: ModuleOp) -> Iterator[Operation]:
     Paddle hands a result of oneDNN to a plain op as a new value in the same buffer, and its
     in-place pass then takes that op for the buffer's last reader.
     """
-    ops, merged = list(module.body.walk()), _merged_values(module)
+    ops, merged = ops_in(module), _merged_values(module)
     last_reads = {merged.get(v, v): index for index, op in enumerate(ops) for v in op.operands}
 
     def is_needed_later(value: SSAValue, index: int) -> bool:

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.modules import ops_in
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import LOW_FLOATS, tensors_in, type_of
 from xpir.dialects.pd_op.gradients.base import forward_class
@@ -43,7 +44,7 @@ class JsonTarget(PaddleTarget):
 
     def prepare(self, module: ModuleOp, parameters: Parameters) -> None:
         """Paddle has few low-precision kernels for a CPU, so such a program is for a GPU."""
-        types = (type_of(result) for op in module.body.walk() for result in op.results)
+        types = (type_of(result) for op in ops_in(module) for result in op.results)
         tensors = (tensor for type in types for tensor in tensors_in(type))
         self._runs_on_cpu = all(tensor.dtype not in LOW_FLOATS for tensor in tensors)
 

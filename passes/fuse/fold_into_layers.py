@@ -58,7 +58,8 @@ class Layer:
 
     def vector(self, emit: Rewriter, value: SSAValue) -> SSAValue:
         """One number, or one for each channel, in at least float32."""
-        return emit(pd_op.ReshapeOp, emit.cast(value, widened(self.type.dtype)), [-1])
+        wide = emit.cast(value, widened(self.type.dtype))
+        return wide if tensor_of(wide).rank == 1 else emit(pd_op.ReshapeOp, wide, [-1])
 
     def rebuilt(
         self, emit: Rewriter, gain: SSAValue | None, shift: SSAValue | None
@@ -83,19 +84,16 @@ class Layer:
 
     def _scaled_filter(self, emit: Rewriter, gain: SSAValue) -> SSAValue:
         shape = tensor_of(self.weight).shape
-        if isinstance(self.op, pd_op.MatmulOp):
-            grouped, spread = shape, [-1, 1] if self.op.transpose_y else [-1]
-        elif isinstance(self.op, pd_op.TransposedOp):
-            groups = self.op.groups
-            grouped, spread = [groups, shape[0] // groups, shape[1], -1], [groups, 1, -1, 1]
-        else:
-            grouped, spread = [shape[0], -1], [-1, 1]
         filter = emit.cast(self.weight, widened(self.type.dtype))
-        if tensor_of(gain).shape != (1,):
-            filter, gain = (
-                emit(pd_op.ReshapeOp, filter, grouped),
-                emit(pd_op.ReshapeOp, gain, spread),
-            )
+        has_channels_last = isinstance(self.op, pd_op.MatmulOp) and not self.op.transpose_y
+        if tensor_of(gain).shape == (1,) or has_channels_last:
+            return emit(pd_op.MultiplyOp, filter, gain)
+        if not isinstance(self.op, pd_op.TransposedOp):
+            spread = [-1] + [1] * (len(shape) - 1)
+            return emit(pd_op.MultiplyOp, filter, emit(pd_op.ReshapeOp, gain, spread))
+        groups = self.op.groups
+        filter = emit(pd_op.ReshapeOp, filter, [groups, shape[0] // groups, shape[1], -1])
+        gain = emit(pd_op.ReshapeOp, gain, [groups, 1, -1, 1])
         return emit(pd_op.ReshapeOp, emit(pd_op.MultiplyOp, filter, gain), shape)
 
 

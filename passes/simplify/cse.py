@@ -7,23 +7,32 @@ from xdsl.ir import Block, Operation
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Commutative
 
+from xpir.dialects.core.attributes import AttributeNumbers
 from xpir.dialects.core.traits import is_pure
 from xpir.passes.core.base import Parameters, Pass
 
 
-def _identity(op: Operation) -> Hashable:
-    properties, attributes = frozenset(op.properties.items()), frozenset(op.attributes.items())
+def _identity(op: Operation, numbers: AttributeNumbers) -> Hashable:
     operands = sorted(op.operands, key=id) if op.has_trait(Commutative) else op.operands
-    return op.name, tuple(operands), properties, attributes, tuple(op.result_types)
+    types = tuple(numbers.of(result.type) for result in op.results)
+    return (
+        op.name,
+        tuple(operands),
+        numbers.named(op.properties),
+        numbers.named(op.attributes),
+        types,
+    )
 
 
-def _merge_repeats(block: Block, seen: ChainMap[Hashable, Operation]) -> None:
+def _merge_repeats(
+    block: Block, seen: ChainMap[Hashable, Operation], numbers: AttributeNumbers
+) -> None:
     for op in block.ops:
         for region in op.regions:
             for inner in region.blocks:
-                _merge_repeats(inner, seen.new_child())
+                _merge_repeats(inner, seen.new_child(), numbers)
         if op.results and not op.regions and is_pure(op):
-            first = seen.get(key := _identity(op))
+            first = seen.get(key := _identity(op, numbers))
             if first is None:
                 seen[key] = op
             else:
@@ -31,7 +40,7 @@ def _merge_repeats(block: Block, seen: ChainMap[Hashable, Operation]) -> None:
 
 
 def merge_repeats(module: ModuleOp) -> None:
-    _merge_repeats(module.body.block, ChainMap())
+    _merge_repeats(module.body.block, ChainMap(), AttributeNumbers())
 
 
 @dataclass(frozen=True)

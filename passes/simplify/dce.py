@@ -6,6 +6,7 @@ from xdsl.traits import IsTerminator
 
 from xpir.dialects import builtin
 from xpir.dialects.analysis.queries import updates
+from xpir.dialects.core.modules import ops_in
 from xpir.dialects.core.traits import is_removable
 from xpir.passes.core.base import Parameters, Pass
 
@@ -13,10 +14,15 @@ from xpir.passes.core.base import Parameters, Pass
 def remove_dead_ops(module: ModuleOp, keep: type[Operation] | tuple[()] = ()) -> None:
     # Paddle can update only a parameter that the program declares, even if nothing reads it.
     updated = updates(module)
-    for op in list(module.walk(reverse=True, region_first=True)):
-        needed = any(result.uses for result in op.results) or op.has_trait(IsTerminator)
-        needed |= isinstance(op, builtin.ParameterOp) and op.parameter_name in updated
-        if not needed and not isinstance(op, keep) and is_removable(op):
+    for op in reversed(ops_in(module)):
+        if (
+            any(result.first_use for result in op.results)
+            or op.has_trait(IsTerminator)
+            or isinstance(op, keep)
+        ):
+            continue
+        is_updated = isinstance(op, builtin.ParameterOp) and op.parameter_name in updated
+        if not is_updated and is_removable(op):
             op.detach()
             op.erase()
 

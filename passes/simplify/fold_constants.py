@@ -8,6 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.modules import ops_in
 from xpir.dialects.core.op import MAX_FOLDED_SIZE, PdOp
 from xpir.dialects.core.types import COMPLEX, FLOATS, Array, DType, tensor_of
 from xpir.interp.rounding import from_storage
@@ -31,7 +32,7 @@ class _Materialize(Pattern[PdOp]):
 
     def __init__(self, module: ModuleOp, constants: Constants) -> None:
         self._constants = constants
-        folded = set(filter(self._is_computed, module.walk()))
+        folded = set(filter(self._is_computed, ops_in(module)))
         self._last = {
             op
             for op in folded

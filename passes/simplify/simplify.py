@@ -1,5 +1,6 @@
 """The one pass that makes a model clean for inference."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -8,6 +9,7 @@ from xdsl.rewriter import Rewriter
 from xpir.dialects import builtin
 from xpir.dialects.analysis.gradient_flow import STOP_GRADIENT
 from xpir.dialects.analysis.queries import is_lowered, parameter_ops
+from xpir.dialects.core.modules import ops_in
 from xpir.errors import XpirError
 from xpir.passes.core.base import Parameters, Pass
 from xpir.passes.fuse.fold_into_layers import fold_into_layers
@@ -24,20 +26,30 @@ _GROWTH = 1 << 20
 """Up to this many bytes, a table such as a detector's anchors is stored and not computed."""
 
 
-def simplify(module: ModuleOp, parameters: Parameters) -> None:
+def simplify(
+    module: ModuleOp, parameters: Parameters, expand: Callable[[ModuleOp], None] | None = None
+) -> None:
+    """`expand` may rewrite ops as their parts once constants are known, to simplify those too."""
     inline_programs(module)
-    for op in module.walk():
+    for op in ops_in(module):
         op.attributes.pop(STOP_GRADIENT, None)
     _drop_unread_updates(module)
     canonicalize(module)
     for _ in range(_MAX_ROUNDS):  # constants make sizes static, and static sizes make constants
         infer_types(module, parameters)
-        before = set(module.walk())
+        before = set(ops_in(module))
         fold_shapes(module)
+        has_new_shapes = before != set(ops_in(module))
         fold_constants(module, parameters, _GROWTH)
-        if before == set(module.walk()):
+        if expand:
+            expand(module)
+        if before == (after := set(ops_in(module))):
             break
         canonicalize(module)
+        # A new weight says nothing about any size.
+        has_news = any(not isinstance(op, builtin.ParameterOp) for op in after - before)
+        if not (has_new_shapes or has_news or after - set(ops_in(module))):
+            break
     fold_into_layers(module, parameters)
     merge_repeats(module)
     remove_dead_ops(module)

@@ -186,8 +186,7 @@ class Onnx(Format):
             from xpir.formats import onnx_files
             from xpir.lowering.onnx.exporter import to_onnx
 
-        model, initializers = to_onnx(contents.module, dict(contents.weights), opset)
-        return onnx_files.files_of(model, initializers, path)
+        return onnx_files.files_of(to_onnx(contents.module, dict(contents.weights), opset), path)
 
 
 def _to_legacy(contents: Contents, path: Path) -> tuple[program_desc.LegacyProgram, Files]:

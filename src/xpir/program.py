@@ -12,6 +12,7 @@ from xpir import file_formats  # noqa: F401  (importing it registers the formats
 from xpir.dialects import load_dialects
 from xpir.dialects.analysis.queries import inputs, outputs, parameter_types
 from xpir.dialects.analysis.verifier import verify
+from xpir.dialects.core.modules import clone
 from xpir.dialects.core.types import Array, InvalidOp, compatible_shapes
 from xpir.errors import XpirError, XpirWarning, listing
 from xpir.formats import mlir, overwriting, registry
@@ -42,7 +43,7 @@ class Program:
     @rarely_collected()
     def apply(self, *pipeline: Pipeline) -> Program:
         """A new program, rewritten by passes given as text or as objects."""
-        context, module = ProgramContext(parameters=dict(self.parameters)), self.module.clone()
+        context, module = ProgramContext(parameters=dict(self.parameters)), clone(self.module)
         load_dialects(context)
         for each in passes_of(pipeline):
             each.apply(context, module)
