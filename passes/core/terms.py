@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import UnionType
 from typing import Any, Generic, Self, TypeVar, get_args, overload
 
 import numpy as np
@@ -166,14 +167,15 @@ class Op(Term[PdOpT]):
 
     def __init__(
         self,
-        op_class: type[PdOpT],
+        op_class: type[PdOpT] | UnionType,
         /,
         *operands: Any,
         either_order: bool = False,
         where: Callable[[PdOpT], object] | None = None,
         **fields: Any,
     ) -> None:
-        self.op_classes, self.parts = get_args(op_class) or (op_class,), []
+        classes: Any = get_args(op_class) or (op_class,)
+        self.op_classes, self.parts = classes, []
         self._operands, self._fields = operands, fields
         self._either_order, self._where = either_order, where
         for each in self.op_classes:
@@ -258,7 +260,9 @@ class OneOf(Term[SSAValue]):
 class Maybe(Term[PdOpT | None]):
     """As `Op`, or where that op is not there, its first operand. It then reads as `None`."""
 
-    def __init__(self, op_class: type[PdOpT], x: Term[Any], /, *rest: Any, **fields: Any) -> None:
+    def __init__(
+        self, op_class: type[PdOpT] | UnionType, x: Term[Any], /, *rest: Any, **fields: Any
+    ) -> None:
         self.parts = [Op(op_class, x, *rest, **fields), _require_term("Maybe", x)]
         self.height, self.op_classes = self.parts[0].height, _classes_of(self.parts)
 

@@ -72,7 +72,7 @@ def memory_efficient_attention(
 ) -> Expr | None:
     if not _has_attention(g, q, k, mask, op) or op.causal or op.cu_seqlens_q or op.scale == 0:
         return None
-    scale = {"scale": op.scale} if op.scale > 0 else {}
+    scale: dict[str, Any] = {"scale": op.scale} if op.scale > 0 else {}
     return _masked(g, q, k, v, mask, **scale) if mask else _attention(g, q, k, v, **scale)
 
 

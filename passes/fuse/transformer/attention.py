@@ -12,11 +12,19 @@ from xdsl.ir import SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, Ops, Size
 from xpir.dialects.core.shapes import axis_of
-from xpir.dialects.core.types import tensor_of, widened
+from xpir.dialects.core.types import numpy_dtype, tensor_of, widened
 from xpir.passes.core.base import Rewriter
 from xpir.passes.core.rule import Rule, constraint
 from xpir.passes.core.terms import OneOf, Op, Repeated, Term, Value
-from xpir.passes.fuse.transformer.formulas import Fusion, Shapes, axes_in, floats, scaling
+from xpir.passes.fuse.transformer.formulas import (
+    Fusion,
+    Shapes,
+    axes_in,
+    floats,
+    holds_one_number,
+    is_float,
+    scaling,
+)
 
 _HIDES = -1e20
 """Adding this or less to a score gives what putting it in the score's place gives."""
@@ -45,6 +53,10 @@ def _step_on_shares(x: Term[Any]) -> Term[Any]:
 def _steps(chain: Sequence[SSAValue]) -> list[tuple[Any, SSAValue]]:
     """Each op of a chain, with the value that it was given."""
     return [(after.owner, before) for before, after in pairwise(chain)]
+
+
+def _reshapes(chain: Sequence[SSAValue]) -> list[pd_op.ReshapeOp]:
+    return [op for op, _ in _steps(chain) if isinstance(op, pd_op.ReshapeOp)]
 
 
 def _other(op: Any, given: SSAValue) -> SSAValue:
@@ -103,20 +115,16 @@ class Attention(Fusion):
         return all(filler is None or filler <= _HIDES for filler in fillers)
 
     @constraint
-    def reshapes_only_the_batch(self) -> bool:
-        """Masks are applied with the heads on an axis of their own, or for each window."""
-        for op, before in (*_steps(self.scores), *_steps(self.shares)):
-            is_reshape = isinstance(op, pd_op.ReshapeOp)
-            if is_reshape and self.shapes[op.out][-2:] != self.shapes[before][-2:]:
-                return False
-        if not self._is_reshaped:
+    def reshapes_keep_the_rows(self) -> bool:
+        """As when a mask is added with the heads, or the windows, on an axis of their own.
+
+        If the last shape is the first, no mask has made the scores larger on the way.
+        """
+        if not _reshapes(self.scores) + _reshapes(self.shares):
             return True
-        # A mask that is reshaped along with the scores must not have made them larger.
-        return self.shapes[self.shares[-1]] == self.shapes[self.product.out] and all(
-            self.shapes[op.out] == self.shapes[before]
-            for op, before in _steps(self.scores)
-            if _is_masking(op)
-        )
+        shape = self.shapes[self.product.out]
+        rows = (self.shapes[op.out][-1:] for op in _reshapes(self.scores))
+        return self.shapes[self.shares[-1]] == shape and all(row == shape[-1:] for row in rows)
 
     @constraint
     def sizes_suit_one_op(self) -> bool:
@@ -156,10 +164,6 @@ class Attention(Fusion):
         out = out.permute(*_SWAP_HEADS) if self.type.rank == 4 else out.squeeze([2])
         return (out if self.gain == 1 else out * self.gain).ir
 
-    @property
-    def _is_reshaped(self) -> bool:
-        return any(isinstance(v.owner, pd_op.ReshapeOp) for v in (*self.scores, *self.shares))
-
     def _factor_of(self, chain: Sequence[SSAValue]) -> float:
         return math.prod(
             self.factor([before, op.results[0]])
@@ -195,15 +199,31 @@ class Attention(Fusion):
         if not isinstance(op, pd_op.WhereOp | pd_op.MaskedFillOp):
             return None
         value = _other(op, scores) if isinstance(op, pd_op.WhereOp) else op.value
-        if isinstance(like := value.owner, pd_op.FullLikeOp) and like.x is scores:
-            value = like.value
-        elif any(size != 1 for size in tensor_of(value).shape) and (
-            self.shapes[op.out] != self.shapes[scores]
-        ):
+        condition = op.condition if isinstance(op, pd_op.WhereOp) else op.mask
+        shapes = self.shapes
+        fits = (
+            shapes[value] in (shapes[scores], shapes[condition]) or shapes[op.out] == shapes[scores]
+        )
+        return self._one_number(value) if fits or holds_one_number(value) else math.nan
+
+    def _one_number(self, value: SSAValue, depth: int = 6) -> float:
+        """The number that fills the tensor, or NaN. Paddle's `where` broadcasts by adding zeros."""
+        op = value.owner
+        if (array := self.constant(value)) is not None:
+            numbers = np.unique(array.astype(np.float64))
+            return float(numbers[0]) if len(numbers) == 1 else math.nan
+        if isinstance(op, pd_op.FullLikeOp | pd_op.FullWithTensorOp):
+            number = self._one_number(op.value, 0)
+        elif depth and isinstance(op, pd_op.AddOp | pd_op.CastOp):
+            number = sum(self._one_number(each, depth - 1) for each in op.operands)
+        else:
             return math.nan
-        array = self.constant(value)
-        numbers = [] if array is None else np.unique(array.astype(np.float64))
-        return float(numbers[0]) if len(numbers) == 1 else math.nan
+        if number == 0:
+            return 0
+        if not is_float(value):
+            return math.nan
+        with np.errstate(over="ignore"):
+            return float(np.array(number).astype(numpy_dtype(tensor_of(value).dtype)))
 
     def _mask(self, emit: Rewriter) -> Expr | None:
         """All that is added to the scores, as one tensor of rank 4."""
@@ -217,9 +237,8 @@ class Attention(Fusion):
                 mask = self._reshaped(mask, op)
             elif mask and not isinstance(op, pd_op.CastOp):
                 mask = mask.astype(wide) * self.factor([before, op.results[0]])
-        for op, _ in _steps(self.shares):
-            if mask and isinstance(op, pd_op.ReshapeOp):
-                mask = self._reshaped(mask, op)
+        for op in _reshapes(self.shares) if _reshapes(self.scores) else ():
+            mask = mask and self._reshaped(mask, op)
         if mask and mask.rank == self.type.rank == 3:
             return mask.unsqueeze([1])
         return mask.unsqueeze(list(range(4 - mask.rank))) if mask and mask.rank < 4 else mask
@@ -247,7 +266,7 @@ def _broadcast(a: Size, b: Size) -> Size:
 
 def _only_sizes_are_read(value: SSAValue) -> bool:
     """Directly, or after steps that take their sizes from it."""
-    steps = (pd_op.ReshapeOp, pd_op.ScaleOp, pd_op.CastOp, pd_op.AddOp, pd_op.MultiplyOp)
+    steps = (pd_op.ReshapeOp, pd_op.ScaleOp, pd_op.CastOp, pd_op.ArithmeticOp, pd_op.WhereOp)
     pending, seen = [value], set[SSAValue]()
     while pending:
         for op in (use.operation for use in pending.pop().uses):
@@ -259,11 +278,22 @@ def _only_sizes_are_read(value: SSAValue) -> bool:
     return True
 
 
+class UnreadShares(Rule):
+    """What reads only the sizes of a softmax can read its operand's."""
+
+    x = Value()
+    reader = Op(pd_op.FullLikeOp | pd_op.ShapeOp, Op(pd_op.SoftmaxOp, x))
+
+    def result(self, emit: Rewriter) -> SSAValue:
+        _, *rest = self.reader.arguments()
+        return emit(type(self.reader), self.x, *rest, **self.reader.attribute_values())
+
+
 class UnreadScores(Rule):
     """A mask may take its sizes from the scores. Zeros serve for that as well."""
 
     x, y = floats(), floats()
-    product = Op(_PRODUCT, x, y, where=lambda op: _only_sizes_are_read(op.out))
+    product = Op(_PRODUCT, x, y, where=lambda op: _only_sizes_are_read(op.results[0]))
 
     def __init__(self, shapes: Shapes) -> None:
         self._shapes = shapes
@@ -317,7 +347,8 @@ class GroupedHeads(Fusion):
 
     def _heads(self, x: SSAValue, chain: Sequence[SSAValue]) -> int | None:
         """How many heads `x` has, if the chain begins with each of them repeated."""
-        axis, last = 2 if len(chain) % 2 else 1, chain[0].owner
+        axis = 2 if len(chain) % 2 else 1
+        last: Any = chain[0].owner
         shape, repeated = self.shapes[x], self.shapes[chain[0]]
         if len(shape) != 4:
             return None
@@ -327,7 +358,7 @@ class GroupedHeads(Fusion):
         if isinstance(last, pd_op.RepeatInterleaveOp):
             return heads if axes_in([last.axis], x) == (axis,) else None
         before, after = shape[:axis], shape[axis + 1 :]
-        copies: Any = chain[0].owner.operands[0].owner
+        copies = last.x.owner
         fits = (
             self.shapes[copies.x] == (*before, heads, 1, *after)
             and self.shapes[copies.out] == (*before, heads, total // heads, *after)

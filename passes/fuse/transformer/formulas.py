@@ -119,6 +119,12 @@ class Fusion(Rule):
     def __init__(self, shapes: Shapes, dtypes: frozenset[DType] = FUSED_DTYPES) -> None:
         self.shapes, self._dtypes = shapes, dtypes
 
+    def rewrite(self, op: PdOp, emit: Rewriter) -> SSAValue | None:
+        """The next matches may ask for the sizes of the new value."""
+        if new := super().rewrite(op, emit):
+            self.shapes.sizes.alias(new, op.results[0])
+        return new
+
     @property
     def type(self) -> Tensor:
         """That of the value to replace."""

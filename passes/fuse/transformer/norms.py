@@ -90,9 +90,10 @@ class _Norm(Fusion):
 
     def result(self, emit: Rewriter) -> SSAValue:
         x = self.read(emit, self.x)
-        if len(self.axes) > 1:
+        axis, *others = self.axes
+        if others:
             return self.normalize(x).ir
-        return self.normalize(x.moveaxis(self.axes[0], -1)).moveaxis(-1, self.axes[0]).ir
+        return self.normalize(x.moveaxis(axis, -1)).moveaxis(-1, axis).ir
 
     def normalize(self, x: Expr) -> Expr:
         raise NotImplementedError
@@ -249,6 +250,6 @@ class FrozenBatchNorm(Fusion):
         return found is not None and found[1:] == [1] and 0 <= found[0] <= _MAX_EPSILON
 
     def result(self, emit: Rewriter) -> SSAValue:
-        epsilon, _ = self.polynomial(self.smoothed[-1], self.smoothed[0]) or ()
+        epsilon = (self.polynomial(self.smoothed[-1], self.smoothed[0]) or [math.nan])[0]
         x, *weights = (self.read(emit, each) for each in self.operands())
         return x.batch_norm(*weights, epsilon=epsilon, is_test=True, use_global_stats=True).ir

@@ -12,7 +12,12 @@ from xpir.errors import XpirError
 from xpir.passes.core.base import Parameters, Pass, apply_patterns
 from xpir.passes.core.rule import Rule
 from xpir.passes.fuse.transformer.activations import Gelu, Silu, Swiglu
-from xpir.passes.fuse.transformer.attention import Attention, GroupedHeads, UnreadScores
+from xpir.passes.fuse.transformer.attention import (
+    Attention,
+    GroupedHeads,
+    UnreadScores,
+    UnreadShares,
+)
 from xpir.passes.fuse.transformer.formulas import FUSED_DTYPES, Fusion, Shapes
 from xpir.passes.fuse.transformer.norms import (
     FrozenBatchNorm,
@@ -27,14 +32,25 @@ from xpir.passes.fuse.transformer.projections import (
     ThreeProjections,
     TwoProjections,
 )
-from xpir.passes.fuse.transformer.rotary import Rotary, RotaryOfQueriesAndKeys
+from xpir.passes.fuse.transformer.rotary import Rotary, RotaryByPairs, RotaryOfQueriesAndKeys
 from xpir.passes.simplify.canonicalize import canonicalize
 from xpir.passes.simplify.cse import merge_repeats
 from xpir.passes.simplify.dce import remove_dead_ops
 from xpir.passes.simplify.inline import inline_programs
 
 _STAGES: tuple[tuple[type[Fusion], ...], ...] = (
-    (LayerNorm, RmsNorm, NormScale, NormShift, FrozenBatchNorm, Gelu, Silu, Rotary, Attention),
+    (
+        LayerNorm,
+        RmsNorm,
+        NormScale,
+        NormShift,
+        FrozenBatchNorm,
+        Gelu,
+        Silu,
+        Rotary,
+        RotaryByPairs,
+        Attention,
+    ),
     (Swiglu, GroupedHeads),
 )
 
@@ -50,6 +66,7 @@ def fuse_layers(
         shapes = Shapes(module)
         rules = [rule(shapes, dtypes) for rule in stage if wanted is None or rule in wanted]
         if rules and _sweep(module, parameters, *rules):
+            _sweep(module, parameters, UnreadShares())
             _sweep(module, parameters, UnreadScores(Shapes(module)))
             canonicalize(module)
 

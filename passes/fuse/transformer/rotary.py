@@ -6,11 +6,13 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from xpir.dialects import builtin, pd_op
+from xpir.dialects.analysis.polynomials import Size
+from xpir.dialects.core.expression import Expr
 from xpir.dialects.core.op import constant_value
 from xpir.dialects.core.types import is_static, tensor_of
 from xpir.passes.core.base import Rewriter
 from xpir.passes.core.rule import Rule, constraint
-from xpir.passes.core.terms import Constant, OneOf, Op, Value
+from xpir.passes.core.terms import Constant, OneOf, Op, Term, Value
 from xpir.passes.fuse.transformer.formulas import Fusion, Shapes, axes_in, floats
 
 _SWAP_HEADS = (0, 2, 1, 3)
@@ -40,33 +42,49 @@ def _features(part: SSAValue) -> tuple[SSAValue, range] | None:
     return x, range(type.shape[-1])[slice(*map(int, ends))]
 
 
-class Rotary(Fusion):
-    """`x * cos + turned * sin`, where `turned` has each pair `(a, b)` of `x` as `(-b, a)`."""
+def _joined(first: Term[Any], second: Term[Any]) -> OneOf:
+    """As two halves, or as neighbours."""
+    parts = [first, second]
+    return OneOf(Op(pd_op.ConcatOp, parts), Op(pd_op.ReshapingOp, Op(pd_op.StackOp, parts)))
 
-    x, cos, sin, first, second = (floats() for _ in range(5))
-    negated = Op(pd_op.ScaleOp, second, Constant(-1), bias=0)
-    halves = Op(pd_op.ConcatOp, [negated, first])
-    pairs = Op(pd_op.StackOp, [negated, first])
-    turned = OneOf(halves, Op(pd_op.ReshapingOp, pairs))
-    out = Op(pd_op.AddOp, Op(pd_op.MultiplyOp, turned, sin), Op(pd_op.MultiplyOp, x, cos))
+
+class _Rotary(Fusion):
+    """`first` and `second` hold the two features of each pair of a tensor."""
+
+    first: Any
+    second: Any
+    sin: Any
+    cos: Any
+    joined: Any
+
+    @property
+    def source(self) -> SSAValue:
+        return (_features(self.first) or [self.first])[0]
+
+    @property
+    def pairs_halves(self) -> bool:
+        return isinstance(self.joined.owner, pd_op.ConcatOp)
 
     def operands(self) -> Sequence[SSAValue]:
-        return [self.x, self.cos, self.sin]
+        return [self.source, self.cos, self.sin]
+
+    def for_each_feature(self, table: Expr) -> Expr:
+        return table
 
     @constraint
-    def turns_the_pairs_of_x(self) -> bool:
-        shape = tensor_of(self.x).shape
+    def takes_the_pairs_of_one_tensor(self) -> bool:
+        shape = tensor_of(self.source).shape
         if len(shape) not in (3, 4) or not is_static(size := shape[-1]) or size % 2:
             return False
-        if self.halves:
+        if self.pairs_halves:
             wanted = range(size // 2), range(size // 2, size)
-            is_joined = axes_in(self.halves.axis, self.x) == (len(shape) - 1,)
+            is_joined = axes_in(self.joined.owner.axis, self.source) == (len(shape) - 1,)
         else:
             wanted = range(0, size, 2), range(1, size, 2)
-            is_joined = self.pairs.axis in (-1, len(shape))
+            is_joined = self.joined.owner.x.owner.axis in (-1, len(shape))
         parts = [_features(self.first), _features(self.second)]
-        fits = parts == [(self.x, each) for each in wanted]
-        return fits and is_joined and self.shapes[self.turned] == self.shapes[self.x]
+        fits = parts == [(self.source, each) for each in wanted]
+        return fits and is_joined and self._is_joined_to_its_shape()
 
     @constraint
     def heads_share_their_angles(self) -> bool:
@@ -74,29 +92,40 @@ class Rotary(Fusion):
             return False
         table, x = self._table_shape, self._shape
         widens = any(size == 1 != other for size, other in zip(x, table, strict=False))
-        fits = len(table) == len(x) and table[-1] == x[-1]
+        fits = len(table) == len(x) and table[-1] == self.width
         return fits and not widens and 1 in table[-3:-1]
 
     def result(self, emit: Rewriter) -> SSAValue:
         """The op takes [batch, length, heads, size], and tables with a row for each position."""
         order = (0, 1, 2, 3) if self._length_axis == -3 else _SWAP_HEADS
-        x = self.read(emit, self.x)
+        x = self.read(emit, self.source)
         x = (x if x.rank == 4 else x.unsqueeze([0])).permute(*order)
         tables = [self.read(emit, each) for each in (self.sin, self.cos)]
-        sin, cos = (each.reshape([-1, x.shape[3]]) for each in tables)
+        sin, cos = (self.for_each_feature(each.reshape([-1, self.width])) for each in tables)
         positions = None
         if not self._has_a_row_for_each_step:
             batch = tables[0].size(0) if tables[0].rank == 4 else 1
             rows = x.ops.iota(sin.size(0)).reshape([batch, -1])
             positions = rows.expand([x.size(0), x.size(1)])
         out = x.fused_rotary_position_embedding(
-            sin=sin, cos=cos, position_ids=positions, use_neox_rotary_style=not self.halves
+            sin=sin, cos=cos, position_ids=positions, use_neox_rotary_style=not self.pairs_halves
         ).permute(*order)
         return (out if self.type.rank == 4 else out.squeeze([0])).ir
 
+    def _is_joined_to_its_shape(self) -> bool:
+        if self.pairs_halves:
+            return True
+        outer = self.shapes[self.joined.owner.x][:-2]
+        return self.shapes[self.joined] == (*outer, self._shape[-1])
+
+    @property
+    def width(self) -> int:
+        """That of the tables."""
+        return self._shape[-1]
+
     @property
     def _shape(self) -> tuple[int, ...]:
-        return tensor_of(self.x).shape
+        return tensor_of(self.source).shape
 
     @property
     def _table_shape(self) -> tuple[int, ...]:
@@ -113,7 +142,49 @@ class Rotary(Fusion):
     def _has_a_row_for_each_step(self) -> bool:
         """Otherwise the sequences have angles of their own, or one row may serve all steps."""
         batch, *_ = table = (1, 1, 1, *self.shapes[self.sin])[-4:]
-        return batch == 1 and table[self._length_axis] == self.shapes[self.x][self._length_axis]
+        rows, length = table[self._length_axis], self.shapes[self.source][self._length_axis]
+        return batch == 1 and length in (rows, self._rows_asked_for(rows))
+
+    def _rows_asked_for(self, rows: Size) -> Size | None:
+        """A slice of a long table has at most these, though its size is a symbol of its own."""
+        op, sizes = self.sin.owner, self.shapes.sizes
+        while isinstance(op, pd_op.ReshapingOp | pd_op.CastOp):
+            op = op.x.owner
+        if not isinstance(op, pd_op.SliceOp) or len(op.axes) != 1 or op.decrease_axis:
+            return None
+        starts, ends = sizes.elements(op.starts), sizes.elements(op.ends)
+        is_that_axis = self.shapes[op.out][op.axes[0]] == rows
+        return sizes.difference(ends[0], starts[0]) if starts and ends and is_that_axis else None
+
+
+class Rotary(_Rotary):
+    """`x * cos + turned * sin`, where `turned` has each pair `(a, b)` of `x` as `(-b, a)`."""
+
+    x, cos, sin, first, second = (floats() for _ in range(5))
+    joined = _joined(Op(pd_op.ScaleOp, second, Constant(-1), bias=0), first)
+    out = Op(pd_op.AddOp, Op(pd_op.MultiplyOp, joined, sin), Op(pd_op.MultiplyOp, x, cos))
+
+    @constraint
+    def pairs_are_those_of_x(self) -> bool:
+        return self.source is self.x
+
+
+class RotaryByPairs(_Rotary):
+    """Each pair `(a, b)` becomes `(a * cos - b * sin, a * sin + b * cos)`."""
+
+    cos, sin, first, second = (floats() for _ in range(4))
+    left = Op(pd_op.SubtractOp, Op(pd_op.MultiplyOp, first, cos), Op(pd_op.MultiplyOp, second, sin))
+    right = Op(pd_op.AddOp, Op(pd_op.MultiplyOp, first, sin), Op(pd_op.MultiplyOp, second, cos))
+    joined = _joined(left, right)
+
+    @property
+    def width(self) -> int:
+        return self._shape[-1] // 2
+
+    def for_each_feature(self, table: Expr) -> Expr:
+        if self.pairs_halves:
+            return table.ops.concat([table, table], 1)
+        return table.ops.stack([table, table], axis=2).merge_axes(1, 3)
 
 
 class RotaryOfQueriesAndKeys(Rule):

@@ -105,9 +105,11 @@ def visible(m):
     return m.given(np.tril(np.ones((3, 5), bool), -1))
 
 
-def merged_heads(m):
+def merged_heads(m, softmax_by_head=False):
     q, k, v = m.x(4, 3, 4), m.x(4, 5, 4), m.x(4, 5, 4)
     scores = (q * 0.5).bmm(k.permute(0, 2, 1)).reshape([2, 2, 3, 5]) + m.x(2, 1, 3, 5)
+    if softmax_by_head:
+        return scores.softmax().reshape([4, 3, 5]).bmm(v)
     return scores.reshape([4, 3, 5]).softmax().bmm(v)
 
 
@@ -143,6 +145,23 @@ def rotary(turn, shape, table):
         return x * m.x(*table) + turn(x) * m.x(*table)
 
     return body
+
+
+def rotary_by_pairs(as_halves):
+    def body(m):
+        x, sin, cos = m.x("2", 2, "3", 4), m.w(9, 2), m.w(9, 2)
+        length = x.size(2)
+        sin, cos = sin[:length], cos[:length]
+        a, b = (x[..., :2], x[..., 2:]) if as_halves else (x[..., ::2], x[..., 1::2])
+        parts = [a * cos - b * sin, b * cos + a * sin]
+        return m.b.concat(parts, -1) if as_halves else m.b.stack(parts, axis=4).merge_axes(3, 5)
+
+    return body
+
+
+def filled_like(m, scores):
+    filler = scores.full_like(LOWEST) + scores.full_like(0)
+    return visible(m).where(scores / 2, filler)
 
 
 def gelu_erf(x):
@@ -190,12 +209,14 @@ FUSED = {
         attention(lambda m, s: (s / 2).masked_fill(~visible(m), LOWEST), length=3),
         FLASH,
     ),
+    "filled like": (attention(filled_like, length=3), FLASH),
     "causal": (attention(lambda m, s: s / 2 + s.full_like(-1e4).triu(diagonal=1)), FLASH),
     "dropout": (attention(on_shares=lambda p: p.dropout(p=0.25, is_test=True)), FLASH),
     "shared queries": (attention(batch=1), FLASH),
     "one sequence for now": (attention(batch="1"), FLASH),
     "one query, many masks": (attention(lambda m, s: s / 2 + m.x("3", 5), length=1), FLASH),
     "merged heads": (merged_heads, FLASH),
+    "softmax by head": (lambda m: merged_heads(m, True), FLASH),
     "tiled heads": (
         grouped(lambda x: x[:, :, None].tile([1, 1, 2, 1, 1]).reshape([2, 4, 5, 4])),
         FLASH,
@@ -204,6 +225,8 @@ FUSED = {
     "rotary": (rotary(halves, (2, 3, 2, 4), (1, 3, 1, 4)), ROTARY),
     "rotary, heads first": (rotary(chunks, (2, 2, 3, 4), (3, 4)), ROTARY),
     "rotary by sequence": (rotary(neighbours, (2, 2, 3, 4), (2, 1, 3, 4)), ROTARY),
+    "rotary by halves": (rotary_by_pairs(True), ROTARY),
+    "rotary by pairs": (rotary_by_pairs(False), ROTARY),
     "rotary of one angle": (rotary(halves, (2, 3, 2, 4), (4,)), ROTARY),
     "rotary without a batch": (rotary(neighbours, (3, 2, 4), (3, 1, 4)), ROTARY),
 }
