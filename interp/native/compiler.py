@@ -36,7 +36,7 @@ def _new_machine(target: Target) -> Any:
     hidden = (set(binding.get_host_cpu_features()) - target.features) if target.features else ()
     flags = [*(f"+{name}" for name in sorted(target.features)), *(f"-{n}" for n in sorted(hidden))]
     return binding.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=",".join(flags), opt=2, jit=True
+        cpu=target.cpu, features=",".join(flags), opt=1, jit=True
     )
 
 
@@ -71,7 +71,6 @@ def _object_code(name: str, emit: Callable[[Function], None], target: Target) ->
         # The loops are written as they should run, so only their variables need work.
         passes = binding.create_new_function_pass_manager()
         passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
         options = binding.create_pipeline_tuning_options()
         passes.run(module.get_function(name), binding.create_pass_builder(machine, options))
         return machine.emit_object(module)
@@ -84,12 +83,14 @@ class Library:
         """Raises `OSError` if the system forbids running new code."""
         binding.check_jit_execution()
         self.target = target
-        self.compilations = 0
-        """How many of its functions the cache did not have."""
         self._addresses: dict[str, int] = {}
         self._engine = binding.create_mcjit_compiler(
             binding.parse_assembly(""), _new_machine(target)
         )
+
+    @property
+    def function_count(self) -> int:
+        return len(self._addresses)
 
     def load(self, description: str, emit: Callable[[Function], None], compile: bool = True) -> Any:
         """The function that `emit` writes. `description` must tell it from every other.
@@ -109,7 +110,6 @@ class Library:
                     if not compile:
                         raise disk.NotCached
                     disk.write(name, code := _object_code(name, emit, self.target))
-                    self.compilations += 1
                 self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
                 self._engine.finalize_object()
             self._addresses[name] = self._engine.get_function_address(name)

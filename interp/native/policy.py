@@ -10,9 +10,8 @@ import math
 import os
 import sys
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -34,12 +33,17 @@ if TYPE_CHECKING:
     from xpir.interp.native.recurrent import CompiledSteps
     from xpir.interp.native.thread_pool import Team
 
+T = TypeVar("T")
+
 MODES = ("auto", "numpy", "compiled")
 
 _PATIENCE = 4
 """The first run that may compile."""
-_KERNELS_PER_RUN = 16
-"""One run compiles no more than this, which takes a fraction of a second."""
+_FUNCTIONS_PER_RUN, _KERNELS_PER_RUN = 16, 512
+"""One run compiles no more, and sets up no more kernels, so that it loses under a second.
+
+A function counts even if the cache has it, so that the ranks of a mesh keep in step.
+"""
 _BREAK_EVEN = 128
 """About the number of runs that repay compiling a small program."""
 _SMALL = 1 << 12
@@ -71,7 +75,7 @@ def _default_threads() -> int:
 
 
 def new_jit(
-    mode: str, threads: int | None, weight_count: int, trains: bool, outline: str
+    mode: str, threads: int | None, weight_count: int, trains: bool, outline: str | None
 ) -> Jit | None:
     """None if the program is to stay on numpy.
 
@@ -87,22 +91,27 @@ class Jit:
     """What the fused kernels of one executor share."""
 
     def __init__(
-        self, required: bool, at_once: bool, threads: int | None, weight_count: int, outline: str
+        self,
+        required: bool,
+        at_once: bool,
+        threads: int | None,
+        weight_count: int,
+        outline: str | None,
     ) -> None:
         """If compiled kernels are `required`, it is an error that they cannot be had.
 
-        `outline` describes the program well enough to know it again in another process.
+        `outline` describes the program well enough to know it again in another process. Without
+        one, the cache has no say in which run uses which kernels.
         """
         self._required, self._at_once = required, at_once
         self._threads, self._weight_count = threads, weight_count
-        self._note = "k" + hashlib.sha256(outline.encode()).hexdigest()[:40]
+        self._note = outline and "k" + hashlib.sha256(outline.encode()).hexdigest()[:40]
         """An empty file in the cache says that this program's kernels are there."""
-        self._is_noted = not at_once and cache.read(self._note) is not None
-        self._allowed = 0
-        """The count of compilations at which the current run has to stop."""
+        self._is_warm = bool(self._note and not at_once and cache.read(self._note) is not None)
+        self._function_limit = self._kernels_left = 0
         self._may_be_limited = True
         self.runs = 0
-        self.is_active = (at_once or self._is_noted) and self.library is not None
+        self.is_active = (at_once or self._is_warm) and self.library is not None
         """Whether kernels are fused, and loaded if the cache has them."""
 
     def start_run(self, inputs: Sequence[Array]) -> None:
@@ -113,17 +122,28 @@ class Jit:
         small = self._weight_count + sum(array.size for array in inputs) < _SMALL
         if (small and self.runs < _BREAK_EVEN) or not self.library:
             return
-        self._allowed = self.library.compilations + _KERNELS_PER_RUN
-        self.is_active = True
-        if not (small or self._is_noted):
+        self._function_limit = self.library.function_count + _FUNCTIONS_PER_RUN
+        self._kernels_left, self.is_active = _KERNELS_PER_RUN, True
+        if self._note and not (small or self._is_warm):
             cache.write(self._note, b"")
-            self._is_noted = True
+            self._note = None
 
-    @property
-    def may_compile(self) -> bool:
-        return self._at_once or bool(self.library and self.library.compilations < self._allowed)
+    def load(self, build: Callable[[Library, bool], T], operands: Sequence[Array]) -> T | None:
+        """What `build` makes, told whether it may compile. None if that has to wait."""
+        if not (library := self.library):
+            return None
+        has_time = self._kernels_left > 0 and library.function_count < self._function_limit
+        may_compile = self._at_once or has_time
+        if not ((may_compile or self._is_warm) and self._has_room(operands)):
+            return None
+        try:
+            built = build(library, may_compile)
+        except cache.NotCached:
+            return None
+        self._kernels_left -= 1
+        return built
 
-    def has_room(self, arrays: Sequence[Array]) -> bool:
+    def _has_room(self, arrays: Sequence[Array]) -> bool:
         """To compile a kernel and to prepare its operands. A run without limits asks just once."""
         room = headroom() if self._may_be_limited else math.inf
         self._may_be_limited = room < math.inf
@@ -189,19 +209,16 @@ class HotKernel:
     def _load(self, operands: tuple[Array, ...]) -> None:
         from xpir.interp.native.launch import Launch
 
-        jit = self._jit
-        self._next_try = jit.runs + 1
-        if not (jit.library and jit.has_room(operands)):
-            return
-        shared = (jit.library, jit.team, jit.may_compile)
+        def build(library: Library, compile: bool) -> Launch:
+            shared = (library, self._jit.team, compile)
+            return Launch(self._op, operands, self._constants, self._buffer, *shared)
+
+        self._next_try = self._jit.runs + 1
         try:
-            self._launch = Launch(self._op, operands, self._constants, self._buffer, *shared)
-        except cache.NotCached:
-            return
+            self._launch = self._jit.load(build, operands)
         except (ValueError, InvalidOp):
             self._next_try = math.inf
-            return
-        for memo in self._memos:
+        for memo in self._memos if self._launch else ():
             memo.clear()
 
 
@@ -238,8 +255,5 @@ class HotSteps:
     def _load(self, mode: str, weight: Array) -> None:
         from xpir.interp.native.recurrent import CompiledSteps
 
-        jit = self._jit
-        self._next_try = jit.runs + 1
-        if jit.library and jit.has_room([weight]):
-            with suppress(cache.NotCached):
-                self._compiled = CompiledSteps(mode, weight.shape, jit.library, jit.may_compile)
+        self._next_try = self._jit.runs + 1
+        self._compiled = self._jit.load(partial(CompiledSteps, mode, weight.shape), [weight])

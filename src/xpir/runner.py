@@ -60,11 +60,15 @@ class Runner:
 
     @rarely_collected()
     def __init__(
-        self, program: Program, settings: Settings, instrument: Instrument | None = None
+        self,
+        program: Program,
+        settings: Settings,
+        instrument: Instrument | None = None,
+        is_rank: bool = False,
     ) -> None:
         module = self._module = program.apply("lower-to-kernel").module
         require_supported(module, "run the program")
-        self._settings, self._instrument = settings, instrument
+        self._settings, self._instrument, self._is_rank = settings, instrument, is_rank
         self._inputs = inputs(module)
         self._input_dtypes = {name: tensor_of(op.out).dtype for name, op in self._inputs.items()}
         self._output_dtypes = [tensor_of(value).dtype for _, value in outputs(module)]
@@ -131,7 +135,10 @@ class Runner:
         return jit
 
     @cached_property
-    def _outline(self) -> str:
+    def _outline(self) -> str | None:
+        """A rank has none: all ranks must take the same path, whatever their caches hold."""
+        if self._is_rank:
+            return None
         kernels = [op for op in self._module.walk() if isinstance(op, KernelOp)]
         shapes = [array.shape for array in self._weights.values()]
         return repr(([(op.op_name.data, op.key.dtype) for op in kernels], shapes))

@@ -45,7 +45,8 @@ class Rank:
         self._number, self._boundary = number, Boundary(module)
         self._context = Context()
         self._context.run(GROUPS.set, groups)
-        self._runner = self._context.run(Runner, Program(localise(module), weights), settings)
+        program = Program(localise(module), weights)
+        self._runner = self._context.run(Runner, program, settings, is_rank=True)
 
     def run(self, feeds: Mapping[str, Array]) -> tuple[list[Array | None], OpStats]:
         """Leaves out the shards of which an earlier rank has a copy."""

@@ -7,9 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from threaded_ranks import ThreadedRanks
 
 import xpir
 from xpir.dialects.analysis.queries import outputs
+from xpir.distributed import launch as ranks
 from xpir.interp.buffers import plan_buffers
 from xpir.interp.native import cache, compiler, launch, policy
 
@@ -66,7 +68,7 @@ def test_tiny_programs_are_spared(compiled_rows):
 def test_compiling_is_spread_over_runs_and_a_warm_cache_serves_the_first(
     compiled_rows, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(policy, "_KERNELS_PER_RUN", 2)
+    monkeypatch.setattr(policy, "_FUNCTIONS_PER_RUN", 2)
     b = xpir.Builder()
     h = b.input("x", [-1, 64])
     for width in (64, 48, 32, 16, 8):
@@ -85,6 +87,25 @@ def test_compiling_is_spread_over_runs_and_a_warm_cache_serves_the_first(
             path.unlink()
     np.testing.assert_allclose(xpir.Executor(b.program(), threads=1).run(batch(7)), want, atol=1e-5)
     assert len(compiled_rows) == 10
+
+
+SHARDED = """builtin.module attributes {pd_dist.mesh = #pd_dist.mesh<mp = 2>} {
+  %x = pd_op.data(name = "x", shape = [-1, 64])
+  %whole = pd_builtin.parameter(parameter_name = "w") : tensor<64x256xf32>
+  %w = pd_dist.shard_tensor(%whole, placements = [S1])
+  %y = pd_op.matmul(%x, %w)
+  pd_op.fetch(%y, name = "y", col = 0)
+}"""
+
+
+def test_ranks_take_the_same_path_whatever_the_cache_holds(compiled_rows, monkeypatch):
+    monkeypatch.setattr(ranks, "start", ThreadedRanks)
+    program = xpir.parse(SHARDED, {"w": np.ones((64, 256), "float32")}).apply("shard")
+    for _ in range(2):
+        executor = xpir.Executor(program, threads=1)
+        for rows in (2, 4, 6, 8, 10):
+            executor.run(batch(rows))
+    assert compiled_rows == [8] * 4
 
 
 def test_small_training_stays_on_numpy_unless_asked(compiled_rows):
