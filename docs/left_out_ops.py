@@ -81,6 +81,12 @@ KINDS = [
         lod_array_length write_to_array""",
     ),
     Kind(
+        "Sequence ops in JSON",
+        "Paddle 3's forms carry no offsets. Load the model's `.pdmodel`, from which they run.",
+        """gru lod_reset lstm row_conv sequence_conv sequence_expand sequence_pool
+        sequence_softmax""",
+    ),
+    Kind(
         "Not written yet",
         "Nothing in xpir's design keeps these out.",
         """bipartite_match box_decoder_and_assign deformable_psroi_pooling detection_map

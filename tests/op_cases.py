@@ -21,6 +21,10 @@ FORWARD = [
     if name.startswith("pd_op.") and name in BUILT_IN_OPS and not issubclass(op, GradOp)
 ]
 WITH_CASES = [op for op in FORWARD if op.has_kernel and not issubclass(op, pd_op.TensorArrayOp)]
+NEED_STATIC_OPERANDS = (
+    *(pd_op.UnbindOp, pd_op.GatherNdOp, pd_op.SqueezeOp, pd_op.FlashmaskAttentionOp),
+)
+"""Those decide the rank, the number or the meaning of their results."""
 
 
 def flattened(emit, values):
@@ -92,6 +96,7 @@ def calls():
 def program_of(op_class, operands, attributes, dynamic):
     """If `dynamic`, so are all sizes, and the numbers that Paddle takes as operands."""
     module, feeds = ModuleOp([]), {}
+    dynamic = dynamic and op_class not in NEED_STATIC_OPERANDS
     emit = Emitter.at_end(module.body.block)
 
     def fed(array, is_dynamic=dynamic):

@@ -20,7 +20,7 @@ FILES = sorted(
     for path in LIT.rglob("*")
     if path.suffix in (".mlir", ".pbtxt", ".test") and "inputs" not in path.relative_to(LIT).parts
 )
-CANNOT_RUN = {"pd_op.opaque"}
+CANNOT_RUN = {"pd_op.opaque", "onnx.node"}
 
 
 @pytest.fixture(scope="module")

@@ -105,7 +105,8 @@ def polygamma(x: Expr, *, n: int) -> Expr:
         derivative = derivative.deriv() * Polynomial([-math.pi, 0, -math.pi])
     angle = (x < 0).where(x - x.round(), 0.25) * math.pi
     reflected = value * -sign - _polynomial(1 / angle.tan(), derivative.coef[::-1].tolist())
-    return (x < 0).where(angle.equal(0).where(sign * math.inf, reflected), value)
+    is_pole = angle.equal(0) | x.isinf()
+    return (x < 0).where(is_pole.where(sign * math.inf, reflected), value)
 
 
 def _scaled_bessel(x: Expr, order: int) -> Expr:

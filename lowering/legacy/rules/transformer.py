@@ -15,10 +15,12 @@ def _lower_case(op_class: type[PdOp], **stated: Any) -> None:
 
 for op_class in (
     *(pd_op.FlashAttnOp, pd_op.FlashAttnUnpaddedOp, pd_op.VariableLengthMemoryEfficientAttentionOp),
-    *(pd_op.FusedRmsNormQuantOp, pd_op.FusedBiasResidualLayernormOp, pd_op.FusedBiasActOp),
-    *(pd_op.FusedRotaryPositionEmbeddingOp, pd_op.FusedDropoutAddOp, pd_op.TopPSamplingOp),
+    *(pd_op.FusedBiasResidualLayernormOp, pd_op.FusedBiasActOp),
+    *(pd_op.FusedRotaryPositionEmbeddingOp, pd_op.FusedDropoutAddOp),
 ):
     _lower_case(op_class)
+_lower_case(pd_op.FusedRmsNormQuantOp, inv_var=None)
+_lower_case(pd_op.TopPSamplingOp, topp_seed=None, topk_scores=None, topk_ids=None)
 _lower_case(
     pd_op.MemoryEfficientAttentionOp,
     max_seqlen_q=Scalar("max_seqlen_q", "MaxSeqlenQTensor", -1),

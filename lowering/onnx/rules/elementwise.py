@@ -160,7 +160,10 @@ def remainder(g: Graph, x: Expr, y: Expr) -> Expr:
 @rule(pd_op.FloorDivideOp)
 def floor_divide(g: Graph, x: Expr, y: Expr) -> Expr:
     if x.dtype not in FLOATS:
-        return x / y if g.is_size(x) and g.is_size(y) else (x - x % y) / y
+        truncated = x / y
+        if g.is_size(x) and g.is_size(y):
+            return truncated
+        return truncated - ((truncated * y).not_equal(x) & ((x < 0) ^ (y < 0))).astype(x.dtype)
     x, y = x.astype(widened(x.dtype)), y.astype(widened(y.dtype))
     # The rounded quotient may reach a whole number that the exact one is just below.
     whole: Any = ((x - x % y) / y).round()

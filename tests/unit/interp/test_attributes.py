@@ -10,6 +10,7 @@ import xpir.interp.kernels  # noqa: F401  (importing them registers them)
 from xpir.dialects import pd_op
 from xpir.dialects.core.op import OPS, PdOp
 from xpir.interp.registry import KERNELS
+from xpir.passes.decompose import attention
 from xpir.passes.decompose.registry import decomposition_of
 
 NO_EFFECT = {
@@ -21,6 +22,7 @@ NO_EFFECT = {
         repeat_interleave*:output_size rnn*:input_size slice*:infer_flags""",
     "xpir always sorts, and stably, which the other value allows too": "topk*:sorted",
     "it says which results are needed, and all are computed": """
+        flash*:return_softmax
         unique*:return_* fractional_max_pool*:return_mask eigvalsh*:is_test""",
     "Paddle's kernel ignores it too": """
         lp_pool2d*:exclusive unpool*:data_format
@@ -31,7 +33,7 @@ NO_EFFECT = {
     "the legacy importer spells it with `quantize_linear`, where the file has the scales": """
         fake_channel_wise_quantize_abs_max:is_test""",
     "it names one of Paddle's generators, whose state no file holds": """
-        seed:deterministic seed:rng_name""",
+        seed:deterministic *:rng_name""",
     "it changes only the wording of what is printed": """
         print:print_tensor_layout print:print_tensor_lod print:print_tensor_name""",
     "the verifier allows only the value that means broadcasting": """
@@ -45,7 +47,7 @@ NO_EFFECT = {
         svd_grad:full_matrices unpool*_grad:* frame_grad:frame_length""",
     "the forward op's saved results tell it": """
         eigvalsh_grad:uplo fractional_max_pool?d_grad:* lu_grad:pivot warp*_grad:blank
-        warprnnt_grad:fastemit_lambda
+        warprnnt_grad:fastemit_lambda fused_*dropout*_grad:*seed
         argsort_grad:descending argsort_grad:stable topk_grad:largest kthvalue_grad:k
         max_pool?d_with_index_grad:* roi_pool_grad:* pd_dist.batch_norm_grad:epsilon
         rnn_grad:hidden_size rnn_grad:seed hardsigmoid_grad:offset""",
@@ -72,7 +74,8 @@ def mentions(function):
     members, variables, outer = set(), set(), []
     for each in instructions(function.__code__):
         if each.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "LOAD_CONST"):
-            members.add(each.argval if isinstance(each.argval, str) else "")
+            items = each.argval if isinstance(each.argval, tuple) else [each.argval]
+            members.update(item for item in items if isinstance(item, str))
         elif each.opname == "LOAD_GLOBAL":
             outer.append(function.__globals__.get(each.argval))
         elif "LOAD_FAST" in each.opname or each.opname == "LOAD_DEREF":
@@ -105,6 +108,8 @@ def names_read(op_class):
         match function := pending.pop():
             case property():
                 pending.append(function.fget)
+            case dict() if function is attention.FORMULAS:
+                pending += [each for op, each in function.items() if issubclass(forward, op)]
             case cached_property() | partial():
                 pending.append(function.func)
             case FunctionType() if function.__module__.startswith("xpir") and function not in seen:

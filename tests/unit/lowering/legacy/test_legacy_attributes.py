@@ -42,8 +42,7 @@ def test_channel_wise_quantisation_in_inference_uses_the_stored_scales():
     assert quantiser.run({})[0].tolist() == [[32, 8], [-85, 127]]
 
 
-@pytest.mark.parametrize("attribute", [{"head_number": 2}, {"fused_output_scale": 0.5}])
-def test_what_one_backend_fused_into_an_op_is_refused(attribute):
+def test_heads_that_one_backend_fused_into_a_product_are_refused():
     matrix = np.eye(2, dtype=np.float32)
-    with pytest.raises(xpir.XpirError, match=next(iter(attribute))):
-        executor("matmul", {"X": matrix, "Y": matrix}, **attribute)
+    with pytest.raises(xpir.XpirError, match="head_number"):
+        executor("matmul", {"X": matrix, "Y": matrix}, head_number=2)

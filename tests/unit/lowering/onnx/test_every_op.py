@@ -16,8 +16,6 @@ from xpir.dialects.core.op import is_random
 from xpir.dialects.core.types import COMPLEX, tensor_of
 
 REFUSED = {"svd", "eig", "eigvals", "eigh", "eigvalsh", "lstsq", "poisson"}
-NEED_STATIC_OPERANDS = (pd_op.UnbindOp, pd_op.GatherNdOp, pd_op.SqueezeOp)
-"""Those decide the rank or the number of their results."""
 FORMS = [(17, False), (13, True), (23, True)]
 """The opset, and whether sizes and the numbers that Paddle takes as operands are dynamic."""
 ALL = "XPIR_ALL_ONNX_CASES" in os.environ
@@ -71,7 +69,6 @@ def test_an_op_gives_the_same_results(op, tmp_path):
     cases, exported = calls()[op], []
     trials = [(cases[0], FORMS[0]), (cases[-1], FORMS[1 + WITH_CASES.index(op) % 2])]
     for (operands, attributes, _), (opset, dynamic) in product(cases, FORMS) if ALL else trials:
-        dynamic &= op not in NEED_STATIC_OPERANDS
         program, feeds = program_of(op, mapped(single, operands), attributes, dynamic)
         exported.append(is_exported(*with_real_ends(program, feeds), tmp_path, opset))
     assert any(exported) != (op.name.removeprefix("pd_op.") in REFUSED)

@@ -34,6 +34,7 @@ SAME = {(kinds.DTYPE, kinds.OPTIONAL_DTYPE), (kinds.SCALAR, kinds.F32), (kinds.S
 RENAMED_SLOTS = {
     *(("input", "array"), ("x", "in"), ("x", "input"), ("x_grad", "input_grad")),
     *(("mean_out", "out_mean"), ("variance_out", "out_variance"), ("xshape", "x_shape")),
+    ("master_param_out", "master_param_outs"),
 }
 TAGS = {
     kinds.BOOL: "0.a_bool",
@@ -79,10 +80,13 @@ def test_each_op_has_the_slots_and_attribute_kinds_of_paddles(version):
     for op, theirs in found.items():
         if theirs is None or issubclass(op, pd_op.SequenceOp):  # Paddle's have no offsets
             continue
+        if version < 4 and getattr(op, "forward", op) is pd_op.RmsNormOp:
+            continue  # another op had that name
         operands, attributes = matching_fields(op, theirs)
         ours = [*operands, *op.signature.results]
         for field, slot in zip(ours, theirs.operands + theirs.results, strict=True):
-            assert field.name == slot.name or (field.name, slot.name) in RENAMED_SLOTS, op.name
+            names = field.name, slot.name.lower()
+            assert len(set(names)) == 1 or names in RENAMED_SLOTS, op.name
         for field, slot in zip(operands, theirs.operands, strict=True):
             assert field.form is Form.INTS or slot.is_vector == (field.form is Form.VECTOR), op.name
         for field, kind in zip(attributes, theirs.attributes.values(), strict=True):

@@ -55,8 +55,7 @@ def test_a_decomposition_gives_the_results_of_its_op(op):
     low = "float32" if op in (pd_op.ComplexOp, pd_op.AngleOp, pd_op.NextafterOp) else "float16"
     has_lit_case = any(wide == "float32" for *_, wide in calls()[op])
     for operands, attributes, wide in calls()[op]:
-        if op is not pd_op.UnbindOp:  # whose size gives the number of its results
-            check(op, operands, attributes, wide, dynamic=True)
+        check(op, operands, attributes, wide, dynamic=True)
         if wide == "float32" or not has_lit_case:
             check(op, operands, attributes, low, dynamic=False)
 
@@ -92,6 +91,6 @@ def test_decompositions_hold_for_an_empty_batch():
             xpir.Executor(program).run(feeds)
         except xpir.XpirError:
             continue  # the op itself refuses these sizes
-        check(op, operands, attributes, dtype, dynamic=op is not pd_op.UnbindOp)
+        check(op, operands, attributes, dtype, dynamic=True)
         checked += first.ndim > 0
     assert checked > 100
