@@ -12,7 +12,7 @@ from pathlib import Path
 
 Run = Callable[[dict], list]
 
-WARM_UP = {"xpir": 6}
+WARM_UP = {"xpir": 12}
 """Enough runs for xpir to have compiled its kernels. The others are steady after one."""
 
 

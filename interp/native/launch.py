@@ -15,7 +15,14 @@ from xpir.dialects.pd_kernel import FusedOp
 from xpir.interp.buffers import Buffer, aligned_empty
 from xpir.interp.native import heads
 from xpir.interp.native.compiler import Library
-from xpir.interp.native.selection import Argument, Broadcast, EpilogueBuilder, Unsupported, expect
+from xpir.interp.native.selection import (
+    Argument,
+    Broadcast,
+    EpilogueBuilder,
+    Site,
+    Unsupported,
+    expect,
+)
 from xpir.interp.native.thread_pool import Team
 
 _WORTH_SHARING = 1 << 18
@@ -57,7 +64,7 @@ class Launch:
         expect(
             all(arrays[v].size for v in values if v in constants and "float" in tensor_of(v).dtype)
         )
-        site = heads.Site(arrays, constants, library.target)
+        site = Site(arrays, constants, library.target)
         ops = [kernel.source for kernel in op.kernels()]
         first = ops.pop(0) if type(ops[0]) in heads.HEADS else None
         head = heads.HEADS[type(first)](first, site) if first else heads.elementwise(ops, site)

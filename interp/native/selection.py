@@ -4,7 +4,7 @@ Whatever does not fit raises `Unsupported`, and is left to the numpy kernels and
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,10 +20,11 @@ from xpir.dialects.core.types import LOW_FLOATS, Array, Ints, Shape, is_static, 
 from xpir.dialects.pd_op.activation import slope_shape
 from xpir.interp.buffers import aligned_empty
 from xpir.interp.kernels.norm import _affine
+from xpir.interp.native.builder import Target
 from xpir.interp.native.epilogue import Epilogue, Source, Stage
 from xpir.interp.native.formulas import FORMULAS
 from xpir.interp.native.loops import Nest
-from xpir.interp.native.sizes import Size, Walk, contiguous_strides, product
+from xpir.interp.native.sizes import Size, Walk, contiguous_strides, given, product
 from xpir.interp.registry import KERNELS
 
 _FLOAT32 = np.dtype(np.float32)
@@ -71,6 +72,27 @@ def copy_in_order(array: Array, order: Sequence[int]) -> Array:
 def in_order(array: Array, order: Sequence[int]) -> Array:
     """`array` itself if it is contiguous with its axes in that order, or else a copy that is."""
     return array if array.transpose(order).flags.c_contiguous else copy_in_order(array, order)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a kernel runs. `arrays` are the operands of its first call."""
+
+    arrays: Mapping[SSAValue, Array]
+    constants: Collection[SSAValue]
+    target: Target
+
+
+def result_sizes(op: PdOp, order: Ints, channel_axes: int = 1) -> list[Size]:
+    """They come first in a kernel's list. Only channels and axes of size 1 are fixed."""
+    shape, sizes = tensor_of(op.results[0]).shape, list[Size]()
+    for place, (axis, size) in enumerate(zip(order, given(), strict=False)):
+        is_channel = place >= len(order) - channel_axes
+        sizes.append(
+            shape[axis] if is_static(shape[axis]) and (is_channel or shape[axis] == 1) else size
+        )
+    expect(0 not in sizes)
+    return sizes
 
 
 class Fit(NamedTuple):

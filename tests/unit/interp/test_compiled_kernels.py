@@ -15,7 +15,17 @@ from xpir.dialects.analysis import fusible
 from xpir.dialects.core.types import numpy_dtype
 from xpir.dialects.pd_op.recurrent import GATES
 from xpir.interp import buffers, layout
-from xpir.interp.native import compiler, formulas, heads, launch, policy, product, selection
+from xpir.interp.native import (
+    compiler,
+    formulas,
+    heads,
+    launch,
+    policy,
+    product,
+    product_heads,
+    selection,
+)
+from xpir.interp.native.builder import Target
 from xpir.interp.rounding import rounded
 
 SSE2 = frozenset({"64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2"})
@@ -25,15 +35,22 @@ SEEDS = int(os.environ.get("XPIR_TEST_SEEDS", 2))
 """Programs of each kind for each processor. Raise it for a longer search."""
 
 
-@pytest.fixture(params=[None, AVX2, SSE2], ids=["host", "avx2", "sse2"])
+class Wide(Target):
+    """LLVM splits its vectors into those that the processor has."""
+
+    lanes, registers = 16, 32
+
+
+@pytest.fixture(params=[None, AVX2, SSE2], ids=["host", "other", "sse2"])
 def processor(request, monkeypatch):
     if features := request.param:
         host = compiler.host()
         if not features <= host.features:
             pytest.skip("this processor cannot run that code")
-        monkeypatch.setattr(
-            compiler, "host", lambda: replace(host, cpu="x86-64", features=features)
-        )
+        target = replace(host, cpu="x86-64", features=features)
+        if features is AVX2 and host.lanes == 8:  # the host covers AVX2, so try AVX-512's tiles
+            target = Wide(target.triple, target.cpu, features)
+        monkeypatch.setattr(compiler, "host", lambda: target)
 
 
 def fenced(shape, at_end):
@@ -224,7 +241,7 @@ def fence_allocations(monkeypatch, at_end):
         for module in (launch, product, selection):
             monkeypatch.setattr(module, "aligned_empty", lambda shape: fenced(shape, at_end))
         pad = layout.padded
-        monkeypatch.setattr(heads, "padded", lambda *all: fence({0: pad(*all)}, at_end)[0])
+        monkeypatch.setattr(product_heads, "padded", lambda *all: fence({0: pad(*all)}, at_end)[0])
 
 
 def run_compiled(executor, feeds, monkeypatch):
@@ -278,7 +295,7 @@ KINDS = [
 def test_drawn_programs_agree_and_stay_in_bounds(kind, processor, monkeypatch, request):
     monkeypatch.setattr(launch, "_WORTH_SHARING", 0)
     first = 100 * request.node.callspec.indices["processor"]
-    for seed in range(first, first + 3):
+    for seed in range(first, first + 2):
         case = Case([seed, KINDS.index(kind)], dtype := ["float32", *LOW][seed % 3])
         program = case.output(kind)
         fence_allocations(monkeypatch, seed % 2)

@@ -1,0 +1,267 @@
+"""Convolutions and matrix products as loop nests, with their tiles and packed weights."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from xpir.dialects import pd_op
+from xpir.dialects.core.types import Array, tensor_of
+from xpir.dialects.pd_op.conv import transposed_sizes
+from xpir.dialects.pd_op.window import Window
+from xpir.interp.layout import padded
+from xpir.interp.native import loops
+from xpir.interp.native.builder import Target
+from xpir.interp.native.image_heads import WIDEST_WINDOW, geometry, image_order, slide
+from xpir.interp.native.product import Border, Product, packed
+from xpir.interp.native.selection import (
+    Argument,
+    Fit,
+    Head,
+    Site,
+    copy_in_order,
+    expect,
+    in_order,
+    result_sizes,
+    steps,
+)
+from xpir.interp.native.sizes import Size, Walk, contiguous_strides, given, product
+
+_NEAR_CACHE, _FAR_CACHE = 1 << 12, 1 << 16
+"""Elements that sit comfortably in the first and second levels of the cache."""
+_FEW_PLANES = 4
+"""An image with no more channels than this is read in whatever layout it has."""
+_MANY_PLANES = 16
+"""With this many channels, checking each tap against the border costs less than padding."""
+_ALIASING = 128
+"""Pixels a multiple of this many elements apart compete for a few sets of the nearest cache."""
+
+
+def convolution(op: pd_op.Conv2dOp, site: Site) -> Head:
+    channels, per_group, *size = site.arrays[op.filter].shape
+    sizes = result_sizes(op, image_order(op.data_format))
+    expect(sizes[3] == channels and channels % op.groups == 0)
+    if op.groups > 1 and (channels, per_group) == (op.groups, 1) and size[1] <= WIDEST_WINDOW:
+        return _depthwise(op, site, sizes)
+    if per_group >= _MANY_PLANES and size != [1, 1]:
+        return _deep_convolution(op, site, sizes)
+    return _strided_convolution(op, site, sizes)
+
+
+def _depthwise(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
+    shape, lanes = site.arrays[op.filter].shape, site.target.lanes
+    down, across, fit = slide(op, shape[2:], op.dilations)
+    vectors = 2 if shape[0] % _ALIASING == 0 and lanes < 16 else 1  # to use up each cache line
+    nest = partial(
+        loops.Sliding, images=sizes[0], down=down, across=across, combine="weigh", vectors=vectors
+    )
+    taps = Argument((op.filter,), lambda w: packed(w.reshape(1, len(w), -1).mT, vectors * lanes))
+    return Head(nest, sizes, image_order(op.data_format), fit, [op.input], [taps])
+
+
+def _filter_matrices(op: pd_op.Conv2dOp, pack: Callable[[Array], Array]) -> Argument:
+    groups = op.groups
+    return Argument(
+        (op.filter,), lambda w: pack(w.transpose(0, 2, 3, 1).reshape(groups, -1, w[0].size).mT)
+    )
+
+
+def _deep_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
+    shape, groups = site.arrays[op.filter].shape, op.groups
+    (channels, per_group), depth = shape[:2], math.prod(shape[1:])
+    down, across, fit_window = slide(op, shape[2:], op.dilations)
+
+    def fit(x: Array) -> Fit:
+        (*pixels, planes), arrays, more, _ = fit_window(x)
+        expect(planes == groups * per_group)
+        return Fit((*pixels, channels), arrays, more, depth)
+
+    x_rows, x_depth = Walk.of([product(sizes[:3])], [0]), Walk.of([per_group], [1])
+    nest, pack = _packed_product(site, x_rows, x_depth, channels // groups, depth)
+    border = Border(sizes[0], down, across, groups * per_group)
+    nest = partial(nest, x_groups=Walk.of([groups], [per_group]), border=border)
+    weights = [_filter_matrices(op, pack), Argument((), lambda: np.zeros(per_group, np.float32))]
+    return Head(nest, sizes, image_order(op.data_format), fit, [op.input], weights)
+
+
+def _strided_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
+    """Reads each patch through strides, from a padded copy if there is a border."""
+    order, groups, shape = image_order(op.data_format), op.groups, site.arrays[op.filter].shape
+    (channels, per_group), size = shape[:2], shape[2:]
+    planes, depth = per_group * groups, math.prod(shape[1:])
+    settings = (op.strides, op.paddings, op.padding_algorithm, op.dilations)
+    like, any_layout = Window.over(size, size, *settings), planes <= _FEW_PLANES
+    is_pointwise = size == like.strides == (1, 1) and not any(map(any, like.padding))
+    strides: list[Size] = list(islice(given(4), 4))
+    if not any_layout:
+        strides[2:] = planes, 1
+        if is_pointwise:
+            strides = contiguous_strides([*sizes[:3], planes])
+    between_images, down, across, between_planes = strides
+
+    def fit(x: Array) -> Fit:
+        image = x.transpose(order)
+        images, height, width, found = image.shape
+        expect(found == planes)
+        if is_pointwise and not any_layout:
+            x = x if image.flags.c_contiguous else copy_in_order(x, order)
+            return Fit((images, height, width, channels), [x], (), depth)
+        window, positions = geometry((height, width), size, settings)
+        border = window.covering_padding(positions)
+        if any(map(any, border)):
+            x = image = _bordered(image, border) if any_layout else padded(image, border)
+        elif not (any_layout or image.flags.c_contiguous):
+            x = image = copy_in_order(x, order)
+        return Fit((images, *positions, channels), [x], steps(image), depth)
+
+    rows = (between_images, down * like.strides[0], across * like.strides[1])
+    taps = (down * like.dilations[0], across * like.dilations[1], between_planes)
+    x_rows, x_depth = Walk.of(sizes[:3], rows), Walk.of((*size, per_group), taps)
+    nest, pack = _packed_product(site, x_rows, x_depth, channels // groups, depth)
+    nest = partial(nest, x_groups=Walk.of([groups], [between_planes * per_group]))
+    return Head(nest, sizes, order, fit, [op.input], [_filter_matrices(op, pack)])
+
+
+def transposed_convolution(op: pd_op.Conv2dTransposeOp, site: Site) -> Head:
+    """Only where the windows tile the result, so that each pixel comes from one product."""
+    order, (depth, channels, tall, wide) = (
+        image_order(op.data_format),
+        site.arrays[op.filter].shape,
+    )
+    sizes = result_sizes(op, order)
+    expect(op.groups == 1 and sizes[3] == channels and op.output_size in site.constants)
+    asked = tuple(np.ravel(site.arrays[op.output_size]).tolist())
+    settings, extra = (
+        (op.strides, op.paddings, op.padding_algorithm, op.dilations),
+        op.output_padding,
+    )
+    like = Window.over((1, 1), (tall, wide), *settings)
+    expect(like.size == like.extent == like.strides)
+    height, width = islice(given(4), 2)
+
+    def fit(x: Array) -> Fit:
+        images, height, width, found = x.transpose(order).shape
+        window = Window.over((height, width), (tall, wide), *settings)
+        spread = transposed_sizes(window, extra, asked)
+        expect(found == depth and spread == (height * tall, width * wide))
+        expect(not any(map(any, window.padding)))
+        return Fit((images, *spread, channels), [in_order(x, order)], (height, width), depth)
+
+    x_rows, x_depth = Walk.of([width], [depth]), Walk.of([depth], [1])
+    nest, pack = _packed_product(site, x_rows, x_depth, wide * channels, depth)
+    y = Argument((op.filter,), lambda w: pack(w.transpose(2, 0, 3, 1).reshape(tall, depth, -1)))
+    lines = (sizes[0] * height, tall)
+    nest = partial(
+        nest,
+        x_batches=Walk.of(lines, (width * depth, 0)),
+        y_batches=Walk.of(lines, (0, y.of(site.arrays)[0].size)),
+        phases=wide,
+    )
+    return Head(nest, sizes, order, fit, [op.x], [y])
+
+
+def _bordered(image: Array, border: tuple[tuple[int, int], ...]) -> Array:
+    """Keeps the layout, since numpy is slow to interleave a few planes."""
+    if image.strides[3] <= image.strides[2]:
+        return padded(image, border)
+    planes = padded(image.transpose(0, 3, 1, 2)[..., None], ((0, 0), *border))
+    return planes[..., 0].transpose(0, 2, 3, 1)
+
+
+def _tile(target: Target, columns: Size) -> tuple[int, int]:
+    """The height and width at which most of the registers hold sums."""
+    vectors = target.registers // 8
+    if isinstance(columns, int):
+        needed = -(-columns // target.lanes)
+        if needed % vectors and needed % (vectors + 1) == 0:
+            vectors += 1
+        else:
+            vectors = -(-needed // -(-needed // vectors))  # blocks of like size
+    return min(8, target.registers * 3 // 4 // vectors), vectors * target.lanes
+
+
+def _packed_product(
+    site: Site, x_rows: Walk, x_depth: Walk, columns: int, depth: int
+) -> tuple[Callable[..., loops.Nest], Callable[[Array], Array]]:
+    """The nest, and what packs its weights."""
+    expect(depth)
+    height, width = _tile(site.target, columns)
+    # A task's rows are read again for each block of columns, so they should stay in the cache.
+    rows = max(48, min(_NEAR_CACHE // width, _FAR_CACHE // 2 // depth))
+    nest = partial(
+        Product,
+        x_rows=x_rows,
+        x_depth=x_depth,
+        columns=columns,
+        y_block_stride=depth * width,
+        y_depth_stride=width,
+        height=height,
+        width=width,
+        rows_per_task=rows // height * height,
+    )
+    return nest, partial(packed, width=width)
+
+
+def matmul(op: pd_op.MatmulOp | pd_op.LinearV2Op, site: Site) -> Head:
+    left, right = op.operands[:2]
+    is_linear = isinstance(op, pd_op.LinearV2Op)
+    flip_x, flip_y = (False, op.transpose_weight) if is_linear else (op.transpose_x, op.transpose_y)
+    expect(tensor_of(left).rank > 1 and tensor_of(right).rank > 1)
+    order = tuple(range(rank := tensor_of(op.results[0]).rank))
+    sizes = result_sizes(op, order)
+    finish = [(pd_op.AddOp, Argument((bias,))) for bias in op.operands[2:]]
+    if right not in site.constants or site.arrays[right].ndim > 2:
+        nest, fit_both = _product_of_inputs(site, sizes, flip_x, flip_y)
+        return Head(nest, sizes, order, fit_both, [left, right], finish=finish)
+
+    depth, columns = site.arrays[right].shape[:: -1 if flip_y else 1]
+    expect(sizes[-1] == columns)
+    x_order = (*order[:-2], rank - 1, rank - 2) if flip_x else order
+
+    def fit(x: Array) -> Fit:
+        *rows, found = x.transpose(x_order).shape
+        expect(found == depth)
+        return Fit((*rows, columns), [in_order(x, x_order)], (), depth)
+
+    x_rows, x_depth = Walk.of([product(sizes[:-1])], [depth]), Walk.of([depth], [1])
+    nest, pack = _packed_product(site, x_rows, x_depth, columns, depth)
+    weights = Argument((right,), lambda y: pack((y.T if flip_y else y)[None]))
+    nest = partial(nest, has_single_rows=True)
+    return Head(nest, sizes, order, fit, [left], [weights], finish=finish)
+
+
+def _product_of_inputs(
+    site: Site, sizes: Sequence[Size], flip_x: bool, flip_y: bool
+) -> tuple[Callable[..., loops.Nest], Callable[..., Fit]]:
+    """As in attention: nothing is packed, and both operands are read through their strides."""
+    rank, (height, width) = len(sizes), _tile(site.target, sizes[-1])
+    entries = given(rank)
+    depth, x_strides, y_strides = next(entries), [*islice(entries, rank)], [*islice(entries, rank)]
+
+    def fit(left: Array, right: Array) -> Fit:
+        x, y = left.mT if flip_x else left, right.mT if flip_y else right
+        (rows, found), (depth, columns) = x.shape[-2:], y.shape[-2:]
+        expect(found == depth and depth * columns <= 2 * _FAR_CACHE)  # BLAS blocks a larger one
+        if y.strides[-1] != y.itemsize:
+            right = y = copy_in_order(y, range(y.ndim))
+        if (batch := x.shape[:-2]) != y.shape[:-2]:
+            batch = np.broadcast_shapes(batch, y.shape[:-2])
+            x, y = (np.broadcast_to(each, (*batch, *each.shape[-2:])) for each in (x, y))
+        return Fit((*batch, rows, columns), [left, right], (depth, *steps(x), *steps(y)), depth)
+
+    nest = partial(
+        Product,
+        x_batches=Walk.of(sizes[:-2], x_strides[:-2]),
+        x_rows=Walk.of(sizes[-2:-1], x_strides[-2:-1]),
+        x_depth=Walk.of([depth], x_strides[-1:]),
+        y_batches=Walk.of(sizes[:-2], y_strides[:-2]),
+        columns=sizes[-1],
+        y_block_stride=width,
+        y_depth_stride=y_strides[-2],
+        height=height,
+        width=width,
+        rows_per_task=16 * height,
+    )
+    return nest, fit
