@@ -164,7 +164,8 @@ class Rewriter(Emitter):
 
     def parameter(self, name: str, array: Array, *, trainable: bool = True) -> SSAValue:
         """Adds a weight. A name that is taken gets a number."""
-        array, outermost = np.asarray(array), self._matched
+        array = np.asarray(array)
+        outermost = self.xdsl.insertion_point.insert_before or self._matched
         type = Tensor(array.shape, array.dtype.name)
         name = self._constants.add(name, array)
         op = ParameterOp(parameter_name=name, trainable=trainable, result_types=[type])

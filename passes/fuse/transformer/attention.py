@@ -67,8 +67,12 @@ def _transposes(product: object, operand: str) -> bool:
     return getattr(product, f"transpose_{operand}", False)
 
 
-def _is_masking(op: object) -> bool:
-    return isinstance(op, pd_op.AddOp | pd_op.SubtractOp | pd_op.WhereOp | pd_op.MaskedFillOp)
+def _filled(op: Any, scores: SSAValue, mask: Expr, filler: float) -> Expr:
+    """Does to the mask what the op does to the scores."""
+    is_where = isinstance(op, pd_op.WhereOp)
+    condition = Expr(mask.ops, op.condition if is_where else op.mask)
+    keeps = is_where and op.x is scores
+    return condition.where(mask, filler) if keeps else condition.where(filler, mask)
 
 
 class Attention(Fusion):
@@ -230,9 +234,13 @@ class Attention(Fusion):
         ops, wide = Ops(emit), widened(self.type.dtype)
         mask: Expr | None = None
         for op, before in _steps(self.scores):
-            if _is_masking(op):
-                term = self._added(ops, op, before)
-                mask = term if mask is None else mask.astype(wide) + term.astype(wide)
+            if (filler := self._filler(op, before)) is not None:
+                kept = mask.astype(wide) if mask else ops.number(0, wide)
+                mask = _filled(op, before, kept, filler)
+            elif isinstance(op, pd_op.AddOp | pd_op.SubtractOp):
+                term = Expr(ops, _other(op, before))
+                term = -term if isinstance(op, pd_op.SubtractOp) else term
+                mask = mask.astype(wide) + term.astype(wide) if mask else term
             elif mask and isinstance(op, pd_op.ReshapeOp):
                 mask = self._reshaped(mask, op)
             elif mask and not isinstance(op, pd_op.CastOp):
@@ -242,15 +250,6 @@ class Attention(Fusion):
         if mask and mask.rank == self.type.rank == 3:
             return mask.unsqueeze([1])
         return mask.unsqueeze(list(range(4 - mask.rank))) if mask and mask.rank < 4 else mask
-
-    def _added(self, ops: Ops, op: Any, scores: SSAValue) -> Expr:
-        if (filler := self._filler(op, scores)) is None:
-            term = Expr(ops, _other(op, scores))
-            return -term if isinstance(op, pd_op.SubtractOp) else term
-        condition = Expr(ops, op.condition if isinstance(op, pd_op.WhereOp) else op.mask)
-        zero, hidden = (ops.number(each, widened(self.type.dtype)) for each in (0, filler))
-        keeps = isinstance(op, pd_op.WhereOp) and op.x is scores
-        return condition.where(zero, hidden) if keeps else condition.where(hidden, zero)
 
     def _reshaped(self, mask: Expr, op: pd_op.ReshapeOp) -> Expr:
         """The mask for every score, moved as the scores are."""

@@ -97,7 +97,7 @@ class FuseTransformerPass(Pass):
         merge_repeats(module)
         _sweep(module, parameters, RotaryOfQueriesAndKeys(Shapes(module)))
         if self.projections:
+            _sweep(module, parameters, GateAndUp(MergedWeights()))
             merged = MergedWeights()
-            _sweep(module, parameters, GateAndUp(merged))
             _sweep(module, parameters, ThreeProjections(merged), TwoProjections(merged))
         remove_dead_ops(module)

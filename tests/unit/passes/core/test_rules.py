@@ -52,6 +52,19 @@ def test_roots_are_replaced_together_wherever_their_users_and_operands_stand(is_
     assert (ops.count("add"), ops.count("subtract")) == (1, 0)
 
 
+def test_a_new_weight_stands_before_the_earliest_root():
+    class Weighted(Rule):
+        x = Value()
+        late, early = Op(pd_op.ExpOp, x), Op(pd_op.SquareOp, x)
+
+        def result(self, emit):
+            base = emit.parameter("e", np.full(1, np.e, np.float32))
+            power = emit(pd_op.ElementwisePowOp, base, self.x)
+            return power, emit(pd_op.MultiplyOp, self.x, self.x)
+
+    assert "exp" not in rewritten(lambda b, x: [x.square().sin(), x.exp()], Weighted())
+
+
 def test_a_root_that_needs_another_is_left():
     assert "subtract" in rewritten(lambda b, x: [x - (x + x.relu()).exp()], AddBoth())
 

@@ -209,6 +209,10 @@ FUSED = {
         attention(lambda m, s: (s / 2).masked_fill(~visible(m), LOWEST), length=3),
         FLASH,
     ),
+    "filled padding": (
+        attention(lambda m, s: visible(m).where(s / 2 + padding(m, LOWEST), LOWEST), length=3),
+        FLASH,
+    ),
     "filled like": (attention(filled_like, length=3), FLASH),
     "causal": (attention(lambda m, s: s / 2 + s.full_like(-1e4).triu(diagonal=1)), FLASH),
     "dropout": (attention(on_shares=lambda p: p.dropout(p=0.25, is_test=True)), FLASH),
@@ -288,6 +292,17 @@ def test_half_precision_with_float32_inside():
     for body, op in ((llama_norm, "rms_norm"), (upcast, FLASH)):
         ops = Model(body, "float16").fused(tolerance=2e-3)
         assert (ops[op], ops["cast"]) == (1, 0)
+
+
+@pytest.mark.parametrize("name", ["rms norm", "swiglu", "rotary", "two masks", "tiled heads"])
+def test_gradients_are_kept(name):
+    model = Model(FUSED[name][0])
+    programs = model.program, model.program.apply("fuse-transformer")
+    runs = [xpir.Function(program).vjp(model.feeds) for program in programs]
+    (out,) = xpir.Executor(model.program).run(model.feeds)
+    wanted, got = (backward(np.cos(out)) for _, backward in runs)
+    for each in model.feeds:
+        np.testing.assert_allclose(got[each], wanted[each], atol=1e-5)
 
 
 def test_float64_keeps_its_digits():
