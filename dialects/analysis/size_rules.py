@@ -81,7 +81,7 @@ def _with_rank(shape: Sizes, rank: int) -> Sizes:
     | pd_op.GroupNormOp | pd_op.LrnOp | pd_op.InstanceNormOp | pd_op.AffineChannelOp
     | pd_op.FakeQuantizeOp | pd_op.FlipOp | pd_op.LinearQuantizationOp | pd_op.SetValueOp
     | pd_op.SetValueWithTensorOp | pd_op.RollOp | pd_op.ScatterOp | pd_op.ScatterNdAddOp
-    | pd_op.IndexPutOp | pd_op.TrilOp | pd_op.TriuOp
+    | pd_op.IndexPutOp | pd_op.TrilOp | pd_op.TriuOp | pd_op.RmsNormOp
 )  # fmt: skip
 def _like_first_operand(op: PdOp, sizes: SymbolicSizes) -> list[Sizes]:
     return [sizes.shape(op.operands[0])]
@@ -411,6 +411,23 @@ def _positions(image: Sizes, window: Window, ceil_mode: bool, sizes: SymbolicSiz
     if not is_static(*window.extent):
         raise _Unknown
     return tuple(map(count, image, window.padding, window.extent, window.strides))
+
+
+@_shapes.register(pd_op.FlashAttnOp | pd_op.MemoryEfficientAttentionOp)
+def _attention(op: PdOp, sizes: SymbolicSizes) -> list[Sizes]:
+    q, _, v = map(sizes.shape, op.operands[:3])
+    return [(*q[:3], v[3])]
+
+
+@_shapes.register(pd_op.FusedRotaryPositionEmbeddingOp)
+def _rotary(op: pd_op.FusedRotaryPositionEmbeddingOp, sizes: SymbolicSizes) -> list[Sizes]:
+    return [sizes.shape(x or op.q) for x in (op.q, op.k, op.v)]
+
+
+@_shapes.register(pd_op.SwigluOp)
+def _swiglu(op: pd_op.SwigluOp, sizes: SymbolicSizes) -> list[Sizes]:
+    *outer, last = sizes.shape(op.x)
+    return [(*outer, last if op.y else sizes.quotient(last, 2))]
 
 
 @_shapes.register(pd_op.ConvOp)

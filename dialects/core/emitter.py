@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from xdsl.builder import Builder
-from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, UnknownLoc
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
@@ -60,7 +60,7 @@ class Emitter:
         return self.insert(op_class(*values, **fields))
 
     def insert(self, op: OpT) -> OpT:
-        if op.location == UNKNOWN_LOC:
+        if isinstance(op.location, UnknownLoc):
             op.location = self.location
         return self.builder.insert(op)
 

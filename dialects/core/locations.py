@@ -16,6 +16,11 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 
+_NO_SOURCE = NoneAttr()
+_UNSPELLABLE = re.compile(r"[^A-Za-z0-9_.]+")
+_BEFORE_NUMBER = re.compile(r"_+(?=\d+$)")
+_NUMBERS = re.compile(r"(_\d+)+$")
+
 
 @dataclass(frozen=True)
 class Location:
@@ -49,7 +54,7 @@ class Location:
         if self.file:
             source = FileLineColLoc(StringAttr(self.file), IntAttr(self.line), IntAttr(0))
         if label:
-            return NameLoc(StringAttr(label), source or NoneAttr())
+            return NameLoc(StringAttr(label), source or _NO_SOURCE)
         return source or UNKNOWN_LOC
 
     def __str__(self) -> str:
@@ -73,6 +78,5 @@ def describe(op: Operation) -> str:
 
 def suggest_name(value: SSAValue, name: str) -> None:
     """Names a value in the text. The printer numbers repeats, so a name never ends in `_1`."""
-    hint = re.sub(r"_+(?=\d+$)", "", re.sub(r"[^A-Za-z0-9_.]+", "_", name))
-    hint = re.sub(r"(_\d+)+$", "", hint)
-    value.name_hint = hint if re.match("[A-Za-z_]", hint) else None
+    hint = _NUMBERS.sub("", _BEFORE_NUMBER.sub("", _UNSPELLABLE.sub("_", name)))
+    value.name_hint = hint if hint[:1].isalpha() or hint[:1] == "_" else None

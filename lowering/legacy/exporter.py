@@ -14,6 +14,7 @@ from xpir.dialects.analysis.queries import inputs, outputs, parameter_types
 from xpir.dialects.core import discardable
 from xpir.dialects.core.attributes import I32
 from xpir.dialects.core.locations import Location
+from xpir.dialects.core.modules import clone, ops_in
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.traits import is_removable
 from xpir.dialects.core.types import Tensor, TensorArray, Type, tensor_of, to_paddle_shape, type_of
@@ -38,7 +39,7 @@ _FORWARD, _BACKWARD, _OPTIMIZE = 0, 1, 2
 
 
 def to_legacy(module: ModuleOp) -> LegacyProgram:
-    legalize(module := module.clone(), {}, target := PdmodelTarget())
+    legalize(module := clone(module), {}, target := PdmodelTarget())
     return _Exporter(module, target).program()
 
 
@@ -129,7 +130,7 @@ class _Exporter:
         for block in self.blocks:
             block.variables = dict(sorted(block.variables.items()))
         # An opaque op may be of an older version, which Paddle assumes if none is stated.
-        if any(isinstance(op, pd_op.OpaqueOp) for op in self.module.walk()):
+        if any(isinstance(op, pd_op.OpaqueOp) for op in ops_in(self.module)):
             return LegacyProgram(self.blocks, _VERSION)
         return LegacyProgram(self.blocks, _VERSION, op_versions(self.blocks))
 

@@ -13,6 +13,7 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import gather_parameters, parameter_ops
 from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.modules import ops_in
 from xpir.dialects.core.op import PdOp, operand_position
 from xpir.dialects.core.types import ForeignType, TensorArrayType, VecType
 from xpir.formats.pir_encoding import is_stateful
@@ -33,7 +34,7 @@ def protect_values(module: ModuleOp, *, regions_share: bool) -> None:
 class _Buffers:
     def __init__(self, module: ModuleOp) -> None:
         self.module = module
-        self.order = {op: index for index, op in enumerate(module.walk())}
+        self.order = {op: index for index, op in enumerate(ops_in(module))}
         self.stores = [op for op in module.ops if isinstance(op, builtin.SetParameterOp)]
         self.changing = {op.parameter_name for op in self.stores}
         self.origins: dict[SSAValue, SSAValue] = {}

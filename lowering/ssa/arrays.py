@@ -8,6 +8,7 @@ from xdsl.utils.disjoint_set import DisjointSet
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.modules import ops_in
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import DType, TensorArray, TensorArrayType, Type, type_of
 from xpir.dialects.pd_op.control_flow import join
@@ -36,7 +37,7 @@ def _written_dtype(array: SSAValue) -> DType | None:
 def shared_array_types(module: ModuleOp) -> dict[SSAValue, Type]:
     """One type for all the values that are one array to Paddle, whose loops insist on that."""
     arrays = DisjointSet[SSAValue]()
-    links = [pair for op in module.walk() for pair in _same_variables(op)]
+    links = [pair for op in ops_in(module) for pair in _same_variables(op)]
     links = [pair for pair in links if isinstance(pair[0].type, TensorArrayType)]
     values = dict.fromkeys(value for pair in links for value in pair)
     for value in values:

@@ -11,6 +11,7 @@ from xpir.dialects import builtin, pd_dist, pd_op
 from xpir.dialects.analysis.queries import is_lowered, parameter_ops
 from xpir.dialects.core import discardable
 from xpir.dialects.core.emitter import Emitter, PdOpT
+from xpir.dialects.core.modules import ops_in
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import DType, tensor_of, to_ir
 from xpir.errors import XpirError, blaming, listing
@@ -36,7 +37,7 @@ def is_auto_cast(op: Operation) -> TypeGuard[PdOp]:
 
 def overflowing_ops(module: ModuleOp, ranges: ConstantRanges, dtype: DType) -> set[PdOp]:
     """The ops that stay in float32, as the low type would turn a weight or a constant into inf."""
-    return {op for op in module.walk() if is_auto_cast(op) and ranges.reads_overflowing(op, dtype)}
+    return {op for op in ops_in(module) if is_auto_cast(op) and ranges.reads_overflowing(op, dtype)}
 
 
 def _keeps_types(op: Operation) -> bool:
@@ -95,7 +96,7 @@ class KeepOperandTypes(Pattern[Operation]):
 
     def __init__(self, caster: Caster, module: ModuleOp, also: Container[Operation] = ()) -> None:
         self.caster = caster
-        ops = (op for op in module.walk() if _keeps_types(op) or op in also)
+        ops = (op for op in ops_in(module) if _keeps_types(op) or op in also)
         self.original = {op: [dtypes_of(value) for value in op.operands] for op in ops}
 
     def rewrite(self, op: Operation, emit: Rewriter) -> None:

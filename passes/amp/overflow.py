@@ -1,6 +1,7 @@
 """Finds the weights and constants that a low type would turn into inf."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -107,5 +108,6 @@ def _finite_peak(numbers: Any) -> float:
     return float(magnitudes.max(initial=0, where=np.isfinite(magnitudes)))
 
 
+@lru_cache(maxsize=1024)
 def _overflows(peak: float, dtype: DType) -> bool:
     return bool(np.isinf(rounded(np.array(peak), dtype)))

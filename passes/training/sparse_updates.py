@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue, Use
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.expression import Expr, Ops
+from xpir.dialects.core.modules import ops_in
 from xpir.errors import XpirError
 
 _KEEPS_ROWS = pd_op.ScaleOp | pd_op.MultiplyOp | pd_op.ClipOp | pd_op.ClipByNormOp | pd_op.AssignOp
@@ -21,7 +22,7 @@ Replacements = dict[SSAValue, SSAValue]
 
 def expand_lazy_updates(module: ModuleOp) -> None:
     """Spells out each step with `lazy_mode`. On a dense gradient it has no effect, as in Paddle."""
-    for op in [op for op in module.walk() if isinstance(op, pd_op.SingleAdamOp) and op.lazy_mode]:
+    for op in [op for op in ops_in(module) if isinstance(op, pd_op.SingleAdamOp) and op.lazy_mode]:
         if (lookups := _lookups(op.grad)) and all(map(_is_sparse, lookups)):
             uses: dict[SSAValue, list[Use]] = {result: list(result.uses) for result in op.results}
             for old, new in expand_sparse_update(op).items():

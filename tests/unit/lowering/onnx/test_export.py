@@ -20,6 +20,11 @@ from xpir.tools import opt
 RNG = np.random.default_rng(0)
 
 
+@pytest.fixture(autouse=True)
+def same_draws_in_any_order():
+    RNG.bit_generator.state = np.random.default_rng(1).bit_generator.state
+
+
 def normal(*shape):
     return RNG.standard_normal(shape).astype("float32")
 
