@@ -15,6 +15,7 @@ from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.executor import Executor
 from xpir.formats import overwriting
 from xpir.interp.plan import Step
+from xpir.runner import Runner
 
 WARM_UP, RUNS = 5, 5
 
@@ -31,6 +32,8 @@ class Profiler(Executor):
     def profile(self, feeds: Mapping[str, Array]) -> list[Span]:
         """The steps of `RUNS` runs, after enough others for the kernels to be compiled."""
         for _ in range(WARM_UP):
+            self.run(feeds)
+        while isinstance(self._runner, Runner) and self._runner.is_compiling:
             self.run(feeds)
         self._spans: list[Span] = []
         self._inner = 0

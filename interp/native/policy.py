@@ -128,12 +128,18 @@ class Jit:
             cache.write(self._note, b"")
             self._note = None
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether the latest run has used up its allowance, so that the next may compile more."""
+        if not (self._function_limit and self.library):
+            return False
+        return self._kernels_left <= 0 or self.library.function_count >= self._function_limit
+
     def load(self, build: Callable[[Library, bool], T], operands: Sequence[Array]) -> T | None:
         """What `build` makes, told whether it may compile. None if that has to wait."""
         if not (library := self.library):
             return None
-        has_time = self._kernels_left > 0 and library.function_count < self._function_limit
-        may_compile = self._at_once or has_time
+        may_compile = self._at_once or (self._function_limit > 0 and not self.is_behind)
         if not ((may_compile or self._is_warm) and self._has_room(operands)):
             return None
         try:

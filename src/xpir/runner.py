@@ -92,6 +92,11 @@ class Runner:
     def plan(self) -> Plan:
         return self._prepare().plan
 
+    @property
+    def is_compiling(self) -> bool:
+        """Whether the latest run may have left kernels for the next to compile."""
+        return bool(self._jit and self._jit.is_behind)
+
     def run(self, feeds: Mapping[str, Array]) -> tuple[list[Array], OpStats]:
         arguments = [to_storage(feeds[name], dtype) for name, dtype in self._input_dtypes.items()]
         if self._jit is None:

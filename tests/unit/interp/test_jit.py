@@ -14,6 +14,7 @@ from xpir.dialects.analysis.queries import outputs
 from xpir.distributed import launch as ranks
 from xpir.interp.buffers import plan_buffers
 from xpir.interp.native import cache, compiler, launch, policy
+from xpir.tools import profiling
 
 
 @pytest.fixture(autouse=True)
@@ -106,6 +107,13 @@ def test_ranks_take_the_same_path_whatever_the_cache_holds(compiled_rows, monkey
         for rows in (2, 4, 6, 8, 10):
             executor.run(batch(rows))
     assert compiled_rows == [8] * 4
+
+
+def test_the_profiler_waits_for_every_kernel(compiled_rows, monkeypatch):
+    monkeypatch.setattr(policy, "_KERNELS_PER_RUN", 1)
+    monkeypatch.setattr(profiling, "RUNS", 0)
+    profiling.Profiler(layers(7), threads=1).profile(batch(3))
+    assert len(compiled_rows) == 7
 
 
 def test_small_training_stays_on_numpy_unless_asked(compiled_rows):
