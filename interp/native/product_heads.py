@@ -190,6 +190,8 @@ def _packed_product(
     height, width = _tile(site.target, columns)
     # A task's rows are read again for each block of columns, so they should stay in the cache.
     rows = max(48, min(_NEAR_CACHE // width, _FAR_CACHE // 2 // depth))
+    if columns > _NEAR_CACHE and depth <= 256:  # as in a vocabulary: each row is a stream of stores
+        rows = 2 * height
     nest = partial(
         Product,
         x_rows=x_rows,
