@@ -120,15 +120,16 @@ class Attention(Fusion):
 
     @constraint
     def reshapes_keep_the_rows(self) -> bool:
-        """As when a mask is added with the heads, or the windows, on an axis of their own.
-
-        If the last shape is the first, no mask has made the scores larger on the way.
-        """
+        """As when a mask is added with the heads, or the windows, on an axis of their own."""
         if not _reshapes(self.scores) + _reshapes(self.shares):
             return True
-        shape = self.shapes[self.product.out]
-        rows = (self.shapes[op.out][-1:] for op in _reshapes(self.scores))
-        return self.shapes[self.shares[-1]] == shape and all(row == shape[-1:] for row in rows)
+        first, last = self.shapes[self.product.out], self.shapes[self.shares[-1]]
+        if any(self.shapes[op.out][-1:] != first[-1:] for op in _reshapes(self.scores)):
+            return False
+        # Either shows that no mask has made the scores larger on the way.
+        steps = (step for step in _steps(self.scores) if not isinstance(step[0], pd_op.ReshapeOp))
+        keeps_sizes = all(self.shapes[op.out] == self.shapes[before] for op, before in steps)
+        return first == last or (first[1:] == last[1:] and keeps_sizes)
 
     @constraint
     def sizes_suit_one_op(self) -> bool:
@@ -189,6 +190,9 @@ class Attention(Fusion):
     def _with_one_batch_size(self, qkv: list[Expr], mask: Expr | None) -> list[Expr]:
         """A product broadcasts a batch of one, as from an encoder to many beams."""
         wanted = self.shapes[self.out.out][0]
+        if _reshapes(self.scores):  # no mask has added to the batch, though its size looks new
+            factors = self.product.out, self.values[-1]
+            (wanted,) = self.shapes.sizes.broadcast(*(self.shapes[x][:1] for x in factors))
         fits = [self.shapes[c[-1]][0] == wanted for c in (self.queries, self.keys, self.values)]
         if all(fits):
             return qkv

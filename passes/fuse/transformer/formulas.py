@@ -142,7 +142,8 @@ class Fusion(Rule):
         if dtype not in self._dtypes:
             return False
         read = (tensor_of(value).dtype for value in self.operands())
-        computed = {tensor_of(op.results[0]).dtype for op in self.matched_ops}
+        ops = (op for op in self.matched_ops if not isinstance(op, pd_op.NumelOp))
+        computed = {tensor_of(op.results[0]).dtype for op in ops}
         fits = all(DTYPES[dtype].holds(DTYPES[each]) for each in read)
         return fits and computed <= {dtype, widened(dtype)}
 

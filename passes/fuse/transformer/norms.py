@@ -47,9 +47,13 @@ def _over_root(x: Term[Any], variance: Term[Any]) -> OneOf:
     )
 
 
-def _mean_square(x: Term[Any]) -> Op[Any]:
-    """A sum counts too, if the steps after it divide by the count."""
-    return Op(pd_op.MeanOp | pd_op.SumOp, casts(squared(casts(x))), keepdim=True)
+def _mean_square(x: Term[Any]) -> OneOf:
+    """A sum counts too, if it is divided by the count: by later steps, or as `paddle.var` does."""
+    squares = casts(squared(casts(x)))
+    total = Op(pd_op.SumOp, squares, keepdim=True)
+    sizes = (Op(pd_op.CastOp, Op(pd_op.NumelOp, each)) for each in (Value(), total))
+    by_count = Op(pd_op.DivideOp, total, Op(pd_op.DivideOp, *sizes))
+    return OneOf(Op(pd_op.MeanOp, squares, keepdim=True), by_count, total)
 
 
 class _Norm(Fusion):
@@ -63,7 +67,9 @@ class _Norm(Fusion):
 
     @property
     def axes(self) -> tuple[int, ...]:
-        return axes_in(self.variance[0].owner.axis, self.x) or ()
+        op = self.variance[0].owner
+        reduction: Any = op.x.owner if isinstance(op, pd_op.DivideOp) else op
+        return axes_in(reduction.axis, self.x) or ()
 
     @property
     def sizes(self) -> list[int]:
@@ -78,6 +84,11 @@ class _Norm(Fusion):
         count, rank = len(self.axes), self.type.rank
         fits = count == 1 or (count > 1 and self.axes[0] == rank - count)
         return fits and rank > count and is_static(*self.sizes) and all(self.sizes)
+
+    @constraint
+    def counts_the_elements_of_x(self) -> bool:
+        counted = [op.x for op in self.matched_ops if isinstance(op, pd_op.NumelOp)]
+        return not counted or self.shapes[counted[0]] == self.shapes[self.x]
 
     @constraint
     def adds_only_an_epsilon(self) -> bool:

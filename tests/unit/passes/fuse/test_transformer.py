@@ -72,6 +72,20 @@ def summed_norm(m):
     return centered * (variance + 1e-5).sqrt().reciprocal()
 
 
+def counted_norm(m):
+    x = m.x("2", 8)
+    centered = x - mean(x)
+    total = (centered**2).sum([1], keepdim=True)
+    count = x.numel().astype("float32") / total.numel().astype("float32")
+    return centered / (total / count + 1e-5).sqrt()
+
+
+def windows(m):
+    x = m.x("4", 2, 3, 4)
+    scores = (x.matmul(x, transpose_y=True) / 2).reshape([-1, 2, 2, 3, 3]) + m.x(1, 2, 1, 3, 3)
+    return scores.reshape([-1, 2, 3, 3]).softmax() @ x
+
+
 def frozen_batch_norm(m, shape=(1, -1, 1, 1)):
     scale, bias, mean, variance = (m.w(4).reshape(list(shape)) for _ in range(4))
     factor = scale * (variance + 1e-5).rsqrt()
@@ -192,6 +206,7 @@ FUSED = {
         lambda m: m.w(4, 1, 1) * layer_norm(m.x("2", 4, 3, 4), 1) + m.w(4, 1, 1),
         "layer_norm",
     ),
+    "layer norm by paddle.var": (counted_norm, "layer_norm"),
     "rms norm": (llama_norm, "rms_norm"),
     "frozen batch norm": (frozen_batch_norm, "batch_norm"),
     "gelu": (of_x(gelu_erf), "gelu"),
@@ -219,6 +234,7 @@ FUSED = {
     "shared queries": (attention(batch=1), FLASH),
     "one sequence for now": (attention(batch="1"), FLASH),
     "one query, many masks": (attention(lambda m, s: s / 2 + m.x("3", 5), length=1), FLASH),
+    "windows": (windows, FLASH),
     "merged heads": (merged_heads, FLASH),
     "softmax by head": (lambda m: merged_heads(m, True), FLASH),
     "tiled heads": (
