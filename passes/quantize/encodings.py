@@ -51,6 +51,10 @@ class InputRange:
     gains: Array | None = None
     """What each channel is multiplied by first, so that all of them fill the range."""
 
+    def largest(self, encoding: Encoding) -> float:
+        """What the largest level stands for, after the gains."""
+        return (encoding.top - self.zero_point) * self.step
+
     def rounded(self, x: Array, encoding: Encoding) -> Array:
         """What the layer takes for `x`, which has its gains already."""
         if not encoding.is_integer:

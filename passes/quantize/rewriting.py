@@ -24,11 +24,20 @@ _HOMOGENEOUS = (pd_op.ReluOp, pd_op.LeakyReluOp, pd_op.PreluOp)
 """For these, `f(g * x)` is `g * f(x)` if `g` is positive."""
 
 
+RELU6_TOP = 6.0
+
+
+def relu6_before(layer: Layer) -> pd_op.Relu6Op | None:
+    """It can become a ReLU, which gains pass through, if the quantizer clips at least as much."""
+    x = layer.op.operands[0]
+    return x.owner if isinstance(x.owner, pd_op.Relu6Op) and x.has_one_use() else None
+
+
 def gain_sources(layers: Sequence[Layer]) -> dict[Layer, Layer]:
     """For each layer whose input can be scaled for free, the earlier layer that would do it."""
     by_result, found = {layer.result: layer for layer in layers}, dict[Layer, Layer]()
     for layer in layers:
-        value = layer.op.operands[0]
+        value = relu6.x if (relu6 := relu6_before(layer)) else layer.op.operands[0]
         while value.has_one_use() and _passes_gains(op := value.owner, layer):
             assert isinstance(op, Operation)
             value = op.operands[0]
@@ -57,7 +66,7 @@ def quantize_layers(
     for layer, quantized in chosen.items():
         if (input := quantized.input) is None:
             continue
-        if input.gains is not None and layer in sources:
+        if input.gains is not None and layer in sources and writer.unclip(layer, input):
             output_gains[sources[layer]] = input.gains
         elif input.gains is not None:
             writer.scale_input(layer, input.gains)
@@ -78,6 +87,15 @@ class _Writer:
         self._constants, self._encoding = Constants(module, parameters), encoding
         self._at_start = Emitter.at_start(module.body.block)
         self._names: dict[Layer, str] = {}
+
+    def unclip(self, layer: Layer, input: InputRange) -> bool:
+        """Whether no ReLU6 is left in the way of the input's gains."""
+        if not (relu6 := relu6_before(layer)):
+            return True
+        if input.gains is None or input.largest(self._encoding) > RELU6_TOP * input.gains.min():
+            return False
+        layer.op.operands[0] = Emitter.before(relu6)(pd_op.ReluOp, relu6.x)
+        return True
 
     def scale_input(self, layer: Layer, gains: Array) -> None:
         factors = self._parameter(layer, "gains", layer.per_channel(gains))

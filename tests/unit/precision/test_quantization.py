@@ -106,6 +106,17 @@ def test_trials_compute_what_the_rewritten_program_does(step):
     assert gap < 0.1 * mean_error(rewritten, outputs(program, feeds))
 
 
+def test_a_quantizer_stands_in_for_relu6():
+    b, rng = xpir.Builder(), np.random.default_rng(0)
+    first, second = (rng.normal(size=shape).astype("float32") for shape in ((4, 8), (8, 3)))
+    h = b.relu6(b.input("x", [-1, 4]) @ b.parameter("first", first * UNEVEN))
+    b.output("y", h @ b.parameter("second", second / np.minimum(UNEVEN, 3)[:, None]))
+    feeds = [{"x": rng.uniform(-1, 1, (512, 4)).astype("float32")}]
+    program = xpir.tune(b.program(), feeds, dtype="int8", budget=0.3).program
+    assert "relu6(" not in str(program) and "multiply(" not in str(program)
+    assert mean_error(outputs(program, feeds), outputs(b.program(), feeds)) < 0.03
+
+
 def test_fitted_rounding_beats_the_nearest_on_correlated_inputs():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(2, 500, 6)) @ rng.normal(size=(2, 6, 150)) + rng.normal(

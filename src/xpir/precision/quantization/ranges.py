@@ -1,12 +1,14 @@
 """Chooses the range of a layer's input, and gains for its channels, by the error of its result."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from xpir.dialects.core.types import Array
 from xpir.passes.quantize.encodings import Encoding, InputRange
 from xpir.passes.quantize.layers import Layer
+from xpir.passes.quantize.rewriting import RELU6_TOP, relu6_before
 from xpir.precision.quantization.statistics import InputStatistics
 
 _STEPS = 255
@@ -42,13 +44,14 @@ def choose_range(
         (chooser.fitted(chooser.gains**power) for power in _STRENGTHS), key=chooser.cost
     )
     if chooser.cost(equalized) * (1 if has_free_gains else _WORTH_AN_OP) < chooser.cost(plain):
-        return equalized
+        return chooser.within_ceiling(equalized)
     return InputRange(plain.step, plain.zero_point)
 
 
 class _Chooser:
     def __init__(self, layer: Layer, statistics: InputStatistics, encoding: Encoding) -> None:
         self._encoding, pixels = encoding, statistics.pixels
+        self._ceiling = RELU6_TOP if relu6_before(layer) else math.inf
         matrices = layer.matrices(layer.weight)
         weights = matrices.reshape(*matrices.shape[:2], -1, layer.taps)
         self._peaks, self._taps = np.abs(weights).max(3), layer.taps
@@ -61,6 +64,7 @@ class _Chooser:
         # Few pixels, as after global pooling, show little of what a channel can do.
         doubt = 1 + _DOUBT / math.sqrt(statistics.pixel_count)
         below, above = below * doubt, above * doubt
+        above = np.minimum(above, self._ceiling)
         widths = below + above
         count = statistics.pixel_count
         below, above = (
@@ -83,6 +87,12 @@ class _Chooser:
         step = max(below / max(negatives, 1), above / (_STEPS - negatives))
         # With a zero point of 0, ONNX would get signed bytes, which some processors saturate on.
         return InputRange(_as_float32(step), negatives + self._encoding.bottom or 1, gains)
+
+    def within_ceiling(self, input: InputRange) -> InputRange:
+        """No channel's range passes a ReLU6's bound, so the quantizer can stand in for that."""
+        assert input.gains is not None
+        least = np.float32(input.largest(self._encoding) / self._ceiling * (1 + 1e-6))
+        return replace(input, gains=np.maximum(input.gains, least))
 
     def cost(self, input: InputRange) -> float:
         """The squared error of the result, from rounding the input and the weights."""
