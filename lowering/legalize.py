@@ -1,10 +1,8 @@
 """Rewrites a program until a target can express every op of it. A writer then only spells."""
 
-import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -78,8 +76,7 @@ class IllegalOps:
             raise XpirError(f"{title} cannot express these ops; {advice}:{''.join(lines)}")
 
 
-@dataclass(frozen=True)
-class _Pending:
+class _Pending(NamedTuple):
     op: Operation
     source: Operation
     """The op of the given program that this one is a part of."""
@@ -117,7 +114,7 @@ def _legalize_op(pending: _Pending, target: Target) -> list[_Pending]:
 
     def parts(added: list[Operation], **history: Any) -> list[_Pending]:
         inner = (part for new in added for part in new.walk())
-        return [dataclasses.replace(pending, op=part, **history) for part in inner]
+        return [pending._replace(op=part, **history) for part in inner]
 
     op = pending.op
     try:

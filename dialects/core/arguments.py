@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, OpResult, SSAValue
 
 from xpir.dialects.core.attributes import I32S
 from xpir.dialects.core.definition import SEGMENT_SIZES
@@ -34,7 +34,7 @@ def pack_arguments(
         if field.form is Form.VARIADIC:
             flat += given or ()
         elif given is not None:
-            flat.append(SSAValue.get(given))
+            flat.append(given if isinstance(given, OpResult) else SSAValue.get(given))
         elif not field.optional:
             raise InvalidOp(f"{op_class.name} needs its operand '{field.name}'")
         sizes.append(given is not None)

@@ -311,6 +311,8 @@ def constant_value(value: SSAValue, depth: int = _MAX_FOLD_DEPTH) -> Numbers | N
 
     `None` if their count is unknown or too large to be worth following.
     """
+    if isinstance(value, OpResult) and not value.op.operands:  # a literal, as most are
+        return _fold(value, depth)
     if depth == _MAX_FOLD_DEPTH or (found := _FOLDED.get()) is None:
         token = _FOLDED.set({})
         try:

@@ -41,7 +41,7 @@ def to_text(module: ModuleOp, release: str | None, parameters: Parameters | None
         "base_code": {"magic": "pir", "trainable": True, "version": target.version},
         "program": {"regions": [_Writer(module, target.version).region(module.body)]},
     }
-    return json.dumps(document, separators=(",", ":"), ensure_ascii=False)
+    return json.dumps(document, separators=(",", ":"), ensure_ascii=False, check_circular=False)
 
 
 def _entry(name: str, kind: Kind[Any], value: Any) -> Json:

@@ -42,7 +42,7 @@ class Slot:
     optional: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PaddleSignature:
     operands: tuple[Slot, ...]
     attributes: Mapping[str, Kind[Any]]

@@ -1,6 +1,7 @@
 """An op's name, operands, attributes and result types, as one release of Paddle 3 has them."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
@@ -82,6 +83,7 @@ def paddle_name(op_class: type[PdOp], in_place: bool) -> str:
     return op_class.name.removesuffix("_") + "_" if in_place else op_class.name
 
 
+@cache
 def matching_fields(
     op_class: type[PdOp], signature: PaddleSignature
 ) -> tuple[list[Operand[Any]], list[Attr[Any]]]:

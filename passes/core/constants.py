@@ -80,7 +80,8 @@ class Constants:
 
     def __contains__(self, value: SSAValue) -> bool:
         """Whether the value is constant, even if its weights were not loaded."""
-        _after_operands(value, self._is_constant, self._needs, self._classify)
+        if value not in self._is_constant:
+            _after_operands(value, self._is_constant, self._needs, self._classify)
         return self._is_constant[value]
 
     def weight_of(self, value: SSAValue) -> ParameterOp | None:

@@ -33,20 +33,20 @@ class _Materialize(Pattern[PdOp]):
     def __init__(self, module: ModuleOp, constants: Constants) -> None:
         self._constants = constants
         folded = set(filter(self._is_computed, ops_in(module)))
-        self._last = {
+        self.last = {
             op
             for op in folded
             if any(use.operation not in folded for result in op.results for use in result.uses)
         }
 
     def _is_computed(self, op: Operation) -> bool:
-        used = [result for result in op.results if result.uses]
-        return bool(op.operands and used) and all(
+        used = [result for result in op.results if result.first_use]
+        return bool(used and op.operands) and all(
             isinstance(self._constants.stored(result), np.ndarray) for result in used
         )
 
     def rewrite(self, op: PdOp, emit: Rewriter) -> list[SSAValue | None] | None:
-        if op not in self._last:
+        if op not in self.last:
             return None
         return [self._value(result, emit) if result.uses else None for result in op.results]
 
@@ -64,7 +64,8 @@ class _Materialize(Pattern[PdOp]):
 def fold_constants(module: ModuleOp, parameters: Parameters, growth: int = SMALL_BYTES) -> None:
     """`growth` is the size in bytes up to which a result may outgrow its operands."""
     materialize = _Materialize(module, Constants(module, parameters, growth))
-    apply_patterns(module, materialize, parameters=parameters, once=True)
+    if materialize.last:
+        apply_patterns(module, materialize, parameters=parameters, once=True)
     remove_dead_ops(module)
 
 

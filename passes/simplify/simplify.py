@@ -1,6 +1,5 @@
 """The one pass that makes a model clean for inference."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -26,10 +25,7 @@ _GROWTH = 1 << 20
 """Up to this many bytes, a table such as a detector's anchors is stored and not computed."""
 
 
-def simplify(
-    module: ModuleOp, parameters: Parameters, expand: Callable[[ModuleOp], None] | None = None
-) -> None:
-    """`expand` may rewrite ops as their parts once constants are known, to simplify those too."""
+def simplify(module: ModuleOp, parameters: Parameters) -> None:
     inline_programs(module)
     for op in ops_in(module):
         op.attributes.pop(STOP_GRADIENT, None)
@@ -41,14 +37,12 @@ def simplify(
         fold_shapes(module)
         has_new_shapes = before != set(ops_in(module))
         fold_constants(module, parameters, _GROWTH)
-        if expand:
-            expand(module)
         if before == (after := set(ops_in(module))):
             break
         canonicalize(module)
         # A new weight says nothing about any size.
-        has_news = any(not isinstance(op, builtin.ParameterOp) for op in after - before)
-        if not (has_new_shapes or has_news or after - set(ops_in(module))):
+        has_new_literals = any(not isinstance(op, builtin.ParameterOp) for op in after - before)
+        if not (has_new_shapes or has_new_literals or after - set(ops_in(module))):
             break
     fold_into_layers(module, parameters)
     merge_repeats(module)
