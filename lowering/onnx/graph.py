@@ -162,8 +162,9 @@ class Graph(Ops):
     def producer(self, x: Expr, *op_types: str) -> list[Expr] | None:
         """The inputs of the node that makes `x`, if it is one of those operators."""
         node = x.ir.owner
-        is_match = isinstance(node, NodeOp) and node.op_type in op_types
-        return [self.wrap(value) for value in node.operands] if is_match else None
+        if isinstance(node, NodeOp) and node.op_type in op_types:
+            return [self.wrap(value) for value in node.operands]
+        return None
 
     def is_size(self, x: Expr, depth: int = 8) -> bool:
         """Whether it is made of tensors' sizes, so that no element is -1 or means "copy"."""

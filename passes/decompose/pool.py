@@ -14,7 +14,8 @@ from xpir.passes.decompose.registry import decomposition
 def lp_pool2d(x: Expr, *, op: pd_op.LpPool2dOp) -> Expr:
     layout = image_layout(op.data_format)
     attributes = op.attribute_values() | {"data_format": layout, "pooling_type": "max"}
-    size, p = attributes.pop("kernel_size"), attributes.pop("norm_type")
+    del attributes["kernel_size"], attributes["norm_type"]
+    size, p = op.kernel_size, op.norm_type
     if p == math.inf:
         return x.pool2d(size, **attributes)
     axes, powers = (1, 2) if channels_last(op.data_format) else (2, 3), x**p

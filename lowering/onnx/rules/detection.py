@@ -61,9 +61,11 @@ def _suppress(
         count = boxes.size(1)
         ranks = alive.where(g.tensor(count, "float32") - g.iota(count, "float32"), 0)[:, None]
         grown = boxes + g.array(np.array([0, 0, pixel, pixel], np.float32))
-        limits = g.ints([most if most > 0 else count]), g.array(np.float32([threshold]))
+        limits = g.ints([most if most > 0 else count]), g.literal([threshold], "float32")
         rows = Tensor((DYNAMIC, 3), "int64")
-        chosen = g.NonMaxSuppression(grown, ranks, *limits, g.array(np.float32([0.5])), result=rows)
+        chosen = g.NonMaxSuppression(
+            grown, ranks, *limits, g.literal([0.5], "float32"), result=rows
+        )
         zeros, ones = ranks.full_like(0), chosen[:, 0].full_like(1, dtype="float32")
         return [g.ScatterND(zeros, chosen, ones, result=ranks.type).squeeze([1]) > 0]
 

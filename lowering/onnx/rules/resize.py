@@ -39,11 +39,11 @@ def interpolate(
         old = image.sizes()[2:]
         scales = [] if size_tensor else _scales(g, scale_tensor, op, len(old))
         if stated := size_tensor or out_size:
-            new = items_of(stated)
+            new: list[Size] = items_of(stated)
         elif scales:
             new = [_scaled(g, size, scale) for size, scale in zip(old, scales, strict=True)]
         else:
-            new = [op.out_d, op.out_h, op.out_w][-len(old) :]
+            new = [*(op.out_d, op.out_h, op.out_w)[-len(old) :]]
         if op.align_corners:  # the ratio then comes from the sizes
             scales = []
         if new == old:
