@@ -5,7 +5,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation
 from xdsl.rewriter import Rewriter
 
-from xpir.dialects.core.modules import ops_in
+from xpir.dialects.core.modules import ops_in, remade
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.pd_kernel import KernelOp, KeyAttr
 from xpir.interp.registry import KERNELS
@@ -25,14 +25,7 @@ def _bind_kernels(module: ModuleOp) -> None:
         kind = (op.name, id(key), *op.properties, *map(id, op.properties.values()))
         if kind not in shared:
             shared[kind] = KernelOp.properties_for(op, key)
-        kernel = KernelOp.create(
-            operands=op.operands,
-            result_types=op.result_types,
-            properties=shared[kind],
-            attributes=op.attributes,
-            location=op.location,
-        )
-        Rewriter.replace_op(op, kernel)
+        Rewriter.replace_op(op, remade(op, KernelOp, op.operands, shared[kind]))
 
 
 def _lacks_kernel(op: Operation) -> bool:

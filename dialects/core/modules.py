@@ -1,10 +1,40 @@
-"""Walks and copies whole modules, in half the time of xDSL's general methods or less."""
+"""Makes, walks and copies ops as xDSL does, less the generality that costs time for every op."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import UNKNOWN_LOC, ModuleOp
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues
+
+
+def initialize(
+    op: Operation,
+    operands: Iterable[SSAValue],
+    result_types: Iterable[Attribute],
+    properties: dict[str, Attribute],
+    regions: Iterable[Region] = (),
+) -> None:
+    """What `Operation.__init__` does for an op with no successors, attributes or location."""
+    op.operands = tuple(operands)
+    op.results = SSAValues([OpResult(type, op, index) for index, type in enumerate(result_types)])
+    op.properties, op.attributes, op.location = properties, {}, UNKNOWN_LOC
+    for region in regions:
+        op.add_region(region)
+    op.__post_init__()
+
+
+def remade(
+    op: Operation,
+    op_class: type[Operation],
+    operands: Iterable[SSAValue],
+    properties: Mapping[str, Attribute],
+    regions: Iterable[Region] = (),
+) -> Operation:
+    """A new op with the result types, attributes and location of `op`."""
+    new = op_class.__new__(op_class)
+    initialize(new, operands, [result.type for result in op.results], dict(properties), regions)
+    new.attributes, new.location = dict(op.attributes), op.location
+    return new
 
 
 def ops_in(root: Operation) -> list[Operation]:
@@ -29,15 +59,11 @@ def clone(module: ModuleOp) -> ModuleOp:
 
 
 def _copy(op: Operation, copies: dict[object, Any]) -> Operation:
-    new = op.create(
-        operands=[copies[value] for value in op.operands],
-        result_types=[result.type for result in op.results],
-        properties=op.properties,
-        attributes=op.attributes,
-        location=op.location,
-        successors=[copies[block] for block in op.successors],
-        regions=[Region([_copy_block(b, copies) for b in region.blocks]) for region in op.regions],
-    )
+    operands = [copies[value] for value in op.operands]
+    regions = [Region([_copy_block(b, copies) for b in region.blocks]) for region in op.regions]
+    new = remade(op, type(op), operands, op.properties, regions)
+    if op.successors:
+        new.successors = [copies[block] for block in op.successors]
     _pair(op.results, new.results, copies)
     return new
 

@@ -24,6 +24,7 @@ from xpir.dialects.core.definition import SEGMENT_SIZES, irdl_definition
 from xpir.dialects.core.fields import REQUIRED, Form, Operand, Signature
 from xpir.dialects.core.limits import MAX_VECTOR, past
 from xpir.dialects.core.locations import describe
+from xpir.dialects.core.modules import initialize
 from xpir.dialects.core.traits import RANDOM_NUMBERS, Random
 from xpir.dialects.core.types import (
     DYNAMIC,
@@ -117,13 +118,7 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
         flat, properties = self.pack(operands, fields)
         if result_types is None:
             result_types = self.adaptor(flat, properties, regions=regions).infer_types()
-        Operation.__init__(
-            self,
-            operands=flat,
-            result_types=[to_ir(type) for type in result_types],
-            properties=properties,
-            regions=regions,
-        )
+        initialize(self, flat, map(to_ir, result_types), properties, regions)
 
     def __post_init__(self) -> None:
         self.properties = self._defaults() | self.properties
@@ -174,8 +169,10 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
             return [*operands[:fixed], operands[fixed:]]
         return operands
 
-    def operand_fields(self) -> list[Operand[Any]]:
+    def operand_fields(self) -> Sequence[Operand[Any]]:
         """The field that each operand belongs to."""
+        if not (self.signature.has_optional or self.signature.has_variadic):
+            return self.signature.operands
         fields: list[Operand[Any]] = []
         for field, argument in zip(self.signature.operands, self.arguments(), strict=True):
             count = len(argument) if field.form is Form.VARIADIC else argument is not None

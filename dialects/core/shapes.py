@@ -1,6 +1,7 @@
 """Checks and shape arithmetic that many ops' `infer` methods share."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import zip_longest
 
 from xpir.dialects.core.op import UnknownRank, require
@@ -32,6 +33,11 @@ def same_shape(*shapes: Shape, rule: str = "the operands must have one shape") -
 
 
 def broadcast(*shapes: Shape) -> Shape:
+    return _broadcast(*map(tuple, shapes))
+
+
+@lru_cache(maxsize=1024)
+def _broadcast(*shapes: Shape) -> Shape:
     def size(sizes: Iterable[int]) -> int:
         candidates = set(sizes) - {1}
         static = candidates - {DYNAMIC}

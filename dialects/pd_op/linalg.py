@@ -4,7 +4,7 @@ import math
 import re
 import string
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import zip_longest
 
 from xpir.dialects.core.attributes import BOOL, F32, I32, STR
@@ -31,6 +31,7 @@ def _transposed(shape: Shape, transpose: bool) -> Shape:
     return (*shape[:-2], shape[-1], shape[-2]) if transpose and len(shape) > 1 else shape
 
 
+@lru_cache(maxsize=1024)
 def _product_shape(left: Shape, right: Shape) -> Shape:
     require(left and right, "the operands must not be 0-d")
     same_shape(left[-1:], right[-2:][:1], rule="the contracted sizes must be equal")

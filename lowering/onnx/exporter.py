@@ -149,7 +149,8 @@ class _Writer:
         )
 
     def _attribute(self, op_type: str, name: str, value: Any) -> onnx.AttributeProto:
-        kind: Any = int(schema_of(op_type, self._opset).attributes[name].type)
+        declared: Any = schema_of(op_type, self._opset).attributes[name]
+        kind: Any = int(declared.type)
         value = float(value) if kind == onnx.AttributeProto.FLOAT else value
         return helper.make_attribute(name, value, attr_type=kind)
 

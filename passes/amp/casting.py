@@ -33,10 +33,10 @@ class Caster:
         op.refresh_types()
 
     def cast_operands(self, op: PdOp, dtype: DType) -> None:
-        for position, field in enumerate(op.operand_fields()):
-            if not field.stands_for_attribute:
+        operands = zip(op.operand_fields(), op.operands, strict=True)
+        for position, (field, value) in enumerate(operands):
+            if not field.stands_for_attribute and (current := dtypes_of(value)) != [dtype]:
                 target = dtype if field.narrows or dtype == "float32" else None
-                current = dtypes_of(op.operands[position])
                 wanted = [
                     (target or _unless_low(have, dtype)) if have in CASTABLE else have
                     for have in current
