@@ -30,6 +30,7 @@ class InputStatistics:
         self.calls = self.multiply_adds = self.pixel_count = self.patch_count = 0
         self.is_finite = True
         self._pixels: list[Array] = []
+        self._kept = 0
         self._lows: list[Array] = []
         self._highs: list[Array] = []
         self._origin: Array = np.zeros(())
@@ -51,8 +52,10 @@ class InputStatistics:
         self.pixel_count += len(pixels)
         self._add_extremes(low, high)
         self._pixels.append(pixels[self._some(len(pixels), _PIXELS)])
-        if len(self._pixels) > _PIXELS or sum(map(len, self._pixels)) > 4 * _PIXELS:
-            self._pixels = [self._rng.permutation(self.pixels)[: 2 * _PIXELS]]
+        self._kept += len(self._pixels[-1])
+        if self._kept > 4 * _PIXELS:  # the layer is in a loop
+            self._kept = 2 * _PIXELS
+            self._pixels = [self._rng.permutation(self.pixels)[: self._kept]]
         self._add_patches(self._patches(x, pixels))
 
     @property
