@@ -18,7 +18,6 @@ from xpir.passes.core.constants import Constants
 from xpir.passes.quantize.encodings import FLOAT8_TOP
 from xpir.passes.quantize.matching import (
     has_quantized_input,
-    has_quantized_weight,
     is_zero_point_shift,
 )
 
@@ -63,6 +62,11 @@ def _quantized(
 def _dequantized(g: Graph, levels: Expr | None, scale: Expr, top: float, axis: int | None) -> Any:
     if levels is None or scale.dtype == "float64" or not (step := _step(g, scale, top, axis)):
         return None
+    if (array := g.constant_of(levels)) is not None:
+        # Kernels for signed weights saturate on x86 processors without VNNI.
+        name = getattr(levels.ir.owner, "parameter_name", "weight").removesuffix(".int8")
+        levels = g.array((array.astype(np.int16) - _INT8.min).astype(np.uint8), f"{name}.uint8")
+        step[1] = g.array(np.full(step[0].shape, -_INT8.min, np.uint8), "zero_point")
     result = levels.type.with_dtype("float32")
     return g.DequantizeLinear(levels, *step, **_along(axis, levels), result=result)
 
@@ -134,7 +138,7 @@ def linear_quantization(
     if _WEIGHT_ONLY in op.attributes:
         return None
     if _ZERO_POINT in op.attributes:
-        y = _unsigned(g, x, scale, axis, op)
+        y = _with_zero_point(g, x, scale, op)
     elif op.qmax == FLOAT8_TOP:
         y = _in_float8(g, x, scale, axis, op)
     elif isinstance(op, pd_op.QuantizeLinearOp):
@@ -144,22 +148,15 @@ def linear_quantization(
     return y, state, accum, scale
 
 
-def _unsigned(g: Graph, x: Expr, scale: Expr, axis: int | None, op: Any) -> Expr:
-    """For the ops that `use_zero_points` has marked."""
-    found = _step(g, scale, op.qmax, axis)
-    assert found is not None
-    step = found[0]
-    zero_point = op.attributes[_ZERO_POINT].data - _INT8.min
-    zero = g.array(np.full(step.shape, zero_point, np.uint8), "zero_point")
+def _with_zero_point(g: Graph, x: Expr, scale: Expr, op: Any) -> Expr:
+    """For the ops that `use_zero_points` has marked. The levels are unsigned, like the weights."""
+    step = _step(g, scale, op.qmax, None)
+    assert step is not None
+    zero = g.array(np.array(op.attributes[_ZERO_POINT].data - _INT8.min, np.uint8), "zero_point")
     if isinstance(op, pd_op.QuantizeLinearOp):
-        return g.QuantizeLinear(x, step, zero, result=x.type.with_dtype("uint8"))
-    if (array := g.constant_of(x)) is not None:
-        name = getattr(x.ir.owner, "parameter_name", "weight")
-        levels = g.array((array.astype(np.int16) - _INT8.min).astype(np.uint8), f"{name}.uint8")
-    else:
-        (levels,) = g.producer(x, "Cast") or [x]
-    result = x.type.with_dtype("float32")
-    return g.DequantizeLinear(levels, step, zero, **_along(axis, x), result=result)
+        return g.QuantizeLinear(x, step[0], zero, result=x.type.with_dtype("uint8"))
+    (levels,) = g.producer(x, "Cast") or [x]
+    return g.DequantizeLinear(levels, step[0], zero, result=x.type.with_dtype("float32"))
 
 
 def _in_float8(g: Graph, x: Expr, scale: Expr, axis: int | None, op: Any) -> Expr | None:
@@ -200,9 +197,8 @@ def fake_channel_wise_dequantize(g: Graph, x: Expr, scales: list[Expr], *, op: A
 def use_zero_points(module: ModuleOp, parameters: Parameters) -> None:
     """Paddle has no zero point, so `quantize` shifts an input around its two ops. ONNX has one.
 
-    The input and the layer's weight become unsigned, since ONNX Runtime's kernel for an unsigned
-    input and a signed weight saturates on x86 processors without VNNI. This also marks the matrices
-    that are quantized without their input, which shows only before any op is a node.
+    This also marks the matrices that are quantized without their input, which shows only before
+    any op is a node.
     """
     constants = Constants(module, parameters)
     for op in [op for op in module.walk() if isinstance(op, pd_op.DequantizeLinearOp)]:
@@ -212,12 +208,6 @@ def use_zero_points(module: ModuleOp, parameters: Parameters) -> None:
             continue
         before, quantize, after, zero_point = found
         quantize.attributes[_ZERO_POINT] = op.attributes[_ZERO_POINT] = IntAttr(zero_point)
-        for layer in filter(has_quantized_weight, (use.operation for use in after.out.uses)):
-            weight = layer.operands[1].owner
-            assert isinstance(weight, pd_op.DequantizeLinearOp)
-            is_stored = tensor_of(weight.x).dtype == "int8" and weight.x in constants
-            if is_stored and _int8_scale(weight, constants) is not None:
-                weight.attributes[_ZERO_POINT] = IntAttr(0)
         quantize.operands[0] = before.x
         after.out.replace_all_uses_with(op.y)
 

@@ -147,10 +147,10 @@ def test_onnx_runtime_gives_what_xpir_predicts(dtype, tmp_path):
     counts = (0, 6) if dtype == "weight_only_int8" else (8, 8)
     assert (inputs.count("DequantizeLinear"), weights.count("DequantizeLinear")) == counts
 
-    options = onnxruntime.SessionOptions()
-    if dtype == "symmetric_int8":
-        options.add_session_config_entry("session.qdqisint8allowed", "1")
-    session = onnxruntime.InferenceSession(tmp_path / "m.onnx", options)
+    assert onnx.TensorProto.INT8 not in {
+        e.data_type for e in model.graph.initializer if len(e.dims) == 4
+    }
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     theirs = mean_error([session.run(None, each) for each in feeds], outputs(network(), feeds))
     assert theirs == pytest.approx(unseen_error(program), rel=0.1)
 

@@ -85,8 +85,7 @@ class _Chooser:
             return InputRange(_as_float32(max(below, above) / self._encoding.top), 0, gains)
         negatives = min(math.ceil(_STEPS * below / (below + above)), _STEPS - 1)
         step = max(below / max(negatives, 1), above / (_STEPS - negatives))
-        # With a zero point of 0, ONNX would get signed bytes, which some processors saturate on.
-        return InputRange(_as_float32(step), negatives + self._encoding.bottom or 1, gains)
+        return InputRange(_as_float32(step), negatives + self._encoding.bottom, gains)
 
     def within_ceiling(self, input: InputRange) -> InputRange:
         """No channel's range passes a ReLU6's bound, so the quantizer can stand in for that."""
