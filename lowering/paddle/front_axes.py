@@ -3,6 +3,7 @@
 Given a negative axis, these kernels fail, crash or silently compute something else.
 """
 
+from functools import cache
 from typing import Any
 
 from xpir.dialects import pd_op
@@ -23,6 +24,11 @@ _AXES: dict[type[PdOp], tuple[str, ...]] = {
     pd_op.LayerNormOp: ("begin_norm_axis",),
 }
 """The fields that hold axes, in these ops, their subclasses and their gradient ops."""
+
+
+@cache
+def has_axes(op_class: type[PdOp]) -> bool:
+    return not _AXES.keys().isdisjoint(op_class.__mro__)
 
 
 def count_axes_from_the_front(op: PdOp, emit: Emitter) -> None:

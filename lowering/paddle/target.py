@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from xdsl.ir import Operation
 
 from xpir.dialects.core.op import PdOp
+from xpir.dialects.pd_op.gradients.base import forward_class
 from xpir.lowering.legalize import Target
 from xpir.lowering.paddle.complex_kernels import lacks_complex_kernel, without_complex_kernel
-from xpir.lowering.paddle.front_axes import count_axes_from_the_front
+from xpir.lowering.paddle.front_axes import count_axes_from_the_front, has_axes
 from xpir.lowering.paddle.gradients import reject_wrong_gradient
 from xpir.lowering.paddle.older import BEFORE_3_3, nothing
 from xpir.lowering.paddle.workarounds import EVERY_PADDLE
@@ -22,7 +23,8 @@ class PaddleTarget(Target):
     def workarounds(self, op: Operation) -> Iterator[Rewrite]:
         if not isinstance(op, PdOp):
             return
-        yield count_axes_from_the_front
+        if has_axes(forward_class(op)):
+            yield count_axes_from_the_front
         yield reject_wrong_gradient
         if lacks_complex_kernel(op, self.version):
             yield without_complex_kernel

@@ -37,7 +37,10 @@ def is_auto_cast(op: Operation) -> TypeGuard[PdOp]:
 
 def overflowing_ops(module: ModuleOp, ranges: ConstantRanges, dtype: DType) -> set[PdOp]:
     """The ops that stay in float32, as the low type would turn a weight or a constant into inf."""
-    return {op for op in ops_in(module) if is_auto_cast(op) and ranges.reads_overflowing(op, dtype)}
+    ops = ops_in(module)
+    if not any(ranges.has_overflowing(op, dtype) for op in ops):
+        return set()
+    return {op for op in ops if is_auto_cast(op) and ranges.reads_overflowing(op, dtype)}
 
 
 def _keeps_types(op: Operation) -> bool:

@@ -38,6 +38,12 @@ class ConstantRanges:
     def overflows(self, value: SSAValue, dtype: DType) -> bool:
         return _overflows(self._peak(value), dtype)
 
+    def has_overflowing(self, op: Operation, dtype: DType) -> bool:
+        """Whether the op is a weight, or has an attribute, that is too large for the type."""
+        if isinstance(op, builtin.ParameterOp):
+            return self.overflows(op.out, dtype)
+        return isinstance(op, PdOp) and _overflows(_attribute_peak(op), dtype)
+
     def reads_overflowing(self, op: PdOp, dtype: DType) -> bool:
         """Whether an operand or an attribute of the op holds a number too large for the type."""
         if not any(map(holds_floats, op.results)) and not any(map(holds_floats, op.operands[:1])):
@@ -99,8 +105,8 @@ def _numeric_operands(op: PdOp) -> list[SSAValue]:
 
 
 def _attribute_peak(op: PdOp) -> float:
-    fields = (field for field in op.signature.attributes if field.kind in _NUMBER_KINDS)
-    return max((_finite_peak(field.read(op)) for field in fields), default=0.0)
+    fields = [field for field in op.signature.attributes if field.kind in _NUMBER_KINDS]
+    return max(_finite_peak(field.read(op)) for field in fields) if fields else 0.0
 
 
 def _finite_peak(numbers: Any) -> float:
