@@ -167,7 +167,7 @@ def test_a_quantized_layer_reads_two_dequantized_operands(body, tmp_path):
     assert makers[levels].op_type == "QuantizeLinear"
     assert {each.name: each.data_type for each in graph.initializer}[
         weight
-    ] == onnx.TensorProto.INT8
+    ] == onnx.TensorProto.UINT8
 
 
 def boxes_with(kind):
