@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -55,8 +55,10 @@ def evaluate(op: PdOp, operands: list[Any]) -> list[Any]:
         case _:
             kernel = kernel_of(op)
             assert kernel is not None
+            # Seeding a generator takes longer than most kernels do.
+            rng: Any = np.random.default_rng(0) if "rng" in kernel.keywords else None
             with np.errstate(all="ignore"):
-                results = bind(op, kernel, np.random.default_rng(0), None)(*operands)
+                results = bind(op, kernel, rng, None)(*operands)
             return [results] if len(op.results) == 1 else results
 
 
@@ -146,7 +148,7 @@ class Constants:
             return True
         if not isinstance(op, PdOp) or op.regions or not (op.has_kernel and kernel_of(op)):
             return False
-        is_kept = op.has_trait(Quantizer) or CUSTOM_GRADIENT in op.attributes
+        is_kept = _is_quantizer(type(op)) or CUSTOM_GRADIENT in op.attributes
         return is_pure(op) and (self._growth is None or not is_kept)
 
     def _needs(self, value: SSAValue) -> Iterable[SSAValue]:
@@ -188,6 +190,11 @@ class Constants:
             with suppress(ArithmeticError, IndexError, ValueError, XpirError):
                 results = evaluate(op, [self._stored[operand] for operand in op.operands])
         self._stored.update(zip(op.results, results, strict=True))
+
+
+@cache
+def _is_quantizer(op_class: type[PdOp]) -> bool:
+    return op_class.has_trait(Quantizer)
 
 
 def _after_operands(

@@ -147,9 +147,11 @@ class FoldBatchNorm(_Folding[pd_op.BatchNormOp]):
         gain = emit(pd_op.RsqrtOp, variance)
         if op.scale:
             gain = emit(pd_op.MultiplyOp, layer.vector(emit, op.scale), gain)
-        shift = emit(pd_op.ScaleOp, emit(pd_op.MultiplyOp, layer.vector(emit, op.mean), gain), -1.0)
+        mean = emit(pd_op.MultiplyOp, layer.vector(emit, op.mean), gain)
         if op.bias:
-            shift = emit(pd_op.AddOp, layer.vector(emit, op.bias), shift)
+            shift = emit(pd_op.SubtractOp, layer.vector(emit, op.bias), mean)
+        else:
+            shift = emit(pd_op.ScaleOp, mean, -1.0)
         return layer.rebuilt(emit, gain, shift)
 
 
