@@ -6,6 +6,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.expression import END, Expr, Operand, Size
 from xpir.dialects.core.shapes import axes_of, axis_of, channels_last
 from xpir.dialects.core.types import DYNAMIC, Ints, is_static, tensor_of, tensors_in, type_of
+from xpir.dialects.onnx import NodeOp
 from xpir.dialects.pd_op.indexing import slice_bounds
 from xpir.lowering.onnx.graph import Graph, IntList, for_each_axis, items_of, known, rule
 
@@ -44,7 +45,7 @@ def flatten(g: Graph, x: Expr, *, start_axis: int, stop_axis: int) -> Expr:
 def squeeze(g: Graph, x: Expr, axis: IntList) -> Expr:
     if not known(axis, "axis"):
         return g.Squeeze(x) if x.rank else x
-    named = axes_of(items_of(axis), x.rank) if x.rank else ()  # pyright: ignore[reportArgumentType]
+    named = axes_of(known(axis, "axis"), x.rank) if x.rank else ()
     axes = sorted({each for each in named if x.type.shape[each] in (1, DYNAMIC)})
     return g.Squeeze(x, g.ints(axes)) if axes else x
 
@@ -66,8 +67,8 @@ def unsqueeze(g: Graph, x: Expr, axis: IntList) -> Expr:
 @rule(pd_op.TransposeOp)
 def transpose(g: Graph, x: Expr, *, perm: Ints) -> Expr:
     order, node = axes_of(perm, x.rank), x.ir.owner
-    if inner := g.producer(x, "Transpose"):
-        x, order = inner[0], tuple(node.settings["perm"][axis] for axis in order)  # pyright: ignore
+    if isinstance(node, NodeOp) and node.op_type == "Transpose":
+        x, order = g.wrap(node.inputs[0]), tuple(node.settings["perm"][axis] for axis in order)
     return x if order == tuple(range(x.rank)) else g.Transpose(x, perm=order)
 
 

@@ -1,6 +1,5 @@
 """Pooling. Where ONNX's windows or divisors differ from Paddle's, the cells are gathered."""
 
-import math
 from typing import Any
 
 from xpir.dialects import pd_op
@@ -132,7 +131,7 @@ def max_pool_with_index(g: Graph, x: Expr, *, op: Any, wanted: tuple[bool, ...])
         settings = op.attribute_values() | {"pooling_type": "max"}
         return x.pool2d(**settings) if x.rank == 4 else x.pool3d(**settings)
     image = x.sizes()[2:]
-    places = g.iota(math.prod(image)).reshape(image).expand(x.sizes())  # pyright: ignore
+    places = g.iota(x.size(*range(2, x.rank))).reshape(image).expand(x.sizes())
     for axis in reversed(range(2, x.rank)):  # so that ties go to the first in row-major order
         starts, ends, _ = bins = _bins(g, image[axis - 2], axis - 2, op)
         cells = _cells(g, x, axis, bins)

@@ -56,9 +56,10 @@ def interpolate(
 
 
 def _scales(g: Graph, given: Expr | None, op: Any, rank: int) -> list[Any]:
-    if given is None or (array := g.constant_of(given)) is not None:
-        factors = None if given is None else tuple(array.ravel().tolist())  # pyright: ignore
-        return list(scales_of(factors, op.scale, rank)[:rank])
+    if given is None:
+        return list(scales_of(None, op.scale, rank)[:rank])
+    if (array := g.constant_of(given)) is not None:
+        return list(scales_of(tuple(array.ravel().tolist()), op.scale, rank)[:rank])
     return items_of(given.ravel().expand([rank]))
 
 
