@@ -90,13 +90,17 @@ class RelativeL2:
     def fitted_to(
         cls, references: Iterable[Sequence[Array]], program: Program | None
     ) -> "RelativeL2":
-        sizes = [[(_root_mean_square(a), _is_probability(a)) for a in each] for each in references]
+        sizes = [
+            [(_root_mean_square(a), _is_probability(a), _is_distribution(a)) for a in each]
+            for each in references
+        ]
         floors: list[float] = []
         for output in zip(*sizes, strict=True):
-            means, are_probabilities = zip(*output, strict=True)
+            means, are_probabilities, are_distributions = zip(*output, strict=True)
             # Probabilities are bounded, so no outlier can raise their floor over the other samples.
             usual = max(means) if all(are_probabilities) else float(np.median(means)) / 5
-            floors.append(usual / 20)
+            # A flat distribution over many classes has a small norm, but it is not empty.
+            floors.append(0.0 if all(are_distributions) else usual / 20)
         for index, (_, value) in enumerate(queries.outputs(program.module) if program else []):
             if _is_sigmoid_map(value):  # its scale is known, even if every sample is blank
                 floors[index] = max(floors[index], 0.01)
@@ -125,6 +129,13 @@ def _root_mean_square(array: Array) -> float:
 def _is_probability(array: Array) -> bool:
     array = in_parts(array)
     return bool(array.min(initial=0) >= 0 and array.max(initial=0) <= 1)
+
+
+def _is_distribution(array: Array) -> bool:
+    """Whether it adds up to 1 along some axis, as a softmax does."""
+    sums = (array.sum(axis, np.float64) for axis in range(array.ndim))
+    is_real = is_float(array) and not np.iscomplexobj(array)
+    return is_real and _is_probability(array) and any(np.allclose(s, 1, atol=0.01) for s in sums)
 
 
 def output_error(outputs: Sequence[Array], references: Sequence[Array]) -> float:

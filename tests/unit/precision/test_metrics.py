@@ -71,6 +71,12 @@ def test_a_near_empty_map_is_measured_against_a_usual_one():
     assert metric([page], [blank]) > 1
 
 
+def test_a_flat_distribution_is_not_near_empty():
+    sure, flat = scores([[7]], 2000), np.full((1, 1, 2000), 1 / 2000, np.float32)
+    tilted = flat * np.resize(np.float32([0.7, 1.3]), 2000)
+    assert resolve_metric(None, [[sure], [flat]])([tilted], [flat]) == pytest.approx(0.3)
+
+
 def test_only_a_sigmoid_tells_that_all_samples_are_blank():
     def error(op):
         builder = xpir.Builder()
