@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, cycle, islice
+from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,6 +42,8 @@ _DEVIATIONS = 1.75
 """How far above the mean of all rows the bound lies, in standard deviations."""
 _BEYOND_THE_WORST = 0.5
 """The same, above the worst real row."""
+_STANDARD_ERRORS = 2.0
+"""How far the bound of a mean lies above the measured one."""
 
 
 class Row(NamedTuple):
@@ -151,18 +154,10 @@ class Judge:
         measured, hidden, _ = np.array([row for rows in errors.values() for row in rows]).T
         if not np.isfinite(measured).all():
             return math.inf
-        real = [r.error for case, rows in errors.items() if case < len(self._samples) for r in rows]
+        real = _errors_of(errors, range(len(self._samples)))
         mean, spread = float(measured.mean()), float(measured.std())
         if self.aggregate == "mean":
-            mean = max(mean, float(np.mean(real)))
-            rows = self.support.rows
-            # A sample's perturbed copies, however many, count as one more sample.
-            doubt = max(spread, mean / 2) / math.sqrt(rows + min(self.support.perturbed, rows))
-            # That no row changed its answer does not show that none will.
-            counts_rows = self.metric in (agreement.top1, agreement.ctc)
-            return max(
-                mean + doubt, 0.5 / (rows + self.support.perturbed + 1) if counts_rows else 0
-            )
+            return self._bound_of_mean(errors, real, spread)
         return self.support.headroom * max(
             max(real) + _BEYOND_THE_WORST * spread,
             mean + _DEVIATIONS * spread,
@@ -183,6 +178,19 @@ class Judge:
         for head, logits in zip(self.heads, wanted[self._count :], strict=True):
             found.append(head.direction(logits, floors[head.output], rng))
         return found
+
+    def _bound_of_mean(self, errors: Errors, real: Sequence[float], spread: float) -> float:
+        copies = _errors_of(errors, range(len(self._samples), len(self._wanted)))
+        # Real rows may have been fitted to, and copies may be easier than they are.
+        mean = max(fmean(each) for each in (real, copies) if each)
+        rows, perturbed = self.support.rows, self.support.perturbed
+        # A sample's perturbed copies, however many, count as one more sample.
+        doubt = max(_STANDARD_ERRORS * spread, mean / 2) / math.sqrt(rows + min(perturbed, rows))
+        # Only the held-out rows show what lies beyond the calibrated ranges.
+        held_out = fmean(_errors_of(errors, self.held_out) or [0.0])
+        # That no row changed its answer does not show that none will.
+        counts_rows = self.metric in (agreement.top1, agreement.ctc)
+        return max(mean + doubt, held_out, 0.5 / (rows + perturbed + 1) if counts_rows else 0)
 
     def _run_samples(self, program: Program, run: Runs) -> Sequence[Sequence[Array]]:
         references = Spool()
@@ -261,6 +269,10 @@ def signal(errors: Errors) -> float:
 
 def hardest(errors: Errors, most: int) -> list[int]:
     return sorted(errors, key=lambda case: -max(row.signal for row in errors[case]))[:most]
+
+
+def _errors_of(errors: Errors, cases: Iterable[int]) -> list[float]:
+    return [row.error for case in cases for row in errors.get(case, ())]
 
 
 def _has_values(outputs: Sequence[Array]) -> bool:

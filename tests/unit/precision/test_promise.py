@@ -10,7 +10,7 @@ import xpir
 from xpir import XpirError
 from xpir.precision import diagnose, output_error
 from xpir.precision.block_lists import with_truncated_weights
-from xpir.precision.judge import Judge, signal
+from xpir.precision.judge import Judge, Row, signal
 from xpir.precision.perturbation import can_perturb, perturbed
 from xpir.precision.runs import Runs
 from xpir.precision.sixteen_bits import SixteenBits
@@ -87,6 +87,23 @@ def test_the_mean_lets_more_run_low_than_the_worst():
     assert mean.trade_off[0] == (0, 0) and mean.trade_off[-1][0] == 1
     with pytest.raises(XpirError, match="'worst' or 'mean'"):
         xpir.tune(program, feeds, aggregate="median")
+
+
+@pytest.mark.parametrize(
+    "hard", [range(8), range(6, 8), range(8, 24)], ids=["samples", "held out", "copies"]
+)
+def test_easy_rows_of_one_kind_do_not_lower_the_bound_of_a_mean(hard):
+    feeds = [{"x": normal(1, 16, seed=seed)} for seed in range(8)]
+    judge = Judge(built(two_layers, (1, 16)), feeds, None, "mean")
+    assert judge.bound({case: [Row(0.1 * (case in hard), 0, 0)] for case in judge.cases}) >= 0.1
+
+
+def test_the_bound_of_a_mean_mostly_holds_for_skewed_errors():
+    feeds = [{"x": normal(1, 16, seed=seed)} for seed in range(32)]
+    judge = Judge(built(two_layers, (1, 16)), feeds, None, "mean")
+    draws = np.random.default_rng(0).exponential(1.0, (300, 32))
+    bounds = [judge.bound({case: [Row(x, 0, 0)] for case, x in enumerate(each)}) for each in draws]
+    assert np.mean(np.array(bounds) >= 1) > 0.9
 
 
 def test_perturbation_keeps_ranges_padding_and_settings():
