@@ -131,6 +131,25 @@ def test_fitted_rounding_beats_the_nearest_on_correlated_inputs():
     assert ours < nearest / 4
 
 
+def test_onnx_runtimes_integer_kernels_compute_the_same_levels(tmp_path):
+    """A level that differs would move some outputs by a step, where noise moves them far less."""
+    b, rng = xpir.Builder(), np.random.default_rng(0)
+    h = b.input("x", [-1, *SHAPE[1:]])
+    for name in "abc":
+        weight, bias = (rng.normal(0, 0.3, s).astype("float32") for s in ((4, 4, 1, 1), (4, 1, 1)))
+        h = b.conv2d(h, b.parameter(name, weight)) + b.parameter(f"{name}.bias", bias)
+        h = b.relu(h) if name == "a" else h
+    b.output("y", h)
+    program = xpir.tune(b.program(), samples(8), dtype="int8", budget=0.3).program
+    program.save(tmp_path / "m.onnx")
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    session, feeds = onnxruntime.InferenceSession(tmp_path / "m.onnx", options), samples(8, 1)
+    assert "QLinearConv" in {node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node}
+    theirs = [session.run(None, each) for each in feeds]
+    assert np.isclose(theirs, outputs(program, feeds), rtol=0, atol=1e-5).mean() > 0.998
+
+
 @pytest.mark.parametrize("dtype", ENCODINGS)
 def test_onnx_runtime_gives_what_xpir_predicts(dtype, tmp_path):
     program, feeds = tuned(dtype).program, samples(8, 1)

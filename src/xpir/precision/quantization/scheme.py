@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from statistics import geometric_mean
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,7 @@ from xpir.program import Program
 _FIRST_GUESS = 0.005
 """The error that a layer adds, until it is measured."""
 _PROBING_NANOSECONDS = 2e10
+_PROBED_FOR_A_MEAN = 16
 _NANOSECONDS_PER_OP, _NANOSECONDS_PER_ELEMENT, _NANOSECONDS_PER_MULTIPLY_ADD = 1e4, 0.5, 0.03
 _PER_OP = 0.02
 """The part of the worth that layers share equally; the rest goes by their multiply-adds."""
@@ -93,7 +94,7 @@ class EightBits:
         self._low: LowSet = frozenset()
         self._executor = self._watching(self._switch)
 
-        cases = [case for case in judge.cases if case not in judge.held_out]
+        self._cases = cases = [case for case in judge.cases if case not in judge.held_out]
         self.nanoseconds = 0.0
         loads = self._fit(self._observe(judge.feeds(cases), len(cases)))
         edges = [Edge(None, op, _FIRST_GUESS**2, None) for op in loads]
@@ -111,6 +112,8 @@ class EightBits:
         """Runs each layer low on its own. In a slow model, neighbours share a run and its error."""
         ops, terms = self.model.ops, list[float]()
         runs = _PROBING_NANOSECONDS / max(self.nanoseconds, 1)
+        if self._judge.aggregate == "mean":  # the hardest cases may all fail at the same layers
+            cases = self._cases[:_PROBED_FOR_A_MEAN]
         cases = cases[: max(int(runs / len(ops)), 2)]
         samples, size = (
             list(self._judge.feeds(cases)),
@@ -221,12 +224,11 @@ class EightBits:
 
 
 def _typical(errors: Errors) -> float:
-    """The geometric mean, since one decision that happens to flip says little about a layer."""
+    """The mean without the worst row, since one decision that flips says little about a layer."""
     signals = [row.signal for rows in errors.values() for row in rows]
     if not all(map(math.isfinite, signals)):
         return 1.0
-    floor = max(max(signals) / 100, 1e-9)
-    return geometric_mean(max(each, floor) for each in signals)
+    return max(fmean(sorted(signals)[:-1] or signals), 1e-9)
 
 
 def _nanoseconds(op: PdOp, operands: Sequence[Any], returned: Any) -> float:
