@@ -82,8 +82,9 @@ def _self_contained_class(op: Operation) -> type[PdOp] | None:
     name = op.name
     if isinstance(op, KernelOp):
         name = getattr(op.properties.get("op_name"), "data", None)
-    is_plain = op.results and not op.regions and isinstance(name, str) and name in BUILT_IN_OPS
-    return OPS[name] if is_plain else None
+    if op.results and not op.regions and isinstance(name, str) and name in BUILT_IN_OPS:
+        return OPS[name]
+    return None
 
 
 def _check(op: Operation) -> None:

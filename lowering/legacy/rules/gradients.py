@@ -121,6 +121,7 @@ class _Replay:
     def __init__(self, op: Translation, roles: _Roles, incoming: dict[str, SSAValue]) -> None:
         self.history: list[Translation] = []
         self.outer: Names = op.names
+        self.lods = op.names.lods
         self.stand_ins: dict[str, SSAValue] = {}
         inputs = dict(roles.shared)
         shaped_as_output = [*map(op.names.read, inputs.get("Out" + GRAD, ())), *incoming.values()]
@@ -157,6 +158,9 @@ class _Replay:
 
     def declared(self, name: str) -> Type:
         return self.outer.declared(name)
+
+    def lod_level(self, name: str) -> int:
+        return 0 if name in self.stand_ins else self.outer.lod_level(name)
 
     def declared_size(self, name: str) -> int:
         return self.outer.declared_size(name)
