@@ -115,7 +115,7 @@ def _broadcast_dividend(op: pd_op.DivideOp, emit: Emitter) -> SSAValue | None:
     """oneDNN broadcasts only the divisor, and swaps the operands if that is the larger."""
     x, y = (Ops(emit).wrap(value) for value in op.operands)
     pairs = zip(reversed((1,) * y.rank + x.shape), reversed(y.shape), strict=False)
-    if not any(ours == 1 != theirs for ours, theirs in pairs):
+    if not any(ours in (1, -1) and theirs != 1 for ours, theirs in pairs):  # a ? may be 1
         return None
     shape = tensor_of(op.out).shape
     return ((x.expand(shape) if is_static(*shape) else x * y.full_like(1)) / y).ir

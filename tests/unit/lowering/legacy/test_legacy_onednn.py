@@ -25,7 +25,7 @@ def written_ops(build, shape, tmp_path):
 @pytest.mark.parametrize(("rows", "broadcast"), [(2, "expand_v2"), (-1, "fill_any_like")])
 def test_a_dividend_has_the_shape_of_the_quotient(rows, broadcast, tmp_path):
     assert broadcast in written_ops(lambda b, x: x[:, :1] / x, [rows, 3], tmp_path)
-    assert broadcast not in written_ops(lambda b, x: x / x[:, :1], [rows, 3], tmp_path)
+    assert broadcast not in written_ops(lambda b, x: x / x[:1, :1].sum([0]), [rows, 3], tmp_path)
 
 
 @pytest.mark.parametrize(
