@@ -17,7 +17,7 @@ It may also name these keywords:
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,6 +28,13 @@ T = TypeVar("T")
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 
+@cache
+def keywords_of(function: Callable[..., Any]) -> list[str]:
+    """The names of its keyword-only parameters, by which a function asks for what it needs."""
+    parameters = inspect.signature(function).parameters.values()
+    return [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+
+
 @dataclass(frozen=True)
 class Kernel:
     function: Callable[..., Any]
@@ -36,8 +43,7 @@ class Kernel:
 
     @cached_property
     def keywords(self) -> list[str]:
-        parameters = inspect.signature(self.function).parameters.values()
-        return [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+        return keywords_of(self.function)
 
 
 KERNELS: dict[str, Kernel] = {}

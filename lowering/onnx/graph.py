@@ -7,9 +7,8 @@ as they are. A rule returns `None` to leave the op to its decomposition.
 It may mix ONNX's operators with `pd_op` ops, which are legalized in their turn.
 """
 
-import inspect
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import onnx.defs
@@ -22,10 +21,12 @@ from xpir.dialects.core.fields import Form, Operand
 from xpir.dialects.core.op import MAX_FOLDED_SIZE, PdOp
 from xpir.dialects.core.types import Array, DType, Ints, InvalidOp, Tensor, Type, is_static, type_of
 from xpir.dialects.onnx import NodeOp
+from xpir.interp.registry import keywords_of
 from xpir.lowering.legalize import IllegalOp
 from xpir.lowering.onnx.element_types import data_variable, schema_of, written_dtype
 from xpir.passes.core.constants import Constants
 from xpir.passes.decompose.loops import cond
+from xpir.passes.decompose.registry import typed_as
 
 OPSETS = range(13, 24)
 
@@ -67,7 +68,7 @@ class Graph(Ops):
         offered = {"op": op, "wanted": wanted} | op.attribute_values()
         operands = map(self._operand, op.signature.operands, op.arguments())
         returned = function(
-            self, *operands, **{name: offered[name] for name in _keywords(function)}
+            self, *operands, **{name: offered[name] for name in keywords_of(function)}
         )
         if returned is None:
             return None
@@ -76,7 +77,7 @@ class Graph(Ops):
         if any(used and new is None for used, new in zip(wanted, results, strict=True)):
             return None
         return [
-            self.typed_like(old, new) if old.uses else None
+            typed_as(old, new, self.emit) if old.uses else None
             for old, new in zip(op.results, results, strict=True)
         ]
 
@@ -177,13 +178,6 @@ class Graph(Ops):
             parts = moved[:1]
         return bool(parts and depth) and all(self.is_size(part, depth - 1) for part in parts or ())
 
-    def typed_like(self, old: SSAValue, new: Any) -> SSAValue:
-        stated = type_of(old)
-        if isinstance(stated, list):
-            parts = [part.astype(type.dtype).ir for part, type in zip(new, stated, strict=True)]
-            return self.emit(builtin.CombineOp, parts)
-        return (new.astype(stated.dtype) if isinstance(stated, Tensor) else new).ir
-
     def _operand(self, field: Operand[Any], value: Any) -> Any:
         if value is None:
             return None
@@ -243,9 +237,3 @@ def known(value: Any, name: str) -> Any:
 def _formal(formals: Sequence[Any], position: int) -> str:
     """The type variable of an input or output. The last one may be variadic."""
     return formals[min(position, len(formals) - 1)].type_str
-
-
-@cache
-def _keywords(function: Callable[..., Any]) -> list[str]:
-    parameters = inspect.signature(function).parameters.values()
-    return [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]

@@ -17,10 +17,9 @@ It returns the op's result, or a tuple of them. Low-precision operands arrive as
 results are cast back, so that the op still rounds once.
 """
 
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, TypeVar
 
 from xdsl.ir import Operation, SSAValue
@@ -43,7 +42,7 @@ from xpir.dialects.core.types import (
 from xpir.dialects.pd_op import GradOp
 from xpir.errors import XpirError
 from xpir.interp.composite import composite_kernel
-from xpir.interp.registry import KERNELS, Kernel
+from xpir.interp.registry import KERNELS, Kernel, keywords_of
 
 T = TypeVar("T")
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
@@ -58,11 +57,6 @@ class Decomposition:
     function: Callable[..., Any]
     widens: bool
 
-    @cached_property
-    def keywords(self) -> list[str]:
-        parameters = inspect.signature(self.function).parameters.values()
-        return [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
-
     def __call__(
         self, op: PdOp, emit: Emitter, wanted: Sequence[bool] | None = None
     ) -> list[SSAValue | None]:
@@ -72,7 +66,7 @@ class Decomposition:
         operands = [self._operand(ops, field, value) for field, value in pairs]
         results = self.compute(op, ops, operands, wanted)
         return [
-            _typed_as(result, new, emit) if is_wanted else None
+            typed_as(result, new, emit) if is_wanted else None
             for result, new, is_wanted in zip(op.results, results, wanted, strict=True)
         ]
 
@@ -80,7 +74,8 @@ class Decomposition:
         self, op: PdOp, ops: Ops, operands: Sequence[Any], wanted: Sequence[bool]
     ) -> list[Any]:
         offered = {"ops": ops, "wanted": tuple(wanted), "op": op} | op.attribute_values()
-        returned = self.function(*operands, **{name: offered[name] for name in self.keywords})
+        keywords = {name: offered[name] for name in keywords_of(self.function)}
+        returned = self.function(*operands, **keywords)
         results: list[Any] = list(returned) if isinstance(returned, tuple) else [returned]
         results += [None] * (len(op.results) - len(results))
         for field, result, is_wanted in zip(op.signature.results, results, wanted, strict=True):
@@ -185,7 +180,7 @@ def _ints(ops: Ops, name: str, value: SSAValue) -> list[int | Expr]:
     ]
 
 
-def _typed_as(result: SSAValue, new: Any, emit: Emitter) -> SSAValue:
+def typed_as(result: SSAValue, new: Any, emit: Emitter) -> SSAValue:
     stated = type_of(result)
     if isinstance(stated, list):
         pairs = zip(new, tensors_in(stated), strict=True)

@@ -16,24 +16,17 @@ def full(g: Graph, *, shape: Ints, value: float, dtype: DType) -> Expr:
 
 @rule(pd_op.FullWithTensorOp)
 def full_with_tensor(g: Graph, value: Operand, shape: IntList, *, dtype: DType) -> Expr:
-    return g.Expand(_element(g, value, dtype), g.ints(shape))
+    return g.Expand(g.filled((), value, dtype), g.ints(shape))
 
 
 @rule(pd_op.FullLikeOp)
 def full_like(g: Graph, x: Expr, value: Operand, *, op: pd_op.FullLikeOp) -> Expr:
-    return g.Expand(_element(g, value, tensor_of(op.out).dtype), x.shape64())
-
-
-def _element(g: Graph, value: Operand, dtype: DType) -> Expr:
-    """Unlike `g.tensor`, it lets an integer type truncate the number, as these ops do."""
-    if isinstance(value, Expr):
-        return value.astype(dtype)
-    return g.full(shape=(), value=value, dtype=dtype)
+    return g.Expand(g.filled((), value, tensor_of(op.out).dtype), x.shape64())
 
 
 @rule(pd_op.ArangeOp)
 def arange(g: Graph, start: Operand, end: Operand, step: Operand, *, dtype: DType) -> Expr:
-    start, end, step = (_element(g, each, widened(dtype)) for each in (start, end, step))
+    start, end, step = (g.filled((), each, widened(dtype)) for each in (start, end, step))
     if "float" not in dtype:
         return g.Range(start, end, step)
     # Range adds the step again and again, and its errors add up.
