@@ -20,6 +20,10 @@ class NotCached(Exception):
     """A kernel would have to be compiled."""
 
 
+def key_of(description: bytes) -> str:
+    return "k" + hashlib.sha256(description).hexdigest()[:40]
+
+
 def _folder() -> Path:
     if chosen := os.environ.get("XPIR_CACHE_DIR"):
         return Path(chosen)

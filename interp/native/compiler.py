@@ -2,45 +2,48 @@
 
 import ctypes
 import hashlib
+import json
+import re
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import llvmlite
-from llvmlite import binding, ir
+from llvmlite import ir
 
 from xpir.interp import gaussian
 from xpir.interp.native import cache as disk
+from xpir.interp.native import linker
 from xpir.interp.native.builder import Function, Target
+from xpir.interp.native.memory import system_file
 from xpir.interp.native.shield import shielded
 
+if TYPE_CHECKING:
+    from xpir.interp.native.llvm import Engine
+
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+_LINKED, _OBJECT = b"L", b"O"
+"""The first byte of an entry in the cache says what follows."""
 _lock = threading.Lock()
 
 
 @cache
 def host() -> Target:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    try:
-        features = frozenset(name for name, on in binding.get_host_cpu_features().items() if on)
-    except RuntimeError:  # LLVM cannot list them on every system
-        features = frozenset[str]()
-    return Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+    """LLVM's view of this processor. The cache keeps it, so that LLVM need not be loaded."""
+    facts = r"^(?:vendor_id|cpu family|model|stepping|flags)\s*:.*"
+    processor = sorted(set(re.findall(facts, system_file("/proc/cpuinfo"), re.MULTILINE)))
+    key = disk.key_of(repr((llvmlite.__version__, processor)).encode())
+    if processor and (noted := disk.read(key)):
+        triple, cpu, features = json.loads(noted)
+        return Target(triple, cpu, frozenset(features))
+    from xpir.interp.native import llvm
 
-
-def _new_machine(target: Target) -> Any:
-    # A virtual machine may hide features that its processor's name implies.
-    hidden = (set(binding.get_host_cpu_features()) - target.features) if target.features else ()
-    flags = [*(f"+{name}" for name in sorted(target.features)), *(f"-{n}" for n in sorted(hidden))]
-    return binding.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=",".join(flags), opt=1, jit=True
-    )
-
-
-_machine = cache(_new_machine)
+    target = llvm.host()
+    if processor:
+        disk.write(key, json.dumps([target.triple, target.cpu, sorted(target.features)]).encode())
+    return target
 
 
 @cache
@@ -58,22 +61,13 @@ def _version(target: Target) -> bytes:
 
 
 def _object_code(name: str, emit: Callable[[Function], None], target: Target) -> bytes:
-    machine, source = _machine(target), ir.Module()
-    source.triple, source.data_layout = target.triple, str(machine.target_data)
-    emit(function := Function(source, name, target))
+    from xpir.interp.native import llvm
+
+    emit(function := Function(source := ir.Module(), name, target))
     function.builder.ret_void()
-    # A context keeps every constant and type that it has seen, so each module gets its own.
-    with (
-        binding.create_context() as context,
-        binding.parse_assembly(str(source), context) as module,
-    ):
-        module.verify()
-        # The loops are written as they should run, so only their variables need work.
-        passes = binding.create_new_function_pass_manager()
-        passes.add_sroa_pass()
-        options = binding.create_pipeline_tuning_options()
-        passes.run(module.get_function(name), binding.create_pass_builder(machine, options))
-        return machine.emit_object(module)
+    with _lock:
+        linked = llvm.linked_code(source, target)
+        return _LINKED + linked if linked else _OBJECT + llvm.object_code(source, target)
 
 
 class Library:
@@ -81,12 +75,13 @@ class Library:
 
     def __init__(self, target: Target) -> None:
         """Raises `OSError` if the system forbids running new code."""
-        binding.check_jit_execution()
         self.target = target
         self._addresses: dict[str, int] = {}
-        self._engine = binding.create_mcjit_compiler(
-            binding.parse_assembly(""), _new_machine(target)
-        )
+        self._mapped: list[linker.MappedCode] = []
+        if linker.can_link(target.triple):
+            linker.MappedCode(b"\0")
+        else:
+            _ = self._engine
 
     @property
     def function_count(self) -> int:
@@ -97,20 +92,30 @@ class Library:
 
         Without `compile`, it raises `NotCached` instead of compiling.
         """
-        name = "k" + hashlib.sha256(_version(self.target) + description.encode()).hexdigest()[:40]
-        address = self._addresses.get(name) or shielded(lambda: self._address(name, emit, compile))
-        function: Any = _SIGNATURE(address)
+        name = disk.key_of(_version(self.target) + description.encode())
+        if name not in self._addresses:
+            if (entry := disk.read(name)) is None:
+                if not compile:
+                    raise disk.NotCached
+                disk.write(name, entry := shielded(lambda: _object_code(name, emit, self.target)))
+            self._addresses[name] = self._address(name, entry[:1], entry[1:])
+        function: Any = _SIGNATURE(self._addresses[name])
         function.library = self
         return function
 
-    def _address(self, name: str, emit: Callable[[Function], None], compile: bool) -> int:
-        with _lock:
-            if not self._engine.get_function_address(name):
-                if (code := disk.read(name)) is None:
-                    if not compile:
-                        raise disk.NotCached
-                    disk.write(name, code := _object_code(name, emit, self.target))
-                self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
-                self._engine.finalize_object()
-            self._addresses[name] = self._engine.get_function_address(name)
-            return self._addresses[name]
+    def _address(self, name: str, kind: bytes, code: bytes) -> int:
+        if kind == _LINKED:
+            self._mapped.append(mapped := linker.MappedCode(code))
+            return mapped.address
+
+        def load_with_llvm() -> int:
+            with _lock:
+                return self._engine.load(name, code)
+
+        return shielded(load_with_llvm)
+
+    @cached_property
+    def _engine(self) -> "Engine":
+        from xpir.interp.native.llvm import Engine
+
+        return Engine(self.target)

@@ -11,16 +11,18 @@ def headroom(above_peak: bool = False) -> float:
     """Bytes left under Linux's limits: above what is in use, or above the most that has been."""
     used = {
         name: 1024 * int(size)
-        for name, size in re.findall(r"Vm(\w+):\s+(\d+) kB", _text("/proc/self/status"))
+        for name, size in re.findall(r"Vm(\w+):\s+(\d+) kB", system_file("/proc/self/status"))
     }
     if not used.keys() >= {"Peak", "Size", "Data", "HWM", "RSS"}:
         return math.inf
-    limits = dict(re.findall(r"Max (address space|data size) +(\d+)", _text("/proc/self/limits")))
+    limits = dict(
+        re.findall(r"Max (address space|data size) +(\d+)", system_file("/proc/self/limits"))
+    )
     given_back = used["Peak"] - used["Size"] if above_peak else 0
     pairs = [
         (limits.get("address space", ""), used["Size"] + given_back),
         (limits.get("data size", ""), used["Data"] + given_back),
-        *((_text(path), used["HWM" if above_peak else "RSS"]) for path in _CONTAINER_LIMITS),
+        *((system_file(path), used["HWM" if above_peak else "RSS"]) for path in _CONTAINER_LIMITS),
     ]
     return min((int(limit) - use for limit, use in pairs if _binds(limit)), default=math.inf)
 
@@ -30,7 +32,8 @@ def _binds(limit: str) -> bool:
     return limit.isdecimal() and int(limit) < 1 << 62
 
 
-def _text(path: str) -> str:
+def system_file(path: str) -> str:
+    """Empty where the system has no such file."""
     try:
         return Path(path).read_text(errors="replace").strip()
     except OSError:

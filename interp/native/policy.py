@@ -5,7 +5,6 @@ It counts runs and kernels, and never looks at a clock.
 
 from __future__ import annotations
 
-import hashlib
 import math
 import os
 import sys
@@ -105,7 +104,7 @@ class Jit:
         """
         self._required, self._at_once = required, at_once
         self._threads, self._weight_count = threads, weight_count
-        self._note = outline and "k" + hashlib.sha256(outline.encode()).hexdigest()[:40]
+        self._note = outline and cache.key_of(outline.encode())
         """An empty file in the cache says that this program's kernels are there."""
         self._is_warm = bool(self._note and not at_once and cache.read(self._note) is not None)
         self._function_limit = self._kernels_left = 0
@@ -153,14 +152,13 @@ class Jit:
         """To compile a kernel and to prepare its operands. A run without limits asks just once."""
         room = headroom() if self._may_be_limited else math.inf
         self._may_be_limited = room < math.inf
-        return room >= _ROOM_TO_COMPILE + 2 * sum(array.nbytes for array in arrays)
+        return room >= _room_for_llvm() + 2 * sum(array.nbytes for array in arrays)
 
     @cached_property
     def library(self) -> Library | None:
         """None if nothing can be compiled here."""
-        loading = 0 if "llvmlite.binding" in sys.modules else _ROOM_TO_LOAD
         # LLVM cannot be unloaded, so it must leave the room that runs on numpy have needed.
-        if headroom(above_peak=not self._required) < loading + _ROOM_TO_COMPILE:
+        if headroom(above_peak=not self._required) < _room_for_llvm():
             problem = "the memory limit leaves no room for LLVM); raise it"
         else:
             try:
@@ -178,6 +176,10 @@ class Jit:
         affordable = 1 + (headroom(above_peak=True) - _ROOM_TO_COMPILE) / _ROOM_FOR_A_THREAD
         size, library = int(min(self._threads or _default_threads(), affordable)), self.library
         return shielded(lambda: Team(size, library)) if library and size > 1 else None
+
+
+def _room_for_llvm() -> int:
+    return _ROOM_TO_COMPILE + (0 if "llvmlite.binding" in sys.modules else _ROOM_TO_LOAD)
 
 
 def _new_library() -> Library:

@@ -13,12 +13,13 @@ import xpir
 from xpir.dialects.analysis.queries import outputs
 from xpir.distributed import launch as ranks
 from xpir.interp.buffers import plan_buffers
-from xpir.interp.native import cache, compiler, launch, policy
+from xpir.interp.native import cache, compiler, launch, linker, policy
 from xpir.tools import profiling
 
 
 @pytest.fixture(autouse=True)
 def default_mode_and_a_cold_cache(monkeypatch, tmp_path):
+    compiler.host()  # or the first test would leave a note of the processor in its cache
     monkeypatch.delenv("XPIR_KERNELS", raising=False)
     monkeypatch.setenv("XPIR_CACHE_DIR", str(tmp_path))
 
@@ -233,13 +234,22 @@ def in_a_new_process(script):
     subprocess.run([sys.executable, "-c", PRELUDE + script], check=True)
 
 
-def test_llvm_is_loaded_late_and_a_second_process_compiles_nothing(tmp_path):
+def test_llvm_is_loaded_late_and_a_second_process_does_without_it():
     in_a_new_process("run(3); assert 'llvmlite' not in sys.modules; run(4, threads=1)")
-    assert len(os.listdir(tmp_path)) == 2
     in_a_new_process(
-        "from xpir.interp.native import compiler; del compiler._object_code\n"
-        "run(1, threads=1, kernels='compiled')"
+        "from xpir.interp.native import compiler, linker; del compiler._object_code\n"
+        "run(1, threads=1, kernels='compiled')\n"
+        "assert ('llvmlite.binding' in sys.modules) != linker.can_link(compiler.host().triple)"
     )
+
+
+def test_llvm_loads_the_code_where_the_linker_cannot(monkeypatch):
+    want = xpir.Executor(layers(2), kernels="numpy").run(batch(9))
+    monkeypatch.setattr(linker, "can_link", lambda triple: False)
+    monkeypatch.delattr(linker, "MappedCode")
+    for _ in ("cold", "warm"):
+        got = xpir.Executor(layers(2), kernels="compiled").run(batch(9))
+        np.testing.assert_allclose(got, want, atol=1e-5)
 
 
 def test_programs_run_without_llvmlite():
