@@ -12,6 +12,8 @@ DECLARED_SHAPE = "declared_shape"
 """On an input whose file states sizes that Paddle does not enforce: those sizes."""
 LOD_LEVEL = "lod_level"
 """On an input that a legacy file declares as nested sequences: their depth."""
+LOD_OF = "lod_of"
+"""On an output that has the sequences of an input whose offsets no op needs: that input's name."""
 OFFSETS_SUFFIX = ".lod0"
 """The input `NAME.lod0` holds the offsets of the sequences among the rows of the input `NAME`."""
 

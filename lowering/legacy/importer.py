@@ -240,9 +240,9 @@ class _Importer:
         if op.source.type == "fetch":
             fetch = self.values.block.last_op
             assert isinstance(fetch, pd_op.FetchOp)
-            fetch.operands[0] = self.lods.as_output(Emitter.before(fetch), fetch.x)
-        elif not uses_lod(op.source):
-            self.lods.pass_on(op.source, op.given, op.bound)
+            self.lods.mark_output(fetch)
+        else:
+            self.lods.pass_on(op)
 
     def _apply_rule(self, op: Translation) -> None:
         source = op.source

@@ -1,20 +1,27 @@
 """Follows the LoD of legacy tensors while a program is imported, as values that hold offsets."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.attributes import I32
+from xpir.dialects.core.attributes import I32, STR
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.expression import Ops
 from xpir.dialects.core.locations import suggest_name
 from xpir.dialects.core.traits import is_pure
-from xpir.dialects.core.types import tensor_of
-from xpir.dialects.pd_op.io import LOD_LEVEL, OFFSETS_SUFFIX
+from xpir.dialects.core.types import Tensor, tensor_of, type_of
+from xpir.dialects.pd_op.io import LOD_LEVEL, LOD_OF, OFFSETS_SUFFIX
 from xpir.formats.program_desc import LegacyOp
+
+if TYPE_CHECKING:
+    from xpir.dialects.analysis.sizes import SymbolicSizes
+    from xpir.lowering.legacy.translation import Translation
 
 _PREFIXES = ("sequence_", "lod_", "fusion_seq", "beam_search")
 _LOD_OPS = frozenset(
@@ -35,11 +42,13 @@ _LENGTH_SLOTS = {
 _MAIN_SLOTS = ("Ids", "ROIs", "X", "Input", "Logits", "TargetBox")
 """An ordinary op's outputs share the LoD of the first of these that it has."""
 _ROW_WISE = frozenset(
-    """assign batch_norm cast clip concat cos_sim cross_entropy cross_entropy2 dropout fc layer_norm
-    lookup_table lookup_table_v2 mul one_hot one_hot_v2 prelu scale softmax
+    """argsort assign batch_norm cast clip concat cos_sim cross_entropy cross_entropy2 dropout fc
+    layer_norm lookup_table lookup_table_v2 mul one_hot one_hot_v2 prelu scale softmax
     softmax_with_cross_entropy sum top_k top_k_v2""".split()  # noqa: SIM905
 )
 """With the elementwise ops, those whose main output has a row for each row of that input."""
+_RESHAPES = ("reshape", "reshape2")
+"""They pass a LoD on whenever they keep the rows. For other ops, the file declares if they do."""
 _MAIN_OUTPUTS = ("Out", "Y", "Indices", "Loss", "Softmax")
 
 
@@ -60,7 +69,9 @@ class _Lod:
     levels: int = 1
     """0 is for an input that declares none. Paddle lets it be fed sequences all the same."""
     is_certain: bool = True
-    """If not, it came through an op that only may have kept the rows, such as `reshape`."""
+    """If not, it came through an op that only may have kept it, such as `gather`."""
+    doubted_at: tuple[SSAValue, Translation] | None = None
+    """The first such op, and its operand that surely had the LoD."""
 
 
 class Lods:
@@ -73,6 +84,8 @@ class Lods:
         """The offsets that ops gave their outputs."""
         self._offered: list[Operation] = []
         """The ops that make offsets which nothing may turn out to need."""
+        self._sizes: SymbolicSizes | None = None
+        self._unsized: list[Operation] = []
 
     def __contains__(self, value: SSAValue | None) -> bool:
         return value is not None and value in self._lods and self._lods[value].levels > 0
@@ -100,24 +113,39 @@ class Lods:
         is_certain = value in self and self._lods[value].is_certain
         return self.needed(value) if levels or is_certain else None
 
-    def pass_on(
-        self,
-        source: LegacyOp,
-        given: Mapping[str, Sequence[SSAValue]],
-        bound: Mapping[str, SSAValue],
-    ) -> None:
+    def pass_on(self, op: Translation) -> None:
         """Gives the outputs of an ordinary op the LoD that Paddle would."""
-        main = next((given[slot] for slot in _MAIN_SLOTS if given.get(slot)), None)
-        if not main or (lod := self._lods.get(main[0])) is None:
+        source = op.source
+        self._unsized += op.emitted
+        main = next((op.given[slot] for slot in _MAIN_SLOTS if op.given.get(slot)), None)
+        if uses_lod(source) or not main or (lod := self._lods.get(main[0])) is None:
             return
         for slot, names in source.outputs.items():
-            for value in filter(None, map(bound.get, names)):
+            for name, value in ((name, op.bound[name]) for name in names if name in op.bound):
                 if _joins_rows(source, value):
                     self._join(main, value)
-                elif slot in _MAIN_OUTPUTS and _is_row_wise(source, value):
+                elif (slot in _MAIN_OUTPUTS and _is_row_wise(source, value)) or (
+                    (op.names.lod_level(name) or source.type in _RESHAPES)
+                    and self._have_equal_rows(main[0], value)
+                ):
                     self._lods.setdefault(value, lod)
                 elif lod.levels:
-                    self._lods.setdefault(value, replace(lod, is_certain=False))
+                    doubted_at = (main[0], op) if lod.is_certain else lod.doubted_at
+                    doubtful = replace(lod, is_certain=False, doubted_at=doubted_at)
+                    self._lods.setdefault(value, doubtful)
+
+    def _have_equal_rows(self, *values: SSAValue) -> bool:
+        # It is imported here, since few files need it.
+        from xpir.dialects.analysis.sizes import SymbolicSizes
+
+        if not all(isinstance(type := type_of(each), Tensor) and type.rank for each in values):
+            return False
+        self._sizes = self._sizes or SymbolicSizes(nonempty_inputs=True)
+        for op in self._unsized:
+            if op.parent:
+                self._sizes.visit(op)
+        self._unsized.clear()
+        return len({self._sizes.shape(each)[0] for each in values}) == 1
 
     def _join(self, parts: Sequence[SSAValue], whole: SSAValue) -> None:
         """`concat` along the rows keeps the sequences of its parts, if each of them has some."""
@@ -134,18 +162,31 @@ class Lods:
         while last := last.next_op:
             self._offered.append(last)
 
-    def as_output(self, emit: Emitter, value: SSAValue) -> SSAValue:
-        """The value, marked with its LoD so that a `.pdmodel` gives that to its caller again."""
-        lod = self._lods.get(value)
-        if not lod or not lod.is_certain or lod.levels != 1:
-            return value
+    def mark_output(self, fetch: pd_op.FetchOp) -> None:
+        """Marks the output with its LoD, so that a `.pdmodel` gives that to its caller again."""
+        lod = self._lods.get(fetch.x)
+        if not lod or lod.levels != 1:
+            return
         maker = lod.offsets.owner
+        if isinstance(maker, pd_op.DataOp) and not (lod.offsets.uses or lod.offsets in self._made):
+            if lod.is_certain:
+                name = maker.input_name.removesuffix(OFFSETS_SUFFIX)
+                fetch.attributes[LOD_OF] = STR.encode(name)
+        elif lod.is_certain:
+            self._mark(fetch.x, [fetch])
+        elif lod.doubted_at:  # Paddle's own ops then decide, as they did in the original
+            self._mark(lod.doubted_at[0], lod.doubted_at[1].emitted)
+
+    def _mark(self, rows: SSAValue, users: Sequence[Operation]) -> None:
+        offsets = self._lods[rows].offsets
         # Where `sequence_ctc_align` leaves nothing, its one row is in no sequence.
-        if isinstance(value.owner, pd_op.SequenceOp) or isinstance(maker, pd_op.SequenceCtcAlignOp):
-            return value
-        if not (lod.offsets.uses or lod.offsets in self._made):
-            return value
-        return emit(pd_op.LodResetOp, value, lod.offsets)
+        if isinstance(rows.owner, pd_op.SequenceOp) or isinstance(
+            offsets.owner, pd_op.SequenceCtcAlignOp
+        ):
+            return
+        for use in [use for use in rows.uses if use.operation in users]:
+            emit = Emitter.before(use.operation)
+            use.operation.operands[use.index] = emit(pd_op.LodResetOp, rows, offsets)
 
     def drop_unneeded(self) -> None:
         for op in reversed(self._offered):

@@ -8,14 +8,16 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import inputs
+from xpir.dialects.core.attributes import STR
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.expression import Ops
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import DYNAMIC, Tensor, tensor_of
-from xpir.dialects.pd_op.io import LOD_LEVEL, OFFSETS_SUFFIX
+from xpir.dialects.core.types import COMPLEX, DYNAMIC, Tensor, tensor_of
+from xpir.dialects.pd_op.io import LOD_LEVEL, LOD_OF, OFFSETS_SUFFIX
 from xpir.lowering.legacy.draft import Draft
 from xpir.lowering.legacy.export import mapped, spell, spells
 from xpir.lowering.legalize import IllegalOp
@@ -23,6 +25,7 @@ from xpir.passes.decompose.ragged import offsets_of
 from xpir.passes.decompose.rewriting import decompose
 
 _OFFSETS = ("offsets", "ref_offsets", "out_offsets")
+_RESET_TYPES = ("float32", "float64", "int32", "int64")
 _BY_PRODUCTS = {
     pd_op.GruOp: ("BatchGate", "BatchResetHiddenPrev", "BatchHidden"),
     pd_op.LstmOp: ("BatchGate", "BatchCellPreAct"),
@@ -44,6 +47,11 @@ def carrier(offsets: SSAValue) -> SSAValue | None:
 
 def restore_lods(module: ModuleOp) -> None:
     """Afterwards only sequence ops read offsets that have a carrier, and their rows have a LoD."""
+    for op in list(module.ops):
+        if isinstance(op, pd_op.FetchOp) and (name := op.attributes.get(LOD_OF)):
+            _share_lod(op, inputs(module).get(STR.read(name)) if STR.holds(name) else None)
+        elif isinstance(op, pd_op.LodResetOp) and tensor_of(op.x).dtype not in _RESET_TYPES:
+            _reset_as_float(op)
     if not any(isinstance(op, pd_op.SequenceOp) for op in module.walk()) and not any(
         carrier(op.out) for op in inputs(module).values()
     ):
@@ -55,6 +63,26 @@ def restore_lods(module: ModuleOp) -> None:
     for value in [result for op in module.walk() for result in op.results]:
         if rows := carrier(value):
             _compute_for_dense_ops(value, rows)
+
+
+def _share_lod(fetch: pd_op.FetchOp, source: pd_op.DataOp | None) -> None:
+    """A product has the LoD of its first factor. `lod_reset` would fail on an input without one."""
+    ops = Ops(Emitter.before(fetch))
+    x = ops.wrap(fetch.x)
+    if source is None or x.dtype in COMPLEX:
+        return
+    dtype = x.dtype if x.dtype in _RESET_TYPES else "float32"
+    ones = ops.wrap(source.out).full_like(1, dtype=dtype)
+    column = ones.merge_axes(1, ones.rank)[:, :1].reshape([-1, *[1] * (x.rank - 1)])
+    fetch.operands[0] = (column * x.astype(dtype)).astype(x.dtype).ir
+
+
+def _reset_as_float(op: pd_op.LodResetOp) -> None:
+    """`cast` passes a LoD on, and float32 holds every value of the types that have no kernel."""
+    ops = Ops(Emitter.before(op))
+    if (x := ops.wrap(op.x)).dtype not in COMPLEX:
+        reset = x.astype("float32").lod_reset(ops.wrap(op.offsets)).astype(x.dtype)
+        Rewriter.replace_op(op, [], [reset.ir])
 
 
 def _is_legal(op: Operation) -> bool:
@@ -142,7 +170,7 @@ def sequence_expand(op: Any) -> Draft:
 
 @spells(pd_op.LodResetOp)
 def lod_reset(op: pd_op.LodResetOp) -> Draft:
-    if tensor_of(op.x).dtype not in ("float32", "float64", "int32", "int64"):
+    if tensor_of(op.x).dtype not in _RESET_TYPES:
         raise IllegalOp("it has no kernel for this element type")
     y = carrier(op.offsets) or op.offsets
     return Draft(op, "lod_reset").reads(X=op.x, Y=y).writes(Out=op.out)

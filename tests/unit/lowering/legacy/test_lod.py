@@ -158,3 +158,36 @@ def test_text_that_holds_sequence_ops_as_opaque_is_saved_as_before(tmp_path):
     assert [each.type for each in block.ops] == ["feed", "square", "sequence_pool", "fetch"]
     assert block.variables["x"].lod_level == 1
     assert run(xpir.load(path)) == [21, 34]
+
+
+def types_before_fetch(original, tmp_path):
+    return [each.type for each in saved(original, tmp_path / "model.pdmodel").ops][:-1]
+
+
+@pytest.mark.parametrize(("shape", "has_lod"), [((-1, 1, 1), True), ((1, -1), False)])
+def test_an_output_keeps_its_lod_through_a_reshape_that_keeps_the_rows(shape, has_lod, tmp_path):
+    reverse, reshape = (
+        op("sequence_reverse", "a", "Y", X="x"),
+        op("reshape2", "b", X="a", shape=shape),
+    )
+    types = types_before_fetch(program(reverse, reshape, op("sqrt", "out", X="b")), tmp_path)
+    assert (types[-1] == "lod_reset") == has_lod
+
+
+def test_an_op_that_may_keep_the_rows_is_given_the_lod(tmp_path):
+    ops = op("sequence_reverse", "a", "Y", X="x"), op("sqrt", "b", X="a")
+    original = program(*ops, op("slice", "out", Input="b", axes=(0,), starts=(0,), ends=(9,)))
+    assert types_before_fetch(original, tmp_path)[-2:] == ["lod_reset", "slice"]
+
+
+def test_a_boolean_output_gets_its_lod_as_a_float(tmp_path):
+    cast = op("cast", "out", X="a", in_dtype=5, out_dtype=0)
+    original = program(op("sequence_reverse", "a", "Y", X="x"), cast)
+    assert types_before_fetch(original, tmp_path)[-2:] == ["lod_reset", "cast"]
+
+
+def test_an_output_shares_the_lod_of_an_input_whose_offsets_no_op_needs(tmp_path):
+    original = program(op("sequence_reverse", "a", "Y", X="y"), op("sqrt", "out", X="x"), y=(-1, 1))
+    assert "x.lod0" not in original.input_names
+    assert types_before_fetch(original, tmp_path)[-1] == "elementwise_mul"
+    assert run(xpir.load(tmp_path / "model.pdmodel"), {"x": ROWS**2, "y": ROWS}) == [1, 4, 2, 3, 5]
