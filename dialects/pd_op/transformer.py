@@ -107,7 +107,8 @@ class FusedRmsNormQuantOp(QuantizingOp):
 class FusedBiasResidualLayernormOp(QuantizingOp):
     """The layer norm of `x`, or of `x + residual_alpha * residual + bias`.
 
-    With a residual and no norm parameters, it is that sum. `variance` is the inverse deviation.
+    With a residual and no norm parameters, it is that sum. With an int8 result, `variance` is the
+    inverse deviation.
     """
 
     name = "pd_op.fused_bias_residual_layernorm"

@@ -96,10 +96,10 @@ def _conv_transpose(a: Attributes, x: Expr, filter: Expr, bias: Any, size: Any =
 
 
 def _conv_for_cudnn(a: Attributes, x: Expr, filter: Expr, bias: Any, residual: Any) -> Any:
-    out, name = (
-        plus(_convolved("conv2d", a, x, filter, bias), residual),
-        a.get("activation", "relu"),
-    )
+    """Unlike `conv2d`, it takes the filter with its channels last too, if the images are."""
+    is_last = channels_last(a.get("data_format", "NCHW"))
+    out = _convolved("conv2d", a, x, filter.moveaxis(3, 1) if is_last else filter, bias)
+    out, name = plus(out, residual), a.get("activation", "relu")
     out = activated(out, name, {"leaky_relu": a.get("fuse_alpha", 0), "swish": 1}.get(name, 0))
     sections = a.get("split_channels")
     return out, out.split(sections, 1) if sections else None

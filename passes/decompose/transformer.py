@@ -86,7 +86,8 @@ def fused_bias_residual_layernorm(
         "layer_norm", summed, *affine, epsilon=op.epsilon, begin_norm_axis=axis
     )
     out = summed if residual and not any(affine) else _quantized(out, op)
-    return out, summed, mean.ravel(), (variance.ravel() + op.epsilon).rsqrt()
+    spread = (variance + op.epsilon).rsqrt() if op.quant_scale > 0 else variance
+    return out, summed, mean.ravel(), spread.ravel()
 
 
 @decomposition(pd_op.FusedBiasActOp)

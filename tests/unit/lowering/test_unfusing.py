@@ -64,6 +64,8 @@ def test_convolution(type, name, alpha, beta, function):
 
 def test_other_convolutions():
     check(np.maximum(CONVOLVED + SKIP, 0), "conv2d_fusion", CONV | {"ResidualData": SKIP})
+    last = {"Input": np.moveaxis(IMAGE, 1, 3), "Filter": np.moveaxis(FILTER, 1, 3), "Bias": BIAS}
+    check(np.moveaxis(CONVOLVED, 1, 3).clip(0), "conv2d_fusion", last, data_format="NHWC")
     check(CONVOLVED, "conv2d_transpose", CONV | {"Filter": FILTER.swapaxes(0, 1)})
 
 
