@@ -18,7 +18,7 @@ from xpir.dialects.core.op import OPS, PdOp
 from xpir.dialects.core.types import VecType, compatible, type_of
 from xpir.errors import XpirError
 from xpir.lowering.formulas.registry import Formula, NoFormula, all_formulas
-from xpir.lowering.pir.signatures import signatures_of
+from xpir.lowering.pir.signatures import PaddleSignature, signatures_of
 
 if TYPE_CHECKING:
     from xpir.passes.autodiff import Backward
@@ -39,6 +39,28 @@ def has_formula(op_name: str) -> bool:
     if (forward := _forward_name(name)) is None or not signatures_of(op_name):
         return False
     return forward in _formulas() or not {f"pd_op.{forward}", f"pd_op.{forward}_"}.isdisjoint(OPS)
+
+
+def overwritten_operands(op_name: str, operand_count: int) -> dict[int, int]:
+    """For an op in place, the position of the operand that each result overwrites, by its own."""
+    signature = _signature(op_name, operand_count)
+    operands = {f"{slot.name}_out": index for index, slot in enumerate(signature.operands)}
+    results = enumerate(slot.name.replace("_outs", "s_out") for slot in signature.results)
+    return {index: operands[name] for index, name in results if name in operands} or {0: 0}
+
+
+def _signature(op_name: str, operand_count: int) -> PaddleSignature:
+    """That of the latest release in which the op has so many operands."""
+    for _, signature in sorted(signatures_of(op_name).items(), reverse=True):
+        if len(signature.operands) == operand_count:
+            return signature
+    raise NoFormula(f"in no release of Paddle does {op_name} take {operand_count} operands")
+
+
+def _value(back: Backward, result: Any) -> Any:
+    if isinstance(result, list):
+        return back(builtin.CombineOp, [part.ir for part in result])
+    return result and result.ir
 
 
 def _forward_name(name: str) -> str | None:
@@ -101,12 +123,7 @@ class FormulaReader:
     def read(
         self, op_name: str, operands: Sequence[Any], stated: Mapping[str, Any], back: Backward
     ) -> list[SSAValue]:
-        name, signatures = _short(op_name), signatures_of(op_name)
-        if not signatures:
-            raise NoFormula(f"no release of Paddle has the op {op_name}")
-        signature = signatures[max(signatures)]
-        if len(operands) != len(signature.operands):
-            raise NoFormula(f"{op_name} takes {len(signature.operands)} operands")
+        name, signature = _short(op_name), _signature(op_name, len(operands))
         given = {_plain(slot.name): x for slot, x in zip(signature.operands, operands, strict=True)}
         attributes = {key: stated[key] for key in signature.attributes if key in stated}
         names = [_plain(slot.name) for slot in signature.results]
@@ -115,10 +132,10 @@ class FormulaReader:
                 return self._gradients(_forward_name(name), given, attributes, names, back)
             ops = Ops(back)
             arguments = [value and ops.wrap(value) for value in operands]
-            results = [each.ir for each in _formulas()[name](ops, arguments, attributes)]
+            results = [_value(back, each) for each in _formulas()[name](ops, arguments, attributes)]
         except XpirError as error:
             raise type(error)(f"cannot translate {op_name}: {error}") from None
-        by_name = dict(zip(names, results, strict=True))
+        by_name = {name: value for name, value in zip(names, results, strict=True) if value}
         self._forwards.append(_Forward(name, attributes, given, by_name, back.emitted))
         return results
 
