@@ -46,6 +46,10 @@ class Argument:
     values: tuple[SSAValue, ...]
     prepare: Callable[..., Array] | None = None
 
+    @staticmethod
+    def holding(array: Array) -> "Argument":
+        return Argument((), lambda: array)
+
     def of(self, arrays: Mapping[SSAValue, Array]) -> Array:
         operands = [arrays[value] for value in self.values]
         return self.prepare(*operands) if self.prepare else operands[0]
@@ -81,6 +85,7 @@ class Site:
     arrays: Mapping[SSAValue, Array]
     constants: Collection[SSAValue]
     target: Target
+    threads: int = 1
 
 
 def result_sizes(op: PdOp, order: Ints, channel_axes: int = 1) -> list[Size]:
@@ -127,6 +132,8 @@ class Head:
     """The steps that complete the op, before its result is rounded."""
     origins: Sequence[SSAValue] | None = None
     """The input from which each of a fit's arrays comes, unless there is one for each."""
+    doubt: Array | None = None
+    """One element, which the nest makes NaN if this call's result has to be computed on numpy."""
 
 
 @dataclass(frozen=True)
