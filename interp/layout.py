@@ -8,6 +8,7 @@ import numpy as np
 
 from xpir.dialects.core.shapes import channels_last
 from xpir.dialects.core.types import Array
+from xpir.interp.copying import copy
 
 _WORTH_REPEATING = 1 << 14
 _LONG_ROW = 256
@@ -50,9 +51,10 @@ def padded(image: Array, padding: tuple[tuple[int, int], ...], fill: float = 0) 
     result = np.empty((batch, *bordered, channels), image.dtype)
     inside: tuple[slice, ...] = (slice(None),)
     for size, (before, _) in zip(sizes, padding, strict=True):
-        result[*inside, :before] = result[*inside, before + size :] = fill
+        copy(result[*inside, :before], fill)
+        copy(result[*inside, before + size :], fill)
         inside += (slice(before, before + size),)
-    result[inside] = image
+    copy(result[inside], image)
     return result
 
 

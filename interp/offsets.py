@@ -9,7 +9,8 @@ EXAMPLE = "[0, 3, 4, 8] for sequences of 3, 1 and 4 rows"
 
 def misfit(offsets: Array, rows: int) -> str | None:
     """Why the offsets do not divide so many rows, if they do not."""
-    if len(offsets) and offsets[0] == 0 and offsets[-1] == rows and (np.diff(offsets) >= 0).all():
+    listed = offsets.tolist()
+    if listed and listed[0] == 0 and listed[-1] == rows and listed == sorted(listed):
         return None
     shown = np.array2string(offsets, separator=", ", threshold=12)
     return (

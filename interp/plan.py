@@ -36,7 +36,7 @@ from xpir.interp.views import VIEW_OPS, replaying
 _SMALL_CONSTANT = 1 << 12
 _KERNEL_FAULTS = (ArithmeticError, LookupError, MemoryError, TypeError, ValueError, XpirError)
 
-Instrument = Callable[[KernelOp, Call], Call]
+Instrument = Callable[[KernelOp | FusedOp, Call], Call]
 """Given an op and its bound kernel, returns what to call instead."""
 
 
@@ -130,17 +130,22 @@ class Plan:
         for value in self._constants - self._read_at_run_time:
             self._slots[self._slot(value)] = None
         self._initial = list(self._slots)
+        self._counted = list[int](), OpStats()
+        """How often the latest run passed through each routine, and its stats."""
 
     def run(self, arguments: Sequence[Array]) -> tuple[list[Array], OpStats]:
         for routine in self._routines:
             routine.passes = 0
         with np.errstate(all="ignore"):
             results = self.evaluate(arguments)
-        stats = OpStats()
-        for routine in self._routines:
-            if routine.passes:
-                stats.add(routine.kernels, routine.passes)
-        return results, stats
+        passes = [routine.passes for routine in self._routines]
+        if passes != self._counted[0]:
+            stats = OpStats()
+            for routine in self._routines:
+                if routine.passes:
+                    stats.add(routine.kernels, routine.passes)
+            self._counted = passes, stats
+        return results, self._counted[1]
 
     def evaluate(self, arguments: Sequence[Array]) -> list[Array]:
         """The results alone, for a kernel that is itself part of a run."""
@@ -210,13 +215,15 @@ class Plan:
             array, slots[slot] = slots[slot], None
             return array
 
+        if self._instrument:
+            return self._instrument(op, reference)
         if not self._jit:
             return reference
         return HotKernel(op, reference, memos, self._constants, buffer, self._jit)
 
     def _bind(self, op: KernelOp, dead: Collection[SSAValue], memo: Memo) -> Call:
         kernel = KERNELS[op.op_name.data]
-        self.is_random |= "rng" in kernel.keywords
+        self.is_random |= "rng" in kernel.keywords and not is_pure(op)
         if self._instrument:  # it may keep operands, so none is overwritten
             return self._instrument(op, bind(op.source, kernel, self._rng, None, memo))
         spare = _spare_operand(op, dead) if "out" in kernel.keywords else None

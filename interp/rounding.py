@@ -85,9 +85,10 @@ def overflows(exact: Array, low: Array) -> bool:
 
 def to_storage(array: Array, dtype: DType) -> Array:
     """A user's or a file's array, as the interpreter holds it: never to be written to."""
-    exact = array.dtype.name == dtype
-    held = (np.asarray(array, widened(dtype)) if exact else rounded(array, dtype)).view()
-    held.flags.writeable = False
+    if array.dtype != numpy_dtype(dtype):
+        array = rounded(array, dtype)
+    held = np.asarray(array, numpy_dtype(widened(dtype))).view()
+    held.setflags(False)
     return held
 
 

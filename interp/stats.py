@@ -36,6 +36,39 @@ def _row(calls: Counter[str]) -> list[int]:
     return [*named, calls.total() - sum(named)]
 
 
+class Tally:
+    """The stats of an executor's runs. Runs that return the same object are added up later."""
+
+    def __init__(self) -> None:
+        self._total, self._is_watched = OpStats(), False
+        self._latest, self._repeats = OpStats(), 0
+
+    def count(self, run: OpStats) -> None:
+        if run is not self._latest:
+            self._settle()
+            self._latest = run
+        self._repeats += 1
+        if self._is_watched:
+            self._settle()
+        for collector in _collectors.get():
+            collector.add(run)
+
+    def total(self) -> OpStats:
+        """Whoever keeps it sees it grow with each run."""
+        self._is_watched = True
+        self._settle()
+        return self._total
+
+    def latest(self) -> OpStats:
+        (copy := OpStats()).add(self._latest)
+        return copy
+
+    def _settle(self) -> None:
+        repeats, self._repeats = self._repeats, 0
+        if repeats:
+            self._total.add(self._latest, repeats)
+
+
 _collectors: ContextVar[tuple[OpStats, ...]] = ContextVar("collectors", default=())
 
 
@@ -48,8 +81,3 @@ def collect_op_stats() -> Iterator[OpStats]:
         yield stats
     finally:
         _collectors.reset(token)
-
-
-def report(stats: OpStats) -> None:
-    for collector in _collectors.get():
-        collector.add(stats)

@@ -3,7 +3,7 @@
 import ctypes
 import math
 import operator
-from array import array as packed_array
+import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -28,20 +28,26 @@ from xpir.interp.native.thread_pool import Team
 _WORTH_SHARING = 1 << 18
 """Multiplications and epilogue steps, below which one thread is faster."""
 
+_MOST_CALLS = 16
+"""The layouts of operands that a kernel remembers. After a global pooling, few ever occur."""
+
+_FLOAT32 = np.dtype(np.float32)
+_layout = operator.attrgetter("shape", "strides")
+
 _Reader = Callable[[Sequence[Array], Any], Array]
 """Makes an array for the table, from the operands and the result's sizes."""
 
 
-class _Call(NamedTuple):
+class Fitted(NamedTuple):
     """What the operands' shapes and strides decide."""
 
-    signature: list[tuple[Shape, Ints]]
     sizes: Shape
-    table: "packed_array[int]"
-    """What the code is given. Each call fills in the result and the arrays that change."""
+    """The result's, as its axes lie in memory."""
+    numbers: Ints
+    """The end of the table."""
     is_shared: bool
     copies: list[tuple[int, _Reader]]
-    """Which of the arrays that change have to be made anew, and how."""
+    """Which of the arrays have to be made anew for each call, and how."""
 
 
 class Launch:
@@ -56,6 +62,7 @@ class Launch:
         library: Library,
         team: Team | None,
         compile: bool,
+        epilogue_builder: Callable[..., EpilogueBuilder] = EpilogueBuilder,
     ) -> None:
         """Without `compile`, it raises `NotCached` instead of compiling."""
         self._values = values = op.captured()
@@ -64,37 +71,39 @@ class Launch:
         expect(
             all(arrays[v].size for v in values if v in constants and "float" in tensor_of(v).dtype)
         )
-        site = Site(arrays, constants, library.target)
+        site = Site(arrays, constants, library.target, threads=team.size if team else 1)
         ops = [kernel.source for kernel in op.kernels()]
         first = ops.pop(0) if type(ops[0]) in heads.HEADS else None
         head = heads.HEADS[type(first)](first, site) if first else heads.elementwise(ops, site)
         origins = head.inputs if head.origins is None else head.origins
-        builder = EpilogueBuilder(head, arrays, 1 + len(origins) + len(head.weights))
+        builder = epilogue_builder(head, arrays, 1 + len(origins) + len(head.weights))
         nest = head.nest(builder.build(first, ops))
         self._function = library.load(repr(nest), nest.emit, compile)
-        self._address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
+        self.address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
 
-        self._head, self._steps = head, 4 * len(ops)
+        self._head, self._steps, self.doubt = head, 4 * len(ops), head.doubt
         self._axes = tuple(np.argsort(head.order).tolist())
         self._fixed = [(axis, n) for axis, n in enumerate(head.sizes) if isinstance(n, int)]
-        self._inputs = [values.index(value) for value in head.inputs]
-        self._varying = [n for n, value in enumerate(values) if value not in constants]
-        self._ranks = [tensor_of(values[n]).rank for n in self._varying]
+        self._inputs = _picker([values.index(value) for value in head.inputs])
+        varying = [n for n, value in enumerate(values) if value not in constants]
+        self._varying, self._ranks = _picker(varying), [tensor_of(values[n]).rank for n in varying]
+        self.computes_from = {values.index(value) for value in head.inputs if value not in origins}
+        """The operands whose elements are read, and not only copied, before the code runs."""
         self._prepared: list[Array] = []
-        self._readers: list[_Reader] = []
-        """They make the arrays, after a fit's, that change from call to call."""
+        """The arrays that are made from constants alone."""
+        self._readers: list[tuple[int, _Reader]] = []
+        """They make the other arrays that follow a fit's."""
         self._origins = [values.index(value) for value in origins]
-        """The operand from which each array that changes comes."""
-        self._entries = [0] * (2 + len(origins))
-        """The table up to its sizes, with the constants filled in."""
-        self._changing = list(range(2, len(self._entries)))
+        """Where each array comes from, among the operands and then the prepared ones."""
         for each in [*head.weights, *builder.broadcasts]:
-            self._add_entry(each, arrays, constants)
-        self._entries[0] = len(self._entries)
-        self._latest: _Call | None = None
-        """The latest call whose head read its inputs where they lay."""
+            self._add_array(each, arrays, constants)
+        self._arrays = _picker(self._origins)
+        self._calls: dict[tuple[Any, ...], Fitted] = {}
+        """For layouts in which the head reads its inputs where they lie."""
+        self._table: Any = None
+        self._fill: Any = None
 
-    def _add_entry(
+    def _add_array(
         self,
         each: Argument | Broadcast,
         arrays: Mapping[SSAValue, Array],
@@ -107,13 +116,13 @@ class Launch:
             is_fixed &= all(isinstance(size, int) for size, varies in axes if varies)
         read = self._reader(each, arrays)
         if is_fixed:
-            self._prepared.append(array := read(list(arrays.values()), sizes))
-            self._entries.append(id(array))
-        else:
-            self._readers.append(read)
-            self._origins.append(self._values.index(argument.values[0]))
-            self._changing.append(len(self._entries))
-            self._entries.append(0)
+            self._origins.append(len(self._values) + len(self._prepared))
+            self._prepared.append(read(list(arrays.values()), sizes))
+            return
+        self._readers.append((len(self._origins), read))
+        self._origins.append(self._values.index(argument.values[0]) if argument.values else 0)
+        if argument.prepare:
+            self.computes_from.update(map(self._values.index, argument.values))
 
     def _reader(self, each: Argument | Broadcast, arrays: Mapping[SSAValue, Array]) -> _Reader:
         argument = each.argument if isinstance(each, Broadcast) else each
@@ -129,55 +138,93 @@ class Launch:
                 array = operands[positions[0]]
             return each.laid_out(array, sizes, order) if isinstance(each, Broadcast) else array
 
-        return read
+        if argument.prepare or not isinstance(each, Broadcast) or not all(each.varies):
+            return read
+        position, rank = positions[0], len(order)
+
+        def read_whole(operands: Sequence[Array], sizes: Any) -> Array:
+            """Most often an operand lies as the result does, which is quick to see."""
+            array = operands[position]
+            if array.ndim == rank and array.dtype is _FLOAT32:
+                view = array.transpose(order)
+                if view.shape == sizes and view.flags.c_contiguous:
+                    return array
+            return read(operands, sizes)
+
+        return read_whole
 
     def __call__(self, operands: Sequence[Array]) -> Array | None:
         """None if these operands do not fit."""
-        call = self._latest
-        signature = [(operands[n].shape, operands[n].strides) for n in self._varying]
-        arrays = [operands[n] for n in self._origins]
-        if call is not None and call.signature == signature:
+        arrays, call = self.fit(operands)
+        return call and self.run(arrays, call, self._allocate)
+
+    def fit(self, operands: Sequence[Array]) -> tuple[Sequence[Array], Fitted | None]:
+        """The arrays that the code is to read, and the rest of a call if the operands fit."""
+        signature = tuple(map(_layout, self._varying(operands)))
+        arrays: Any = self._arrays((*operands, *self._prepared))
+        if (call := self._calls.get(signature)) is None:
+            try:
+                call = self._fit_anew(operands, signature, arrays := list(arrays))
+            except (ValueError, InvalidOp):
+                return (), None
+        elif call.copies:
+            arrays = list(arrays)
             for position, read in call.copies:
                 arrays[position] = read(operands, call.sizes)
+        return arrays, call
+
+    def run(
+        self, arrays: Sequence[Array], call: Fitted, allocate: Callable[[Shape], Array]
+    ) -> Array | None:
+        """None if the code doubts its result."""
+        sizes, numbers, is_shared, _ = call
+        result = allocate(sizes)
+        self._fill(self._table, 0, 2 + len(arrays), id(result), *map(id, arrays), *numbers)
+        if is_shared and self._team:
+            self._team.run(self.address, ctypes.addressof(self._table))
         else:
-            try:
-                call = self._fit(operands, signature, arrays)
-            except (ValueError, InvalidOp):
-                return None
-        result, table = self._allocate(call.sizes), call.table
-        table[1] = id(result)
-        for position, entry in enumerate(self._changing):
-            table[entry] = id(arrays[position])
-        if call.is_shared and self._team:
-            self._team.run(self._address, table.buffer_info()[0])
-        else:
-            self._function(table.buffer_info()[0], 0, 1)
+            self._function(self._table, 0, 1)
+        if self.doubt is not None and self.doubt[0]:
+            self.doubt[0] = 0
+            return None
         return result.transpose(self._axes)
 
-    def _fit(
-        self, operands: Sequence[Array], signature: list[tuple[Shape, Ints]], arrays: list[Array]
-    ) -> _Call:
+    def _fit_anew(
+        self, operands: Sequence[Array], signature: tuple[Any, ...], arrays: list[Array]
+    ) -> Fitted:
         """Checks what the code takes for granted, and replaces `arrays` that it cannot read."""
-        for position, (shape, _) in enumerate(signature):
-            if len(shape) != self._ranks[position] or 0 in shape:
+        for (shape, _), rank in zip(signature, self._ranks):  # noqa: B905
+            if len(shape) != rank or 0 in shape:
                 raise Unsupported
-        sizes, fitted, more, depth = self._head.fit(*[operands[n] for n in self._inputs])
+        sizes, fitted, more, depth = self._head.fit(*self._inputs(operands))
         if not (count := math.prod(sizes)) or len(sizes) != len(self._axes):
             raise Unsupported
         for axis, size in self._fixed:
             if sizes[axis] != size:
                 raise Unsupported
         is_repeatable = all(map(operator.is_, fitted, arrays))
-        arrays[: len(fitted)] = fitted
+        if not is_repeatable:
+            arrays[: len(fitted)] = fitted
         copies: list[tuple[int, _Reader]] = []
-        for position, read in enumerate(self._readers, len(fitted)):
+        for position, read in self._readers:
             if (array := read(operands, sizes)) is not arrays[position]:
                 arrays[position] = array
                 copies.append((position, read))
-        table = packed_array("q", (*self._entries, *sizes, *more))
-        call = _Call(
-            signature, sizes, table, count * (depth + self._steps) >= _WORTH_SHARING, copies
-        )
+        numbers, is_shared = (*sizes, *more), count * (depth + self._steps) >= _WORTH_SHARING
+        if self._fill is None:  # every fit of one head gives as many numbers
+            length = 2 + len(arrays) + len(numbers)
+            self._table = (ctypes.c_int64 * length)()
+            self._fill = struct.Struct(f"{length}q").pack_into
+        call = Fitted(sizes, numbers, is_shared, copies)
         if is_repeatable:
-            self._latest = call
+            if len(self._calls) >= _MOST_CALLS:
+                self._calls.popitem()
+            self._calls[signature] = call
         return call
+
+
+def _picker(positions: Sequence[int]) -> Callable[[Sequence[Array]], Sequence[Array]]:
+    """`itemgetter`, but it returns a sequence for any number of positions."""
+    if len(positions) > 1:
+        return operator.itemgetter(*positions)
+    return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))

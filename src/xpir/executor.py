@@ -14,6 +14,7 @@ from xpir.dialects.core.types import (
     FLOATS,
     INTEGERS,
     Array,
+    Shape,
     Tensor,
     compatible_shapes,
     numpy_dtype,
@@ -69,10 +70,7 @@ class Executor:
         if timeout is not None and timeout > threading.TIMEOUT_MAX:
             timeout = None
         settings = Settings(threads, seed, mode_of(kernels), max_iterations, timeout)
-        self.op_stats = stats.OpStats()
-        """The kernels that all runs so far have executed."""
-        self.last_op_stats = stats.OpStats()
-        """The kernels that the latest run executed."""
+        self._tally = stats.Tally()
         self._lock = threading.RLock()
         self._runner: Runner | ShardedRunner
         if is_partitioned(program.module):
@@ -82,6 +80,8 @@ class Executor:
         else:
             self._runner = Runner(program, settings, self._instrument)
         self._inputs = {n: tensor_of(op.out) for n, op in inputs(program.module).items()}
+        self._accepted: dict[str, Shape] = {}
+        """For each input, the latest shape that has passed the checks."""
         self._sequences = sequence_inputs(program.module)
         declared = (n for n, op in inputs(program.module).items() if LOD_LEVEL in op.attributes)
         self._idle_offsets = {name + OFFSETS_SUFFIX for name in declared} - self._inputs.keys()
@@ -95,11 +95,22 @@ class Executor:
         """Returns the outputs in fetch order."""
         arguments = self._arguments(feeds or {})
         with self._lock:
-            self._follow_edits()
-            results, self.last_op_stats = self._runner.run(arguments)
-            self.op_stats.add(self.last_op_stats)
-            stats.report(self.last_op_stats)
+            if self._editable:
+                self._follow_edits()
+            results, executed = self._runner.run(arguments)
+            self._tally.count(executed)
         return results
+
+    @property
+    def op_stats(self) -> stats.OpStats:
+        """The kernels that all runs so far have executed."""
+        with self._lock:
+            return self._tally.total()
+
+    @property
+    def last_op_stats(self) -> stats.OpStats:
+        """The kernels that the latest run executed."""
+        return self._tally.latest()
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -160,7 +171,8 @@ class Executor:
         return arrays
 
     def _arguments(self, feeds: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        if (given := feeds.keys() - self._idle_offsets) != self._inputs.keys():
+        given = feeds.keys() - self._idle_offsets if self._idle_offsets else feeds.keys()
+        if given != self._inputs.keys():
             takes = listing((f"'{n}' {type}" for n, type in self._inputs.items()), 50) or "none"
             missing = [name for name in self._inputs if name not in feeds]
             for name in given - self._inputs.keys():
@@ -172,7 +184,14 @@ class Executor:
                     f"sequences in '{missing[0].removesuffix(OFFSETS_SUFFIX)}', such as {EXAMPLE}"
                 )
             raise XpirError(f"the input '{missing[0]}' is not given; the program takes {takes}")
-        arrays = {n: _checked(f"the input '{n}'", feeds[n], t) for n, t in self._inputs.items()}
+        arrays: dict[str, Array] = {}
+        for name, type in self._inputs.items():
+            array: Any = feeds[name]
+            is_plain = array.__class__ is np.ndarray and array.dtype is numpy_dtype(type.dtype)
+            if not (is_plain and array.shape == self._accepted.get(name)):
+                array = _checked(f"the input '{name}'", array, type)
+                self._accepted[name] = array.shape
+            arrays[name] = array
         for rows, offsets in self._sequences.items():
             if problem := misfit(arrays[offsets], len(arrays[rows])):
                 raise XpirError(f"the input '{offsets}' does not suit '{rows}': {problem}")

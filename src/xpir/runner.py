@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextvars import copy_context
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,16 +165,17 @@ class Runner:
         variables, random = self._progress
         if plan.is_random:  # a run that was cut short may have drawn some
             self._rng.bit_generator.state = random
-        given = [*arguments, *(variables[name] for name in names)]
-        results, executed = with_blas_threads(self._settings.threads, lambda: plan.run(given))
+        given = [*arguments, *map(variables.__getitem__, names)]
+        results, executed = with_blas_threads(self._settings.threads, partial(plan.run, given))
         fetched = list(map(from_storage, results, self._output_dtypes))
-        updated = {
-            # A read-only array may be a view of a feed, which its owner is free to change.
-            name: array if array.flags.writeable else array.copy()
-            for name, array in zip(self._updates, results[len(fetched) :], strict=True)
-        }
-        random = self._rng.bit_generator.state if plan.is_random else random
-        self._progress = _Progress(variables | updated, random)
+        if self._updates or plan.is_random:
+            updated = {
+                # A read-only array may be a view of a feed, which its owner is free to change.
+                name: array if array.flags.writeable else array.copy()
+                for name, array in zip(self._updates, results[len(fetched) :], strict=True)
+            }
+            random = self._rng.bit_generator.state if plan.is_random else random
+            self._progress = _Progress(variables | updated, random)
         return fetched, executed
 
     def _prepare(self) -> _Prepared:
