@@ -70,11 +70,11 @@ def gelu(x):
 
 
 q, k, v, mask = f(2, 3, 4, 2), f(2, 5, 2, 2), f(2, 5, 2, 2), f(1, 1, 3, 5)
-case("flash_attn", batched(q, k, v, visible=np.tri(3, 5, 2)), q=q, k=k, v=v, causal=True)
+case("flash_attn", batched(q, k, v, visible=np.tri(3, 5)), q=q, k=k, v=v, causal=True)
 case("flash_attn", batched(q, k, v), q=q, k=k, v=v, dropout=0.5, is_test=True)
 case("flash_attn", batched(q, k, v, bias=mask[0]), q=q, k=k, v=v, attn_mask=mask)
 few = {"k": k[:, :2], "v": v[:, :2]}
-case("flash_attn", batched(q, *few.values(), visible=np.tri(3, 2, -1)), q=q, **few, causal=True)
+case("flash_attn", batched(q, *few.values(), visible=np.tri(3, 2)), q=q, **few, causal=True)
 qkv = f(2, 3, 4, 2, 2)
 parts = qkv[:, :, :2].reshape(2, 3, 4, 2), qkv[:, :, 2], qkv[:, :, 3]
 case("flash_attn_qkvpacked", batched(*parts, visible=np.tri(3)), qkv=qkv, causal=True)
@@ -89,7 +89,9 @@ def two_sequences(first, second, keys=3):
 
 
 ragged = offsets | longest | {"scale": 0.5, "causal": True}
-case("flash_attn_unpadded", two_sequences(True, np.tri(2)), q=q[0], k=k[0], v=v[0], **ragged)
+case(
+    "flash_attn_unpadded", two_sequences(np.tri(1, 3), np.tri(2)), q=q[0], k=k[0], v=v[0], **ragged
+)
 short = attention(*(x[0, :2] for x in parts), scale=0.5)
 case(
     "flash_attn_varlen_qkvpacked",

@@ -49,7 +49,7 @@ def _sequence_count(*offsets: Tensor) -> int:
 
 
 class FlashOp(PdOp):
-    """What the `flash_attn` family shares. `causal` aligns the last query with the last key."""
+    """What the `flash_attn` family shares. `causal` aligns the first query with the first key."""
 
     traits = traits_def(Random())
     dropout = attribute(F32, 0.0)

@@ -59,17 +59,23 @@ def attend(
     v: Expr,
     *,
     scale: float | None = None,
+    cap: float = 0,
     bias: Expr | None = None,
     visible: Expr | None = None,
     dropout: float = 0,
     seed: Expr | None = None,
 ) -> Attended:
-    """On [batch, length, heads, size]. `bias` and `visible` broadcast to the scores."""
+    """On [batch, length, heads, size]. `bias` and `visible` broadcast to the scores.
+
+    A positive `cap` is a soft limit on the scores.
+    """
     q, k, v = (x.moveaxis(1, 2) for x in (q, k, v))
     size, heads = q.size(3), q.size(1)
     usual: Operand = (q.like(size) if isinstance(size, Expr) else max(size, 1)) ** -0.5
     q = q * (usual if scale is None else scale)
     scores = q.matmul(for_query_heads(k, heads), transpose_y=True)
+    if cap > 0:
+        scores = (scores / cap).tanh() * cap
     if bias is not None:
         scores = scores + bias.astype(scores.dtype)
     if visible is not None:
@@ -94,14 +100,15 @@ def up_to_diagonal(q: Expr, k: Expr, offset: Size) -> Expr:
     return column <= row + offset
 
 
-def _per_sequence(numbers: Expr) -> Expr:
+def per_sequence(numbers: Expr) -> Expr:
+    """One number for each item of a batch, which broadcasts to the scores."""
     return numbers.astype("int64").reshape([-1, 1, 1, 1])
 
 
-def _within(q: Expr, k: Expr, queries: Expr, keys: Expr, diagonal: Size | None) -> Expr:
+def within(q: Expr, k: Expr, queries: Expr, keys: Expr, diagonal: Size | None) -> Expr:
     """What is visible in padded sequences of those lengths."""
     row, column = _positions(q, k)
-    visible = (row < _per_sequence(queries)) & (column < _per_sequence(keys))
+    visible = (row < per_sequence(queries)) & (column < per_sequence(keys))
     return visible if diagonal is None else visible & up_to_diagonal(q, k, diagonal)
 
 
@@ -123,7 +130,7 @@ def _dropout(op: Any, seed: Expr) -> dict[str, Any]:
 def flash_attn(
     op: pd_op.FlashOp, seed: Expr, q: Expr, k: Expr, v: Expr, _: Any, mask: Expr | None
 ) -> Attended:
-    visible = up_to_diagonal(q, k, k.size(1) - q.size(1)) if op.causal else None
+    visible = up_to_diagonal(q, k, 0) if op.causal else None
     return attend(q, k, v, bias=mask, visible=visible, **_dropout(op, seed))
 
 
@@ -143,7 +150,7 @@ def _ragged(
 ) -> Attended:
     """Pads the sequences, since one mask over all rows would cost the square of their number."""
     q, k, v = queries.padded(qkv[0]), keys.padded(qkv[1]), keys.padded(qkv[2])
-    visible = _within(q, k, queries.lengths, keys.lengths, diagonal if op.causal else None)
+    visible = within(q, k, queries.lengths, keys.lengths, diagonal if op.causal else None)
     bias = _corner(mask, q, k)
     attended = attend(q, k, v, scale=scale, bias=bias, visible=visible, **_dropout(op, seed))
     return attended._replace(out=queries.rows(attended.out, qkv[0].size(0)))
@@ -155,28 +162,31 @@ def flash_attn_unpadded(op: Any, seed: Expr, q: Expr, k: Expr, v: Expr, *rest: A
         count = queries.starts.size(0)
         starts = q.ops.iota(count) * (q.size(0) // count)
         queries, keys = queries._replace(starts=starts), keys._replace(starts=starts)
-    diagonal = _per_sequence(keys.lengths - queries.lengths)
-    return _ragged(op, seed, (q, k, v), queries, keys, mask, diagonal, op.scale)
+    return _ragged(op, seed, (q, k, v), queries, keys, mask, 0, op.scale)
 
 
 def flash_attn_varlen_qkvpacked(op: pd_op.FlashOp, seed: Expr, qkv: Expr, *rest: Any) -> Attended:
     return flash_attn_unpadded(op, seed, *_unpacked(qkv), *rest)
 
 
+def outside_ranges(q: Expr, bounds: Expr, causal: bool) -> Expr:
+    """What is visible, where each key states the ranges of queries that do not see it."""
+    row = q.ops.iota(q.size(1))[:, None]
+    bounds = for_query_heads(bounds.astype("int64"), q.size(2))
+    first, *others = (bounds[:, :, None, :, index] for index in range(bounds.shape[3]))
+    if causal:
+        return ~reduce(Expr.__and__, (row < end for end in others), row >= first)
+    if len(others) == 1:
+        return (row < first) & (row >= others[0])
+    return ~(((row >= first) & (row < others[0])) | ((row >= others[1]) & (row < others[2])))
+
+
 def flashmask_attention(
     op: pd_op.FlashOp, seed: Expr, q: Expr, k: Expr, v: Expr, bounds: Expr, _: Any
 ) -> Attended:
-    row, column = _positions(q, k)
-    bounds = for_query_heads(bounds.astype("int64"), q.size(2))
-    first, *others = (bounds[:, :, None, :, index] for index in range(bounds.shape[3]))
-    if op.causal:
-        hidden = reduce(Expr.__and__, (row < end for end in others), row >= first)
-        hidden = hidden | (column > row + (k.size(1) - q.size(1)))
-    elif len(others) == 1:
-        hidden = (row >= first) | (row < others[0])
-    else:
-        hidden = ((row >= first) & (row < others[0])) | ((row >= others[1]) & (row < others[2]))
-    return attend(q, k, v, visible=~hidden, **_dropout(op, seed))
+    visible = outside_ranges(q, bounds, op.causal)
+    visible = visible & up_to_diagonal(q, k, 0) if op.causal else visible
+    return attend(q, k, v, visible=visible, **_dropout(op, seed))
 
 
 def memory_efficient_attention(
@@ -184,7 +194,7 @@ def memory_efficient_attention(
 ) -> Attended:
     bias, q_offsets, k_offsets, diagonal, key_counts = rest[:5]
     scale = None if op.scale < 0 else op.scale
-    diagonal = 0 if diagonal is None else _per_sequence(diagonal)
+    diagonal = 0 if diagonal is None else per_sequence(diagonal)
     if q_offsets is None:
         visible = up_to_diagonal(q, k, diagonal) if op.causal else None
         return attend(q, k, v, scale=scale, bias=bias, visible=visible, **_dropout(op, seed))
@@ -233,6 +243,6 @@ def variable_length_memory_efficient_attention(
     pre_cache_length: int,
 ) -> Expr:
     q, k, v = (x.moveaxis(1, 2) for x in (q, k, v))
-    visible = _within(q, k, queries, keys + pre_cache_length, 0 if causal else None)
+    visible = within(q, k, queries, keys + pre_cache_length, 0 if causal else None)
     attended = attend(q, k, v, scale=scale, bias=_corner(mask, q, k), visible=visible)
     return attended.out.moveaxis(1, 2)

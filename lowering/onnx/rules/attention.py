@@ -51,12 +51,11 @@ def fused_rms_norm_quant(
 def flash_attn(
     g: Graph, q: Expr, k: Expr, v: Expr, _: Any, mask: Expr | None, *, op: pd_op.FlashAttnOp
 ) -> Expr | None:
-    """The operator's own causal mask aligns the first query and key."""
-    queries, keys = q.shape[1], k.shape[1]
-    if not _has_attention(g, q, k, mask, op) or (op.causal and (mask or not 0 < queries <= keys)):
+    if not _has_attention(g, q, k, mask, op) or (op.causal and mask):
         return None
-    if op.causal and queries < keys:
-        return _attention(g, q, k, v, up_to_diagonal(q, k, keys - queries))
+    # ONNX Runtime's own causal mask is not the same in all its kernels, for unequal lengths.
+    if op.causal and not 0 < q.shape[1] == k.shape[1]:
+        return _attention(g, q, k, v, up_to_diagonal(q, k, 0))
     return _masked(g, q, k, v, mask) if mask else _attention(g, q, k, v, is_causal=int(op.causal))
 
 

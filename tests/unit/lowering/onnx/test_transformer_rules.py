@@ -4,9 +4,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from transformer_cases import CASES
+from transformer_cases import CASES, Case
 
 import xpir
+from xpir.lowering.onnx.graph import OPSETS
 
 
 def run(program, feeds, path, opset):
@@ -45,3 +46,11 @@ def test_rotary_embedding_with_constant_tables(case, tmp_path):
     b.output("out", b.op(case.name, **fields)[0])
     np.testing.assert_allclose(run(b.program(), case.fields, path, 23), case.expected, atol=1e-5)
     assert "RotaryEmbedding" in operators(path)
+
+
+@pytest.mark.parametrize("opset", OPSETS)
+def test_top_p_without_a_seed_draws_at_every_opset(opset, tmp_path):
+    x = np.tile(np.float32([0.3, 0.2, 0.5]), (2000, 1))
+    case = Case("top_p_sampling", x, {"x": x, "ps": np.full(2000, 0.8, "float32")})
+    drawn = run(*case.program(), tmp_path / "m.onnx", opset)
+    np.testing.assert_allclose((drawn == x).mean(0), [3 / 8, 0, 5 / 8], atol=0.06)
