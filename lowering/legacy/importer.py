@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -32,6 +32,7 @@ from xpir.lowering.legacy.translation import ARRAY_RULES, LOD_RULES, RULES, Tran
 from xpir.lowering.pylayer import inline_pylayer
 from xpir.lowering.ssa.regions import drop_unused_results, merge_branches
 from xpir.lowering.ssa.variables import CONSTANTS, Variables
+from xpir.lowering.views import VIEWS, unsafe_legacy_views
 
 _STRUCTURAL_SIZE = 4
 """In an input that Paddle does not check, sizes up to this are channels or coordinates."""
@@ -44,6 +45,13 @@ def translate(program: LegacyProgram, stored: Mapping[str, Tensor]) -> ModuleOp:
         return importer.module()
     except LodLost:
         return _Importer(program, stored, lost_at=importer.current).module()
+
+
+def _in_order(program: LegacyProgram) -> Iterator[LegacyOp]:
+    for op in program.blocks[0].ops:
+        yield op
+        for block in nested_blocks(op, program.blocks).values():
+            yield from block.ops
 
 
 class _Importer:
@@ -70,6 +78,8 @@ class _Importer:
         }
         ops = [op for block in program.blocks for op in block.ops]
         self.unknown = {op.type for op in ops} - {"feed", *RULES, *self.control_flow}
+        if any(op.type in VIEWS for op in ops):
+            self.unknown |= unsafe_legacy_views(_in_order(program))
         self.has_opaque_ops = bool(self.unknown)
         self.current: LegacyOp | None = None
         self.lods, self.lost_at = Lods(), lost_at

@@ -25,12 +25,16 @@ if TYPE_CHECKING:
 
 _PREFIXES = ("sequence_", "lod_", "fusion_seq", "beam_search")
 _LOD_OPS = frozenset(
-    """array_to_lod_tensor attention_lstm fused_embedding_fc_lstm fused_embedding_seq_pool
-    fusion_gru fusion_lstm gru im2sequence lstm lstmp max_sequence_len merge_lod_tensor
-    reorder_lod_tensor_by_rank row_conv shrink_rnn_memory split_lod_tensor""".split()  # noqa: SIM905
+    """array_to_lod_tensor attention_lstm bipartite_match deformable_psroi_pooling detection_map
+    fused_embedding_fc_lstm fused_embedding_seq_pool fusion_gru fusion_lstm generate_mask_labels
+    generate_proposal_labels gru im2sequence locality_aware_nms lstm lstmp match_matrix_tensor
+    max_sequence_len merge_lod_tensor mine_hard_examples reorder_lod_tensor_by_rank
+    retinanet_detection_output retinanet_target_assign row_conv rpn_target_assign shrink_rnn_memory
+    split_lod_tensor target_assign var_conv_2d""".split()  # noqa: SIM905
 )
 _DENSE_OPS = ("sequence_mask", "lod_array_length")
 _LENGTH_SLOTS = {
+    "chunk_eval": "SeqLength",
     "crf_decoding": "Length",
     "ctc_align": "InputLength",
     "edit_distance": "HypsLength",
@@ -43,8 +47,8 @@ _MAIN_SLOTS = ("Ids", "ROIs", "X", "Input", "Logits", "TargetBox")
 """An ordinary op's outputs share the LoD of the first of these that it has."""
 _ROW_WISE = frozenset(
     """argsort assign batch_norm cast clip concat cos_sim cross_entropy cross_entropy2 dropout fc
-    layer_norm lookup_table lookup_table_v2 mul one_hot one_hot_v2 prelu scale softmax
-    softmax_with_cross_entropy sum top_k top_k_v2""".split()  # noqa: SIM905
+    hash iou_similarity layer_norm lookup_table lookup_table_v2 mul one_hot one_hot_v2 prelu scale
+    softmax softmax_with_cross_entropy sum top_k top_k_v2""".split()  # noqa: SIM905
 )
 """With the elementwise ops, those whose main output has a row for each row of that input."""
 _RESHAPES = ("reshape", "reshape2")

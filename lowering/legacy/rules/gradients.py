@@ -203,7 +203,9 @@ def gradient(op: Translation) -> None:
         forward = replay.forward
     roles = roles.spelled_as(forward.source)
     for slot in roles.outgoing.keys() - forward.given.keys():
-        raise XpirError(f"xpir has no gradient for the input '{slot}' of {roles.forward_type}")
+        if slot not in forward.source.outputs:
+            raise XpirError(f"xpir has no gradient for the input '{slot}' of {roles.forward_type}")
+        del roles.outgoing[slot]  # a fused op's scratch space
 
     back = Backward(op.builder, stops=False, location=op.location)
     seeds = [
