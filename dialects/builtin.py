@@ -2,11 +2,10 @@
 
 import math
 
-import numpy as np
 from xdsl.ir import SSAValue
 from xdsl.irdl import traits_def
 
-from xpir.dialects.core.attributes import BOOL, DTYPE, I32, I64S, SCALARS, STR
+from xpir.dialects.core.attributes import BOOL, DTYPE, F32, F64, I32, I64S, SCALARS, STR
 from xpir.dialects.core.fields import (
     attribute,
     operand,
@@ -39,6 +38,7 @@ class ParameterOp(StructuralOp):
     """A stored tensor, as it is when the run begins. Its type is stated, not inferred."""
 
     name = "pd_builtin.parameter"
+    infers_locally = False
     parameter_name = attribute(STR)
     trainable = attribute(BOOL, True)
     out = result()
@@ -139,13 +139,12 @@ def as_dtype(numbers: Numbers, dtype: str) -> Numbers:
             return number if dtype == "int64" and isinstance(number, int) else DYNAMIC
         if dtype in INDICES:
             return int(number)
-        with np.errstate(over="ignore"):
-            return np.dtype(dtype).type(number).item() if dtype in _FOLDED_FLOATS else DYNAMIC
+        return _FOLDED_FLOATS[dtype].coerce(number) if dtype in _FOLDED_FLOATS else DYNAMIC
 
     return tuple(map(held, numbers))
 
 
-_FOLDED_FLOATS = ("float32", "float64")
+_FOLDED_FLOATS = {"float32": F32, "float64": F64}
 
 
 def combined_values(vector: SSAValue) -> tuple[SSAValue, ...] | None:

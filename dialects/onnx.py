@@ -1,9 +1,10 @@
 """The `onnx` dialect: what `legalize{target=onnx}` turns a program into. xpir does not run it."""
 
-from typing import Self
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Self
 
 from xdsl.irdl import traits_def
-from xdsl.parser import Parser
 
 from xpir.dialects.builtin import StructuralOp
 from xpir.dialects.core import syntax
@@ -14,6 +15,9 @@ from xpir.dialects.core.traits import Random
 from xpir.dialects.core.types import Type, type_of
 from xpir.dialects.pd_op.opaque import RECORD
 
+if TYPE_CHECKING:
+    from xdsl.parser import Parser
+
 _DRAWS = ("Dropout", "RandomNormalLike", "RandomUniformLike")
 
 
@@ -22,6 +26,7 @@ class NodeOp(StructuralOp):
 
     name = "onnx.node"
     traits = traits_def(Random())
+    infers_locally = False
     inputs = variadic_operand()
     op_type = attribute(STR)
     opset = attribute(I64)

@@ -23,6 +23,7 @@ def is_partitioned(module: ModuleOp) -> bool:
 
 
 class PlacingOp(PdOp):
+    infers_locally = False
     x = operand(ANY)
     placements = attribute(PLACEMENTS)
     out = result()

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence, Set
 from functools import cache
+from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import DictionaryAttr, StringAttr
 from xdsl.ir import Attribute, Block, Operation, ParametrizedAttribute, Region, SSAValue
@@ -21,17 +22,20 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.parser import AttrParser, Parser
-from xdsl.printer import Printer
 from xdsl.traits import EffectInstance, MemoryEffect, RecursiveMemoryEffect, get_effects
 
 from xpir.dialects.analysis import fusible
 from xpir.dialects.core import syntax
 from xpir.dialects.core.locations import describe
+from xpir.dialects.core.modules import append, make, ops_of
 from xpir.dialects.core.op import OPS, Numbers, PdOp
 from xpir.dialects.core.types import DTYPE_OF, ELEMENT_TYPES, DType, InvalidOp
 from xpir.dialects.pd_op import YieldOp
 from xpir.errors import suggestion
+
+if TYPE_CHECKING:
+    from xdsl.parser import AttrParser, Parser
+    from xdsl.printer import Printer
 
 
 @irdl_attr_definition
@@ -67,6 +71,13 @@ class KeyAttr(ParametrizedAttribute):
 @cache
 def _key(layout: str, dtype: DType) -> KeyAttr:
     return KeyAttr(StringAttr("cpu"), StringAttr(layout), ELEMENT_TYPES[dtype])
+
+
+def _entries(attribute: DictionaryAttr) -> dict[str, Attribute]:
+    """xDSL's immutable dictionary is slow to read, so a plain one is kept on the attribute."""
+    if (entries := attribute.__dict__.get("_xpir_entries")) is None:
+        entries = attribute.__dict__["_xpir_entries"] = dict(attribute.data.items())
+    return entries
 
 
 class _EffectsOfSource(MemoryEffect):
@@ -110,7 +121,7 @@ class KernelOp(IRDLOperation):
         """A stand-in for the op that was lowered."""
         if (op_class := OPS.get(self.op_name.data)) is None or not op_class.has_kernel:
             raise InvalidOp(f"{describe(self)}: {self.op_name} is not an op that has a kernel")
-        op = op_class.adaptor(self.operands, dict(self.op_attributes.data.items()), self.results)
+        op = op_class.adaptor(self._operands, _entries(self.op_attributes).copy(), self.results)
         op.location = self.location
         return op
 
@@ -155,32 +166,47 @@ class FusedOp(IRDLOperation):
     out = result_def()
     body = region_def("single_block")
     traits = traits_def(RecursiveMemoryEffect())
-    assembly_format = "$body attr-dict `:` type($out)"
 
     @classmethod
     def around(cls, kernels: Sequence[Operation]) -> FusedOp:
         """Takes the place of the last of `kernels`, and moves them all inside."""
         last, body = kernels[-1], Block()
         result = last.results[0]
-        fused = cls.create(
-            result_types=[result.type], regions=[Region(body)], location=kernels[0].location
-        )
+        fused = make(cls, (), [result.type], {})
+        fused.add_region(Region(body))
+        fused.location = kernels[0].location
         assert last.parent is not None
         last.parent.insert_op_after(fused, last)
         result.replace_all_uses_with(fused.out)
         fused.out.name_hint, result.name_hint = result.name_hint, None
         for kernel in kernels:
             kernel.detach()
-        body.add_ops([*kernels, YieldOp.create(operands=[result])])
+            append(body, kernel)
+        append(body, make(YieldOp, [result], (), {}))
         return fused
 
     def kernels(self) -> list[KernelOp]:
-        return [op for op in self.body.block.ops if isinstance(op, KernelOp)]
+        return [op for op in ops_of(self.body.block) if isinstance(op, KernelOp)]
 
     def captured(self) -> list[SSAValue]:
         """The values from outside that its kernels read."""
-        read = dict.fromkeys(value for op in self.body.block.ops for value in op.operands)
-        return [value for value in read if value.owner.parent is not self.body.block]
+        block = self.body.block
+        read = dict.fromkeys(value for op in ops_of(block) for value in op.operands)
+        return [value for value in read if value.owner.parent is not block]
+
+    # An `assembly_format` would do for these two, but xDSL's support for it is slow to import.
+
+    @classmethod
+    def parse(cls, parser: Parser) -> FusedOp:
+        body, attributes = parser.parse_region(), parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        return cls.create(result_types=[parser.parse_type()], regions=[body], attributes=attributes)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_region(self.body)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(f" : {self.out.type}")
 
     def verify_(self) -> None:
         ops, kernels = list(self.body.block.ops), self.kernels()

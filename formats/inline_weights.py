@@ -5,15 +5,15 @@
 They are nested lists. A `dense` attribute would not do, since xDSL misreads its infinities.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntegerAttr, ModuleOp
 from xdsl.ir import BuiltinAttribute, Data
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 
 from xpir.dialects.analysis.queries import parameter_ops
 from xpir.dialects.builtin import ParameterOp
@@ -22,6 +22,10 @@ from xpir.dialects.core.limits import MAX_LITERAL, past
 from xpir.dialects.core.locations import describe
 from xpir.dialects.core.types import COMPLEX, Array, is_static, tensor_of
 from xpir.errors import XpirError
+
+if TYPE_CHECKING:
+    from xdsl.parser import AttrParser
+    from xdsl.printer import Printer
 
 MAX_PRINTED = 1024
 """The most elements of a weight that is printed."""

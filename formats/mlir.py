@@ -20,7 +20,6 @@ from xpir.dialects.core.modules import clone
 from xpir.dialects.core.types import Array
 from xpir.errors import XpirError
 from xpir.formats import weights
-from xpir.formats.mlir_parser import TextParser
 
 FORMAT_VERSION = 1
 _FORMAT, _WEIGHTS = "xpir.format", "xpir.weights"
@@ -66,6 +65,8 @@ class Manifest:
 def parse(
     text: str, name: str, *, check: bool = True, allow_unregistered: bool = False
 ) -> ModuleOp:
+    from xpir.formats.mlir_parser import TextParser  # xDSL's parser is slow to import
+
     check_op_count(
         sum(text.count(d) - text.count(f"!{d}") for d in ("pd_op.", "pd_builtin.")), name
     )

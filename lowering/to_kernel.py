@@ -2,11 +2,12 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Operation
-from xdsl.rewriter import Rewriter
+from xdsl.ir import Operation
 
-from xpir.dialects.core.modules import ops_in, remade
-from xpir.dialects.core.op import PdOp
+from xpir.dialects import pd_op
+from xpir.dialects.analysis.verifier import verify
+from xpir.dialects.core.modules import Properties, clone, converted, ops_in, same_kind
+from xpir.dialects.core.op import PdOp, family
 from xpir.dialects.pd_kernel import KernelOp, KeyAttr
 from xpir.interp.registry import KERNELS
 from xpir.lowering import fusion  # noqa: F401  (importing it registers the pass)
@@ -15,23 +16,36 @@ from xpir.passes.simplify.inline import inline_programs
 from xpir.passes.training.sparse_updates import expand_lazy_updates
 
 
-def _bind_kernels(module: ModuleOp) -> None:
+def lowered(module: ModuleOp) -> ModuleOp:
+    """A copy of a valid module in which each op has its kernel."""
+    if not {pd_op.RunProgramOp, *family(pd_op.SingleAdamOp)}.isdisjoint(map(type, ops_in(module))):
+        module = clone(module)
+        inline_programs(module)
+        expand_lazy_updates(module)
+    shared: dict[Hashable, Properties] = {}
     """Ops that differ only in their values share their properties, which are slow to build."""
-    shared: dict[Hashable, dict[str, Attribute]] = {}
-    for op in ops_in(module):
+
+    def bind(op: Operation) -> tuple[type[Operation], Properties]:
         if not (isinstance(op, PdOp) and op.has_kernel):
-            continue
+            if type(op) is KernelOp:
+                _require_kernel(op.source)
+            return same_kind(op)
         key = KeyAttr.of(op)
         kind = (op.name, id(key), *op.properties, *map(id, op.properties.values()))
         if kind not in shared:
+            _require_kernel(op)
             shared[kind] = KernelOp.properties_for(op, key)
-        Rewriter.replace_op(op, remade(op, KernelOp, op.operands, shared[kind]))
+        return KernelOp, shared[kind].copy()
+
+    return converted(module, bind)
 
 
-def _lacks_kernel(op: Operation) -> bool:
-    """Whether it has none of its own, so that its decomposition must serve as one."""
-    source = op.source if isinstance(op, KernelOp) else op
-    return isinstance(source, PdOp) and source.has_kernel and source.name not in KERNELS
+def _require_kernel(op: PdOp) -> None:
+    """Where an op has none of its own, its decomposition serves as one."""
+    if op.name not in KERNELS:
+        from xpir.passes.decompose.registry import load_decompositions
+
+        load_decompositions()
 
 
 @dataclass(frozen=True)
@@ -42,10 +56,7 @@ class LowerToKernelPass(Pass):
     _runs_on_shards = True
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        inline_programs(module)
-        expand_lazy_updates(module)
-        if any(_lacks_kernel(op) for op in ops_in(module)):
-            from xpir.passes.decompose.registry import load_decompositions
-
-            load_decompositions()
-        _bind_kernels(module)
+        verify(module)
+        body = lowered(module).body
+        module.body.detach_block(0)
+        body.move_blocks(module.body)

@@ -1,18 +1,27 @@
 """Questions about a whole program: its inputs, outputs and parameters."""
 
+from typing import TypeVar
+
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.core.modules import ops_in
+from xpir.dialects.core.modules import ops_in, ops_of
 from xpir.dialects.core.types import Tensor, tensor_of
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.dialects.pd_op.io import OFFSETS_SUFFIX
 
+OpT = TypeVar("OpT", bound=Operation)
+
+
+def outermost(module: ModuleOp, op_class: type[OpT]) -> list[OpT]:
+    """The ops of a class that are in no branch or loop."""
+    return [op for op in ops_of(module.body.block) if isinstance(op, op_class)]
+
 
 def inputs(module: ModuleOp) -> dict[str, pd_op.DataOp]:
-    return {op.input_name: op for op in module.ops if isinstance(op, pd_op.DataOp)}
+    return {op.input_name: op for op in outermost(module, pd_op.DataOp)}
 
 
 def sequence_inputs(module: ModuleOp) -> dict[str, str]:
@@ -25,11 +34,9 @@ def sequence_inputs(module: ModuleOp) -> dict[str, str]:
 
 def outputs(module: ModuleOp) -> list[tuple[str, SSAValue]]:
     """The names and values that a run returns, in order."""
-    fetches = sorted(
-        (op for op in module.ops if isinstance(op, pd_op.FetchOp)), key=lambda op: op.col
-    )
+    fetches = sorted(outermost(module, pd_op.FetchOp), key=lambda op: op.col)
     return [(op.output_name, op.x) for op in fetches] or [
-        (op.output_name, op.value) for op in module.ops if isinstance(op, builtin.ShadowOutputOp)
+        (op.output_name, op.value) for op in outermost(module, builtin.ShadowOutputOp)
     ]
 
 
@@ -39,8 +46,7 @@ def parameter_ops(module: ModuleOp) -> list[builtin.ParameterOp]:
 
 def updates(module: ModuleOp) -> dict[str, SSAValue]:
     """What a run stores in each parameter that it changes."""
-    stores = (op for op in module.ops if isinstance(op, builtin.SetParameterOp))
-    return {op.parameter_name: op.value for op in stores}
+    return {op.parameter_name: op.value for op in outermost(module, builtin.SetParameterOp)}
 
 
 def gather_parameters(module: ModuleOp) -> None:
@@ -55,7 +61,7 @@ def gather_parameters(module: ModuleOp) -> None:
 
 
 def is_lowered(module: ModuleOp) -> bool:
-    return any(isinstance(op, KernelOp) for op in ops_in(module))
+    return KernelOp in map(type, ops_in(module))
 
 
 def parameter_types(module: ModuleOp) -> dict[str, Tensor]:

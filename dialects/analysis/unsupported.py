@@ -6,6 +6,7 @@ from xdsl.ir import Block, Operation
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.locations import Location
+from xpir.dialects.core.modules import ops_in
 from xpir.errors import XpirError
 
 
@@ -14,7 +15,7 @@ def unsupported_ops(root: Operation | Block) -> dict[str, list[pd_op.OpaqueOp]]:
 
     Those that are opaque only because of their operands are left out, if there are others.
     """
-    opaque = [op for op in root.walk() if isinstance(op, pd_op.OpaqueOp)]
+    opaque = [op for op in ops_in(root) if isinstance(op, pd_op.OpaqueOp)]
     found: dict[str, list[pd_op.OpaqueOp]] = {}
     for op in opaque:
         for name in [op.op_name] * (op.cause != "operands") + list(op.holds):

@@ -1,20 +1,17 @@
 """Checks that a whole program is valid."""
 
-from collections.abc import Hashable
-
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation
 from xdsl.utils.exceptions import VerifyException
 
-from xpir.dialects import BUILT_IN_OPS, builtin, pd_op
+from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.limits import MAX_NESTING, past
 from xpir.dialects.core.locations import describe
-from xpir.dialects.core.modules import ops_in
-from xpir.dialects.core.op import OPS, PdOp
+from xpir.dialects.core.modules import ops_in, ops_of
 from xpir.dialects.core.types import InvalidOp, Tensor, compatible, tensor_of
-from xpir.dialects.pd_kernel import KernelOp
 
 _AT_TOP = (pd_op.DataOp, pd_op.FetchOp, builtin.SetParameterOp, builtin.ShadowOutputOp)
+_NAMED = frozenset({*_AT_TOP, builtin.ParameterOp})
 
 
 class InvalidProgram(InvalidOp):
@@ -29,62 +26,27 @@ def verify(module: ModuleOp) -> None:
     """Checks each op, and what xDSL does not: that values are defined before they are used."""
     if len(module.body.blocks) != 1 or module.body.block.args:
         raise InvalidProgram("a module must have one block, with no arguments", module)
-    _Verifier().block(module.body.block)
+    _verify_block(module.body.block, set())
     _verify_names(module)
 
 
-class _Verifier:
-    """Layers repeat, so an op is not checked again if it has all that an earlier one had.
-
-    Attributes and types are told apart by identity: equal ones are mostly shared, and hashing
-    them would cost as much as the check.
-    """
-
-    def __init__(self) -> None:
-        self._defined: dict[SSAValue, Hashable] = {}
-        """For each value in scope, a stand-in for all that the check of a user can see of it."""
-        self._checked: dict[Hashable, int] = {}
-
-    def block(self, block: Block, depth: int = 0) -> None:
-        outer = len(self._defined)
-        self._defined.update((argument, id(argument.type)) for argument in block.args)
-        for op in block.ops:
-            operands = tuple(map(self._defined.get, op.operands))
-            if None in operands:
-                raise InvalidProgram(f"{describe(op)}: it uses a value before its definition", op)
-            for region in op.regions:
-                if depth == MAX_NESTING:
-                    raise InvalidProgram(f"{describe(op)}: it is nested {past(depth, 'deep')}", op)
-                for inner in region.blocks:
-                    self.block(inner, depth + 1)
-            self._op(op, operands)
-        while len(self._defined) > outer:
-            self._defined.popitem()
-
-    def _op(self, op: Operation, operands: Hashable) -> None:
-        op_class = _self_contained_class(op)
-        if op_class is None:
-            _check(op)
-            self._defined.update((result, result) for result in op.results)
-            return
-        results = [(id(result.type), result.first_use is None) for result in op.results]
-        key = (type(op), operands, *op.properties, *map(id, op.properties.values()), *results)
-        if (number := self._checked.get(key)) is None:
-            _check(op)
-            number = self._checked[key] = len(self._checked)
-        shows_elements = op_class.fold_elements is not PdOp.fold_elements
-        for result in op.results:
-            self._defined[result] = (number, result.index) if shows_elements else id(result.type)
-
-
-def _self_contained_class(op: Operation) -> type[PdOp] | None:
-    """That of the op or its source, if its check reads only attributes, types and constants."""
-    name = op.name
-    if isinstance(op, KernelOp):
-        name = getattr(op.properties.get("op_name"), "data", None)
-    if op.results and not op.regions and isinstance(name, str) and name in BUILT_IN_OPS:
-        return OPS[name]
-    return None
+def _verify_block(block: Block, in_scope: set[int], depth: int = 0) -> None:
+    """`in_scope` has the `id` of each value in scope, since a value's own hash is slow."""
+    own = list(map(id, block.args))
+    in_scope.update(own)
+    ops = ops_of(block)
+    for op in ops:
+        if not in_scope.issuperset(map(id, op._operands)):
+            raise InvalidProgram(f"{describe(op)}: it uses a value before its definition", op)
+        for region in op.regions:
+            if depth == MAX_NESTING:
+                raise InvalidProgram(f"{describe(op)}: it is nested {past(depth, 'deep')}", op)
+            for inner in region.blocks:
+                _verify_block(inner, in_scope, depth + 1)
+        _check(op)
+        in_scope.update(map(id, op.results))
+    if depth:
+        in_scope.difference_update(own, (id(result) for op in ops for result in op.results))
 
 
 def _check(op: Operation) -> None:
@@ -99,11 +61,14 @@ def _check(op: Operation) -> None:
 def _verify_names(module: ModuleOp) -> None:
     seen: dict[tuple[str, object], Tensor] = {}
     for op in ops_in(module):
+        if type(op) not in _NAMED:
+            continue
         match op:
             case builtin.ParameterOp() | builtin.SetParameterOp():
-                type = tensor_of((*op.results, *op.operands)[0])
-                if not compatible(type, first := seen.setdefault(("", op.parameter_name), type)):
-                    rule = f"parameter '{op.parameter_name}' is both {first} and {type}"
+                stated = tensor_of((*op.results, *op._operands)[0])
+                first = seen.setdefault(("", op.parameter_name), stated)
+                if first is not stated and not compatible(stated, first):
+                    rule = f"parameter '{op.parameter_name}' is both {first} and {stated}"
                     raise InvalidProgram(f"{describe(op)}: {rule}", op)
             case pd_op.DataOp() | pd_op.FetchOp():
                 key = (op.name, op.col if isinstance(op, pd_op.FetchOp) else op.input_name)
@@ -112,5 +77,5 @@ def _verify_names(module: ModuleOp) -> None:
                 seen[key] = tensor_of(op.out)
             case _:
                 pass
-        if isinstance(op, _AT_TOP) and op.parent_op() is not module:
+        if type(op) in _AT_TOP and op.parent_op() is not module:
             raise InvalidProgram(f"{describe(op)}: it must not be inside a region", op)

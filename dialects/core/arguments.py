@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from xdsl.ir import Attribute, OpResult, SSAValue
 
 from xpir.dialects.core.attributes import I32S
 from xpir.dialects.core.definition import SEGMENT_SIZES
-from xpir.dialects.core.fields import REQUIRED, Form
+from xpir.dialects.core.fields import REQUIRED
 from xpir.dialects.core.types import InvalidOp
 from xpir.errors import suggestion
 
@@ -28,13 +29,14 @@ def pack_arguments(
         raise InvalidOp(f"{op_class.name} takes {count} operands, not {len(operands)}")
     flat: list[SSAValue] = []
     sizes: list[int] = []
-    for index, field in enumerate(signature.operands):
-        given: Any = operands[index] if index < len(operands) else None
-        given = unused.pop(field.name, None) if given is None else given
-        if field.form is Form.VARIADIC:
+    given: Any
+    for field, given in zip_longest(signature.operands, operands):
+        if given is None:
+            given = unused.pop(field.name, None)
+        if field.is_variadic:
             flat += given or ()
         elif given is not None:
-            flat.append(given if isinstance(given, OpResult) else SSAValue.get(given))
+            flat.append(given if type(given) is OpResult else SSAValue.get(given))
         elif not field.optional:
             raise InvalidOp(f"{op_class.name} needs its operand '{field.name}'")
         sizes.append(given is not None)
@@ -60,7 +62,7 @@ def pack_arguments(
 
 def verify_fields(op: PdOp) -> None:
     """What the constructor guarantees, and the generic form does not."""
-    signature, count = op.signature, len(op.operands)
+    signature, count = op.signature, len(op._operands)
     expected = len(signature.operands)
     if signature.has_optional:
         sizes = op.properties.get(SEGMENT_SIZES)
@@ -83,6 +85,7 @@ def verify_fields(op: PdOp) -> None:
             raise InvalidOp(f"it needs its attribute '{field.ir_name}'")
         if not field.kind.holds(value):
             raise InvalidOp(f"'{field.ir_name}' must be {field.kind.name}, not {value}")
-    known = op.get_irdl_definition().properties
-    for name in op.properties.keys() - known.keys():
+    if len(op.properties) > len(signature.attributes) + signature.has_optional:
+        known = op.get_irdl_definition().properties
+        name = min(op.properties.keys() - known.keys())
         raise InvalidOp(f"it has no '{name}'{suggestion(name, known)}")

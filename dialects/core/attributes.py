@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -29,7 +29,8 @@ from xpir.dialects.core.types import COMPLEX, DTYPE_OF, ELEMENT_TYPES, SPELLING,
 T = TypeVar("T")
 
 _CACHED_ATTRIBUTES = 4096
-_CACHED_TEXT_LENGTH = 200
+_CACHED_LENGTH = 200
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +43,32 @@ class Kind(Generic[T]):
     format: Callable[[T], str]
     """The value in the custom syntax."""
     element: Kind[Any] | None = None
-    _built: dict[str, Attribute] = field(default_factory=dict[str, Attribute], repr=False)
+    by_value: bool = False
+    """Whether equal Python values give the same attribute, which 0.0 and -0.0 do not."""
+    ir_class: type[Attribute] | None = None
+    """A class whose every instance is of this kind."""
+    _built: dict[Hashable, Attribute] = field(default_factory=dict[Hashable, Attribute], repr=False)
 
     def encode(self, value: Any) -> Attribute:
         """Building an xDSL attribute is slow and programs repeat few values, so they are shared."""
+        if self.by_value:
+            try:
+                return self._built[tuple(value) if type(value) is list else value]
+            except (KeyError, TypeError):
+                pass
         value = self.coerce(value)
-        key = repr(value)  # unlike the value, it tells 1 from 1.0 and 0.0 from -0.0
+        key = value if self.by_value else repr(value)
         if (attribute := self._built.get(key)) is None:
             attribute = self.build(value)
-            if len(self._built) < _CACHED_ATTRIBUTES and len(key) < _CACHED_TEXT_LENGTH:
+            if len(self._built) >= _CACHED_ATTRIBUTES:
+                self._built.clear()
+            if not isinstance(key, (str, tuple)) or len(key) < _CACHED_LENGTH:
                 self._built[key] = attribute
         return attribute
 
     def holds(self, attribute: Attribute) -> bool:
+        if type(attribute) is self.ir_class:
+            return True
         try:
             again = self.encode(self.read(attribute))
         except (AttributeError, KeyError, TypeError, ValueError):
@@ -87,7 +101,7 @@ def _bool(value: Any) -> bool:
 
 
 def _number(value: Any) -> int | float:
-    if isinstance(value, int | np.integer | np.bool_) and -(2**63) <= int(value) < 2**63:
+    if isinstance(value, (int, np.integer, np.bool_)) and -(2**63) <= int(value) < 2**63:
         return int(value)
     if isinstance(value, str):
         raise TypeError(value)
@@ -101,10 +115,15 @@ def _integer(type: IntegerType) -> Kind[int]:
             raise ValueError(value)
         return int(value)
 
-    return Kind(str(type), coerce, lambda v: IntegerAttr(v, type), lambda a: a.value.data, str)
+    def build(value: int) -> Attribute:
+        return IntegerAttr(value, type)
+
+    return Kind(f"i{type.bitwidth}", coerce, build, lambda a: a.value.data, str, by_value=True)
 
 
 def _to_float32(value: Any) -> float:
+    if type(value) is float and abs(value) < _FLOAT32_MAX:
+        return float(np.float32(value))
     with np.errstate(over="ignore"):
         return float(np.float32(_number(value)))
 
@@ -121,6 +140,13 @@ def _text(value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError(value)
     return value
+
+
+def string_attr(text: str) -> StringAttr:
+    """`StringAttr(text)`, without the checks that take most of its time."""
+    attribute = object.__new__(StringAttr)
+    object.__setattr__(attribute, "data", text)
+    return attribute
 
 
 def quote(text: str) -> str:
@@ -165,7 +191,7 @@ def _list_of(element: Kind[T], dense: IntegerType | None = None) -> Kind[tuple[T
     def format(values: tuple[T, ...]) -> str:
         return f"[{', '.join(map(element.format, values))}]"
 
-    return Kind(f"{element.name}[]", coerce, build, read, format, element)
+    return Kind(f"{element.name}[]", coerce, build, read, format, element, element.by_value)
 
 
 BOOL = Kind[bool](
@@ -174,6 +200,7 @@ BOOL = Kind[bool](
     lambda v: IntegerAttr(int(v), i1),
     lambda a: bool(a.value.data),
     lambda v: str(v).lower(),
+    by_value=True,
 )
 I32 = _integer(i32)
 I64 = _integer(i64)
@@ -195,11 +222,18 @@ SCALAR = Kind[int | float](
     _format_number,
 )
 """Paddle's `Scalar`: an integer or a float, each held exactly."""
-STR = Kind[str]("string", _text, StringAttr, lambda a: a.data, quote)
-PLACE = Kind[str]("place", _text, StringAttr, lambda a: a.data, quote)
+STR = Kind[str](
+    "string", _text, string_attr, lambda a: a.data, quote, by_value=True, ir_class=StringAttr
+)
+PLACE = replace(STR, name="place", _built={})
 """A device: "undefined", "cpu", "gpu:0". It is kept for Paddle and means nothing to xpir."""
 DTYPE = Kind[DType](
-    "dtype", _dtype, ELEMENT_TYPES.__getitem__, DTYPE_OF.__getitem__, _DTYPE_WORDS.__getitem__
+    "dtype",
+    _dtype,
+    ELEMENT_TYPES.__getitem__,
+    DTYPE_OF.__getitem__,
+    _DTYPE_WORDS.__getitem__,
+    by_value=True,
 )
 OPTIONAL_DTYPE = Kind[DType | None](
     "dtype or none",
@@ -207,6 +241,7 @@ OPTIONAL_DTYPE = Kind[DType | None](
     lambda v: ELEMENT_TYPES[v] if v else NoneType(),
     lambda a: None if isinstance(a, NoneType) else DTYPE_OF[a],
     lambda v: _DTYPE_WORDS[v] if v else "none",
+    by_value=True,
 )
 
 FLAGS = _list_of(BOOL)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 from xdsl.ir import OpResult, Region, SSAValue
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 REQUIRED: Any = object()
+
+_XDSL_BASES = frozenset(IRDLOperation.__mro__)
+"""Their many members hold no field."""
 
 
 class Form(Enum):
@@ -66,12 +69,12 @@ class Operand(Field[T]):
     narrows: bool = True
     """Whether auto-cast may cast it to a low type."""
 
-    @cached_property
-    def stands_for_attribute(self) -> bool:
-        return self.form in (Form.INTS, Form.SCALAR)
+    def __post_init__(self) -> None:
+        self.stands_for_attribute = self.form in (Form.INTS, Form.SCALAR)
+        self.is_variadic = self.form is Form.VARIADIC
 
     def read(self, op: PdOp) -> Any:
-        return op.arguments()[op.signature.operands.index(self)]
+        return tuple(op.arguments())[op.signature.operands.index(self)]
 
 
 @dataclass(eq=False)
@@ -81,9 +84,8 @@ class Attr(Field[T]):
     choices: Collection[T] = ()
     paddle_name: str = ""
 
-    @cached_property
-    def ir_name(self) -> str:
-        return self.paddle_name or self.name
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name, self.ir_name = name, self.paddle_name or name
 
     def read(self, op: PdOp) -> T:
         return self.kind.read(op.properties[self.ir_name])
@@ -98,7 +100,7 @@ class Result(Field[T]):
     updates: str | None = None
 
     def read(self, op: PdOp) -> Any:
-        return op.results if self.variadic else op.results[op.signature.results.index(self)]
+        return op.results if self.variadic else tuple(op.results)[op.signature.results.index(self)]
 
 
 @dataclass(eq=False)
@@ -170,25 +172,38 @@ class Signature:
     regions: tuple[Body, ...]
     has_optional: bool
     has_variadic: bool
+    first_numbers: int | None
+    """The earliest position that an operand which stands for an attribute can have."""
 
     @staticmethod
     def of(op_class: type) -> Signature:
         """Base classes' fields come first, and a redefined field keeps its place."""
         members: dict[str, object] = {}
         for ancestor in reversed(op_class.__mro__):
-            if ancestor not in IRDLOperation.__mro__:  # xDSL's many members hold no field
+            if ancestor not in _XDSL_BASES:
                 members.update(vars(ancestor))
         declared = [member for member in members.values() if isinstance(member, Field)]
 
         def fields(kind: type[T]) -> tuple[T, ...]:
-            return tuple(member for member in declared if isinstance(member, kind))
+            return tuple([member for member in declared if isinstance(member, kind)])
 
         operands = fields(Operand)
+        required = accumulate((not field.optional for field in operands), initial=0)
+        numbers = (n for n, f in zip(required, operands, strict=False) if f.stands_for_attribute)
         return Signature(
             operands,
             fields(Attr),
             fields(Result),
             fields(Body),
             any(operand.optional for operand in operands),
-            any(operand.form is Form.VARIADIC for operand in operands),
+            any(operand.is_variadic for operand in operands),
+            next(numbers, None),
         )
+
+
+class LazySignature:
+    """Gives way to a class's signature on first use, since a program has few kinds of op."""
+
+    def __get__(self, op: object, op_class: Any) -> Signature:
+        signature = op_class.signature = Signature.of(op_class)
+        return signature

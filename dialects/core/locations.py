@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
@@ -15,6 +16,8 @@ from xdsl.dialects.builtin import (
     StringAttr,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
+
+from xpir.dialects.core.attributes import string_attr
 
 _NO_SOURCE = NoneAttr()
 _UNSPELLABLE = re.compile(r"[^A-Za-z0-9_.]+")
@@ -52,10 +55,8 @@ class Location:
             label = f"{', '.join(self.values)} = {label}"
         source = None
         if self.file:
-            source = FileLineColLoc(StringAttr(self.file), IntAttr(self.line), IntAttr(0))
-        if label:
-            return NameLoc(StringAttr(label), source or _NO_SOURCE)
-        return source or UNKNOWN_LOC
+            source = _source_line(self.file, self.line)
+        return named(label, source) if label else source or UNKNOWN_LOC
 
     def __str__(self) -> str:
         parts = [
@@ -65,6 +66,19 @@ class Location:
             self.file and f"at {self.file}:{self.line}",
         ]
         return " ".join(part for part in parts if part)
+
+
+@lru_cache(maxsize=256)
+def _source_line(file: str, line: int) -> FileLineColLoc:
+    return FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(0))
+
+
+def named(label: str, source: FileLineColLoc | None = None) -> NameLoc:
+    """`NameLoc(label, source)`, without the checks that take longer than making the op."""
+    location = object.__new__(NameLoc)
+    object.__setattr__(location, "desc", string_attr(label))
+    object.__setattr__(location, "location", source or _NO_SOURCE)
+    return location
 
 
 def describe(op: Operation) -> str:
@@ -79,4 +93,4 @@ def describe(op: Operation) -> str:
 def suggest_name(value: SSAValue, name: str) -> None:
     """Names a value in the text. The printer numbers repeats, so a name never ends in `_1`."""
     hint = _NUMBERS.sub("", _BEFORE_NUMBER.sub("", _UNSPELLABLE.sub("_", name)))
-    value.name_hint = hint if hint[:1].isalpha() or hint[:1] == "_" else None
+    value._name = hint if hint[:1].isalpha() or hint[:1] == "_" else None  # valid, so not checked

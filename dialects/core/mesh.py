@@ -5,17 +5,19 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Data
 from xdsl.irdl import irdl_attr_definition
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 
 from xpir.dialects.core.attributes import STRS, Kind
 from xpir.dialects.core.types import DYNAMIC, InvalidOp, Tensor, is_static
 from xpir.errors import XpirError, listing, suggestion
+
+if TYPE_CHECKING:
+    from xdsl.parser import AttrParser
+    from xdsl.printer import Printer
 
 Mesh: TypeAlias = dict[str, int]
 """The size of each named axis. Ranks count through the axes in row-major order."""

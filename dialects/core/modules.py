@@ -1,83 +1,126 @@
-"""Makes, walks and copies ops as xDSL does, less the generality that costs time for every op."""
+"""Makes, walks and copies ops as xDSL does, less the generality that costs time for every op.
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+This is the one module that writes xDSL's private fields.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, ModuleOp
-from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues, Use
+
+OpT = TypeVar("OpT", bound=Operation)
+Properties: TypeAlias = dict[str, Attribute]
+Conversion: TypeAlias = Callable[[Operation], tuple[type[Operation], Properties]]
+"""Gives the class and the properties of an op's copy."""
 
 
-def initialize(
-    op: Operation,
+def outline(op: Operation, operands: Iterable[SSAValue], properties: Properties) -> None:
+    """Starts an op that can be asked questions, but is no user of its operands yet."""
+    op._operands = SSAValues(operands)
+    op.properties, op.attributes, op.location = properties, {}, UNKNOWN_LOC
+
+
+def complete(op: Operation, result_types: Iterable[Attribute]) -> None:
+    """Makes an outlined op a user of its operands, and gives it its results."""
+    uses: list[Use] = []
+    for value in op._operands:
+        use = Use(op, len(uses))
+        value.add_use(use)
+        uses.append(use)
+    results: list[OpResult] = []
+    for type in result_types:
+        results.append(OpResult(type, op, len(results)))
+    op._operand_uses, op.results = tuple(uses), SSAValues(results)
+
+
+def make(
+    op_class: type[OpT],
     operands: Iterable[SSAValue],
     result_types: Iterable[Attribute],
-    properties: dict[str, Attribute],
-    regions: Iterable[Region] = (),
-) -> None:
-    """What `Operation.__init__` does for an op with no successors, attributes or location."""
-    op.operands = tuple(operands)
-    op.results = SSAValues([OpResult(type, op, index) for index, type in enumerate(result_types)])
-    op.properties, op.attributes, op.location = properties, {}, UNKNOWN_LOC
-    for region in regions:
-        op.add_region(region)
-    op.__post_init__()
+    properties: Properties,
+) -> OpT:
+    """`op_class.create`, for properties that are complete and that the op may keep."""
+    op = op_class.__new__(op_class)
+    outline(op, operands, properties)
+    complete(op, result_types)
+    return op
 
 
-def remade(
-    op: Operation,
-    op_class: type[Operation],
-    operands: Iterable[SSAValue],
-    properties: Mapping[str, Attribute],
-    regions: Iterable[Region] = (),
-) -> Operation:
-    """A new op with the result types, attributes and location of `op`."""
-    new = op_class.__new__(op_class)
-    initialize(new, operands, [result.type for result in op.results], dict(properties), regions)
-    new.attributes, new.location = dict(op.attributes), op.location
-    return new
+def append(block: Block, op: Operation) -> None:
+    """`block.add_op`, for an op that is in no block and does not hold this one."""
+    last = block._last_op
+    op.parent, op._prev_op, block._last_op = block, last, op
+    if last is None:
+        block._first_op = op
+    else:
+        last._next_op = op
 
 
-def ops_in(root: Operation) -> list[Operation]:
-    """What `root.walk()` gives after the root: each op, and then those that it holds."""
+def ops_of(block: Block) -> list[Operation]:
+    """`list(block.ops)`."""
     found: list[Operation] = []
-    for block in (block for region in root.regions for block in region.blocks):
-        op = block.first_op
+    op = block._first_op
+    while op is not None:
+        found.append(op)
+        op = op._next_op
+    return found
+
+
+def ops_in(root: Operation | Block) -> list[Operation]:
+    """What `root.walk()` gives inside the root: each op, and then those that it holds."""
+    found: list[Operation] = []
+    blocks = [root] if isinstance(root, Block) else [b for r in root.regions for b in r.blocks]
+    for block in blocks:
+        op = block._first_op
         while op is not None:
             found.append(op)
             if op.regions:
                 found += ops_in(op)
-            op = op.next_op
+            op = op._next_op
     return found
+
+
+def same_kind(op: Operation) -> tuple[type[Operation], Properties]:
+    return type(op), op.properties.copy()
 
 
 def clone(module: ModuleOp) -> ModuleOp:
     """`module.clone()`, in one sweep if nothing is used before its definition."""
     try:
-        return _copy(module, {})  # pyright: ignore[reportReturnType]
+        return converted(module, same_kind)
     except KeyError:
         return module.clone()
 
 
-def _copy(op: Operation, copies: dict[object, Any]) -> Operation:
-    operands = [copies[value] for value in op.operands]
-    regions = [Region([_copy_block(b, copies) for b in region.blocks]) for region in op.regions]
-    new = remade(op, type(op), operands, op.properties, regions)
-    if op.successors:
-        new.successors = [copies[block] for block in op.successors]
+def converted(module: ModuleOp, convert: Conversion) -> ModuleOp:
+    """A copy in which each op may be of another kind. Values must be defined before their uses."""
+    return _copy(module, convert, {})  # pyright: ignore[reportReturnType]
+
+
+def _copy(op: Operation, convert: Conversion, copies: dict[int, Any]) -> Operation:
+    op_class, properties = convert(op)
+    operands = [copies[id(value)] for value in op._operands]
+    new = make(op_class, operands, [result._type for result in op.results], properties)
+    new.attributes, new.location = op.attributes.copy(), op.location
+    for region in op.regions:
+        new.add_region(Region([_copy_block(block, convert, copies) for block in region.blocks]))
+    if op._successors:
+        new.successors = [copies[id(block)] for block in op.successors]
     _pair(op.results, new.results, copies)
     return new
 
 
-def _copy_block(block: Block, copies: dict[object, Any]) -> Block:
-    new = copies[block] = Block()
+def _copy_block(block: Block, convert: Conversion, copies: dict[int, Any]) -> Block:
+    new = copies[id(block)] = Block()
     for index, argument in enumerate(block.args):
         new.insert_arg(argument.type, index, argument.location)
     _pair(block.args, new.args, copies)
-    for op in block.ops:
-        new.add_op(_copy(op, copies))
+    for op in ops_of(block):
+        append(new, _copy(op, convert, copies))
     return new
 
 
-def _pair(old: Sequence[SSAValue], new: Sequence[SSAValue], copies: dict[object, Any]) -> None:
+def _pair(old: Sequence[SSAValue], new: Sequence[SSAValue], copies: dict[int, Any]) -> None:
     for value, copy in zip(old, new, strict=True):
-        copy.name_hint, copies[value] = value.name_hint, copy
+        copy._name, copies[id(value)] = value._name, copy

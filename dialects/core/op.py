@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import math
 from abc import ABCMeta
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, ClassVar, Self, TypeAlias, TypeVar
+from itertools import islice
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar
 
-from xdsl.dialects.builtin import UNKNOWN_LOC, NoneType
 from xdsl.ir import Attribute, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.irdl import IRDLOperation, OpDef, traits_def
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure, get_effects
 
 from xpir.dialects.core import syntax
 from xpir.dialects.core.arguments import Argument, pack_arguments, verify_fields
-from xpir.dialects.core.attributes import I32S
+from xpir.dialects.core.attributes import I32S, SCALARS
 from xpir.dialects.core.definition import SEGMENT_SIZES, irdl_definition
-from xpir.dialects.core.fields import REQUIRED, Form, Operand, Signature
+from xpir.dialects.core.fields import REQUIRED, Form, LazySignature, Operand, Signature
 from xpir.dialects.core.limits import MAX_VECTOR, past
 from xpir.dialects.core.locations import describe
-from xpir.dialects.core.modules import initialize
+from xpir.dialects.core.modules import complete, outline
 from xpir.dialects.core.traits import RANDOM_NUMBERS, Random
 from xpir.dialects.core.types import (
     DYNAMIC,
@@ -41,7 +39,12 @@ from xpir.dialects.core.types import (
     tensors_in,
     to_ir,
     type_of,
+    view_of,
 )
+
+if TYPE_CHECKING:
+    from xdsl.parser import Parser
+    from xdsl.printer import Printer
 
 OpT = TypeVar("OpT", bound="PdOp")
 Numbers: TypeAlias = tuple[Any, ...]
@@ -53,6 +56,14 @@ MAX_FOLDED_SIZE = 64
 _MAX_FOLD_DEPTH = 12
 _FOLDED = ContextVar[dict[tuple[SSAValue, int], Numbers | None] | None]("folded", default=None)
 """What one call of `constant_value` has found: the paths to a value can be exponentially many."""
+
+_MOST_INFERRED = 4096
+_INFERRED: dict[Hashable, tuple[tuple[Attribute, ...], object]] = {}
+"""The result types of valid ops, by all that they depend on. Programs repeat few such cases.
+
+Attributes and types are told apart by identity: equal ones are mostly shared, and hashing them
+would cost as much as inferring. An entry keeps them alive, so that no other takes their `id`.
+"""
 
 
 class UnknownRank(InvalidOp):
@@ -80,7 +91,7 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
     `irdl_op_definition`. Attributes read as plain Python values.
     """
 
-    signature: ClassVar[Signature]
+    signature: ClassVar[Signature] = LazySignature()  # pyright: ignore[reportAssignmentType]
     traits = traits_def(Pure())
 
     legacy_names: ClassVar[tuple[str, ...]] = ()
@@ -91,10 +102,14 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
     """If not, auto-cast hands the op its operands in the types that they had."""
     has_kernel: ClassVar[bool] = True
     """If not, the op is part of the program's structure, and lowering leaves it alone."""
+    infers_locally: ClassVar[bool] = True
+    """Whether a built-in op's `infer` reads only attributes, operands' types and constants."""
+
+    __hash__ = object.__hash__  # by identity like xDSL's, which is written in Python
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls.signature = Signature.of(cls)
+        cls.signature = LazySignature()  # pyright: ignore[reportAttributeAccessIssue]
         if "is_random" in vars(cls) and not cls.has_trait(Random):
             raise TypeError(f"{cls.__name__} has is_random, so its traits must include Random()")
         if "name" in vars(cls):
@@ -115,10 +130,14 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
         **fields: Any,
     ) -> None:
         """Takes operands by position or name, and attributes by name; infers the result types."""
-        flat, properties = self.pack(operands, fields)
-        if result_types is None:
-            result_types = self.adaptor(flat, properties, regions=regions).infer_types()
-        initialize(self, flat, map(to_ir, result_types), properties, regions)
+        outline(self, *self.pack(operands, fields))
+        if regions:
+            self.regions = tuple(regions)
+        complete(self, self.ir_types() if result_types is None else list(map(to_ir, result_types)))
+        if regions:  # only now, so that an op which is refused leaves them free
+            self.regions = ()
+            for region in regions:
+                self.add_region(region)
 
     def __post_init__(self) -> None:
         self.properties = self._defaults() | self.properties
@@ -135,7 +154,7 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
 
     def kernel_dtype(self) -> DType:
         """The element type by which Paddle picks the op's kernel."""
-        values = (*self.operands, *self.results)
+        values = (*self._operands, *self.results)
         return next(tensor.dtype for value in values for tensor in tensors_in(type_of(value)))
 
     def kernel_layout(self) -> str:
@@ -200,9 +219,8 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
     ) -> Self:
         """A stand-in that answers questions about such an op, and is no user of its operands."""
         op = cls.__new__(cls)
-        op._operands, op.results = SSAValues(operands), SSAValues(results)
-        op.properties, op.attributes, op.regions = properties, {}, tuple(regions)
-        op.location = UNKNOWN_LOC
+        outline(op, operands, properties)
+        op.results, op.regions = SSAValues(results), tuple(regions)
         return op
 
     # Types.
@@ -222,15 +240,57 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
             raise type(error)(self._quote_operands(str(error))) from None
         return inferred if isinstance(inferred, tuple) else (inferred,)
 
+    def ir_types(self) -> tuple[Attribute, ...]:
+        """Checks the fields, and infers xDSL's types: once for all the ops that are alike."""
+        case = self._case()
+        if known := _INFERRED.get(case):
+            return known[0]
+        try:
+            verify_fields(self)
+        except InvalidOp as error:
+            raise InvalidOp(f"{describe(self)}: {error}") from None
+        inferred = self.infer_types()
+        try:
+            types = tuple(map(to_ir, inferred))
+        except InvalidOp as error:
+            raise InvalidOp(self._quote_operands(str(error))) from None
+        if case is not None:
+            if len(_INFERRED) >= _MOST_INFERRED:
+                _INFERRED.clear()
+            _INFERRED[case] = types, (*self.properties.values(), *self.operand_types)
+        return types
+
+    def _case(self) -> Hashable:
+        """All that `infer` can see of the op, or `None` if that is not known."""
+        if not self._remembers_types():
+            return None
+        properties, operands = self.properties, self._operands
+        case: list[Hashable] = [type(self), *properties, *map(id, properties.values())]
+        for value in operands:
+            case.append(id(value._type))
+        if (first := self.signature.first_numbers) is not None:
+            case += map(constant_value, islice(operands, first, None))
+        return tuple(case)
+
+    @classmethod
+    @cache
+    def _remembers_types(cls) -> bool:
+        """Not for a user's op, whose `infer` may read anything, nor one that holds data."""
+        signature = cls.signature
+        holds_data = any(field.kind is SCALARS for field in signature.attributes)
+        is_built_in = cls.__module__.startswith("xpir.dialects.")
+        return is_built_in and cls.infers_locally and not (signature.regions or holds_data)
+
     def refresh_types(self) -> None:
         """Infers the result types again, after an operand has changed."""
         try:
-            types = self.infer_types()
+            types = self.ir_types()
         except UnknownRank:
-            types = [self._follow_first_operand(type_of(result)) for result in self.results]
+            types = [to_ir(self._follow_first_operand(type_of(value))) for value in self.results]
         for result, type in zip(self.results, types, strict=True):
-            if not isinstance(result.type, NoneType) and type != type_of(result):
-                Rewriter.replace_value_with_new_type(result, to_ir(type))
+            stated = result.type
+            if stated is not type and view_of(stated) not in (None, view_of(type)):
+                Rewriter.replace_value_with_new_type(result, type)
 
     def _follow_first_operand(self, stated: Type) -> Type:
         dtype = self.kernel_dtype()
@@ -240,13 +300,12 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
 
     def verify_(self) -> None:
         try:
-            verify_fields(self)
             self.verify_regions()
             stated = tuple(map(type_of, self.results))
         except InvalidOp as error:
             raise InvalidOp(f"{describe(self)}: {error}") from None
         try:
-            inferred = self.infer_types()
+            inferred = tuple(map(view_of, self.ir_types()))
         except UnknownRank:
             return
         if stated == inferred:
@@ -261,8 +320,8 @@ class PdOp(IRDLOperation, metaclass=_OpClass):
             raise InvalidOp(self._quote_operands(f"it returns {want}, not {got}"))
 
     def verify_regions(self) -> None:
-        count = len(self.signature.regions)
-        if len(self.regions) != count or any(len(region.blocks) != 1 for region in self.regions):
+        regions, count = self.regions, len(self.signature.regions)
+        if len(regions) != count or (count and any(len(each.blocks) != 1 for each in regions)):
             raise InvalidOp(f"it takes {count} regions of one block each")
 
     def _quote_operands(self, rule: str) -> str:
@@ -295,7 +354,7 @@ def operand_position(op: PdOp, name: str) -> int:
 
 def values_read(op: Operation) -> Sequence[SSAValue]:
     """Its operands, and those of the ops that it holds."""
-    return [value for inner in op.walk() for value in inner.operands] if op.regions else op.operands
+    return [v for inner in op.walk() for v in inner.operands] if op.regions else op._operands
 
 
 def is_random(op: Operation) -> bool:
@@ -308,7 +367,7 @@ def constant_value(value: SSAValue, depth: int = _MAX_FOLD_DEPTH) -> Numbers | N
 
     `None` if their count is unknown or too large to be worth following.
     """
-    if isinstance(value, OpResult) and not value.op.operands:  # a literal, as most are
+    if isinstance(value, OpResult) and not value.op._operands:  # a literal, as most are
         return _fold(value, depth)
     if depth == _MAX_FOLD_DEPTH or (found := _FOLDED.get()) is None:
         token = _FOLDED.set({})
@@ -322,7 +381,9 @@ def constant_value(value: SSAValue, depth: int = _MAX_FOLD_DEPTH) -> Numbers | N
 
 
 def _fold(value: SSAValue, depth: int) -> Numbers | None:
-    count = sum(math.prod(tensor.shape) for tensor in tensors_in(type_of(value)))
+    count = 0
+    for tensor in tensors_in(type_of(value)):
+        count += math.prod(tensor.shape)
     if not is_static(count) or count > MAX_FOLDED_SIZE:
         return None
     fold = getattr(value.op, "fold_elements", None) if isinstance(value, OpResult) else None

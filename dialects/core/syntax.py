@@ -12,13 +12,14 @@ import math
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from xdsl.ir import Attribute, Region, SSAValue
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 
 from xpir.dialects.core.fields import Form
 from xpir.dialects.core.types import InvalidOp, format_type, to_ir, type_of
 
 if TYPE_CHECKING:
+    from xdsl.parser import Parser
+    from xdsl.printer import Printer
+
     from xpir.dialects.core.op import PdOp
 
 OpT = TypeVar("OpT", bound="PdOp")

@@ -6,20 +6,22 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, NoneType, StringAttr, TensorType
 from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from xpir.dialects.core.dtypes import DTYPES, DType
 from xpir.dialects.core.limits import MAX_ELEMENTS, MAX_RANK, MAX_VECTOR, past
 from xpir.errors import XpirError
+
+if TYPE_CHECKING:
+    from xdsl.parser import AttrParser
+    from xdsl.printer import Printer
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -211,6 +213,14 @@ def _tensor_type(shape: Shape, dtype: DType) -> Attribute:
     return TensorType(ELEMENT_TYPES[dtype], [int(size) for size in shape])
 
 
+@lru_cache(maxsize=256)
+def _vector_type(tensors: tuple[Tensor, ...]) -> Attribute:
+    return VecType(ArrayAttr(map(to_ir, tensors)))
+
+
+_NONE = NoneType()
+
+
 def to_ir(type: Type) -> Attribute:
     if isinstance(type, Tensor):
         return _tensor_type(type.shape, type.dtype)
@@ -218,7 +228,7 @@ def to_ir(type: Type) -> Attribute:
         return TensorArrayType(to_ir(type.element) if type.element else ELEMENT_TYPES[type.dtype])
     if isinstance(type, Foreign):
         return ForeignType(StringAttr(type.description))
-    return NoneType() if type is None else VecType(ArrayAttr(map(to_ir, type)))
+    return _NONE if type is None else _vector_type(tuple(type))
 
 
 _VIEW = "_xpir_view"
@@ -235,22 +245,27 @@ def _tensor(type: Attribute) -> Tensor:
     return view
 
 
-def type_of(value: SSAValue) -> Type:
-    if (view := value.type.__dict__.get(_VIEW)) is not None:
+def view_of(type: Attribute) -> Type:
+    """The inverse of `to_ir`."""
+    if (view := type.__dict__.get(_VIEW)) is not None:
         return view
-    if isinstance(value.type, VecType):
-        return [_tensor(element) for element in value.type.elements]
-    if isinstance(value.type, TensorArrayType):
-        dtype = DTYPE_OF.get(element := value.type.element)
-        return TensorArray(dtype) if dtype else TensorArray.of(_tensor(element))
-    if isinstance(value.type, ForeignType):
-        return Foreign(value.type.description.data)
-    return None if isinstance(value.type, NoneType) else _tensor(value.type)
+    if isinstance(type, VecType):
+        return [_tensor(element) for element in type.elements]
+    if isinstance(type, TensorArrayType):
+        dtype = DTYPE_OF.get(type.element)
+        return TensorArray(dtype) if dtype else TensorArray.of(_tensor(type.element))
+    if isinstance(type, ForeignType):
+        return Foreign(type.description.data)
+    return None if isinstance(type, NoneType) else _tensor(type)
+
+
+def type_of(value: SSAValue) -> Type:
+    return value._type.__dict__.get(_VIEW) or view_of(value._type)
 
 
 def tensor_of(value: SSAValue) -> Tensor:
     """The type of a value that must be one tensor."""
-    return _tensor(value.type)
+    return _tensor(value._type)
 
 
 def tensors_in(type: Type) -> list[Tensor]:
@@ -260,9 +275,9 @@ def tensors_in(type: Type) -> list[Tensor]:
 
 def holds_floats(value: SSAValue) -> bool:
     """Whether it may, which is so for a type that xpir does not know."""
-    type = type_of(value)
-    held = [type] if isinstance(type, TensorArray) else tensors_in(type)
-    return isinstance(type, Foreign) or any(each.dtype in INEXACT for each in held)
+    if isinstance(type := type_of(value), (Tensor, TensorArray)):
+        return type.dtype in INEXACT
+    return isinstance(type, Foreign) or any(each.dtype in INEXACT for each in tensors_in(type))
 
 
 def is_exotic(type: Type) -> bool:

@@ -1,13 +1,13 @@
 """An op that xpir does not know, kept so that it can be written back."""
 
+from __future__ import annotations
+
 import re
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, StringAttr, i1
 from xdsl.ir import Attribute, Region
 from xdsl.irdl import traits_def
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 
 from xpir.dialects.builtin import StructuralOp
 from xpir.dialects.core import syntax
@@ -15,6 +15,10 @@ from xpir.dialects.core.attributes import BOOL, SCALAR, STR, STRS, Kind, quote
 from xpir.dialects.core.fields import attribute, variadic_operand, variadic_result
 from xpir.dialects.core.op import require
 from xpir.dialects.core.types import Type, format_type, type_of
+
+if TYPE_CHECKING:
+    from xdsl.parser import Parser
+    from xdsl.printer import Printer
 
 __all__ = ["OpaqueOp"]
 
@@ -68,6 +72,7 @@ class OpaqueOp(StructuralOp):
 
     name = "pd_op.opaque"
     traits = traits_def()
+    infers_locally = False
     inputs = variadic_operand()
     op_name = attribute(STR)
     format = attribute(STR, choices=("json", "legacy"))

@@ -72,4 +72,4 @@ def mark_primitives() -> None:
     for trait, names in ((Core(), _CORE), (Irreducible(), _IRREDUCIBLE)):
         for name in names:
             op = OPS[f"pd_op.{name}"]
-            op.traits = op.get_irdl_definition().traits = traits_def(*op.traits, trait)
+            op.traits = traits_def(*op.traits, trait)

@@ -6,13 +6,14 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xpir.dialects import pd_op
 from xpir.dialects.analysis.gradient_flow import stop_gradient
 from xpir.dialects.core import discardable
+from xpir.dialects.core.modules import ops_in
 from xpir.passes.core.base import Parameters, Pass
 
 
 def inline_programs(module: ModuleOp) -> None:
     """Differentiation, lowering and Paddle's formats all work on the inlined body."""
-    calls = [op for op in module.walk(region_first=True) if isinstance(op, pd_op.RunProgramOp)]
-    for call in calls:
+    calls = [op for op in ops_in(module) if isinstance(op, pd_op.RunProgramOp)]
+    for call in reversed(calls):  # each before the one that holds it
         if call.is_test:
             stop_gradient(call)
         *ops, last = call.body.block.ops

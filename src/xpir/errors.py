@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
-from difflib import get_close_matches
 
 
 class XpirError(Exception):
@@ -15,6 +14,8 @@ class XpirWarning(UserWarning):
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A clause that offers the known name nearest to `name`, if any is near."""
+    from difflib import get_close_matches  # slow to import, and only errors need it
+
     nearest = get_close_matches(name, sorted(known), n=1, cutoff=0.5)
     return f" (did you mean '{nearest[0]}'?)" if nearest else ""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -129,7 +128,7 @@ def gradient(
     """
     signature = forward.signature
     inputs = {field.name: field for field in signature.operands}
-    takes_complex = any(COMPLEX.intersection(field.dtypes) for field in signature.operands)
+    takes_complex = any(not COMPLEX.isdisjoint(field.dtypes) for field in signature.operands)
     results_hold = results_hold or (ANY if takes_complex else REALS)
     allowed = REALS if issubclass(forward, GradOp) else ANY
     fields: dict[str, Field[Any]] = {}
@@ -144,8 +143,9 @@ def gradient(
         field = inputs.get(source) or Operand(
             Form.VECTOR if "[]" in word else Form.TENSOR, results_hold
         )
-        dtypes = allowed.intersection(field.dtypes)
-        fields[own] = replace(field, dtypes=dtypes, optional=field.optional or "?" in word)
+        dtypes = field.dtypes if allowed.issuperset(field.dtypes) else allowed & {*field.dtypes}
+        is_optional = field.optional or "?" in word
+        fields[own] = Operand(field.form, dtypes, is_optional, field.promotes, field.narrows)
         sources[own] = Source(source, is_gradient)
     stems = {own: own.removesuffix("_grad") for own in results.split()}
     assert all(_forward_name(stem) in inputs for stem in stems.values()), forward.name
