@@ -26,6 +26,7 @@ from xdsl.traits import EffectInstance, MemoryEffect, RecursiveMemoryEffect, get
 
 from xpir.dialects.analysis import fusible
 from xpir.dialects.core import syntax
+from xpir.dialects.core.attributes import STR
 from xpir.dialects.core.locations import describe
 from xpir.dialects.core.modules import append, make, ops_of
 from xpir.dialects.core.op import OPS, Numbers, PdOp
@@ -114,7 +115,7 @@ class KernelOp(IRDLOperation):
     @staticmethod
     def properties_for(op: PdOp, key: KeyAttr) -> dict[str, Attribute]:
         attributes = DictionaryAttr(op.properties)
-        return {"op_name": StringAttr(op.name), "op_attributes": attributes, "key": key}
+        return {"op_name": STR.encode(op.name), "op_attributes": attributes, "key": key}
 
     @property
     def source(self) -> PdOp:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import cache, lru_cache
 from typing import Any
 
 from xpir.dialects.core import attributes as kinds
@@ -44,6 +45,7 @@ _TAGS: dict[Kind[Any], str] = {
 }
 
 
+@lru_cache(maxsize=1024)
 def decode_op_name(tag: str) -> str:
     dialect, _, name = tag.partition(".")
     return "pd_op.yield" if tag == "2.yield" else f"{_DIALECTS.get(dialect, dialect)}.{name}"
@@ -56,9 +58,14 @@ def encode_op_name(name: str) -> str:
 
 def is_stateful(op: PdOp) -> bool:
     """Whether Paddle computes the op's results only in the operands that they update."""
-    results = op.signature.results
+    return _is_stateful(type(op))
+
+
+@cache
+def _is_stateful(op_class: type[PdOp]) -> bool:
+    results = op_class.signature.results
     # An op with one result, such as `where`, has a pure form too. Writing to an array has none.
-    has_no_pure_form = len(results) > 1 or isinstance(op, ArrayWriteOp)
+    has_no_pure_form = len(results) > 1 or issubclass(op_class, ArrayWriteOp)
     return has_no_pure_form and any(field.updates for field in results)
 
 

@@ -92,11 +92,11 @@ def legalize(module: ModuleOp, parameters: Parameters, target: Target) -> None:
     inline_programs(module)
     expand_lazy_updates(module)
     target.prepare(module, parameters)
-    illegal = IllegalOps(target)
+    illegal, top = IllegalOps(target), module.body.block
     pending = [_Pending(op, op) for op in reversed(ops_in(module))]
     while pending:
         each = pending.pop()
-        if each.op.get_toplevel_object() is not module:
+        if each.op.parent is not top and each.op.get_toplevel_object() is not module:
             continue
         try:
             pending += reversed(_legalize_op(each, target))
@@ -111,16 +111,11 @@ def legalize(module: ModuleOp, parameters: Parameters, target: Target) -> None:
 
 def _legalize_op(pending: _Pending, target: Target) -> list[_Pending]:
     """Returns the ops that took its place, if any did."""
-
-    def parts(added: list[Operation], **history: Any) -> list[_Pending]:
-        inner = (part for new in added for part in new.walk())
-        return [pending._replace(op=part, **history) for part in inner]
-
     op = pending.op
     try:
         for rewrite in target.workarounds(op):
             if rewrite not in pending.applied and (added := replace(op, rewrite)) is not None:
-                return parts(added, applied=pending.applied | {rewrite})
+                return _parts(pending, added, applied=pending.applied | {rewrite})
         target.check(op)
     except IllegalOp:
         if pending.within.count(type(op)) > _MAX_REPEATS or not decomposition_of(type(op)):
@@ -129,19 +124,25 @@ def _legalize_op(pending: _Pending, target: Target) -> list[_Pending]:
             added = replace(op, decomposed) or []
         except CannotDecompose as error:
             raise IllegalOp(str(error)) from None
-        return parts(added, applied=frozenset(), within=(*pending.within, type(op)))
+        return _parts(pending, added, applied=frozenset(), within=(*pending.within, type(op)))
     return []
+
+
+def _parts(pending: _Pending, added: list[Operation], **history: Any) -> list[_Pending]:
+    return [pending._replace(op=part, **history) for new in added for part in new.walk()]
 
 
 def _require_plain_program(module: ModuleOp, target: Target) -> None:
     ops = ops_in(module)
-    if is_partitioned(module) or any(op.dialect_name() == "pd_dist" for op in ops):
+    classes = set(map(type, ops))
+    if is_partitioned(module) or any(each.dialect_name() == "pd_dist" for each in classes):
         raise XpirError(
             f"a {target.suffix} holds no sharding; save it as .mlir, or before sharding it"
         )
     if any(isinstance(op, OpaqueOp) and op.format != target.opaque_format for op in ops):
         require_supported(module, f"save it as {target.suffix}")
-    if lowered := next((op for op in ops if isinstance(op, KernelOp)), None):
+    if KernelOp in classes:
+        lowered = next(op for op in ops if isinstance(op, KernelOp))
         raise XpirError(
             f"{describe(lowered)} cannot be in a {target.suffix}; "
             "save the program before lowering it, or as .mlir"

@@ -1,4 +1,3 @@
-from collections.abc import Hashable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -6,6 +5,7 @@ from xdsl.ir import Operation
 
 from xpir.dialects import pd_op
 from xpir.dialects.analysis.verifier import verify
+from xpir.dialects.core.alike import OncePerCase
 from xpir.dialects.core.modules import Properties, clone, converted, ops_in, same_kind
 from xpir.dialects.core.op import PdOp, family
 from xpir.dialects.pd_kernel import KernelOp, KeyAttr
@@ -22,22 +22,21 @@ def lowered(module: ModuleOp) -> ModuleOp:
         module = clone(module)
         inline_programs(module)
         expand_lazy_updates(module)
-    shared: dict[Hashable, Properties] = {}
-    """Ops that differ only in their values share their properties, which are slow to build."""
+    properties_for = OncePerCase(_kernel_properties)
 
     def bind(op: Operation) -> tuple[type[Operation], Properties]:
-        if not (isinstance(op, PdOp) and op.has_kernel):
-            if type(op) is KernelOp:
-                _require_kernel(op.source)
-            return same_kind(op)
-        key = KeyAttr.of(op)
-        kind = (op.name, id(key), *op.properties, *map(id, op.properties.values()))
-        if kind not in shared:
-            _require_kernel(op)
-            shared[kind] = KernelOp.properties_for(op, key)
-        return KernelOp, shared[kind].copy()
+        if isinstance(op, PdOp) and op.has_kernel:
+            return KernelOp, properties_for(op).copy()
+        if type(op) is KernelOp:
+            _require_kernel(op.source)
+        return same_kind(op)
 
     return converted(module, bind)
+
+
+def _kernel_properties(op: PdOp) -> Properties:
+    _require_kernel(op)
+    return KernelOp.properties_for(op, KeyAttr.of(op))
 
 
 def _require_kernel(op: PdOp) -> None:

@@ -52,12 +52,13 @@ def updates(module: ModuleOp) -> dict[str, SSAValue]:
 def gather_parameters(module: ModuleOp) -> None:
     """Leaves one op for each parameter, outside all regions."""
     first: dict[str, builtin.ParameterOp] = {}
+    block = module.body.block
     for op in parameter_ops(module):
         if (kept := first.setdefault(op.parameter_name, op)) is not op:
             Rewriter.replace_op(op, [], kept.results)
-        elif (top := module.body.block.find_ancestor_op_in_block(op)) and top is not op:
+        elif op.parent is not block and (top := block.find_ancestor_op_in_block(op)):
             op.detach()
-            module.body.block.insert_op_before(op, top)
+            block.insert_op_before(op, top)
 
 
 def is_lowered(module: ModuleOp) -> bool:

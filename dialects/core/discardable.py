@@ -113,6 +113,8 @@ def recompute_region(op: Operation, key: str = RECOMPUTE) -> str | None:
 
 def encode(op: Operation) -> str:
     """The op's marks as the text of `SAVED_MARKS`; empty if it has none."""
+    if not op.attributes:
+        return ""
     marks = {
         AMP: [region.stated() for region in amp_options(op)] or None,
         RECOMPUTE: recompute_region(op),

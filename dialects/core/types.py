@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
@@ -53,6 +53,16 @@ class InvalidOp(XpirError, VerifyException):
 
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     return DTYPES[dtype].numpy
+
+
+def dtype_of(array: Array) -> DType:
+    return _name(array.dtype)
+
+
+@cache
+def _name(dtype: np.dtype[Any]) -> DType:
+    """numpy works it out anew each time, which takes longer than loading a small weight."""
+    return dtype.name
 
 
 def widened(dtype: DType) -> DType:

@@ -1,5 +1,7 @@
 """The ops that older releases of Paddle cannot run on complex numbers."""
 
+from functools import cache
+
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
@@ -20,10 +22,15 @@ _ARRIVALS: dict[int, tuple[type[PdOp], ...]] = {
 """By the version of the JSON whose release first had a complex kernel, and one for the gradient."""
 
 
+@cache
+def _arrives_later(op_class: type[PdOp], version: int) -> bool:
+    return any(issubclass(op_class, ops) for first, ops in _ARRIVALS.items() if first > version)
+
+
 def lacks_complex_kernel(op: PdOp, version: int) -> bool:
-    later = tuple(each for first, ops in _ARRIVALS.items() if first > version for each in ops)
-    tensors = (tensor for value in op.results for tensor in tensors_in(type_of(value)))
-    return issubclass(forward_class(op), later) and any(each.dtype in COMPLEX for each in tensors)
+    return _arrives_later(forward_class(op), version) and any(
+        tensor.dtype in COMPLEX for value in op.results for tensor in tensors_in(type_of(value))
+    )
 
 
 def without_complex_kernel(op: PdOp, emit: Emitter) -> SSAValue:

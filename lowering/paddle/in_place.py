@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp, NoneType
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.analysis.queries import gather_parameters, parameter_ops
+from xpir.dialects.analysis.queries import gather_parameters, outermost, parameter_ops
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.modules import ops_in
 from xpir.dialects.core.op import PdOp, operand_position
@@ -35,7 +35,7 @@ class _Buffers:
     def __init__(self, module: ModuleOp) -> None:
         self.module = module
         self.order = {op: index for index, op in enumerate(ops_in(module))}
-        self.stores = [op for op in module.ops if isinstance(op, builtin.SetParameterOp)]
+        self.stores = outermost(module, builtin.SetParameterOp)
         self.changing = {op.parameter_name for op in self.stores}
         self.origins: dict[SSAValue, SSAValue] = {}
         """For a result of an in-place op, the first value that its buffer held."""

@@ -1,11 +1,12 @@
 """What legalizing for either of Paddle's formats has in common."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 
 from xdsl.ir import Operation
 
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.pd_op.gradients.base import forward_class
+from xpir.dialects.pd_op.gradients.base import GradOp, forward_class
 from xpir.lowering.legalize import Target
 from xpir.lowering.paddle.complex_kernels import lacks_complex_kernel, without_complex_kernel
 from xpir.lowering.paddle.front_axes import count_axes_from_the_front, has_axes
@@ -25,7 +26,8 @@ class PaddleTarget(Target):
             return
         if has_axes(forward_class(op)):
             yield count_axes_from_the_front
-        yield reject_wrong_gradient
+        if isinstance(op, GradOp):
+            yield reject_wrong_gradient
         if lacks_complex_kernel(op, self.version):
             yield without_complex_kernel
         yield from rewrites_for(op, EVERY_PADDLE)
@@ -36,4 +38,9 @@ class PaddleTarget(Target):
 
 def rewrites_for(op: Operation, table: Mapping[type[PdOp], Rewrite]) -> list[Rewrite]:
     """Those for the op's class, then those for its base classes."""
-    return [table[base] for base in type(op).__mro__ if base in table]
+    return [table[base] for base in _op_bases(type(op)) if base in table]
+
+
+@cache
+def _op_bases(op_class: type[Operation]) -> list[type[PdOp]]:
+    return [base for base in op_class.__mro__ if issubclass(base, PdOp)]

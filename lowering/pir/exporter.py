@@ -1,8 +1,9 @@
 """Writes PIR JSON."""
 
 import json
+from functools import cache, lru_cache
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -12,14 +13,14 @@ from xpir.dialects.analysis.gradient_flow import differentiable_values
 from xpir.dialects.analysis.queries import parameter_ops
 from xpir.dialects.core import attributes as kinds
 from xpir.dialects.core import discardable
+from xpir.dialects.core.alike import OncePerCase
 from xpir.dialects.core.attributes import Kind
 from xpir.dialects.core.locations import Location
-from xpir.dialects.core.modules import clone
+from xpir.dialects.core.modules import clone, ops_of
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import Type, type_of
+from xpir.dialects.core.types import Type, tensor_of, type_of
 from xpir.formats.pir_encoding import (
     OUTPUT_NAME,
-    Json,
     encode_attribute,
     encode_op_name,
     encode_type,
@@ -27,7 +28,6 @@ from xpir.formats.pir_encoding import (
 from xpir.lowering.legalize import legalize
 from xpir.lowering.pir import opaque
 from xpir.lowering.pir.inference import exposed_to_overwriting, free_output_names
-from xpir.lowering.pir.spelling import spell
 from xpir.lowering.pir.target import JsonTarget
 from xpir.lowering.ssa.arrays import shared_array_types
 from xpir.passes.core.base import Parameters
@@ -37,110 +37,143 @@ def to_text(module: ModuleOp, release: str | None, parameters: Parameters | None
     """The program for a release such as "3.0", or the latest. It may add to `parameters`."""
     target = JsonTarget(release)
     legalize(module := clone(module), {} if parameters is None else parameters, target)
-    document = {
-        "base_code": {"magic": "pir", "trainable": True, "version": target.version},
-        "program": {"regions": [_Writer(module, target.version).region(module.body)]},
-    }
-    return json.dumps(document, separators=(",", ":"), ensure_ascii=False, check_circular=False)
+    header = _text({"magic": "pir", "trainable": True, "version": target.version})
+    body = _Writer(module, target).region(module.body)
+    return f'{{"base_code":{header},"program":{{"regions":[{body}]}}}}'
 
 
-def _entry(name: str, kind: Kind[Any], value: Any) -> Json:
-    return {"AT": encode_attribute(kind, value), "N": name}
+_text = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
+
+
+def _entry(name: str, kind: Kind[Any], value: Any) -> str:
+    return _text({"AT": encode_attribute(kind, value), "N": name})
+
+
+_IS_IN_PLACE = _entry("is_inplace", kinds.BOOL, True)
+
+
+@lru_cache(maxsize=256)
+def _flags(name: str, values: tuple[bool, ...]) -> str:
+    return _entry(name, kinds.FLAGS, values)
+
+
+@lru_cache(maxsize=256)
+def _note(name: str, text: str) -> str:
+    return _entry(name, kinds.STR, text)
+
+
+def _type(type: Type) -> str:
+    return _text(encode_type(type))
+
+
+class _Spelled(NamedTuple):
+    """A `Spelling` as JSON text."""
+
+    name: str
+    operands: list[int | None]
+    attributes: list[str]
+    result_types: list[str]
 
 
 class _Writer:
-    def __init__(self, module: ModuleOp, version: int) -> None:
-        self.version = version
+    """Joins pieces of text, since most of them repeat, and a tree would take ten times the room."""
+
+    def __init__(self, module: ModuleOp, target: JsonTarget) -> None:
+        self.target = target
         self.array_types = shared_array_types(module)
         self.exposed = set(exposed_to_overwriting(module))
         self.output_names = free_output_names(module)
         self.differentiable = differentiable_values(module)
         self.parameters = {op.parameter_name: op.out for op in parameter_ops(module)}
-        self.ids: dict[SSAValue | None, int] = {None: 0}
+        self.ids: dict[SSAValue, int] = {}
         self.result_ids, self.argument_ids, self.region_ids = count(1), count(-1, -1), count()
+        self.spelled, self.tensor_type = OncePerCase(self._spelled), cache(_type)
 
-    def region(self, region: Region) -> Json:
+    def _spelled(self, op: PdOp) -> _Spelled:
+        name, operands, attributes, types = self.target.spell(op)
+        entries = [_entry(*attribute) for attribute in attributes]
+        return _Spelled(_text(encode_op_name(name)), operands, entries, list(map(_type, types)))
+
+    def region(self, region: Region) -> str:
         number = next(self.region_ids)
-        return {"#": f"region_{number}", "blocks": [self.block(region.block, number)]}
+        return f'{{"#":"region_{number}","blocks":[{self.block(region.block, number)}]}}'
 
-    def block(self, block: Block, number: int) -> Json:
+    def block(self, block: Block, number: int) -> str:
         self.ids.update(zip(block.args, self.argument_ids, strict=False))
-        return {
-            "#": f"block_{number}",
-            "args": [{"#": self.ids[a], "TT": self.type(a, type_of(a))} for a in block.args],
-            "ops": [self.op(op) for op in block.ops],
-        }
+        arguments = ",".join(f'{{"#":{self.ids[a]},"TT":{self.type(a)}}}' for a in block.args)
+        ops = ",".join(map(self.op, ops_of(block)))
+        return f'{{"#":"block_{number}","args":[{arguments}],"ops":[{ops}]}}'
 
-    def type(self, value: SSAValue, type: Type) -> Json:
-        return encode_type(self.array_types.get(value, type))
+    def type(self, value: SSAValue) -> str:
+        return _type(self.array_types.get(value, type_of(value)))
 
-    def result(self, value: SSAValue, type: Type) -> Json:
-        self.ids[value] = next(self.result_ids)
-        return {"%": self.ids[value], "TT": self.type(value, type)}
+    def result(self, value: SSAValue, type: str) -> str:
+        id = self.ids[value] = next(self.result_ids)
+        if self.array_types and value in self.array_types:
+            type = self.type(value)
+        return f'{{"%":{id},"TT":{type}}}'
 
-    def op(self, op: Operation) -> Json:
+    def op(self, op: Operation) -> str:
         match op:
             case builtin.ParameterOp():
-                flags = [1, int(not op.trainable), int(op.trainable)]
-                out = self.result(op.out, type_of(op.out))
-                parts = {"DA": [], "O": out, "OA": flags, "QA": []}
-                return {"#": "p", "A": [0, 1, 1, op.parameter_name], **parts}
+                return self.parameter(op)
             case builtin.SetParameterOp() if op.parameter_name in self.parameters:
                 return self.store(op.value, self.parameters[op.parameter_name])
             case pd_op.OpaqueOp():
-                return self.opaque(op) | self.regions(op)
+                members = self.opaque(op)
             case _:
                 assert isinstance(op, PdOp)
-                return self.described(op) | self.regions(op)
+                members = self.described(op)
+        if op.regions:
+            members += f',"regions":[{",".join(map(self.region, op.regions))}]'
+        return f"{{{members}}}"
 
-    def store(self, value: SSAValue, parameter: SSAValue) -> Json:
+    def parameter(self, op: builtin.ParameterOp) -> str:
+        name, out = _text(op.parameter_name), op.out
+        result = self.result(out, self.tensor_type(tensor_of(out)))
+        flags = "1,0,1" if op.trainable else "1,1,0"
+        return f'{{"#":"p","A":[0,1,1,{name}],"DA":[],"O":{result},"OA":[{flags}],"QA":[]}}'
+
+    def store(self, value: SSAValue, parameter: SSAValue) -> str:
         """Paddle's own `set_parameter` would drop the weights that were loaded."""
-        return {
-            "#": encode_op_name("pd_op.assign_out_"),
-            "A": [],
-            "I": [{"%": self.ids[value]}, {"%": self.ids[parameter]}],
-            "O": [{"%": next(self.result_ids), "TT": encode_type(type_of(parameter))}],
-            "OA": [_entry("stop_gradient", kinds.FLAGS, [True])],
-        }
+        operands = f'{{"%":{self.ids[value]}}},{{"%":{self.ids[parameter]}}}'
+        result = f'{{"%":{next(self.result_ids)},"TT":{self.type(parameter)}}}'
+        flags = _flags("stop_gradient", (True,))
+        return f'{{"#":"1.assign_out_","A":[],"I":[{operands}],"O":[{result}],"OA":[{flags}]}}'
 
-    def described(self, op: PdOp) -> Json:
-        name, operands, attributes, types = spell(op, self.version)
+    def described(self, op: PdOp) -> str:
+        name, positions, entries, types = self.spelled(op)
+        ids = [self.ids[value] for value in op.operands]
+        operands = ",".join([f'{{"%":{0 if at is None else ids[at]}}}' for at in positions])
+        attributes = ",".join(self.attributes(op, entries.copy()))
+        results = ",".join(map(self.result, op.results, types))
+        flags = ",".join(self.flags(op))
+        return f'"#":{name},"A":[{attributes}],"I":[{operands}],"O":[{results}],"OA":[{flags}]'
+
+    def attributes(self, op: PdOp, entries: list[str]) -> list[str]:
+        """Adds what sets the op apart from those that are like it."""
         if op in self.exposed:
             # Paddle's in-place pass skips an op that claims to be so. No kernel reads the flag.
-            attributes.append(("is_inplace", kinds.BOOL, True))
+            entries.append(_IS_IN_PLACE)
         if isinstance(op, pd_op.FetchOp) and op in self.output_names:
-            attributes[0] = ("name", kinds.STR, self.output_names[op])
-            attributes.append((OUTPUT_NAME, kinds.STR, op.output_name))
-        return {
-            "#": encode_op_name(name),
-            "A": [*(_entry(*attribute) for attribute in attributes), *self.notes(op)],
-            "I": [{"%": self.ids[value]} for value in operands],
-            "O": list(map(self.result, op.results, types)),
-            "OA": self.flags(op),
-        }
+            entries[0] = _note("name", self.output_names[op])
+            entries.append(_note(OUTPUT_NAME, op.output_name))
+        if scope := Location.of(op.location).scope:
+            entries.append(_note("struct_name", scope))
+        if marks := discardable.encode(op):
+            entries.append(_note(discardable.SAVED_MARKS, marks))
+        return entries
 
-    def opaque(self, op: pd_op.OpaqueOp) -> Json:
+    def flags(self, op: PdOp) -> list[str]:
+        flags = [_flags("persistable", (True,))] if isinstance(op, pd_op.FetchOp) else []
+        if stops := [value not in self.differentiable for value in op.results]:
+            flags.append(_flags("stop_gradient", tuple(stops)))
+        return flags
+
+    def opaque(self, op: pd_op.OpaqueOp) -> str:
         operands = [self.ids[value] for value in op.operands]
         aliases = {value: operands[index] for index, value in opaque.aliased(op)}
         self.ids.update(aliases.items())
-        results = [self.result(v, type_of(v)) for v in op.results if v not in aliases]
-        return opaque.encode(op, self.version, operands) | {"O": results}
-
-    def regions(self, op: Operation) -> Json:
-        return {"regions": list(map(self.region, op.regions))} if op.regions else {}
-
-    def notes(self, op: PdOp) -> list[Json]:
-        notes = {
-            "struct_name": Location.of(op.location).scope,
-            discardable.SAVED_MARKS: discardable.encode(op),
-        }
-        return [_entry(name, kinds.STR, text) for name, text in notes.items() if text]
-
-    def flags(self, op: PdOp) -> list[Json]:
-        stops = [value not in self.differentiable for value in op.results]
-        flags = [_entry("stop_gradient", kinds.FLAGS, stops)] if stops else []
-        return (
-            [_entry("persistable", kinds.FLAGS, [True]), *flags]
-            if isinstance(op, pd_op.FetchOp)
-            else flags
-        )
+        results = ",".join(self.result(v, self.type(v)) for v in op.results if v not in aliases)
+        members = _text(opaque.encode(op, self.target.version, operands))[1:-1]
+        return f'{members},"O":[{results}]'

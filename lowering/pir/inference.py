@@ -1,15 +1,16 @@
 """Writes around what Paddle's loaders and default passes would get wrong in a whole program."""
 
 from collections.abc import Hashable, Iterator
+from functools import cache
 from itertools import count
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.traits import Commutative
 
 from xpir.dialects import builtin, pd_op
-from xpir.dialects.analysis.queries import inputs, parameter_ops
+from xpir.dialects.analysis.queries import inputs, outermost, parameter_ops
 from xpir.dialects.core.attributes import AttributeNumbers
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.modules import ops_in
@@ -37,14 +38,15 @@ def ensure_a_weight(module: ModuleOp, parameters: Parameters) -> None:
 
 def order_outputs(module: ModuleOp) -> None:
     """`paddle.jit.load` returns the outputs in the order of their ops, whatever their columns."""
-    fetches = [op for op in module.ops if isinstance(op, pd_op.FetchOp)]
+    fetches = outermost(module, pd_op.FetchOp)
     if (ordered := sorted(fetches, key=lambda op: op.col)) != fetches:
         module.body.block.add_ops([module.body.block.detach_op(op) for op in ordered])
 
 
 def separate_outputs(module: ModuleOp) -> None:
     """Paddle renames a value to fetch it, so neither it nor a twin may have a name already."""
-    merged = _merged_values(module)
+    fetches = outermost(module, pd_op.FetchOp)
+    merged = _merged_values(module) if len(fetches) > 1 else {}
 
     def origin(value: SSAValue) -> tuple[SSAValue, int]:
         """What the value is a copy of, and by how many steps."""
@@ -53,9 +55,9 @@ def separate_outputs(module: ModuleOp) -> None:
             value, copies = value.owner.x, copies + 1
         return merged.get(value, value), copies
 
-    given = (op for op in module.ops if isinstance(op, pd_op.DataOp | builtin.ParameterOp))
+    given = (*outermost(module, pd_op.DataOp), *outermost(module, builtin.ParameterOp))
     named = {origin(op.out) for op in given}
-    for op in [op for op in module.ops if isinstance(op, pd_op.FetchOp)]:
+    for op in fetches:
         source, copies = origin(op.x)
         while (source, copies) in named:
             op.operands[0] = Emitter.before(op)(pd_op.AssignOp, op.x)
@@ -65,7 +67,7 @@ def separate_outputs(module: ModuleOp) -> None:
 
 def free_output_names(module: ModuleOp) -> dict[pd_op.FetchOp, str]:
     """New names for outputs whose own are taken. Paddle keeps one tensor for each name."""
-    fetches = [op for op in module.ops if isinstance(op, pd_op.FetchOp)]
+    fetches = outermost(module, pd_op.FetchOp)
     taken = {*inputs(module), *(op.parameter_name for op in parameter_ops(module))}
     wanted = {op.output_name for op in fetches}
     names: dict[pd_op.FetchOp, str] = {}
@@ -81,14 +83,14 @@ def _merged_values(module: ModuleOp) -> dict[SSAValue, SSAValue]:
     """For each value that Paddle's elimination of common subexpressions may drop, its twin."""
     merged: dict[SSAValue, SSAValue] = {}
     seen: dict[Hashable, Operation] = {}
-    numbers = AttributeNumbers()
+    numbers, commutes = AttributeNumbers(), cache(lambda op_class: op_class.has_trait(Commutative))
     for op in ops_in(module):
         if op.regions:
             continue
         operands = [merged.get(value, value) for value in op.operands]
-        if op.has_trait(Commutative):
+        if commutes(type(op)):
             operands.sort(key=id)
-        first = seen.setdefault((op.name, *operands, numbers.named(op.properties)), op)
+        first = seen.setdefault((op.name, *map(id, operands), numbers.named(op.properties)), op)
         if first is not op:
             merged.update(zip(op.results, first.results, strict=False))
     return merged
@@ -105,11 +107,11 @@ def exposed_to_overwriting(module: ModuleOp) -> Iterator[Operation]:
 
     def is_needed_later(value: SSAValue, index: int) -> bool:
         maker = value.owner
-        if isinstance(maker, builtin.ParameterOp | pd_op.DataOp):
+        if isinstance(maker, (builtin.ParameterOp, pd_op.DataOp)):
             return False
         if not any(tensor.dtype in ONEDNN_TYPES for tensor in tensors_in(type_of(value))):
             return False
-        block = maker if isinstance(maker, Block) else maker.parent
+        block = maker.parent if isinstance(value, OpResult) else maker
         return block is not ops[index].parent or last_reads[value] > index
 
     for index, op in enumerate(ops):

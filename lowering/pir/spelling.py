@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from xdsl.ir import SSAValue
-
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.attributes import F32, SCALAR, Kind
-from xpir.dialects.core.fields import Attr, Form, Operand
+from xpir.dialects.core.fields import Attr, Operand
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Tensor, Type, type_of
 from xpir.formats.pir_encoding import is_stateful
@@ -39,7 +37,8 @@ _DISPENSABLE = {
 
 class Spelling(NamedTuple):
     name: str
-    operands: list[SSAValue | None]
+    operands: list[int | None]
+    """For each of Paddle's operands, its position among the op's if it is given."""
     attributes: list[tuple[str, Kind[Any], Any]]
     result_types: list[Type]
 
@@ -49,7 +48,7 @@ def spell(op: PdOp, version: int) -> Spelling:
     name, types = paddle_name(type(op), is_in_place(op)), [type_of(v) for v in op.results]
     if isinstance(op, _STRUCTURE) or op.dialect_name() == _CUSTOM_DIALECT:
         attributes = [(f.ir_name, f.kind, f.read(op)) for f in op.signature.attributes]
-        return Spelling(name, _operands(op, op.signature.operands), attributes, types)
+        return Spelling(name, _positions(op, op.signature.operands), attributes, types)
     if version < 4:  # Paddle 3.3 gave the old name to another op
         name = name.replace("fused_rms_norm_quant", "rms_norm")
     signature = signatures_of(name).get(version)
@@ -58,15 +57,15 @@ def spell(op: PdOp, version: int) -> Spelling:
     if isinstance(op, pd_op.MergedMomentumOp):
         raise IllegalOp("its executor does not run the op in place, which its kernel demands")
     operands, attributes = matching_fields(type(op), signature)
-    values = _operands(op, operands)
-    for slot, value in zip(signature.operands, values, strict=False):
-        if value is None and not slot.optional:
+    positions = _positions(op, operands)
+    for slot, position in zip(signature.operands, positions, strict=False):
+        if position is None and not slot.optional:
             raise IllegalOp(f"it needs the operand '{slot.name}'")
     if not isinstance(op, pd_op.GradOp):  # any gradient may be left out
         types = [_required(op, *pair) for pair in zip(signature.results, types, strict=True)]
     return Spelling(
         name,
-        values,
+        positions,
         [_attribute(op, field, signature.attributes[field.ir_name]) for field in attributes],
         types,
     )
@@ -103,11 +102,12 @@ def matching_fields(
     return operands, [attributes[name] for name in names]
 
 
-def _operands(op: PdOp, fields: Sequence[Operand[Any]]) -> list[SSAValue | None]:
-    values: list[SSAValue | None] = []
+def _positions(op: PdOp, fields: Sequence[Operand[Any]]) -> list[int | None]:
+    given, positions = op.operand_fields(), list[int | None]()
     for field in fields:
-        values += field.read(op) if field.form is Form.VARIADIC else [field.read(op)]
-    return values
+        own = [position for position, each in enumerate(given) if each is field]
+        positions += own if own or field.is_variadic else [None]
+    return positions
 
 
 def _attribute(op: PdOp, field: Attr[Any], kind: Kind[Any]) -> tuple[str, Kind[Any], Any]:

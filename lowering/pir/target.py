@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from xpir.dialects import pd_op
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.core.alike import OncePerCase
 from xpir.dialects.core.modules import ops_in
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import LOW_FLOATS, tensors_in, type_of
+from xpir.dialects.core.types import LOW_FLOATS, tensors_in, view_of
 from xpir.dialects.pd_op.gradients.base import forward_class
 from xpir.errors import XpirError
 from xpir.formats.pir_encoding import LATEST_VERSION
@@ -41,11 +43,12 @@ class JsonTarget(PaddleTarget):
         if self.version == LATEST_VERSION:
             self.advice = "save as .pdmodel or .mlir"
         self._runs_on_cpu = True
+        self.spell = OncePerCase(partial(spell, version=self.version))
 
     def prepare(self, module: ModuleOp, parameters: Parameters) -> None:
         """Paddle has few low-precision kernels for a CPU, so such a program is for a GPU."""
-        types = (type_of(result) for op in ops_in(module) for result in op.results)
-        tensors = (tensor for type in types for tensor in tensors_in(type))
+        types = {id(value.type): value.type for op in ops_in(module) for value in op.results}
+        tensors = (tensor for type in types.values() for tensor in tensors_in(view_of(type)))
         self._runs_on_cpu = all(tensor.dtype not in LOW_FLOATS for tensor in tensors)
 
     def workarounds(self, op: Operation) -> Iterator[Rewrite]:
@@ -61,9 +64,11 @@ class JsonTarget(PaddleTarget):
     def check(self, op: Operation) -> None:
         if isinstance(op, pd_op.OpaqueOp):
             opaque.encode(op, self.version, [0] * len(op.operands))
+        elif isinstance(op, builtin.ParameterOp):  # always legal, and no two are alike
+            pass
         elif isinstance(op, PdOp):
             reject_gpu_only(op)
-            spell(op, self.version)
+            self.spell(op)
         else:
             raise IllegalOp("it has no such op")
 

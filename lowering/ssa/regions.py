@@ -7,6 +7,7 @@ from xdsl.rewriter import Rewriter
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.modules import ops_of
 from xpir.dialects.core.traits import is_removable
 
 _SCAFFOLDING = (
@@ -19,7 +20,7 @@ _SCAFFOLDING = (
 def merge_branches(block: Block) -> None:
     """Makes one `if` of neighbours on one condition: a legacy file has a block for each side."""
     last: pd_op.IfOp | None = None
-    for op in list(block.ops):
+    for op in ops_of(block):
         if isinstance(op, pd_op.IfOp):
             if last and op.attributes not in ({}, last.attributes):
                 last = None
@@ -28,9 +29,11 @@ def merge_branches(block: Block) -> None:
             elif last and isinstance(op.cond.owner, pd_op.LogicalNotOp):
                 op = _merged(last, op, op.regions[::-1]) if op.cond.owner.x is last.cond else op
             last = op
-        elif op.regions or not is_removable(op) or any(v.owner is last for v in op.operands):
+        elif last and (
+            op.regions or not is_removable(op) or any(v.owner is last for v in op.operands)
+        ):
             last = None
-    for op in block.ops:
+    for op in ops_of(block):
         for region in op.regions:
             merge_branches(region.block)
 
@@ -52,7 +55,7 @@ def _merged(first: pd_op.IfOp, second: pd_op.IfOp, sides: Sequence[Region]) -> p
 
 def drop_unused_results(block: Block) -> None:
     """Leaves branches and loops with only the results and carried values that matter."""
-    if not any(op.regions for op in block.ops):
+    if not any(op.regions for op in ops_of(block)):
         return
     for op in reversed(list(block.walk(region_first=True))):  # each op before those that it holds
         if isinstance(op, pd_op.IfOp):

@@ -13,7 +13,7 @@ from xpir.dialects import load_dialects
 from xpir.dialects.analysis.queries import inputs, outputs, parameter_types
 from xpir.dialects.analysis.verifier import verify
 from xpir.dialects.core.modules import clone
-from xpir.dialects.core.types import Array, InvalidOp, compatible_shapes
+from xpir.dialects.core.types import Array, InvalidOp, compatible_shapes, dtype_of
 from xpir.errors import XpirError, XpirWarning, listing
 from xpir.formats import mlir, overwriting, registry
 from xpir.formats.registry import Contents
@@ -104,7 +104,7 @@ def checked_weights(program: Program) -> dict[str, Array]:
         )
     for name, type in types.items():
         array = program.parameters[name]
-        if array.dtype.name != type.dtype or not compatible_shapes(array.shape, type.shape):
+        if dtype_of(array) != type.dtype or not compatible_shapes(array.shape, type.shape):
             raise XpirError(
                 f"the parameter '{name}' is {type} in the program, but its weights are "
                 f"{array.dtype.name}{list(array.shape)}; make the two agree"

@@ -120,3 +120,9 @@ pd_op.full(shape = [1000000, 1000000], value = 0.0)
 // -----
 // expected-error @below {{is not a tensor of}}
 pd_builtin.parameter(parameter_name = "w") : tensor<2xi7>
+
+// -----
+%x = pd_op.data(name = "x", shape = [1000000, 1])
+%y = pd_op.data(name = "y", shape = [1000000])
+// expected-error @below {{pd_op.add: the shape [1000000, 1000000] has more than 34,359,738,368 elements}}
+%z = pd_op.add(%x, %y)
