@@ -13,9 +13,6 @@ from xdsl.dialects.builtin import (
     IntegerType,
     LocationAttr,
     ModuleOp,
-    NameLoc,
-    NoneAttr,
-    StringAttr,
     UnknownLoc,
 )
 from xdsl.ir import Operation, SSAValue, TypeAttribute
@@ -24,12 +21,18 @@ from xdsl.utils.lexer import Input, Span, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
 from xpir.dialects import BUILT_IN_OPS
+from xpir.dialects.core.attributes import STR
 from xpir.dialects.core.limits import MAX_LITERAL, MAX_NESTING, past
-from xpir.dialects.core.locations import Location, suggest_name
+from xpir.dialects.core.locations import Location, named_location, source_line, suggest_name
+from xpir.dialects.core.modules import complete
 from xpir.dialects.core.op import OPS, PdOp
+from xpir.dialects.core.types import InvalidOp, to_ir, view_of
 from xpir.errors import suggestion
 
-_NO_SOURCE, _STATED_UNKNOWN = NoneAttr(), UnknownLoc()
+_STATED_UNKNOWN = UnknownLoc()
+_TEXT = r"[ !#-\[\]-~]+"
+"""What a string literal holds if it is ASCII and has no escapes."""
+_NAME = r"(?:\d+|[A-Za-z_][\w.]*)"
 
 
 class _Lexer(MLIRLexer):
@@ -39,6 +42,7 @@ class _Lexer(MLIRLexer):
     _COMMON_TOKEN = re.compile(
         r"""\s*+(?:
             (?P<BARE_IDENT>[A-Za-z_][\w$.]*) | (?P<PERCENT_IDENT>%(?:\d+|[A-Za-z$._-][\w$.-]*))
+            | (?P<STRING_LIT>"[ !#-\[\]-~]*")
             | (?P<L_PAREN>\() | (?P<R_PAREN>\)) | (?P<COMMA>,) | (?P<EQUAL>=) | (?P<COLON>:)
         )""",
         re.ASCII | re.VERBOSE,
@@ -56,12 +60,15 @@ class TextParser(Parser):
     """Remembers types and each op's line, and reads text that is not ASCII as text."""
 
     _TENSOR = re.compile(r"tensor<[\w?]+>")
-    _LOCATION = re.compile(r'loc\((?:unknown|"([ !#-\[\]-~]+)")\)')
+    _LOCATION = re.compile(rf'loc\((?:unknown|"({_TEXT})"(?:\("({_TEXT})":([0-9]{{1,9}}):0\))?)\)')
     _OPERAND = re.compile(r"%([\w$.-]+)")
     _PLAIN_OP = re.compile(
-        r"%(\d+|[A-Za-z_][\w.]*) = "
-        r"([\w.]+\([-\w$.%, =\[\]]*\) : tensor<[\w?]+>)(?= loc\()",
-        re.ASCII,
+        rf"""(?P<results>%{_NAME}(?:,\ %{_NAME})*)\ =\ (?P<call>
+            (?: pd_builtin\.parameter\(parameter_name\ =\ "(?P<parameter>{_TEXT})"
+                | [\w.]+\( )
+            (?:[-\w$.%,\ =\[\]]|"[\w.:]*")*+\)\ :\ tensor<[\w?]+>
+        )(?=\ loc\()""",
+        re.ASCII | re.VERBOSE,
     )
 
     def __init__(self, context: Context, text: str, name: str) -> None:
@@ -72,7 +79,7 @@ class TextParser(Parser):
         self._position, self._line = 0, 1
         self._types: dict[str, TypeAttribute] = {}
         self._plain_ops: dict[str, PdOp] = {}
-        """An earlier op for each text, less the names of its values."""
+        """An earlier op for each text, less the names of its values and its parameter."""
         self._depth = 0
         self._alias_lengths: dict[str, int] = {}
         self._dense_elements = 0
@@ -81,7 +88,7 @@ class TextParser(Parser):
         if not (match := self._TENSOR.match(self._text, self.pos)):
             return super().parse_optional_type()
         if (type := self._types.get(match[0])) is None:
-            type = self._types[match[0]] = super().parse_optional_type()  # pyright: ignore
+            type = self._types[match[0]] = _shared(super().parse_optional_type())
         else:
             self._resume_from(match.end())
         return type
@@ -105,14 +112,17 @@ class TextParser(Parser):
             op.location = Location(file=self._name, line=line).location()
         arguments = [a for region in op.regions for block in region.blocks for a in block.args]
         for value in (*op.results, *arguments):
-            suggest_name(value, value.name_hint or "")
+            if name := value.name_hint:
+                suggest_name(value, name)
         return op
 
     def _parse_plain_op(self) -> Operation | None:
         """Layers repeat, so most lines differ from an earlier one only in their values."""
         if not (match := self._PLAIN_OP.match(self._text, self.pos)):
             return None
-        result, call = match.groups()
+        results, call = self._OPERAND.findall(match["results"]), match["call"]
+        if parameter := match["parameter"]:
+            call = call.replace(f'"{parameter}"', "<name>", 1)
         named = [self.ssa_values.get(name) for name in self._OPERAND.findall(call)]
         if not all(named):
             return None
@@ -122,22 +132,31 @@ class TextParser(Parser):
             if isinstance(op, PdOp) and _reads_as_written(op, operands):
                 self._plain_ops[form] = op
             return op
+        op = like.adaptor(operands, like.properties.copy())
+        if parameter:
+            op.properties["parameter_name"] = STR.encode(parameter)
+        try:  # the text states only the first type
+            others = op.ir_types()[1:] if len(like.results) > 1 else ()
+        except InvalidOp:
+            return None
+        if len(results) != 1 + len(others):
+            return None
+        complete(op, [like.results[0].type, *others])
         span = self._current_token.span
         self._resume_from(match.end())
-        op = like.create(
-            operands=operands,
-            result_types=like.result_types,
-            properties=like.properties,
-            location=self.parse_optional_location(),
-        )
-        self._register_ssa_definition(result, op.results, span)
+        op.location = self.parse_optional_location() or UNKNOWN_LOC
+        for name, value in zip(results, op.results, strict=True):
+            self._register_ssa_definition(name, [value], span)
         return op
 
     def parse_optional_location(self) -> LocationAttr | None:
         if not (match := self._LOCATION.match(self._text, self.pos)):
             return super().parse_optional_location()
         self._resume_from(match.end())
-        return NameLoc(StringAttr(match[1]), _NO_SOURCE) if match[1] else _STATED_UNKNOWN
+        label, file, line = match.groups()
+        if label is None:
+            return _STATED_UNKNOWN
+        return named_location(label, source_line(file, int(line)) if file else None)
 
     # A few characters can ask xDSL for gigabytes in the next three places.
 
@@ -169,9 +188,16 @@ class TextParser(Parser):
         return super()._get_op_by_name(name)
 
 
+def _shared(type: Any) -> Any:
+    """The very object that inference gives for the type, so that the two compare at once."""
+    try:
+        return to_ir(view_of(type))
+    except InvalidOp:  # the verifier says so, with the op's place
+        return type
+
+
 def _reads_as_written(op: PdOp, operands: Sequence[SSAValue]) -> bool:
     """Whether its text alone says what it is, and has the operands in their order."""
-    results = op.signature.results
-    has_one_result = len(results) == 1 and not results[0].variadic
+    is_variadic = any(field.variadic for field in op.signature.results)
     is_in_order = list(op.operands) == operands and len(set(operands)) == len(operands)
-    return has_one_result and is_in_order and op.name in BUILT_IN_OPS
+    return not is_variadic and is_in_order and op.name in BUILT_IN_OPS

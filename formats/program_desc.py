@@ -1,9 +1,9 @@
 """Legacy programs (`.pdmodel`, `__model__`, `.pbtxt`) as plain Python data."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from xpir.dialects.core.limits import check_op_count
 from xpir.dialects.core.locations import Location
@@ -11,7 +11,7 @@ from xpir.errors import XpirError
 from xpir.formats import proto
 
 
-@dataclass
+@dataclass(slots=True)
 class Variable:
     name: str
     kind: str = "LOD_TENSOR"
@@ -37,7 +37,7 @@ class VariableNames:
     is_list: bool
 
 
-@dataclass
+@dataclass(slots=True)
 class LegacyOp:
     type: str
     inputs: dict[str, list[str]]
@@ -85,8 +85,9 @@ def parse_binary(data: bytes, name: str) -> LegacyProgram:
 
 def _predates_variable_types(message: Any) -> bool:
     """A variable's type was then a number, which protobuf skips where it expects a message."""
-    variables = [variable for block in message.blocks for variable in block.vars]
-    return bool(variables) and all(v.name and not v.HasField("type") for v in variables)
+    variables = (variable for block in message.blocks for variable in block.vars)
+    has_any = any(block.vars for block in message.blocks)
+    return has_any and all(v.name and not v.HasField("type") for v in variables)
 
 
 def parse_text(text: str, name: str) -> LegacyProgram:
@@ -102,46 +103,52 @@ def _program(message: Any, name: str) -> LegacyProgram:
     if not message.blocks:
         raise ValueError("it has no blocks")
     check_op_count(sum(len(block.ops) for block in message.blocks), name)
+    decoded: dict[bytes, _Attribute] = {}
     blocks = [
         LegacyBlock(
-            {variable.name: _variable(variable) for variable in block.vars},
-            [_op(op) for op in block.ops],
+            {variable.name: variable for variable in map(_variable, block.vars)},
+            [_op(op, decoded) for op in block.ops],
             block.parent_idx,
         )
         for block in message.blocks
     ]
-    if not all(isinstance(name, str) for block in blocks for name in _names(block)):
+    if any(bytes in map(type, _names(block)) for block in blocks):
         raise ValueError("a name is not UTF-8")  # protobuf hands such a string over as bytes
     versions = {pair.op_name: pair.op_version.version for pair in message.op_version_map.pair}
     return LegacyProgram(blocks, message.version.version, versions)
 
 
-def _names(block: LegacyBlock) -> Iterator[object]:
-    yield from block.variables
+def _names(block: LegacyBlock) -> list[object]:
+    found: list[object] = [*block.variables]
     for op in block.ops:
-        yield from (op.type, *op.inputs, *op.outputs, *op.attributes)
-        computed = [v.names for v in op.attributes.values() if isinstance(v, VariableNames)]
-        for names in (*op.inputs.values(), *op.outputs.values(), *computed):
-            yield from names
+        found += (op.type, *op.inputs, *op.outputs)
+        for names in (*op.inputs.values(), *op.outputs.values()):
+            found += names
+    return found
 
 
 def _variable(message: Any) -> Variable:
-    kind = proto.VAR_TYPES[message.type.type]
-    if kind == "BOOL" and message.type.HasField("lod_tensor"):  # text may leave the kind out
-        kind = "LOD_TENSOR"
-    held = message.type.tensor_array if kind == "LOD_TENSOR_ARRAY" else message.type.lod_tensor
-    code = held.tensor.data_type
     return Variable(
         message.name,
-        kind,
-        proto.DTYPES.get(code) or proto.VAR_TYPES[code].lower(),
-        tuple(held.tensor.dims),
-        held.lod_level,
+        *_variable_type(message.type.SerializeToString()),
         message.persistable,
         message.need_check_feed,
         message.is_parameter,
         message.stop_gradient,
     )
+
+
+@lru_cache(maxsize=256)
+def _variable_type(data: bytes) -> tuple[str, str, tuple[int, ...], int]:
+    """Its kind, element type, shape and LoD level. They repeat, and fields are slow to read."""
+    message = proto.decode("VarType", data)
+    kind = proto.VAR_TYPES[message.type]
+    if kind == "BOOL" and message.HasField("lod_tensor"):  # text may leave the kind out
+        kind = "LOD_TENSOR"
+    held = message.tensor_array if kind == "LOD_TENSOR_ARRAY" else message.lod_tensor
+    code = held.tensor.data_type
+    dtype = proto.DTYPES.get(code) or proto.VAR_TYPES[code].lower()
+    return kind, dtype, tuple(held.tensor.dims), held.lod_level
 
 
 ATTRIBUTE_FIELDS = {
@@ -150,8 +157,27 @@ ATTRIBUTE_FIELDS = {
 }
 """The field that holds each type of attribute, where it is not the type's own name."""
 
+_CALLSTACK = "op_callstack"
 
-def _attribute(message: Any, type: str) -> Any:
+
+class _Attribute(NamedTuple):
+    name: str
+    type: str
+    value: Any
+
+
+def _attribute(message: Any) -> _Attribute:
+    type = proto.ATTR_TYPES[message.type]
+    if message.name == _CALLSTACK:
+        return _Attribute(_CALLSTACK, type, _users_line(message.strings))
+    value = _attribute_value(message, type)
+    computed = value.names if isinstance(value, VariableNames) else ()
+    if not all(isinstance(name, str) for name in (message.name, *computed)):
+        raise ValueError("a name is not UTF-8")
+    return _Attribute(message.name, type, value)
+
+
+def _attribute_value(message: Any, type: str) -> Any:
     value = getattr(message, ATTRIBUTE_FIELDS.get(type, type.lower()))
     match type:
         case "STRING":
@@ -174,24 +200,27 @@ def _scalar(message: Any) -> bool | int | float | complex:
     return (message.b, message.i, message.r, complex(message.c.r, message.c.i))[message.type - 1]
 
 
-def _op(message: Any) -> LegacyOp:
-    inputs, outputs = (
-        {slot.parameter: list(slot.arguments) for slot in slots}
-        for slots in (message.inputs, message.outputs)
-    )
-    op = LegacyOp(message.type, inputs, outputs, {})
-    source = ("", 0)
-    for attribute in message.attrs:
-        if attribute.name == "op_callstack":
-            source = _users_line(attribute.strings)
-        else:
-            type = op.attribute_types[attribute.name] = proto.ATTR_TYPES[attribute.type]
-            op.attributes[attribute.name] = _attribute(attribute, type)
-    scope = str(op.attributes.get("op_namescope", "/"))
-    main = next((outputs[slot] for slot in ("Out", "Y", "Output") if outputs.get(slot)), None)
+def _op(message: Any, decoded: dict[bytes, _Attribute]) -> LegacyOp:
+    """`decoded` has the attributes so far, by their bytes: most repeat, and are slow to read."""
+    attributes: dict[str, Any] = {}
+    types: dict[str, str] = {}
+    for each in message.attrs[:]:  # protobuf copies a list faster than it iterates over one
+        if (data := each.SerializeToString()) not in decoded:
+            decoded[data] = _attribute(each)
+        name, type, value = decoded[data]
+        types[name], attributes[name] = type, value
+    source = attributes.pop(_CALLSTACK, ("", 0))
+    types.pop(_CALLSTACK, None)
+    type, outputs = message.type, _slots(message.outputs)
+    main = outputs.get("Out") or outputs.get("Y") or outputs.get("Output")
     names = main or [name for names in outputs.values() for name in names]
-    op.origin = Location(tuple(names), "" if scope == "/" else scope, op.type, *source)
-    return op
+    scope = str(attributes.get("op_namescope", "/"))
+    origin = Location(tuple(names), "" if scope == "/" else scope, type, *source)
+    return LegacyOp(type, _slots(message.inputs), outputs, attributes, types, origin)
+
+
+def _slots(messages: Any) -> dict[str, list[str]]:
+    return {slot.parameter: slot.arguments[:] for slot in messages[:]}
 
 
 _FRAME = re.compile(rb'\s*File "(.*)", line (\d+)')

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from xdsl.builder import Builder
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, UnknownLoc
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from xpir.dialects import builtin, pd_op
@@ -60,7 +60,7 @@ class Emitter:
         return self.insert(op_class(*values, **fields))
 
     def insert(self, op: OpT) -> OpT:
-        if isinstance(op.location, UnknownLoc):
+        if type(op.location) is UnknownLoc:
             op.location = self.location
         return self.builder.insert(op)
 
@@ -102,7 +102,7 @@ class Emitter:
         return builtin.combined_values(vector) or self.op(builtin.SplitOp, vector).outputs
 
     def _operand(self, field: Operand[Any], given: Any) -> Any:
-        if given is None or isinstance(given, SSAValue):
+        if given is None or type(given) is OpResult or isinstance(given, SSAValue):
             return given
         match field.form:
             case Form.INTS:

@@ -55,8 +55,8 @@ class Location:
             label = f"{', '.join(self.values)} = {label}"
         source = None
         if self.file:
-            source = _source_line(self.file, self.line)
-        return named(label, source) if label else source or UNKNOWN_LOC
+            source = source_line(self.file, self.line)
+        return named_location(label, source) if label else source or UNKNOWN_LOC
 
     def __str__(self) -> str:
         parts = [
@@ -69,11 +69,11 @@ class Location:
 
 
 @lru_cache(maxsize=256)
-def _source_line(file: str, line: int) -> FileLineColLoc:
+def source_line(file: str, line: int) -> FileLineColLoc:
     return FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(0))
 
 
-def named(label: str, source: FileLineColLoc | None = None) -> NameLoc:
+def named_location(label: str, source: FileLineColLoc | None = None) -> NameLoc:
     """`NameLoc(label, source)`, without the checks that take longer than making the op."""
     location = object.__new__(NameLoc)
     object.__setattr__(location, "desc", string_attr(label))

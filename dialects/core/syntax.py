@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from xdsl.ir import Attribute, Region, SSAValue
 
 from xpir.dialects.core.fields import Form
-from xpir.dialects.core.types import InvalidOp, format_type, to_ir, type_of
+from xpir.dialects.core.types import InvalidOp, format_type, type_of
 
 if TYPE_CHECKING:
     from xdsl.parser import Parser
@@ -140,7 +140,7 @@ def complete_types(
         return stated
     try:
         op.verify_regions()
-        return stated + [to_ir(type) for type in op.infer_types()[len(stated) :]]
+        return [*stated, *op.ir_types()[len(stated) :]]
     except InvalidOp as error:
         parser.raise_error(str(error), start)
 

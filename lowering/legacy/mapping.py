@@ -7,8 +7,10 @@ has the op's own name; a slot is its field's name in CamelCase; and an attribute
 that stands for one, has its field's name. A plain string renames a slot or an attribute.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container
 from dataclasses import dataclass
+from functools import cached_property
+from operator import methodcaller
 from typing import Any
 
 from xpir.dialects.core import attributes as kinds
@@ -75,55 +77,59 @@ class Mapping:
         assert not isinstance(spec, Ints | Scalar)
         return Named(spec, field.default) if isinstance(spec, str) else spec
 
-    def fields(self, op: Translation, skip: Sequence[str] = ()) -> dict[str, Any]:
-        """The legacy op's operands and attributes, as the arguments of the `pd_op` one."""
-        signature, found = self.op_class.signature, dict[str, Any]()
-        for field in signature.operands:
-            if field.name not in skip:
-                found[field.name] = _read_operand(op, field, self.operand_spec(field))
+    @cached_property
+    def _readers(self) -> dict[str, Callable[[Translation], Any]]:
+        """For each field that the legacy op has, what reads it."""
+        signature = self.op_class.signature
+        readers = {f.name: _operand_reader(f, self.operand_spec(f)) for f in signature.operands}
         for field in signature.attributes:
-            if field.name not in skip and (spec := self.attribute_spec(field)):
-                read = (
-                    op.dtype if field.kind in (kinds.DTYPE, kinds.OPTIONAL_DTYPE) else op.attribute
-                )
-                found[field.name] = read(spec.attribute, spec.default)
-        return found
+            if spec := self.attribute_spec(field):
+                is_dtype = field.kind in (kinds.DTYPE, kinds.OPTIONAL_DTYPE)
+                method = "dtype" if is_dtype else "attribute"
+                readers[field.name] = methodcaller(method, spec.attribute, spec.default)
+        return readers
+
+    @cached_property
+    def _result_slots(self) -> list[str | None]:
+        return [self.slot(field.name) for field in self.op_class.signature.results]
+
+    def fields(self, op: Translation, skip: Container[str] = ()) -> dict[str, Any]:
+        """The legacy op's operands and attributes, as the arguments of the `pd_op` one."""
+        return {name: read(op) for name, read in self._readers.items() if name not in skip}
 
     def bind(self, op: Translation, new: PdOp) -> None:
-        overwritten = [value for _, value in new.overwrites()] if _updates(new) else []
-        for field, value in zip(new.signature.results, new.results, strict=True):
-            if (slot := self.slot(field.name)) is None:
+        results = zip(new.signature.results, new.results, self._result_slots, strict=True)
+        for field, value, slot in results:
+            if slot is None:
                 continue
-            if isinstance(value.type, VecType):
+            if type(value.type) is VecType:
                 op.bind_all(op.elements(value), slot)
-            elif field.updates and value not in overwritten:
+            elif field.updates and all(value is not each for _, each in new.overwrites()):
                 op.bind(getattr(new, field.updates), slot)  # it passes through unchanged
             else:
                 op.bind(value, slot)
 
     def translate(self, op: Translation, **overrides: Any) -> PdOp:
         """A rule of its own can call this with the fields that it has worked out itself."""
-        new = op.op(self.op_class, **self.fields(op, skip=list(overrides)), **overrides)
+        new = op.op(self.op_class, **self.fields(op, skip=overrides), **overrides)
         self.bind(op, new)
         return new
 
 
-def _updates(op: PdOp) -> bool:
-    return any(field.updates for field in op.signature.results)
-
-
-def _read_operand(op: Translation, field: Operand[Any], spec: Spec) -> Any:
+def _operand_reader(field: Operand[Any], spec: Spec) -> Callable[[Translation], Any]:
     match spec:
         case Ints(attribute, tensor, tensors, default):
-            return op.ints_from(attribute, tensor, tensors, default)
+            return lambda op: op.ints_from(attribute, tensor, tensors, default)
         case Scalar(attribute, tensor, default):
-            return op.scalar_from(attribute, tensor, default)
+            return lambda op: op.scalar_from(attribute, tensor, default)
         case str() if field.form is Form.VECTOR:
-            return op.inputs(spec) or None
+            return lambda op: op.inputs(spec) or None
+        case str() if field.optional:
+            return lambda op: op.optional_input(spec)
         case str():
-            return op.optional_input(spec) if field.optional else op.input(spec)
+            return lambda op: op.input(spec)
         case _:
-            return None
+            return lambda op: None
 
 
 MAPPINGS: dict[str, Mapping] = {}

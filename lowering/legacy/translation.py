@@ -72,8 +72,8 @@ class Translation(Emitter):
 
     def inputs(self, slot: str) -> list[SSAValue]:
         self.unread.discard(slot)
-        self.given[slot] = [self.names.read(name) for name in self.source.inputs.get(slot, ())]
-        return list(self.given[slot])
+        values = self.given[slot] = [*map(self.names.read, self.source.inputs.get(slot, ()))]
+        return values.copy()
 
     def optional_input(self, slot: str) -> SSAValue | None:
         values = self.inputs(slot)
@@ -133,7 +133,10 @@ class Translation(Emitter):
 
     def bind(self, value: SSAValue, slot: str = "Out") -> None:
         """Stores a value in an output slot, if the op has that slot."""
-        self.bind_all([value] if self.source.outputs.get(slot) else [], slot)
+        if names := self.source.outputs.get(slot):
+            if len(names) > 1:
+                raise XpirError(f"its output '{slot}' has {len(names)} variables, not 1")
+            self.bound[names[0]] = value
 
     def bind_all(self, values: Sequence[SSAValue], slot: str = "Out") -> None:
         names = self.source.outputs.get(slot, [])

@@ -18,6 +18,12 @@ TEXT = """
 %4 = pd_op.subtract(y = %x, x = %x) : tensor<2x2xf32> loc(unknown)
 %5 = pd_op.subtract(y = %x, x = %y) : tensor<2x2xf32> loc(unknown)
 %w_1 = pd_op.subtract(y = %2, x = %3) : tensor<2x2xf32> loc(unknown)
+%a = pd_builtin.parameter(parameter_name = "a") : tensor<2x2xf32> loc(unknown)
+%b = pd_builtin.parameter(parameter_name = "b %a") : tensor<2x2xf32> loc(unknown)
+%c = pd_builtin.parameter(parameter_name = "c", trainable = false) : tensor<2x2xf32> loc(unknown)
+%wide = pd_op.data(name = "wide", shape = [-1, 2]) : tensor<?x2xf32> loc(unknown)
+%6, %7, %8 = pd_op.layer_norm(%b) : tensor<?x2xf32> loc(unknown)
+%9, %mean, %11 = pd_op.layer_norm(%wide) : tensor<?x2xf32> loc(unknown)
 """
 
 
@@ -34,9 +40,13 @@ def test_repeated_lines_read_as_they_do_alone(monkeypatch):
 
 @pytest.mark.parametrize(
     ("result", "operand", "message"),
-    [("%y", "%x", "%y is already defined"), ("%new", "%none", "%none is not defined")],
+    [
+        ("%y", "%x", "%y is already defined"),
+        ("%new", "%none", "%none is not defined"),
+        ("%new, %more", "%x", "has 1 results, but was given 2"),
+    ],
 )
 def test_a_repeated_line_has_its_names_checked(result, operand, message):
     line = f"{result} = pd_op.relu({operand}) : tensor<2x2xf32> loc(unknown)"
-    with pytest.raises(XpirError, match=f"text:11:.*{message}"):
+    with pytest.raises(XpirError, match=f"text:17:.*{message}"):
         mlir.parse(TEXT + line, "text")
