@@ -3,10 +3,20 @@
 from dataclasses import dataclass
 from typing import Any
 
+from llvmlite import ir
+
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import DType
 from xpir.interp.native import formulas
-from xpir.interp.native.builder import Function, Index, Pointer, Register, ceil_div, lanes_for
+from xpir.interp.native.builder import (
+    Function,
+    Index,
+    Pointer,
+    Register,
+    Variable,
+    ceil_div,
+    lanes_for,
+)
 from xpir.interp.native.sizes import Size, Walk
 
 INTERLEAVED = 4
@@ -26,6 +36,18 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Switch:
+    """An entry of an int64 array. Its stage runs if that is positive."""
+
+    array: int
+    entry: int
+    passes_on: int = 0
+    """The operand that is the stage's value otherwise."""
+    alarm: int | None = None
+    """An array of a limit and a flag. With a negative entry, NaN or a larger value sets it."""
+
+
+@dataclass(frozen=True)
 class Stage:
     """One original op. Its operands are sources, or the numbers of earlier stages."""
 
@@ -34,6 +56,7 @@ class Stage:
     attributes: tuple[tuple[str, Any], ...] = ()
     round_to: DType | None = None
     reads_float32: bool = True
+    switch: Switch | None = None
 
 
 @dataclass(frozen=True)
@@ -104,9 +127,27 @@ class Epilogue:
 
 
 def _compute(f: Function, stage: Stage, operands: list[Register]) -> Register:
+    if not (switch := stage.switch):
+        return _formula(f, stage, operands)
+    value = Variable(given := operands[switch.passes_on])
+    setting = f.array(switch.array).index_at(f.index(switch.entry))
+    with f.when(setting > 0):
+        value.set(_formula(f, stage, operands))
+    if switch.alarm is not None:
+        with f.when(setting < 0):
+            _check_limit(f, given, f.array(switch.alarm))
+    return value.get()
+
+
+def _check_limit(f: Function, value: Register, alarm: Pointer) -> None:
+    is_past = f.builder.fcmp_unordered(">", abs(value).ir, alarm.broadcast(value.lanes).ir)
+    lanes = value.wrap(f.builder.bitcast(is_past, ir.IntType(value.lanes)))
+    with f.when(lanes.wrap(f.builder.icmp_unsigned("!=", lanes.ir, lanes.like(0).ir))):
+        (alarm + 1).store(f.full(1, 1), 1)
+
+
+def _formula(f: Function, stage: Stage, operands: list[Register]) -> Register:
     value = formulas.FORMULAS[stage.op](*operands, **dict(stage.attributes))
-    if stage.round_to == "float16":
-        return formulas.round_to_float16(value, f.target)
-    if stage.round_to == "bfloat16":
-        return formulas.round_to_bfloat16(value, stage.reads_float32)
+    if stage.round_to:
+        return formulas.round_to(stage.round_to, value, f.target, stage.reads_float32)
     return value

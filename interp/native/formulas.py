@@ -7,6 +7,7 @@ from llvmlite import ir
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import DType
 from xpir.dialects.pd_op.quantize import TIES_TO_EVEN, largest_level
 from xpir.interp import gaussian
 from xpir.interp.native.builder import FLOAT, Register, Target
@@ -32,6 +33,10 @@ def round_to_bfloat16(x: Register, any_nan: bool) -> Register:
     bits = x.bits()
     result = ((bits + 0x7FFF + (bits >> 16 & 1)) & -0x10000).as_float()
     return result.where(x.is_nan(), math.nan) if any_nan else result
+
+
+def round_to(dtype: DType, x: Register, target: Target, any_nan: bool = True) -> Register:
+    return round_to_float16(x, target) if dtype == "float16" else round_to_bfloat16(x, any_nan)
 
 
 def maximum(x: Register, y: Register) -> Register:
@@ -130,6 +135,7 @@ FORMULAS: dict[type[PdOp], Callable[..., Register]] = {
     pd_op.MaximumOp: maximum,
     pd_op.MinimumOp: lambda x, y: x.at_most(y).where(y.is_nan(), y),
     pd_op.CastOp: lambda x: x,
+    pd_op.DropoutOp: lambda x: x,
     pd_op.ScaleOp: _scale,
     pd_op.ClipOp: Register.clip,
     pd_op.AbsOp: lambda x: abs(x),

@@ -19,6 +19,7 @@ from xpir.dialects.core.shapes import channels_last
 from xpir.dialects.core.types import LOW_FLOATS, Array, Ints, Shape, is_static, tensor_of
 from xpir.dialects.pd_op.activation import slope_shape
 from xpir.interp.buffers import aligned_empty
+from xpir.interp.copying import copy
 from xpir.interp.kernels.norm import _affine
 from xpir.interp.native.builder import Target
 from xpir.interp.native.epilogue import Epilogue, Source, Stage
@@ -68,9 +69,8 @@ def steps(array: Array) -> list[int]:
 def copy_in_order(array: Array, order: Sequence[int]) -> Array:
     """An aligned copy, with the axes in that order."""
     source = array.transpose(order)
-    copy = aligned_empty(source.shape)
-    copy[...] = source
-    return copy
+    copy(result := aligned_empty(source.shape), source)
+    return result
 
 
 def in_order(array: Array, order: Sequence[int]) -> Array:
@@ -152,9 +152,8 @@ class Broadcast:
         is_plain = isinstance(array, np.ndarray) and array.dtype == _FLOAT32
         if is_plain and view.shape == wanted and view.flags.c_contiguous:
             return array
-        copy = aligned_empty(wanted)
-        copy[...] = view
-        return copy
+        copy(result := aligned_empty(wanted), view)
+        return result
 
 
 def operands_of(op: PdOp) -> list[SSAValue | Argument]:
@@ -180,6 +179,8 @@ def operands_of(op: PdOp) -> list[SSAValue | Argument]:
             return [op.x, *(Argument((value,), _scalar) for value in op.operands[1:])]
         case pd_op.FakeQuantizeMovingAverageAbsMaxOp():
             return [op.x, Argument((op.in_scale,), _scalar)]
+        case pd_op.DropoutOp():
+            return [op.x]
         case _:
             return list(op.operands)
 
@@ -193,10 +194,12 @@ def _plain_nans(array: Array) -> Array:
     return np.where(np.isnan(array), np.nan, array)
 
 
-def stage_of(op: PdOp, operands: Sequence[Source | int], formula: type[PdOp]) -> Stage:
+def stage_of(
+    op: PdOp, operands: Sequence[Source | int], formula: type[PdOp], may_be_rounded: bool = False
+) -> Stage:
     dtype = tensor_of(op.results[0]).dtype
     is_rounded = dtype in LOW_FLOATS and not KERNELS[op.name].exact
-    offered = op.attribute_values() | {"is_rounded": is_rounded}
+    offered = op.attribute_values() | {"is_rounded": is_rounded or may_be_rounded}
     parameters = inspect.signature(FORMULAS[formula]).parameters.values()
     return Stage(
         formula,
@@ -220,14 +223,22 @@ class EpilogueBuilder:
 
     def build(self, first: PdOp | None, others: Sequence[PdOp]) -> Epilogue:
         if first:
-            value = Source(0, Walk.of([product(self._rows)], [self._channels]), has_channels=True)
-            for formula, argument in self._head.finish:
-                value = self._add(Stage(formula, (value, self._source(argument))))
+            value = self._head_result()
             rounding = stage_of(first, [value], pd_op.CastOp)
             self._known[first.results[0]] = self._add(rounding) if rounding.round_to else value
         for op in others:
             operands = list(map(self._operand, operands_of(op)))
             self._known[op.results[0]] = self._add(stage_of(op, operands, type(op)))
+        return self._epilogue()
+
+    def _head_result(self) -> Source | int:
+        """Before it is rounded."""
+        value = Source(0, Walk.of([product(self._rows)], [self._channels]), has_channels=True)
+        for formula, argument in self._head.finish:
+            value = self._add(Stage(formula, (value, self._source(argument))))
+        return value
+
+    def _epilogue(self) -> Epilogue:
         even = alike_axes(self._rows, [each.varies[: self._split] for each in self.broadcasts])
         line = product(self._rows[-even:]) if even < self._split else None
         return Epilogue(self._channels, tuple(self._stages), line)
