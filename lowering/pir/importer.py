@@ -41,11 +41,12 @@ from xpir.lowering.paddle.complex_literals import complex_literal, has_complex
 from xpir.lowering.paddle.older_results import residuals_before_3_2
 from xpir.lowering.pir import opaque, optimized
 from xpir.lowering.pir.array_gradients import ARRAY_GRADIENTS, ungroup_arrays
-from xpir.lowering.pir.formulas import FormulaReader, has_formula
+from xpir.lowering.pir.formulas import FormulaReader, has_formula, overwritten_operands
 from xpir.lowering.pir.opaque import stated_type
 from xpir.lowering.pylayer import inline_pylayer
 from xpir.lowering.ssa.regions import drop_unused_results
 from xpir.lowering.ssa.variables import CONSTANTS, Key, Variables
+from xpir.lowering.views import VIEWS, unsafe_json_views
 
 if TYPE_CHECKING:
     from xpir.passes.autodiff import Backward
@@ -163,6 +164,7 @@ class _Reader:
         self.unstored: dict[Key, str] = {}
         """The names of the parameters that Paddle leaves out of the weights file."""
         self.has_unknown_ops = False
+        self.unsafe_views: set[str] = set()
         self.unfuses = True
         self.parameter_count = 0
         self.formulas = FormulaReader(())
@@ -175,7 +177,9 @@ class _Reader:
             _upgrade(op)
             self.parameter_count += op["#"] == "p"
         tags = {op["#"] for op in _all_ops(top)}
-        self.has_unknown_ops = not all(map(is_known, tags))
+        if any(tag[2:].removesuffix("_") in VIEWS for tag in tags):
+            self.unsafe_views = unsafe_json_views(_all_ops(top))
+        self.has_unknown_ops = bool(self.unsafe_views) or not all(map(is_known, tags))
         self.formulas = FormulaReader(decode_op_name(tag) for tag in tags if not _op_class(tag))
         self.ops(top)
         block = self.variables.top
@@ -336,7 +340,7 @@ class _Reader:
     ) -> bool:
         """Whether a formula has translated the op."""
         tag, ids = source["#"], _ids(source["O"])
-        if not has_formula(decode_op_name(tag)):
+        if not has_formula(decode_op_name(tag)) or tag in self.unsafe_views:
             return False
         given = self.operands(source)
         back = self.backward(location)
@@ -352,8 +356,10 @@ class _Reader:
         for op in back.emitted if stops else ():
             stop_gradient(op)
         if _is_in_place(tag):
-            self.aliases[ids[0]] = key = self.key(source["I"][0]["%"])
-            self.overwrite(key, results[0])
+            for index, position in overwritten_operands(decode_op_name(tag), len(given)).items():
+                if results[index] and given[position]:
+                    self.aliases[ids[index]] = key = self.key(source["I"][position]["%"])
+                    self.overwrite(key, results[index])
         return True
 
     def may_stay_opaque(self, given: list[Any], source: Json) -> bool:
