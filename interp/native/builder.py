@@ -110,6 +110,11 @@ class Register:
     def is_nan(self) -> Register:
         return self.wrap(self.builder.fcmp_unordered("uno", self.ir, self.ir))
 
+    def any(self) -> Register:
+        """Whether a comparison holds in any lane."""
+        bits = self.builder.bitcast(self.ir, ir.IntType(self.lanes))
+        return self.wrap(self.builder.icmp_unsigned("!=", bits, bits.type(0)))
+
     def where(self, condition: Register, other: Number) -> Register:
         """This value, but `other` where `condition` holds."""
         return self.wrap(self.builder.select(condition.ir, self.like(other).ir, self.ir))
@@ -267,7 +272,7 @@ class Function:
         self._leave_entry = self._entry.branch(body := function.append_basic_block())
         self.builder: Any = ir.IRBuilder(body)
         self.table, share, shares = function.args
-        self._share, self._shares = Register(self.builder, share), Register(self.builder, shares)
+        self.share, self._shares = Register(self.builder, share), Register(self.builder, shares)
         self._sizes: dict[Given, Register] = {}
 
     def _read_once(self, table: Any, position: Any, type: Any) -> Any:
@@ -291,7 +296,7 @@ class Function:
         return self._sizes[size]
 
     def index(self, value: Index | Given) -> Register:
-        return self._share.like(self.size(value) if isinstance(value, Given) else value)
+        return self.share.like(self.size(value) if isinstance(value, Given) else value)
 
     def lanes_for(self, count: Index) -> int:
         return lanes_for(count) if isinstance(count, int) else self.target.lanes
@@ -311,7 +316,7 @@ class Function:
 
     def tasks(self, count: Index) -> Iterator[Register]:
         """Loops over this share of `count` tasks."""
-        first, end = ((self._share + n) * count // self._shares for n in (0, 1))
+        first, end = ((self.share + n) * count // self._shares for n in (0, 1))
         return self.range(first, end)
 
     def range(self, start: Index, stop: Index, step: int = 1) -> Iterator[Register]:

@@ -4,15 +4,12 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
-from xpir.dialects.core.types import Array
-from xpir.interp.buffers import aligned_empty
-from xpir.interp.native.builder import Function, Index, Pointer, Register, Variable, ceil_div
+from xpir.interp.native.builder import Function, Index, Pointer, Register, ceil_div
 from xpir.interp.native.epilogue import Epilogue
 from xpir.interp.native.loops import Axis
-from xpir.interp.native.sizes import Size, Walk, product
+from xpir.interp.native.sizes import Size, Walk
+from xpir.interp.native.tile import Tile
 
-_UNROLLED = 4
-"""An innermost loop of up to this many steps is spelled out."""
 _ONCE = Walk()
 
 
@@ -103,27 +100,21 @@ class Product:
         width: Index,
         finish: bool = True,
     ) -> None:
-        lanes, pitch = f.target.lanes, f.size(self.columns * self.x_groups.length)
-        vectors: list[tuple[int, Index]] = [(0, width)]
-        if isinstance(width, int):
-            vectors = [(start, min(lanes, width - start)) for start in range(0, width, lanes)]
+        pitch = f.size(self.columns * self.x_groups.length)
         # The rows of a narrow block lie far apart, and many of them would not stay in the cache.
         by_tile = not (isinstance(width, int) and width == self.epilogue.channels)
         out, last = f.array(0) + patch.above * pitch + column, patch.end - 1
         for top in f.range(patch.first, patch.end, self.height):
             for is_single in f.either(top > last - 1) if self.has_single_rows else [False]:
                 height = 1 if is_single else self.height
-                sums = [[Variable(f.full(n, 0)) for _, n in vectors] for _ in range(height)]
-                tile, y = _Tile(top, last, vectors, sums), patch.y + y_offset
+                tile, y = Tile(f, height, width), patch.y + y_offset
                 if self.border:
-                    self._accumulate_taps(f, self.border, patch.x, y, tile)
+                    self._accumulate_taps(f, self.border, patch.x, y, tile, top, last)
                 else:
                     rows = [patch.x + at for at in f.offsets(self.x_rows, top, height, last)]
-                    self._accumulate(f, self.x_depth.axes, rows, y, tile)
-                for i, row_sums in enumerate(sums):
-                    row = out + (top + i).at_most(last) * pitch  # a short tile repeats its last row
-                    for total, (start, count) in zip(row_sums, vectors, strict=True):
-                        (row + start).store(total.get(), count)
+                    tile.accumulate(self.x_depth.axes, rows, y, self.y_depth_stride)
+                # A short tile repeats its last row.
+                tile.store([out + (top + i).at_most(last) * pitch for i in range(height)])
             if finish and by_tile:
                 bottom = (top + self.height).at_most(patch.end)
                 self.epilogue.emit(f, patch.above + top, patch.above + bottom, column, width)
@@ -131,14 +122,21 @@ class Product:
             self.epilogue.emit(f, patch.above + patch.first, patch.above + patch.end, 0, width)
 
     def _accumulate_taps(
-        self, f: Function, border: Border, x: Pointer, y: Pointer, tile: "_Tile"
+        self,
+        f: Function,
+        border: Border,
+        x: Pointer,
+        y: Pointer,
+        tile: Tile,
+        first: Register,
+        last: Register,
     ) -> None:
         """A tap in the border reads zeros, and is left out if it does so for the whole tile."""
         down, across = border.down, border.across
         height, width = f.size(down.length), f.size(across.length)
         grid = (border.images, down.positions, across.positions)
         corners: list[tuple[Register, Register, Pointer]] = []
-        for image, row, column in f.coordinates(grid, tile.top, len(tile.sums), tile.last):
+        for image, row, column in f.coordinates(grid, first, tile.height, last):
             top, left = down.start(f, row), across.start(f, column)
             corners.append((top, left, x + ((image * height + top) * width + left) * border.planes))
         between_taps = f.size(self.x_depth.length * self.y_depth_stride)
@@ -155,30 +153,7 @@ class Product:
                         for is_inside, (_, _, corner) in zip(inside, corners, strict=True)
                     ]
                     taps = y + (i * across.size + j) * between_taps
-                    self._accumulate(f, self.x_depth.axes, rows, taps, tile)
-
-    def _accumulate(
-        self,
-        f: Function,
-        axes: tuple[tuple[Size, Size], ...],
-        rows: list[Pointer],
-        y: Pointer,
-        tile: "_Tile",
-    ) -> None:
-        if axes:
-            (size, stride), inner = axes[0], axes[1:]
-            y_stride = f.size(product(size for size, _ in inner) * self.y_depth_stride)
-            is_short = not inner and isinstance(size, int) and size <= _UNROLLED
-            for k in range(size) if is_short else f.range(0, f.size(size)):  # pyright: ignore[reportArgumentType]
-                offset = k * f.size(stride)
-                moved = [row + offset for row in rows]
-                self._accumulate(f, inner, moved, y + k * y_stride, tile)
-            return
-        weights = [(y + start).load(count) for start, count in tile.vectors]
-        for row, row_sums in zip(rows, tile.sums, strict=True):
-            factors = {lanes: row.broadcast(lanes) for lanes in {w.lanes: None for w in weights}}
-            for total, weight in zip(row_sums, weights, strict=True):
-                total.set(factors[weight.lanes].multiply_add(weight, total.get()))
+                    tile.accumulate(self.x_depth.axes, rows, taps, self.y_depth_stride)
 
 
 @dataclass(frozen=True)
@@ -191,25 +166,3 @@ class _Patch:
     """The rows of earlier batches."""
     first: Register
     end: Register
-
-
-@dataclass(frozen=True)
-class _Tile:
-    top: Register
-    last: Register
-    """The last row of its patch."""
-    vectors: list[tuple[int, Index]]
-    """The start and the count of each, along a row."""
-    sums: list[list[Variable]]
-
-
-def packed(matrices: Array, width: int) -> Array:
-    """[matrices, blocks, depth, width]: the order in which a product reads its weights."""
-    count, depth, columns = matrices.shape
-    whole, rest = divmod(columns, width)
-    result = aligned_empty((count, whole + bool(rest), depth, width))
-    blocks = matrices[..., : whole * width].reshape(count, depth, whole, width)
-    result[:, :whole] = blocks.swapaxes(1, 2)
-    if rest:
-        result[:, whole, :, :rest], result[:, whole, :, rest:] = matrices[..., -rest:], 0
-    return result

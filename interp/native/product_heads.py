@@ -8,14 +8,15 @@ from itertools import islice
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.types import Array, tensor_of
+from xpir.dialects.core.types import Array, is_static, tensor_of
 from xpir.dialects.pd_op.conv import transposed_sizes
 from xpir.dialects.pd_op.window import Window
+from xpir.interp.buffers import aligned_empty
 from xpir.interp.layout import padded
 from xpir.interp.native import loops
-from xpir.interp.native.builder import Target
+from xpir.interp.native.epilogue import Epilogue
 from xpir.interp.native.image_heads import WIDEST_WINDOW, geometry, image_order, slide
-from xpir.interp.native.product import Border, Product, packed
+from xpir.interp.native.product import Border, Product
 from xpir.interp.native.selection import (
     Argument,
     Fit,
@@ -28,6 +29,8 @@ from xpir.interp.native.selection import (
     steps,
 )
 from xpir.interp.native.sizes import Size, Walk, contiguous_strides, given, product
+from xpir.interp.native.tile import packed, tile_shape
+from xpir.interp.native.winograd import Winograd, transformed_filter
 
 _NEAR_CACHE, _FAR_CACHE = 1 << 12, 1 << 16
 """Elements that sit comfortably in the first and second levels of the cache."""
@@ -35,6 +38,8 @@ _FEW_PLANES = 4
 """An image with no more channels than this is read in whatever layout it has."""
 _MANY_PLANES = 16
 """With this many channels, checking each tap against the border costs less than padding."""
+_LARGEST_WINOGRAD = 256 * 256
+"""Planes times channels. A larger transformed filter is too slow to read, as no cache holds it."""
 _ALIASING = 128
 """Pixels a multiple of this many elements apart compete for a few sets of the nearest cache."""
 
@@ -45,6 +50,8 @@ def convolution(op: pd_op.Conv2dOp, site: Site) -> Head:
     expect(sizes[3] == channels and channels % op.groups == 0)
     if op.groups > 1 and (channels, per_group) == (op.groups, 1) and size[1] <= WIDEST_WINDOW:
         return _depthwise(op, site, sizes)
+    if _suits_winograd(op, site):
+        return _winograd_convolution(op, site, sizes)
     if per_group >= _MANY_PLANES and size != [1, 1]:
         return _deep_convolution(op, site, sizes)
     return _strided_convolution(op, site, sizes)
@@ -61,6 +68,52 @@ def _depthwise(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
     return Head(nest, sizes, image_order(op.data_format), fit, [op.input], [taps])
 
 
+def _suits_winograd(op: pd_op.Conv2dOp, site: Site) -> bool:
+    channels, planes, *size = site.arrays[op.filter].shape
+    _, *image, _ = (tensor_of(op.results[0]).shape[axis] for axis in image_order(op.data_format))
+    return (
+        op.filter in site.constants
+        and (size, op.groups, {*op.strides, *op.dilations}) == ([3, 3], 1, {1})
+        and min(planes, channels) >= _MANY_PLANES
+        and planes * channels <= _LARGEST_WINOGRAD
+        and not any(is_static(side) and side < 4 for side in image)
+    )
+
+
+def _winograd_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
+    channels, planes, *_ = site.arrays[op.filter].shape
+    down, across, fit = _fit_planes(op, site)
+    height, width = tile_shape(site.target, channels)
+    patches = 2 * height
+
+    def nest(epilogue: Epilogue) -> Winograd:
+        return Winograd(epilogue, sizes[0], down, across, planes, channels, height, width, patches)
+
+    scratch = aligned_empty((site.threads, nest(Epilogue(channels, ())).scratch_size))
+    scratch[...], doubt = 0, np.zeros(1, np.float32)
+    weights = [
+        Argument((op.filter,), partial(transformed_filter, width=width)),
+        *map(Argument.holding, (np.zeros(planes, np.float32), scratch, doubt)),
+    ]
+    return Head(nest, sizes, image_order(op.data_format), fit, [op.input], weights, doubt=doubt)
+
+
+def _fit_planes(
+    op: pd_op.Conv2dOp, site: Site
+) -> tuple[loops.Axis, loops.Axis, Callable[[Array], Fit]]:
+    """As `slide`, for a convolution that mixes the channels."""
+    shape = site.arrays[op.filter].shape
+    channels, planes, depth = shape[0], shape[1] * op.groups, math.prod(shape[1:])
+    down, across, fit_window = slide(op, shape[2:], op.dilations)
+
+    def fit(x: Array) -> Fit:
+        (*pixels, found), arrays, more, _ = fit_window(x)
+        expect(found == planes)
+        return Fit((*pixels, channels), arrays, more, depth)
+
+    return down, across, fit
+
+
 def _filter_matrices(op: pd_op.Conv2dOp, pack: Callable[[Array], Array]) -> Argument:
     groups = op.groups
     return Argument(
@@ -71,18 +124,12 @@ def _filter_matrices(op: pd_op.Conv2dOp, pack: Callable[[Array], Array]) -> Argu
 def _deep_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
     shape, groups = site.arrays[op.filter].shape, op.groups
     (channels, per_group), depth = shape[:2], math.prod(shape[1:])
-    down, across, fit_window = slide(op, shape[2:], op.dilations)
-
-    def fit(x: Array) -> Fit:
-        (*pixels, planes), arrays, more, _ = fit_window(x)
-        expect(planes == groups * per_group)
-        return Fit((*pixels, channels), arrays, more, depth)
-
+    down, across, fit = _fit_planes(op, site)
     x_rows, x_depth = Walk.of([product(sizes[:3])], [0]), Walk.of([per_group], [1])
     nest, pack = _packed_product(site, x_rows, x_depth, channels // groups, depth)
     border = Border(sizes[0], down, across, groups * per_group)
     nest = partial(nest, x_groups=Walk.of([groups], [per_group]), border=border)
-    weights = [_filter_matrices(op, pack), Argument((), lambda: np.zeros(per_group, np.float32))]
+    weights = [_filter_matrices(op, pack), Argument.holding(np.zeros(per_group, np.float32))]
     return Head(nest, sizes, image_order(op.data_format), fit, [op.input], weights)
 
 
@@ -170,24 +217,12 @@ def _bordered(image: Array, border: tuple[tuple[int, int], ...]) -> Array:
     return planes[..., 0].transpose(0, 2, 3, 1)
 
 
-def _tile(target: Target, columns: Size) -> tuple[int, int]:
-    """The height and width at which most of the registers hold sums."""
-    vectors = target.registers // 8
-    if isinstance(columns, int):
-        needed = -(-columns // target.lanes)
-        if needed % vectors and needed % (vectors + 1) == 0:
-            vectors += 1
-        else:
-            vectors = -(-needed // -(-needed // vectors))  # blocks of like size
-    return min(8, target.registers * 3 // 4 // vectors), vectors * target.lanes
-
-
 def _packed_product(
     site: Site, x_rows: Walk, x_depth: Walk, columns: int, depth: int
 ) -> tuple[Callable[..., loops.Nest], Callable[[Array], Array]]:
     """The nest, and what packs its weights."""
     expect(depth)
-    height, width = _tile(site.target, columns)
+    height, width = tile_shape(site.target, columns)
     # A task's rows are read again for each block of columns, so they should stay in the cache.
     rows = max(48, min(_NEAR_CACHE // width, _FAR_CACHE // 2 // depth))
     if columns > _NEAR_CACHE and depth <= 256:  # as in a vocabulary: each row is a stream of stores
@@ -238,7 +273,7 @@ def _product_of_inputs(
     site: Site, sizes: Sequence[Size], flip_x: bool, flip_y: bool
 ) -> tuple[Callable[..., loops.Nest], Callable[..., Fit]]:
     """As in attention: nothing is packed, and both operands are read through their strides."""
-    rank, (height, width) = len(sizes), _tile(site.target, sizes[-1])
+    rank, (height, width) = len(sizes), tile_shape(site.target, sizes[-1])
     entries = given(rank)
     depth, x_strides, y_strides = next(entries), [*islice(entries, rank)], [*islice(entries, rank)]
 

@@ -11,8 +11,9 @@ from xpir.interp.native import formulas
 from xpir.interp.native.builder import Function, Index, Pointer, Register
 from xpir.interp.native.compiler import Library
 from xpir.interp.native.epilogue import Epilogue
-from xpir.interp.native.product import Product, packed
+from xpir.interp.native.product import Product
 from xpir.interp.native.sizes import Given, Walk
+from xpir.interp.native.tile import packed
 
 _STEPS, _BATCH, _FIRST, _DIRECTION = (Given((entry,)) for entry in range(4))
 _FROM_HIDDEN, _HIDDEN, _WEIGHTS, _BIAS, _FROM_INPUT, _MEMORY, _VALID, _OUT = range(8)
