@@ -243,6 +243,12 @@ class Pointer:
         value, lanes = self._read(count), lanes or lanes_for(count)
         return value if count == lanes else value.shuffle(range(lanes), fill)
 
+    def prefetch(self) -> None:
+        module, name = self._builder.module, "llvm.prefetch.p0"
+        type = ir.FunctionType(ir.VoidType(), [POINTER, INT32, INT32, INT32])
+        function = module.globals.get(name) or ir.Function(module, type, name)
+        self._builder.call(function, [self._address, INT32(0), INT32(3), INT32(1)])
+
     def broadcast(self, count: Index) -> Register:
         return self._read(1).shuffle([0] * self._f.lanes_for(count))
 

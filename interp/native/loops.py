@@ -21,6 +21,8 @@ from xpir.interp.native.sizes import Size
 
 _PATCH = 2048
 """The elements that an elementwise task writes."""
+_CACHE_LINE = 16
+"""In elements."""
 _LEAST_FINITE = float(np.finfo(np.float32).min)
 
 Combine = Callable[[Register, Register], Register]
@@ -124,6 +126,8 @@ class Sliding:
         uses: dict[int, list[tuple[int, int]]] = {}
         for pixel, tap in np.ndindex(pixels, across.size):
             uses.setdefault(pixel * across.stride + tap * across.dilation, []).append((pixel, tap))
+        # The processor foresees no reads of pixels that are many cache lines apart.
+        is_far_apart = isinstance(channels, int) and channels > 4 * _CACHE_LINE
 
         for channel, count in f.spans(channels, self.vectors * f.target.lanes):
             initial = f.full(count, -math.inf if self.combine == "max" else 0)
@@ -131,7 +135,10 @@ class Sliding:
             for tap_row in f.range(first_tap, end_tap.at_most(down.size)):
                 line = corner + channel + tap_row * (width * channels * down.dilation)
                 weights = self._weights(f, tap_row, channel, count)
-                for column in sorted(uses):
+                # In this order, neighbouring steps add to different sums and need not wait.
+                for column in sorted(uses, key=lambda column: column % across.size):
+                    if is_inside and is_far_apart:
+                        (line + column * channels + _CACHE_LINE).prefetch()
                     with nullcontext() if is_inside else f.when((start + column).below(width)):
                         value = (line + column * channels).load(count)
                         for pixel, tap in uses[column]:
