@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeAlias
@@ -220,6 +221,9 @@ class Pointer:
         address = self._builder.gep(self._address, [position.ir], source_etype=INDEX)
         return position.wrap(self._builder.load(address, typ=INDEX))
 
+    def scalar(self) -> Any:
+        return self._builder.load(self._address, typ=FLOAT)
+
     def _read(self, count: int) -> Register:
         type = ir.VectorType(FLOAT, count)
         return Register(self._builder, self._builder.load(self._address, typ=type, align=4))
@@ -278,8 +282,9 @@ class Function:
         self._leave_entry = self._entry.branch(body := function.append_basic_block())
         self.builder: Any = ir.IRBuilder(body)
         self.table, share, shares = function.args
-        self.share, self._shares = Register(self.builder, share), Register(self.builder, shares)
+        self._share, self._shares = Register(self.builder, share), Register(self.builder, shares)
         self._sizes: dict[Given, Register] = {}
+        self._result: Pointer | None = None
 
     def _read_once(self, table: Any, position: Any, type: Any) -> Any:
         """In the entry block, since LLVM cannot know that no store changes the table."""
@@ -287,8 +292,17 @@ class Function:
         return self._entry.load(self._entry.gep(table, [position], source_etype=INDEX), typ=type)
 
     def array(self, position: int) -> Pointer:
+        if position == 0 and self._result:
+            return self._result
         header = self._read_once(self.table, INDEX(1 + position), POINTER)
         return Pointer(self, self._read_once(header, INDEX(_DATA_FIELD), POINTER))
+
+    @contextmanager
+    def writing_to(self, result: Pointer) -> Generator[None]:
+        """Lets `result` stand for array 0."""
+        self._result = result
+        yield
+        self._result = None
 
     def size(self, size: Size) -> Index:
         if isinstance(size, int):
@@ -302,7 +316,7 @@ class Function:
         return self._sizes[size]
 
     def index(self, value: Index | Given) -> Register:
-        return self.share.like(self.size(value) if isinstance(value, Given) else value)
+        return self._share.like(self.size(value) if isinstance(value, Given) else value)
 
     def lanes_for(self, count: Index) -> int:
         return lanes_for(count) if isinstance(count, int) else self.target.lanes
@@ -315,6 +329,15 @@ class Function:
         single = self.builder.insert_element(empty, scalar.ir, INT32(0))
         return scalar.wrap(self.builder.shuffle_vector(single, empty, _mask((0,) * lanes)))
 
+    def gather(self, places: Sequence[Pointer]) -> Register:
+        """One element from each."""
+        vector = self.full(len(places), 0)
+        for lane, place in enumerate(places):
+            vector = vector.wrap(
+                self.builder.insert_element(vector.ir, place.scalar(), INT32(lane))
+            )
+        return vector
+
     def as_floats(self, number: Index, count: Index) -> Register:
         """An integer in every lane of a vector that holds `count`."""
         scalar = Register(self.builder, self.builder.sitofp(self.index(number).ir, FLOAT))
@@ -322,7 +345,7 @@ class Function:
 
     def tasks(self, count: Index) -> Iterator[Register]:
         """Loops over this share of `count` tasks."""
-        first, end = ((self.share + n) * count // self._shares for n in (0, 1))
+        first, end = ((self._share + n) * count // self._shares for n in (0, 1))
         return self.range(first, end)
 
     def range(self, start: Index, stop: Index, step: int = 1) -> Iterator[Register]:

@@ -13,8 +13,10 @@ from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import axis_of
 from xpir.dialects.core.types import Array, is_static, tensor_of
 from xpir.interp.native import loops
+from xpir.interp.native.attention_head import attention
 from xpir.interp.native.image_heads import pooling, resizing
 from xpir.interp.native.product_heads import convolution, matmul, transposed_convolution
+from xpir.interp.native.rows import Normalise
 from xpir.interp.native.selection import (
     Argument,
     Fit,
@@ -64,7 +66,7 @@ def _rows(
     def fit(x: Array) -> Fit:
         return Fit(x.shape, [in_order(x, order)], (), 8)
 
-    nest = partial(loops.Normalise, rows=product(sizes[:axis]), epsilon=epsilon)
+    nest = partial(Normalise, rows=product(sizes[:axis]), epsilon=epsilon)
     return Head(nest, sizes, order, fit, op.operands[:1], channel_axes=axes, finish=finish)
 
 
@@ -100,3 +102,14 @@ HEADS: dict[type[PdOp], Callable[..., Head]] = {
     pd_op.SoftmaxOp: softmax,
     pd_op.LayerNormOp: layer_norm,
 }
+
+
+def head_of(ops: Sequence[PdOp], site: Site) -> tuple[Head, PdOp | None, Sequence[PdOp]]:
+    """A group's head, the op whose result that makes, and the ops left for the epilogue."""
+    match [position for position, op in enumerate(ops) if type(op) in HEADS]:
+        case []:
+            return elementwise(ops, site), None, ops
+        case [_]:
+            return HEADS[type(ops[0])](ops[0], site), ops[0], ops[1:]
+        case [*_, last]:
+            return attention(ops[: last + 1], site), ops[last], ops[last + 1 :]

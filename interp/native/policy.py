@@ -204,14 +204,19 @@ class HotKernel:
         """`memos` hold the weights that `reference` has packed."""
         self._op, self._reference, self._memos = op, reference, memos
         self._constants, self._buffer, self._jit = constants, buffer, jit
-        self._launch: Launch | None = None
+        self.launch: Launch | None = None
         self._next_try: float = 0
         """The run in which to look for its code again."""
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether later runs will compute it in the same way."""
+        return self.launch is not None or self._next_try == math.inf
+
     def __call__(self, *operands: Any) -> Array:
-        if self._launch is None and self._jit.runs >= self._next_try:
+        if self.launch is None and self._jit.runs >= self._next_try:
             self._load(operands)
-        result = self._launch(operands) if self._launch else None
+        result = self.launch(operands) if self.launch else None
         return self._reference() if result is None else result
 
     def _load(self, operands: tuple[Array, ...]) -> None:
@@ -223,10 +228,10 @@ class HotKernel:
 
         self._next_try = self._jit.runs + 1
         try:
-            self._launch = self._jit.load(build, operands)
+            self.launch = self._jit.load(build, operands)
         except (ValueError, InvalidOp):
             self._next_try = math.inf
-        for memo in self._memos if self._launch else ():
+        for memo in self._memos if self.launch else ():
             memo.clear()
 
 

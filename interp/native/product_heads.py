@@ -11,12 +11,12 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array, is_static, tensor_of
 from xpir.dialects.pd_op.conv import transposed_sizes
 from xpir.dialects.pd_op.window import Window
-from xpir.interp.buffers import aligned_empty
 from xpir.interp.layout import padded
 from xpir.interp.native import loops
 from xpir.interp.native.epilogue import Epilogue
 from xpir.interp.native.image_heads import WIDEST_WINDOW, geometry, image_order, slide
 from xpir.interp.native.product import Border, Product
+from xpir.interp.native.scratch import ALLOCATOR
 from xpir.interp.native.selection import (
     Argument,
     Fit,
@@ -89,11 +89,10 @@ def _winograd_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size])
     def nest(epilogue: Epilogue) -> Winograd:
         return Winograd(epilogue, sizes[0], down, across, planes, channels, height, width, patches)
 
-    scratch = aligned_empty((site.threads, nest(Epilogue(channels, ())).scratch_size))
-    scratch[...], doubt = 0, np.zeros(1, np.float32)
+    doubt = np.zeros(1, np.float32)
     weights = [
         Argument((op.filter,), partial(transformed_filter, width=width)),
-        *map(Argument.holding, (np.zeros(planes, np.float32), scratch, doubt)),
+        *map(Argument.holding, (np.zeros(planes, np.float32), ALLOCATOR, doubt)),
     ]
     return Head(nest, sizes, image_order(op.data_format), fit, [op.input], weights, doubt=doubt)
 

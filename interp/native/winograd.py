@@ -12,10 +12,11 @@ from xpir.dialects.core.types import Array
 from xpir.interp.native.builder import Function, Pointer, Register, Variable, ceil_div
 from xpir.interp.native.epilogue import Epilogue
 from xpir.interp.native.loops import Axis
+from xpir.interp.native.scratch import raise_doubt, scratch
 from xpir.interp.native.sizes import Size
 from xpir.interp.native.tile import Tile, packed
 
-_OUT, _IMAGE, _FILTER, _ZEROS, _SCRATCH, _DOUBT = range(6)
+_OUT, _IMAGE, _FILTER, _ZEROS, _ALLOCATOR, _DOUBT = range(6)
 _POINTS = 16
 _SKEW = 16
 """Elements between two patches in the scratch, so that they fall into different cache sets."""
@@ -41,8 +42,7 @@ def _output_transform(a: Register, b: Register, c: Register, d: Register) -> lis
 class Winograd:
     """A patch is 4x4 pixels of a contiguous image, and gives 2x2 of the result.
 
-    Its differences turn an infinity into NaN. So if a sum is not finite, the nest leaves NaN in
-    its last array, and the result is not to be used.
+    Its differences turn an infinity into NaN. So if a sum is not finite, it raises doubt.
     """
 
     epilogue: Epilogue
@@ -68,17 +68,15 @@ class Winograd:
     def _product_pitch(self) -> int:
         return _POINTS * self._blocks * self.width + _SKEW
 
-    @property
-    def scratch_size(self) -> int:
-        """For each share of the work."""
-        return self.patches_per_task * (self._input_pitch + self._product_pitch)
-
     def emit(self, f: Function) -> None:
+        size = self.patches_per_task * (self._input_pitch + self._product_pitch)
+        for inputs in scratch(f, size, f.array(_ALLOCATOR), f.array(_DOUBT)):
+            self._tasks(f, inputs, inputs + self.patches_per_task * self._input_pitch)
+
+    def _tasks(self, f: Function, inputs: Pointer, products: Pointer) -> None:
         tall, wide = (f.index(axis.positions) for axis in (self.down, self.across))
         rows, columns = (tall + 1) // 2, (wide + 1) // 2
         count = rows * columns * f.size(self.images)
-        inputs = f.array(_SCRATCH) + f.share * self.scratch_size
-        products = inputs + self.patches_per_task * self._input_pitch
         for task in f.tasks(ceil_div(count, self.patches_per_task)):
             first = task * self.patches_per_task
             end = (first + self.patches_per_task).at_most(count)
@@ -154,4 +152,4 @@ class Winograd:
                 (pixel + start).store(value, count)
             doubt.set(sum(values[1:], values[0]).multiply_add(0, doubt.get()))
         with f.when(doubt.get().is_nan().any()):
-            f.array(_DOUBT).store(f.full(1, np.nan), 1)
+            raise_doubt(f, f.array(_DOUBT))
