@@ -14,6 +14,7 @@ from xpir.dialects.core.shapes import axes_of, axis_of, channels_last
 from xpir.dialects.core.types import DYNAMIC, Ints, InvalidOp, is_static, tensor_of
 from xpir.dialects.pd_op.indexing import slice_bounds
 from xpir.dialects.pd_op.interpolate import scaled_size, scales_of
+from xpir.dialects.pd_op.linalg import einsum_labels
 from xpir.dialects.pd_op.manipulation import unsqueezed
 from xpir.dialects.pd_op.padding import pairs
 from xpir.dialects.pd_op.window import Window
@@ -82,6 +83,8 @@ def _with_rank(shape: Sizes, rank: int) -> Sizes:
     | pd_op.FakeQuantizeOp | pd_op.FlipOp | pd_op.LinearQuantizationOp | pd_op.SetValueOp
     | pd_op.SetValueWithTensorOp | pd_op.RollOp | pd_op.ScatterOp | pd_op.ScatterNdAddOp
     | pd_op.IndexPutOp | pd_op.TrilOp | pd_op.TriuOp | pd_op.RmsNormOp
+    | pd_op.FusedRotaryPositionEmbeddingOp | pd_op.FusedSoftmaxMaskOp
+    | pd_op.FusedSoftmaxMaskUpperTriangleOp
 )  # fmt: skip
 def _like_first_operand(op: PdOp, sizes: SymbolicSizes) -> list[Sizes]:
     return [sizes.shape(op.operands[0])]
@@ -93,7 +96,7 @@ def _scan(op: pd_op.CumsumOp, sizes: SymbolicSizes) -> list[Sizes]:
     return [(sizes.product(*x),) if op.flatten else x]
 
 
-@_shapes.register(pd_op.BinaryOp | pd_op.WhereOp | pd_op.LerpOp)
+@_shapes.register(pd_op.BinaryOp | pd_op.WhereOp | pd_op.MaskedFillOp | pd_op.LerpOp)
 def _broadcasting(op: PdOp, sizes: SymbolicSizes) -> list[Sizes]:
     return [sizes.broadcast(*map(sizes.shape, op.operands))]
 
@@ -289,6 +292,12 @@ def _tile(op: pd_op.TileOp, sizes: SymbolicSizes) -> list[Sizes]:
     return [tuple(map(sizes.product, _with_rank(x, len(times)), _with_rank(times, len(x))))]
 
 
+@_shapes.register(pd_op.RepeatInterleaveOp)
+def _repeat(op: pd_op.RepeatInterleaveOp, sizes: SymbolicSizes) -> list[Sizes]:
+    x = sizes.shape(op.x)
+    return [_replaced(x, op.axis, sizes.product(x[op.axis], op.repeats))]
+
+
 @_shapes.register(pd_op.PadOp)
 def _pad(op: pd_op.PadOp, sizes: SymbolicSizes) -> list[Sizes]:
     return [tuple(map(sizes.sum, sizes.shape(op.x), map(sum, pairs(op.paddings))))]
@@ -333,6 +342,11 @@ def _fixed_reduction(op: pd_op.FixedReductionOp, sizes: SymbolicSizes) -> list[S
     return [_reduced(sizes.shape(op.x), op.axis, op.keepdim)]
 
 
+@_shapes.register(pd_op.PNormOp)
+def _p_norm(op: pd_op.PNormOp, sizes: SymbolicSizes) -> list[Sizes]:
+    return [_reduced(sizes.shape(op.x), () if op.asvector else (op.axis,), op.keepdim)]
+
+
 @_shapes.register(pd_op.ArgExtremeOp)
 def _arg_extreme(op: pd_op.ArgExtremeOp, sizes: SymbolicSizes) -> list[Sizes]:
     return [] if op.flatten else [_reduced(sizes.shape(op.x), _numbers(op.axis), op.keepdims)]
@@ -341,6 +355,15 @@ def _arg_extreme(op: pd_op.ArgExtremeOp, sizes: SymbolicSizes) -> list[Sizes]:
 @_shapes.register(pd_op.TopkOp)
 def _topk(op: pd_op.TopkOp, sizes: SymbolicSizes) -> list[Sizes]:
     return [_replaced(sizes.shape(op.x), op.axis, _count(op.k, sizes))] * 2
+
+
+@_shapes.register(pd_op.EinsumOp)
+def _einsum(op: pd_op.EinsumOp, sizes: SymbolicSizes) -> list[Sizes]:
+    shapes = sizes.shapes(op.x)
+    terms, output = einsum_labels(op.equation, [len(shape) for shape in shapes])
+    axes = list(zip("".join(terms), (n for shape in shapes for n in shape), strict=True))
+    along = [[(n,) for each, n in axes if each == label] for label in output]
+    return [tuple(sizes.broadcast(*each)[0] for each in along)]
 
 
 def _transposed(shape: Sizes, transpose: bool) -> Sizes:

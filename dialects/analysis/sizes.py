@@ -41,9 +41,9 @@ class SymbolicSizes(Algebra):
         """The carried sizes that a loop changes, by argument, tensor and axis."""
         self._always_runs = False
 
-    @staticmethod
-    def of(module: ModuleOp, nonempty_inputs: bool = False) -> SymbolicSizes:
-        sizes, needed = SymbolicSizes(nonempty_inputs), set[object]()
+    @classmethod
+    def of(cls, module: ModuleOp, nonempty_inputs: bool = False) -> SymbolicSizes:
+        sizes, needed = cls(nonempty_inputs), set[object]()
         for op in reversed(module.body.block.ops):
             if op in needed or not is_removable(op):
                 needed.update([op, *(value.owner for value in values_read(op))])

@@ -29,8 +29,10 @@ from xpir.passes.core.base import Parameters, apply_patterns
 from xpir.passes.core.constants import SMALL_BYTES, Constants
 from xpir.passes.decompose.rewriting import Rewrite, decompose
 from xpir.passes.fuse.transformer.activations import Gelu
-from xpir.passes.fuse.transformer.attention import Attention, GroupedHeads
-from xpir.passes.fuse.transformer.formulas import Fusion
+from xpir.passes.fuse.transformer.attention import Attention, StableSoftmax
+from xpir.passes.fuse.transformer.formulas import SizedRule
+from xpir.passes.fuse.transformer.grouped_heads import GroupedHeads
+from xpir.passes.fuse.transformer.masks import BroadcastingWhere
 from xpir.passes.fuse.transformer.norms import LayerNorm, NormScale, NormShift, RmsNorm
 from xpir.passes.fuse.transformer.pipeline import fuse_layers
 from xpir.passes.simplify.cse import merge_repeats
@@ -45,12 +47,14 @@ _BOUNDARY = (pd_op.DataOp, pd_op.FetchOp, builtin.ShadowOutputOp, builtin.Parame
 _PACKING = (builtin.CombineOp, pd_op.AsComplexOp, pd_op.AsRealOp)
 _REGIONS = (pd_op.IfOp, pd_op.WhileOp, pd_op.YieldOp)
 _BFLOAT16_IN_REGIONS = 16
-_FUSIONS: dict[type[Fusion], int] = {
+_FUSIONS: dict[type[SizedRule], int] = {
     LayerNorm: 17,
     NormScale: 17,
     NormShift: 17,
     Gelu: 20,
     RmsNorm: 23,
+    BroadcastingWhere: 23,
+    StableSoftmax: 23,
     Attention: 23,
     GroupedHeads: 23,
 }

@@ -2,111 +2,114 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
-from itertools import pairwise
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.expression import Expr, Ops, Size
+from xpir.dialects.analysis.sizes import Sizes
+from xpir.dialects.core.expression import Expr
 from xpir.dialects.core.shapes import axis_of
-from xpir.dialects.core.types import numpy_dtype, tensor_of, widened
+from xpir.dialects.core.types import tensor_of
 from xpir.passes.core.base import Rewriter
-from xpir.passes.core.rule import Rule, constraint
-from xpir.passes.core.terms import OneOf, Op, Repeated, Term, Value
+from xpir.passes.core.rule import constraint
+from xpir.passes.core.terms import Maybe, OneOf, Op, Repeated, Term
 from xpir.passes.fuse.transformer.formulas import (
+    SWAP_HEADS,
     Fusion,
-    Shapes,
     axes_in,
+    cast,
     floats,
-    holds_one_number,
-    is_float,
     scaling,
+    steps,
 )
+from xpir.passes.fuse.transformer.leftovers import READS_ONLY_SIZES, broadcast_size
+from xpir.passes.fuse.transformer.masks import Fill, Masking, filling, is_spread, other_operand
+from xpir.passes.fuse.transformer.products import Labels, Layout, Order, product
 
-_HIDES = -1e20
-"""Adding this or less to a score gives what putting it in the score's place gives."""
-_PRODUCT = pd_op.MatmulOp | pd_op.BmmOp
-_READS_ONLY_SIZES = (pd_op.FullLikeOp, pd_op.ShapeOp)
-_SWAP_HEADS = (0, 2, 1, 3)
+_SOFTMAX = pd_op.SoftmaxOp | pd_op.FusedSoftmaxMaskOp | pd_op.FusedSoftmaxMaskUpperTriangleOp
+_BELOW_ALL_SCORES = -1e4
+_ABSORBS_SMALL_SCORES = -1e9
+_ABSORBS_ALL_SCORES = -1e30
+"""Adding it to a score gives what putting it in the score's place gives."""
 
 
 def _scaling_or_transpose(x: Term[Any]) -> Term[Any]:
     return OneOf(scaling(x), Op(pd_op.TransposeOp, x))
 
 
+def _times_a_tensor(x: Term[Any]) -> Term[Any]:
+    return OneOf(cast(x), Op(pd_op.ScaleOp, x, bias=0), Op(pd_op.MultiplyOp | pd_op.DivideOp, x))
+
+
 def _step_on_scores(x: Term[Any]) -> Term[Any]:
-    return OneOf(
-        scaling(x),
-        Op(pd_op.AddOp | pd_op.SubtractOp | pd_op.ReshapeOp | pd_op.MaskedFillOp, x),
-        Op(pd_op.WhereOp, x=x),
-        Op(pd_op.WhereOp, y=x),
-    )
+    return OneOf(scaling(x), filling(x), Op(pd_op.AddOp | pd_op.SubtractOp | pd_op.ReshapeOp, x))
 
 
 def _step_on_shares(x: Term[Any]) -> Term[Any]:
-    return OneOf(scaling(x), Op(pd_op.ReshapeOp, x))
+    return OneOf(scaling(x), filling(x), Op(pd_op.ReshapeOp, x))
 
 
-def _steps(chain: Sequence[SSAValue]) -> list[tuple[Any, SSAValue]]:
-    """Each op of a chain, with the value that it was given."""
-    return [(after.owner, before) for before, after in pairwise(chain)]
+class StableSoftmax(Fusion):
+    """A softmax subtracts the largest score itself."""
 
+    x = floats()
+    largest = Op(pd_op.MaxOp, x, keepdim=True)
+    scaled = Repeated(scaling, Op(pd_op.SubtractOp, x, largest))
+    out = Op(pd_op.SoftmaxOp, scaled)
 
-def _reshapes(chain: Sequence[SSAValue]) -> list[pd_op.ReshapeOp]:
-    return [op for op, _ in _steps(chain) if isinstance(op, pd_op.ReshapeOp)]
+    def operands(self) -> Sequence[SSAValue]:
+        return [self.x]
 
+    @constraint
+    def is_over_one_axis(self) -> bool:
+        same = axes_in(self.largest.axis, self.x) == axes_in([self.out.axis], self.x)
+        return same and self.factor(self.scaled) > 0
 
-def _other(op: Any, given: SSAValue) -> SSAValue:
-    return op.y if op.x is given else op.x
+    @constraint
+    def scores_are_float32(self) -> bool:
+        """In 16 bits, the subtraction may be what keeps the scaled scores finite."""
+        return self.type.dtype == "float32"
 
-
-def _transposes(product: object, operand: str) -> bool:
-    return getattr(product, f"transpose_{operand}", False)
-
-
-def _filled(op: Any, scores: SSAValue, mask: Expr, filler: float) -> Expr:
-    """Does to the mask what the op does to the scores."""
-    is_where = isinstance(op, pd_op.WhereOp)
-    condition = Expr(mask.ops, op.condition if is_where else op.mask)
-    keeps = is_where and op.x is scores
-    return condition.where(mask, filler) if keeps else condition.where(filler, mask)
+    def result(self, emit: Rewriter) -> SSAValue:
+        return (self.read(emit, self.x) * self.factor(self.scaled)).softmax(axis=self.out.axis).ir
 
 
 class Attention(Fusion):
-    """`softmax(q @ k.T * scale + mask) @ v`, with the heads on an axis or merged with the batch."""
+    """`softmax(q @ k.T * scale + mask) @ v`, whatever the order of the axes."""
 
     q, k, v = floats(), floats(), floats()
     queries = Repeated(_scaling_or_transpose, q)
     keys = Repeated(_scaling_or_transpose, k)
     values = Repeated(_scaling_or_transpose, v)
-    product = Op(_PRODUCT, queries, keys)
-    scores = Repeated(_step_on_scores, product)
-    softmax = Op(pd_op.SoftmaxOp, scores)
+    tempered = Repeated(_times_a_tensor, product(queries, keys))
+    scores = Repeated(_step_on_scores, tempered)
+    softmax = Op(_SOFTMAX, scores)
     shares = Repeated(_step_on_shares, softmax)
-    out = Op(_PRODUCT, shares, values, where=lambda op: not _transposes(op, "x"))
+    moved = Maybe(pd_op.TransposeOp, shares)
+    out = product(moved, values)
 
     def operands(self) -> Sequence[SSAValue]:
         return [self.q, self.k, self.v]
 
     @constraint
-    def softmax_is_over_the_keys(self) -> bool:
-        rank = tensor_of(self.softmax.x).rank
-        return axis_of(self.softmax.axis, rank) == rank - 1
+    def tensors_have_one_rank(self) -> bool:
+        chains = (self.queries, self.keys, self.values, self.tempered, self.shares[-1:])
+        ranks = {tensor_of(value).rank for chain in chains for value in chain}
+        return ranks == {self.type.rank} and self.type.rank > 1
 
     @constraint
-    def has_batches_of_matrices(self) -> bool:
-        chains = (self.queries, self.keys, self.values)
-        ranks = {tensor_of(value).rank for chain in chains for value in chain}
-        return ranks in ({3}, {4}) and ranks == {self.type.rank, tensor_of(self.shares[-1]).rank}
+    def softmax_is_over_the_keys(self) -> bool:
+        return self._layout is not None
 
     @constraint
     def nothing_else_reads_the_scores(self) -> bool:
+        moved = [self.moved.out] if self.moved else []
         return all(
-            sum(not isinstance(use.operation, _READS_ONLY_SIZES) for use in value.uses) == 1
-            for value in (*self.scores, *self.shares)
+            sum(not isinstance(use.operation, READS_ONLY_SIZES) for use in value.uses) == 1
+            for value in (*self.tempered, *self.scores, *self.shares, *moved)
         )
 
     @constraint
@@ -114,31 +117,69 @@ class Attention(Fusion):
         return 0 < self.scale < math.inf and math.isfinite(self.gain)
 
     @constraint
-    def hides_scores_with_a_huge_number(self) -> bool:
-        fillers = (self._filler(*step) for step in _steps(self.scores))
-        return all(filler is None or filler <= _HIDES for filler in fillers)
+    def factors_are_the_same_for_all_keys(self) -> bool:
+        """They can then multiply the queries, as a temperature for each head does."""
+        keys_axis = self.layout.scores[-1] - self.type.rank
+        return self.shapes[self.tempered[0]] == self.shapes[self.tempered[-1]] and all(
+            ((1,) * self.type.rank + tensor_of(factor).shape)[keys_axis] == 1
+            for _, factor in self._factors
+        )
+
+    @constraint
+    def fillers_can_be_added(self) -> bool:
+        highest = _BELOW_ALL_SCORES if self.masking.is_one_fill else _ABSORBS_SMALL_SCORES
+        return all(fill.filler <= highest for fill in self.masking.fills.values())
+
+    @constraint
+    def only_hidden_shares_are_filled(self) -> bool:
+        """With zeros, for the queries that see no key. A mask of -inf does that too."""
+        hidden = [
+            fill._replace(filler=0)
+            for fill in self.masking.fills.values()
+            if fill.filler == -math.inf or self.masking.is_one_fill
+        ]
+        is_direct = not self._zeroings or not self._reshapes
+        return is_direct and all(fill in hidden[-1:] for fill in self._zeroings)
 
     @constraint
     def reshapes_keep_the_rows(self) -> bool:
         """As when a mask is added with the heads, or the windows, on an axis of their own."""
-        if not _reshapes(self.scores) + _reshapes(self.shares):
+        if not self._reshapes:
             return True
-        first, last = self.shapes[self.product.out], self.shapes[self.shares[-1]]
-        if any(self.shapes[op.out][-1:] != first[-1:] for op in _reshapes(self.scores)):
+        shapes, first = self.shapes, self.shapes[self.scores[0]]
+        if self._softmax_axis != -1:
             return False
-        # Either shows that no mask has made the scores larger on the way.
-        steps = (step for step in _steps(self.scores) if not isinstance(step[0], pd_op.ReshapeOp))
-        keeps_sizes = all(self.shapes[op.out] == self.shapes[before] for op, before in steps)
-        return first == last or (first[1:] == last[1:] and keeps_sizes)
+        if first == shapes[self.shares[-1]]:  # so no mask has made the scores larger on the way
+            reshaped = [op.out for op, _ in steps(self.scores) if op in self._reshapes]
+            if not reshaped or shapes[reshaped[-1]][-1:] == first[-1:]:
+                return True
+        masks = (step for step in steps(self.scores) if step[0] not in self._reshapes)
+        return (
+            self.layout.scores[-2] == self.type.rank - 2
+            and all(shapes[op.out][-2:] == shapes[op.x][-2:] for op in self._reshapes)
+            and not any(is_spread(tensor_of(x).shape, tensor_of(op.out).shape) for op, x in masks)
+        )
 
     @constraint
     def sizes_suit_one_op(self) -> bool:
         """Only the batch and the queries can be repeated to fit a mask."""
-        q, k, v = (tensor_of(chain[-1]).shape for chain in (self.queries, self.keys, self.values))
-        scores, shares = tensor_of(self.product.out).shape, tensor_of(self.shares[-1]).shape
-        if scores[-1] == 1 != shares[-1]:
+        axis, sizes = self.layout.scores[-1], self._sizes
+        if tensor_of(self.scores[0]).shape[axis] == 1 != tensor_of(self.shares[-1]).shape[axis]:
             return False
-        return len(q) == 3 or (q[1] == self.type.shape[1] and k[1] == v[1] and k[1] in (1, q[1]))
+        if self.type.rank > 4:
+            return len({each[:-2] for each in sizes}) == 1
+        q, k, v, out = (each[1] if isinstance(each[1], int) else None for each in sizes)
+        return self.type.rank < 4 or (q == out and k == v and k in (1, q))
+
+    @property
+    def layout(self) -> Layout:
+        assert self._layout is not None
+        return self._layout
+
+    @cached_property
+    def masking(self) -> Masking:
+        reshapes = [step for step in steps(self.shares) if step[0] in self._reshapes]
+        return Masking(self, [*steps(self.scores), (self.softmax, self.scores[-1]), *reshapes])
 
     @property
     def scale(self) -> float:
@@ -150,221 +191,140 @@ class Attention(Fusion):
         return self._factor_of(self.shares) * self._factor_of(self.values)
 
     def result(self, emit: Rewriter) -> SSAValue:
-        q = self._heads(emit, self.queries, _transposes(self.product, "x"))
-        k = self._heads(emit, self.keys, not _transposes(self.product, "y"))
-        v = self._heads(emit, self.values, _transposes(self.out, "y"))
-        mask = self._mask(emit)
-        q, k, v = self._with_one_batch_size([q, k, v], mask)
+        layout = self.layout
+        q = self._arranged(emit, self.queries, layout.q)
+        k = self._arranged(emit, self.keys, layout.k)
+        v = self._arranged(emit, self.values, layout.v)
+        for op, value in self._factors:
+            factor = self._like_scores(self.read(emit, value))
+            q = q / factor if isinstance(op, pd_op.DivideOp) else q * factor
+        out = self._attended(q, *self.with_mask(k, v)).permute(*map(int, np.argsort(layout.out)))
+        return (out if self.gain == 1 else out * self.gain).ir
+
+    def with_mask(self, k: Expr, v: Expr) -> tuple[Expr, Expr, Expr | None]:
+        def filler(fill: Fill) -> float:
+            if fill._replace(filler=0) in self._zeroings:
+                return -math.inf
+            return (
+                min(fill.filler, _ABSORBS_ALL_SCORES) if self.masking.is_one_fill else fill.filler
+            )
+
+        mask = self.masking.applied(k.ops, 0, filler)
+        return k, v, mask and self._like_scores(mask)
+
+    def _attended(self, q: Expr, k: Expr, v: Expr, mask: Expr | None) -> Expr:
+        """The fused ops take one axis for the batch and one for the heads."""
+        if q.rank == 4:
+            q, k, v = self._with_one_batch_size([q, k, v], mask)
+            return self._fused(q, k, v, mask)
+        if q.rank < 4:
+            axis = [q.rank - 2]
+            q, k, v = (x.unsqueeze(axis) for x in (q, k, v))
+            return self._attended(q, k, v, mask and mask.unsqueeze(axis)).squeeze(axis)
+        outer = q.sizes()[:-3]
+        mask = mask and mask.expand([*outer, -1, -1, -1]).merge_axes(0, len(outer))
+        q, k, v = (x.merge_axes(0, len(outer)) for x in (q, k, v))
+        return self._fused(q, k, v, mask).unflatten(0, outer)
+
+    def _fused(self, q: Expr, k: Expr, v: Expr, mask: Expr | None) -> Expr:
         if mask and q.shape[2] == 1 != mask.shape[2]:
             q = q.expand([-1, -1, mask.size(2), -1])
-        q, k, v = (x.permute(*_SWAP_HEADS) for x in (q, k, v))
-        size = self.shapes[self.queries[-1]][-2 if _transposes(self.product, "x") else -1]
+        q, k, v = (x.permute(*SWAP_HEADS) for x in (q, k, v))
+        size, _, value_size, _ = (each[-1] for each in self._sizes)
         is_usual = isinstance(size, int) and math.isclose(self.scale**2 * size, 1, rel_tol=1e-6)
-        if is_usual and k.shape[3] == v.shape[3]:
+        if is_usual and size == value_size:
             out = q.flash_attn(k, v, attn_mask=mask, is_test=True)
         else:
             out = q.memory_efficient_attention(
                 k, v, mask, max_seqlen_q=-1, max_seqlen_k=-1, scale=self.scale, is_test=True
             )
-        out = out.permute(*_SWAP_HEADS) if self.type.rank == 4 else out.squeeze([2])
-        return (out if self.gain == 1 else out * self.gain).ir
-
-    def _factor_of(self, chain: Sequence[SSAValue]) -> float:
-        return math.prod(
-            self.factor([before, op.results[0]])
-            for op, before in _steps(chain)
-            if isinstance(op, pd_op.ScaleOp | pd_op.MultiplyOp | pd_op.DivideOp)
-        )
-
-    def _heads(self, emit: Rewriter, chain: Sequence[SSAValue], is_transposed: bool) -> Expr:
-        """The start of a chain as [batch, heads, length, size], without its scalings."""
-        order = list(range(self.type.rank))
-        for op, _ in _steps(chain):
-            if isinstance(op, pd_op.TransposeOp):
-                order = [order[axis] for axis in op.perm]
-        if is_transposed:
-            order[-2:] = order[-1], order[-2]
-        x = self.read(emit, chain[0]).permute(*order)
-        return x if x.rank == 4 else x.unsqueeze([1])
+        return out.permute(*SWAP_HEADS)
 
     def _with_one_batch_size(self, qkv: list[Expr], mask: Expr | None) -> list[Expr]:
         """A product broadcasts a batch of one, as from an encoder to many beams."""
-        wanted = self.shapes[self.out.out][0]
-        if _reshapes(self.scores):  # no mask has added to the batch, though its size looks new
-            factors = self.product.out, self.values[-1]
-            (wanted,) = self.shapes.sizes.broadcast(*(self.shapes[x][:1] for x in factors))
-        fits = [self.shapes[c[-1]][0] == wanted for c in (self.queries, self.keys, self.values)]
-        if all(fits):
+        *given, wanted = (each[0] for each in self._sizes)
+        if self._reshapes:  # no mask has added to the batch, though its size looks new
+            (wanted,) = self.shapes.sizes.broadcast(*((size,) for size in given))
+        fits = [size == wanted for size in given]
+        if all(fits) or self.type.rank == 2:
             return qkv
         sources = [qkv[fits.index(True)]] if any(fits) else [*qkv, mask]
-        batch = reduce(_broadcast, (x.size(0) for x in sources if x))
+        batch = reduce(broadcast_size, (x.size(0) for x in sources if x))
         return [
             x if fit else x.expand([batch, -1, -1, -1]) for x, fit in zip(qkv, fits, strict=True)
         ]
 
-    def _filler(self, op: Any, scores: SSAValue) -> float | None:
-        """What a `where` puts in the place of a score; NaN unless that is one known number."""
-        if not isinstance(op, pd_op.WhereOp | pd_op.MaskedFillOp):
-            return None
-        value = _other(op, scores) if isinstance(op, pd_op.WhereOp) else op.value
-        condition = op.condition if isinstance(op, pd_op.WhereOp) else op.mask
-        shapes = self.shapes
-        fits = (
-            shapes[value] in (shapes[scores], shapes[condition]) or shapes[op.out] == shapes[scores]
+    def _arranged(self, emit: Rewriter, chain: Sequence[SSAValue], order: Order) -> Expr:
+        """The start of a chain, without its scalings, with the axes of its end in that order."""
+        for op, _ in reversed(steps(chain)):
+            if isinstance(op, pd_op.TransposeOp):
+                order = tuple(axis_of(op.perm[axis], len(order)) for axis in order)
+        return self.read(emit, chain[0]).permute(*order)
+
+    def _like_scores(self, x: Expr) -> Expr:
+        missing = list(range(self.type.rank - x.rank))
+        return (x.unsqueeze(missing) if missing else x).permute(*self.layout.scores)
+
+    def _factor_of(self, chain: Sequence[SSAValue]) -> float:
+        return math.prod(
+            self.factor([before, op.results[0]])
+            for op, before in steps(chain)
+            if isinstance(op, pd_op.ScaleOp | pd_op.MultiplyOp | pd_op.DivideOp)
         )
-        return self._one_number(value) if fits or holds_one_number(value) else math.nan
 
-    def _one_number(self, value: SSAValue, depth: int = 6) -> float:
-        """The number that fills the tensor, or NaN. Paddle's `where` broadcasts by adding zeros."""
-        op = value.owner
-        if (array := self.constant(value)) is not None:
-            numbers = np.unique(array.astype(np.float64))
-            return float(numbers[0]) if len(numbers) == 1 else math.nan
-        if isinstance(op, pd_op.FullLikeOp | pd_op.FullWithTensorOp):
-            number = self._one_number(op.value, 0)
-        elif depth and isinstance(op, pd_op.AddOp | pd_op.CastOp):
-            number = sum(self._one_number(each, depth - 1) for each in op.operands)
-        else:
-            return math.nan
-        if number == 0:
-            return 0
-        if not is_float(value):
-            return math.nan
-        with np.errstate(over="ignore"):
-            return float(np.array(number).astype(numpy_dtype(tensor_of(value).dtype)))
+    @cached_property
+    def _layout(self) -> Layout | None:
+        first = Labels.of(self.tempered[0], self.queries[-1])
+        second = Labels.of(self.out, self.moved.out if self.moved else self.shares[-1])
+        if self.moved:
+            back = np.argsort(np.mod(self.moved.perm, self.type.rank))
+            second = second._replace(a="".join(second.a[axis] for axis in back))
+        return Layout.of(first, -1 if self._reshapes else self._softmax_axis, second)
 
-    def _mask(self, emit: Rewriter) -> Expr | None:
-        """All that is added to the scores, as one tensor of rank 4."""
-        ops, wide = Ops(emit), widened(self.type.dtype)
-        mask: Expr | None = None
-        for op, before in _steps(self.scores):
-            if (filler := self._filler(op, before)) is not None:
-                kept = mask.astype(wide) if mask else ops.number(0, wide)
-                mask = _filled(op, before, kept, filler)
-            elif isinstance(op, pd_op.AddOp | pd_op.SubtractOp):
-                term = Expr(ops, _other(op, before))
-                term = -term if isinstance(op, pd_op.SubtractOp) else term
-                mask = mask.astype(wide) + term.astype(wide) if mask else term
-            elif mask and isinstance(op, pd_op.ReshapeOp):
-                mask = self._reshaped(mask, op)
-            elif mask and not isinstance(op, pd_op.CastOp):
-                mask = mask.astype(wide) * self.factor([before, op.results[0]])
-        for op in _reshapes(self.shares) if _reshapes(self.scores) else ():
-            mask = mask and self._reshaped(mask, op)
-        if mask and mask.rank == self.type.rank == 3:
-            return mask.unsqueeze([1])
-        return mask.unsqueeze(list(range(4 - mask.rank))) if mask and mask.rank < 4 else mask
+    @property
+    def _softmax_axis(self) -> int:
+        """Counted from the end."""
+        rank = tensor_of(self.scores[-1]).rank
+        return axis_of(getattr(self.softmax, "axis", -1), rank) - rank
 
-    def _reshaped(self, mask: Expr, op: pd_op.ReshapeOp) -> Expr:
-        """The mask for every score, moved as the scores are."""
-        zeros = Expr(mask.ops, op.x).full_like(0, dtype=mask.dtype)
-        return (zeros + mask).reshape(Expr(mask.ops, op.shape))
+    @property
+    def _sizes(self) -> list[Sizes]:
+        """Those of the queries, keys, values and result, in the order of the layout."""
+        layout = self.layout
+        values = self.queries[-1], self.keys[-1], self.values[-1], self.out
+        pairs = zip(values, (layout.q, layout.k, layout.v, layout.out), strict=True)
+        return [tuple(self.shapes[value][axis] for axis in order) for value, order in pairs]
+
+    @property
+    def _factors(self) -> list[tuple[Any, SSAValue]]:
+        scalings = (step for step in steps(self.tempered) if len(step[0].operands) == 2)
+        return [(op, other_operand(op, before)) for op, before in scalings]
+
+    @property
+    def _reshapes(self) -> list[pd_op.ReshapeOp]:
+        ops = (op for op, _ in steps(self.scores) + steps(self.shares))
+        return [op for op in ops if isinstance(op, pd_op.ReshapeOp)]
+
+    @cached_property
+    def _zeroings(self) -> list[Fill]:
+        return list(Masking(self, steps(self.shares)).fills.values())
 
 
-def _broadcast(a: Size, b: Size) -> Size:
-    if not isinstance(a, Expr):
-        return b if a == 1 else a
-    return a.equal(1).where(b, a) if isinstance(b, Expr) else _broadcast(b, a)
+class AttentionWithFilledScores(Attention):
+    """Beside another mask, a filler such as -1e4 need not hide a key, so it cannot be added.
 
-
-def _only_sizes_are_read(value: SSAValue) -> bool:
-    """Directly, or after steps that take their sizes from it."""
-    steps = (pd_op.ReshapeOp, pd_op.ScaleOp, pd_op.CastOp, pd_op.ArithmeticOp, pd_op.WhereOp)
-    pending, seen = [value], set[SSAValue]()
-    while pending:
-        for op in (use.operation for use in pending.pop().uses):
-            if isinstance(op, steps) and op.out not in seen:
-                pending.append(op.out)
-                seen.add(op.out)
-            elif not isinstance(op, steps + _READS_ONLY_SIZES):
-                return False
-    return True
-
-
-class UnreadShares(Rule):
-    """What reads only the sizes of a softmax can read its operand's."""
-
-    x = Value()
-    reader = Op(pd_op.FullLikeOp | pd_op.ShapeOp, Op(pd_op.SoftmaxOp, x))
-
-    def result(self, emit: Rewriter) -> SSAValue:
-        _, *rest = self.reader.arguments()
-        return emit(type(self.reader), self.x, *rest, **self.reader.attribute_values())
-
-
-class UnreadScores(Rule):
-    """A mask may take its sizes from the scores. Zeros serve for that as well."""
-
-    x, y = floats(), floats()
-    product = Op(_PRODUCT, x, y, where=lambda op: _only_sizes_are_read(op.results[0]))
-
-    def __init__(self, shapes: Shapes) -> None:
-        self._shapes = shapes
+    Each key therefore comes twice: as itself where it is not filled, and as zeros where it is.
+    """
 
     @constraint
-    def multiplies_batches_of_matrices(self) -> bool:
-        return tensor_of(self.x).rank == tensor_of(self.y).rank > 2
+    def fillers_can_be_added(self) -> bool:
+        fillers = [fill.filler for fill in self.masking.fills.values()]
+        return bool(fillers) and not self._zeroings and all(each < math.inf for each in fillers)
 
-    def result(self, emit: Rewriter) -> SSAValue:
-        x, y = (Expr(Ops(emit), each) for each in (self.x, self.y))
-        sizes = [
-            x.size(axis) if a == b else _broadcast(x.size(axis), y.size(axis))
-            for axis, (a, b) in enumerate(
-                zip(self._shapes[self.x][:-2], self._shapes[self.y], strict=False)
-            )
-        ]
-        sizes.append(x.size(-1 if _transposes(self.product, "x") else -2))
-        sizes.append(y.size(-2 if _transposes(self.product, "y") else -1))
-        return x.ops.filled(sizes, 0, x.dtype).ir
-
-
-def _repeated_heads(x: Term[Any]) -> Repeated:
-    """The moves that may have repeated each head of `x`. Only the sizes tell whether they did."""
-    copies = Op(pd_op.TileOp | pd_op.ExpandOp, Op(pd_op.ReshapingOp, x))
-    repeated = OneOf(Op(pd_op.ReshapingOp, copies), Op(pd_op.RepeatInterleaveOp, x))
-    return Repeated(lambda x: Op(pd_op.TransposeOp, x, perm=_SWAP_HEADS), repeated)
-
-
-class GroupedHeads(Fusion):
-    """Keys and values that are repeated for the query heads that share them need not be."""
-
-    k, v = floats(), floats()
-    keys, values = _repeated_heads(k), _repeated_heads(v)
-    out = Op(pd_op.FlashAttnOp | pd_op.MemoryEfficientAttentionOp, Value(), keys, values)
-
-    def operands(self) -> Sequence[SSAValue]:
-        return [self.k, self.v]
-
-    @constraint
-    def repeats_each_head_in_place(self) -> bool:
-        heads = self._heads(self.k, self.keys)
-        return heads is not None and heads == self._heads(self.v, self.values)
-
-    def result(self, emit: Rewriter) -> SSAValue:
-        k, v = (
-            self.read(emit, x).permute(*(_SWAP_HEADS if len(chain) % 2 == 0 else range(4))).ir
-            for x, chain in ((self.k, self.keys), (self.v, self.values))
-        )
-        q, _, _, *rest = self.out.arguments()
-        return emit(type(self.out), q, k, v, *rest, **self.out.attribute_values())
-
-    def _heads(self, x: SSAValue, chain: Sequence[SSAValue]) -> int | None:
-        """How many heads `x` has, if the chain begins with each of them repeated."""
-        axis = 2 if len(chain) % 2 else 1
-        last: Any = chain[0].owner
-        shape, repeated = self.shapes[x], self.shapes[chain[0]]
-        if len(shape) != 4:
-            return None
-        heads, total = shape[axis], repeated[axis]
-        if not (isinstance(heads, int) and isinstance(total, int) and heads > 0):
-            return None
-        if isinstance(last, pd_op.RepeatInterleaveOp):
-            return heads if axes_in([last.axis], x) == (axis,) else None
-        before, after = shape[:axis], shape[axis + 1 :]
-        copies = last.x.owner
-        fits = (
-            self.shapes[copies.x] == (*before, heads, 1, *after)
-            and self.shapes[copies.out] == (*before, heads, total // heads, *after)
-            and repeated == (*before, total, *after)
-        )
-        return heads if fits else None
+    def with_mask(self, k: Expr, v: Expr) -> tuple[Expr, Expr, Expr | None]:
+        ops = k.ops
+        kept = self.masking.applied(ops, 0, lambda _: -math.inf)
+        filled = self.masking.applied(ops, -math.inf, lambda fill: fill.filler)
+        sizes = [*[-1] * (k.rank - 1), k.size(-2)]
+        masks = [self._like_scores(each).expand(sizes) for each in (kept, filled) if each]
+        return ops.concat([k, k.full_like(0)], -2), ops.concat([v, v], -2), ops.concat(masks, -1)

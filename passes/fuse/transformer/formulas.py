@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import pd_op
+from xpir.dialects.analysis import polynomials
 from xpir.dialects.analysis.sizes import Sizes, SymbolicSizes
 from xpir.dialects.core.dtypes import DTYPES
 from xpir.dialects.core.expression import Expr, Ops
 from xpir.dialects.core.op import PdOp, constant_value
 from xpir.dialects.core.shapes import axes_of
 from xpir.dialects.core.types import (
+    DYNAMIC,
     LOW_FLOATS,
     DType,
     Tensor,
@@ -33,7 +36,17 @@ from xpir.passes.core.terms import Constant, OneOf, Op, Repeated, Term, Value
 FUSED_DTYPES = LOW_FLOATS | {"float32"}
 """The fused ops hold their constants as float32, which would cost float64 its digits."""
 
+SWAP_HEADS = (0, 2, 1, 3)
+"""From [batch, heads, length, size] to the fused ops' [batch, length, heads, size], and back."""
+
 _MAX_DEPTH = 8
+
+
+class _NonemptySizes(SymbolicSizes):
+    """Takes no tensor to be empty, so that `reshape` never reads a computed size as "copy"."""
+
+    def fresh(self, least: int | None = 0) -> polynomials.Polynomial:
+        return super().fresh(1 if least == 0 else least)
 
 
 class Shapes:
@@ -44,10 +57,14 @@ class Shapes:
 
     @cached_property
     def sizes(self) -> SymbolicSizes:
-        return SymbolicSizes.of(self._module, nonempty_inputs=True)
+        return _NonemptySizes.of(self._module)
 
     def __getitem__(self, value: SSAValue) -> Sizes:
         return self.sizes.shape(value)
+
+    def static(self, value: SSAValue) -> tuple[int, ...]:
+        """The shape of its type, with the sizes that only the analysis knows, as for a -1."""
+        return tuple(size if isinstance(size, int) else DYNAMIC for size in self[value])
 
 
 def is_float(value: SSAValue) -> bool:
@@ -105,6 +122,11 @@ def floats() -> Value:
     return Value(where=is_float)
 
 
+def steps(chain: Sequence[SSAValue]) -> list[tuple[Any, SSAValue]]:
+    """Each op of a `Repeated`, with the value that it was given."""
+    return [(after.owner, before) for before, after in pairwise(chain)]
+
+
 def axes_in(given: SSAValue | Sequence[int], x: SSAValue) -> tuple[int, ...] | None:
     """Axes of `x`, in order and counted from the front, if they are known."""
     axes = constant_value(given) if isinstance(given, SSAValue) else given
@@ -113,8 +135,8 @@ def axes_in(given: SSAValue | Sequence[int], x: SSAValue) -> tuple[int, ...] | N
     return tuple(sorted(axes_of(tuple(map(int, axes)), tensor_of(x).rank)))
 
 
-class Fusion(Rule):
-    """A rule that puts one op in the place of a formula. The new op rounds only its result."""
+class SizedRule(Rule):
+    """A rule that compares symbolic sizes."""
 
     def __init__(self, shapes: Shapes, dtypes: frozenset[DType] = FUSED_DTYPES) -> None:
         self.shapes, self._dtypes = shapes, dtypes
@@ -124,6 +146,10 @@ class Fusion(Rule):
         if new := super().rewrite(op, emit):
             self.shapes.sizes.alias(new, op.results[0])
         return new
+
+
+class Fusion(SizedRule):
+    """A rule that puts one op in the place of a formula. The new op rounds only its result."""
 
     @property
     def type(self) -> Tensor:

@@ -56,14 +56,26 @@ def _mean_square(x: Term[Any]) -> OneOf:
     return OneOf(Op(pd_op.MeanOp, squares, keepdim=True), by_count, total)
 
 
+def _with_features(shape: tuple[int, ...], weighted: SSAValue) -> tuple[int, ...]:
+    """An input of a `.pdmodel` has dynamic sizes, but a norm's weight tells the last one."""
+    if not shape or is_static(shape[-1]) or tensor_of(weighted).shape[-1:] in ((), (1,)):
+        return shape
+    return (*shape[:-1], tensor_of(weighted).shape[-1])
+
+
 class _Norm(Fusion):
-    """A norm without weights. `variance` is a reduction, and the steps that add epsilon to it."""
+    """`variance` is a reduction, and the steps that add epsilon to it.
+
+    A `weight` is matched only if it comes before the division; `NormScale` takes it from there.
+    """
 
     x: Any
     variance: Any
+    weight: Any
+    out: Any
 
     def operands(self) -> Sequence[SSAValue]:
-        return [self.x]
+        return [self.x, self.weight] if self.weight else [self.x]
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -73,7 +85,10 @@ class _Norm(Fusion):
 
     @property
     def sizes(self) -> list[int]:
-        return [tensor_of(self.x).shape[axis] for axis in self.axes]
+        reader = self.out.get_user_of_unique_use()
+        weighted = reader.out if isinstance(reader, pd_op.MultiplyOp) else self.out
+        shape = _with_features(self.shapes.static(self.x), weighted)
+        return [shape[axis] for axis in self.axes]
 
     @property
     def epsilon(self) -> float:
@@ -81,7 +96,7 @@ class _Norm(Fusion):
 
     @constraint
     def is_over_one_axis_or_the_last_ones(self) -> bool:
-        count, rank = len(self.axes), self.type.rank
+        count, rank = len(self.axes), tensor_of(self.x).rank
         fits = count == 1 or (count > 1 and self.axes[0] == rank - count)
         return fits and rank > count and is_static(*self.sizes) and all(self.sizes)
 
@@ -102,21 +117,21 @@ class _Norm(Fusion):
     def result(self, emit: Rewriter) -> SSAValue:
         x = self.read(emit, self.x)
         axis, *others = self.axes
-        if others:
-            return self.normalize(x).ir
-        return self.normalize(x.moveaxis(axis, -1)).moveaxis(-1, axis).ir
+        last = axis if others else -1
+        out = self.normalize(x.moveaxis(axis, last)).moveaxis(last, axis)
+        return (out * self.read(emit, self.weight) if self.weight else out).ir
 
     def normalize(self, x: Expr) -> Expr:
         raise NotImplementedError
 
 
 class LayerNorm(_Norm):
-    x = floats()
+    x, weight = floats(), floats()
     mean = Op(pd_op.MeanOp, casts(x), keepdim=True)
     centered = Op(pd_op.SubtractOp, casts(x), casts(mean))
     spread = Op(pd_op.VarOp, casts(x), keepdim=True, where=lambda op: op.correction == 0)
     variance = Repeated(scaling_or_shift, OneOf(_mean_square(centered), spread))
-    out = _over_root(casts(centered), variance)
+    out = _over_root(Maybe(pd_op.MultiplyOp, casts(centered), weight), variance)
 
     @constraint
     def mean_is_over_the_same_axes(self) -> bool:
@@ -127,9 +142,9 @@ class LayerNorm(_Norm):
 
 
 class RmsNorm(_Norm):
-    x = floats()
+    x, weight = floats(), floats()
     variance = Repeated(scaling_or_shift, _mean_square(x))
-    out = _over_root(casts(x), variance)
+    out = _over_root(Maybe(pd_op.MultiplyOp, casts(x), weight), variance)
 
     def normalize(self, x: Expr) -> Expr:
         return x.rms_norm(normalized_shape=self.sizes, epsilon=self.epsilon)
@@ -148,9 +163,10 @@ class _NormWeight(Fusion):
 
     @property
     def normalized_shape(self) -> tuple[int, ...]:
-        shape = tensor_of(self.x).shape
         if isinstance(self.norm, pd_op.RmsNormOp):
-            return shape[-len(self.norm.normalized_shape) :]
+            return tuple(self.norm.normalized_shape)
+        shape = self.shapes.static(self.x)
+        shape = shape if self.moved else _with_features(shape, self.weight)
         return shape[axis_of(self.norm.begin_norm_axis, len(shape)) :]
 
     @constraint

@@ -14,11 +14,13 @@ from xpir.passes.core.rule import Rule
 from xpir.passes.fuse.transformer.activations import Gelu, Silu, Swiglu
 from xpir.passes.fuse.transformer.attention import (
     Attention,
-    GroupedHeads,
-    UnreadScores,
-    UnreadShares,
+    AttentionWithFilledScores,
+    StableSoftmax,
 )
-from xpir.passes.fuse.transformer.formulas import FUSED_DTYPES, Fusion, Shapes
+from xpir.passes.fuse.transformer.formulas import FUSED_DTYPES, Shapes, SizedRule
+from xpir.passes.fuse.transformer.grouped_heads import GroupedHeads
+from xpir.passes.fuse.transformer.leftovers import EarlierSize, UnreadScores, UnreadShares
+from xpir.passes.fuse.transformer.masks import BroadcastingWhere
 from xpir.passes.fuse.transformer.norms import (
     FrozenBatchNorm,
     LayerNorm,
@@ -38,27 +40,27 @@ from xpir.passes.simplify.cse import merge_repeats
 from xpir.passes.simplify.dce import remove_dead_ops
 from xpir.passes.simplify.inline import inline_programs
 
-_STAGES: tuple[tuple[type[Fusion], ...], ...] = (
+_STAGES: tuple[tuple[type[SizedRule], ...], ...] = (
+    (BroadcastingWhere, StableSoftmax),
     (
         LayerNorm,
         RmsNorm,
-        NormScale,
-        NormShift,
         FrozenBatchNorm,
         Gelu,
         Silu,
         Rotary,
         RotaryByPairs,
         Attention,
+        AttentionWithFilledScores,
     ),
-    (Swiglu, GroupedHeads),
+    (NormScale, NormShift, Swiglu, GroupedHeads),
 )
 
 
 def fuse_layers(
     module: ModuleOp,
     parameters: Parameters,
-    wanted: Collection[type[Fusion]] | None = None,
+    wanted: Collection[type[SizedRule]] | None = None,
     dtypes: frozenset[DType] = FUSED_DTYPES,
 ) -> None:
     """Puts one op in the place of each formula that a wanted rule finds, in a canonical program."""
@@ -67,7 +69,8 @@ def fuse_layers(
         rules = [rule(shapes, dtypes) for rule in stage if wanted is None or rule in wanted]
         if rules and _sweep(module, parameters, *rules):
             _sweep(module, parameters, UnreadShares())
-            _sweep(module, parameters, UnreadScores(Shapes(module)))
+            for leftover in (EarlierSize, UnreadScores):
+                _sweep(module, parameters, leftover(Shapes(module)))
             canonicalize(module)
 
 

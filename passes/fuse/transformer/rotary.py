@@ -8,38 +8,56 @@ from xdsl.ir import SSAValue
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.polynomials import Size
 from xpir.dialects.core.expression import Expr
-from xpir.dialects.core.op import constant_value
 from xpir.dialects.core.types import is_static, tensor_of
 from xpir.passes.core.base import Rewriter
-from xpir.passes.core.rule import Rule, constraint
+from xpir.passes.core.rule import constraint
 from xpir.passes.core.terms import Constant, OneOf, Op, Term, Value
-from xpir.passes.fuse.transformer.formulas import Fusion, Shapes, axes_in, floats
+from xpir.passes.fuse.transformer.formulas import (
+    SWAP_HEADS,
+    Fusion,
+    Shapes,
+    SizedRule,
+    axes_in,
+    floats,
+)
 
-_SWAP_HEADS = (0, 2, 1, 3)
 
-
-def _features(part: SSAValue) -> tuple[SSAValue, range] | None:
+def _features(part: SSAValue, shapes: Shapes) -> tuple[SSAValue, range] | None:
     """The tensor that this is a part of, and which of its last axis's features it holds."""
     op: Any = part.owner
     if isinstance(op, builtin.SplitOp):
         split = op.input.owner
         if not isinstance(split, pd_op.SplitOp | pd_op.SplitWithNumOp) or split.attributes:
             return None
-        sizes = [tensor_of(each).shape[-1] for each in op.outputs]
+        sizes = [shapes.static(each)[-1] for each in op.outputs]
         if axes_in(split.axis, split.x) != (tensor_of(part).rank - 1,) or not is_static(*sizes):
             return None
-        start = sum(sizes[: op.outputs.index(part)])
-        return split.x, range(start, start + tensor_of(part).shape[-1])
+        start = sum(sizes[: (index := op.outputs.index(part))])
+        return split.x, range(start, start + sizes[index])
     if not isinstance(op, pd_op.SliceOp | pd_op.StridedSliceOp) or op.attributes:
         return None
     x, *bounds = op.operands
-    type, numbers = tensor_of(x), [constant_value(each) or (None,) for each in bounds]
-    if axes_in(op.axes, x) != (type.rank - 1,) or tensor_of(part).rank != type.rank:
+    numbers: list[Any] = [(shapes.sizes.elements(each) or [None])[0] for each in bounds]
+    if axes_in(op.axes, x) != (tensor_of(x).rank - 1,):
         return None
-    ends: list[Any] = [each[0] for each in numbers]
-    if None in ends or not is_static(type.shape[-1], *ends):
+    if not all(isinstance(each, int) for each in (shapes[x][-1], *numbers)):
         return None
-    return x, range(type.shape[-1])[slice(*map(int, ends))]
+    taken = range(shapes.static(x)[-1])[slice(*numbers)]
+    if tensor_of(part).rank == tensor_of(x).rank:
+        return x, taken
+    return _one_of_each_pair(x, taken, shapes)
+
+
+def _one_of_each_pair(
+    pairs: SSAValue, taken: range, shapes: Shapes
+) -> tuple[SSAValue, range] | None:
+    """For `x.reshape([..., size // 2, 2])[..., 0]`."""
+    op, shape = pairs.owner, shapes[pairs]
+    if not isinstance(op, pd_op.ReshapeOp) or op.attributes or len(taken) != 1 or len(shape) < 2:
+        return None
+    size = shapes.static(op.x)[-1]
+    fits = is_static(size) and shape == (*shapes[op.x][:-1], size // 2, 2)
+    return (op.x, range(taken.start, size, 2)) if fits else None
 
 
 def _joined(first: Term[Any], second: Term[Any]) -> OneOf:
@@ -59,7 +77,7 @@ class _Rotary(Fusion):
 
     @property
     def source(self) -> SSAValue:
-        return (_features(self.first) or [self.first])[0]
+        return (_features(self.first, self.shapes) or [self.first])[0]
 
     @property
     def pairs_halves(self) -> bool:
@@ -73,7 +91,7 @@ class _Rotary(Fusion):
 
     @constraint
     def takes_the_pairs_of_one_tensor(self) -> bool:
-        shape = tensor_of(self.source).shape
+        shape = self._shape
         if len(shape) not in (3, 4) or not is_static(size := shape[-1]) or size % 2:
             return False
         if self.pairs_halves:
@@ -82,7 +100,7 @@ class _Rotary(Fusion):
         else:
             wanted = range(0, size, 2), range(1, size, 2)
             is_joined = self.joined.owner.x.owner.axis in (-1, len(shape))
-        parts = [_features(self.first), _features(self.second)]
+        parts = [_features(self.first, self.shapes), _features(self.second, self.shapes)]
         fits = parts == [(self.source, each) for each in wanted]
         return fits and is_joined and self._is_joined_to_its_shape()
 
@@ -97,7 +115,7 @@ class _Rotary(Fusion):
 
     def result(self, emit: Rewriter) -> SSAValue:
         """The op takes [batch, length, heads, size], and tables with a row for each position."""
-        order = (0, 1, 2, 3) if self._length_axis == -3 else _SWAP_HEADS
+        order = (0, 1, 2, 3) if self._length_axis == -3 else SWAP_HEADS
         x = self.read(emit, self.source)
         x = (x if x.rank == 4 else x.unsqueeze([0])).permute(*order)
         tables = [self.read(emit, each) for each in (self.sin, self.cos)]
@@ -125,11 +143,11 @@ class _Rotary(Fusion):
 
     @property
     def _shape(self) -> tuple[int, ...]:
-        return tensor_of(self.source).shape
+        return self.shapes.static(self.source)
 
     @property
     def _table_shape(self) -> tuple[int, ...]:
-        shape = tensor_of(self.sin).shape
+        shape = self.shapes.static(self.sin)
         return (1,) * (len(self._shape) - len(shape)) + shape
 
     @property
@@ -187,15 +205,12 @@ class RotaryByPairs(_Rotary):
         return table.ops.stack([table, table], axis=2).merge_axes(1, 3)
 
 
-class RotaryOfQueriesAndKeys(Rule):
+class RotaryOfQueriesAndKeys(SizedRule):
     """One op turns the queries and the keys."""
 
     q, k, sin, cos = Value(), Value(), Value(), Value()
     queries = Op(pd_op.FusedRotaryPositionEmbeddingOp, q, None, None, sin, cos)
     keys = Op(pd_op.FusedRotaryPositionEmbeddingOp, k, None, None, sin, cos)
-
-    def __init__(self, shapes: Shapes) -> None:
-        self._shapes = shapes
 
     @constraint
     def turn_by_the_same_angles(self) -> bool:
@@ -205,7 +220,7 @@ class RotaryOfQueriesAndKeys(Rule):
     @constraint
     def differ_only_in_their_heads(self) -> bool:
         """Paddle's kernel needs the key heads to divide the query heads."""
-        q, k = self._shapes[self.q], self._shapes[self.k]
+        q, k = self.shapes[self.q], self.shapes[self.k]
         divides = isinstance(q[2], int) and isinstance(k[2], int) and k[2] > 0 and q[2] % k[2] == 0
         same_type = tensor_of(self.q).dtype == tensor_of(self.k).dtype
         return divides and same_type and q[:2] == k[:2]

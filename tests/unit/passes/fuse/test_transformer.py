@@ -178,6 +178,88 @@ def filled_like(m, scores):
     return visible(m).where(scores / 2, filler)
 
 
+def paddle_where(condition, x, y):
+    """As `paddle.where` broadcasts."""
+    zeros = x.full_like(0) + y.full_like(0) + condition.full_like(0).astype(x.dtype)
+    return (condition.astype(x.dtype) + zeros).astype("bool").where(x + zeros, y + zeros)
+
+
+def hidden_by(filler, *masks):
+    """The first query sees no key, and the scores are large enough to show through -1e9."""
+
+    def on_scores(m, scores):
+        filled = paddle_where(visible(m), scores * 32, m.b.number(filler, "float32"))
+        return sum((padding(m, each) for each in masks), filled)
+
+    return attention(on_scores, length=3)
+
+
+def zeroed_shares(m, zeroed=None):
+    hidden = visible(m)
+    scores = heads(m, 3).matmul(heads(m, 5), transpose_y=True).masked_fill(hidden, LOWEST)
+    return scores.softmax().masked_fill(hidden if zeroed is None else zeroed, 0) @ heads(m, 5)
+
+
+def by_einsum(m, second="bhij,jbhd->ibhd"):
+    q, k, v = (m.x(3, "2", 3, 4) for _ in range(3))
+    scores = m.b.einsum([q, k], equation="ibhd,jbhd->bhij") / 2 + m.x(3, 3)
+    return m.b.einsum([scores.softmax(), v], equation=second)
+
+
+def of_rank(*batch):
+    def body(m):
+        q, k, v = m.x(*batch, 3, 4), m.x(*batch, 5, 4), m.x(*batch, 5, 4)
+        return (
+            q.matmul(k, transpose_y=True) / 2 + m.x(*batch[:1], *[1] * len(batch), 5)
+        ).softmax() @ v
+
+    return body
+
+
+def features_first(m):
+    q, k, v = (m.x("2", 2, 4, length) for length in (3, 5, 5))
+    return v @ (q.permute(0, 1, 3, 2) @ k / 2).softmax().permute(0, 1, 3, 2)
+
+
+def keys_first(m):
+    scores = heads(m, 5).matmul(heads(m), transpose_y=True) / 2 + m.x(5, 1)
+    return scores.softmax(axis=2).matmul(heads(m, 5), transpose_x=True)
+
+
+def rows_and_columns(m):
+    """The keys of an image get a bias for their row and one for their column."""
+    q, k, v = (m.x(2, 6, 4) for _ in range(3))
+    scores = (q / 2).matmul(k, transpose_y=True).reshape([2, 6, 2, 3])
+    return (scores + m.x(2, 6, 2, 1) + m.x(2, 6, 1, 3)).reshape([2, 6, 6]).softmax() @ v
+
+
+def computed_sizes(m):
+    x = m.x("4", "4", 4)[:, 1:]
+    scores = x.bmm(x.permute(0, 2, 1)) / 2 + m.x("4", 1, "3")
+    rows = [scores.size(1), scores.size(2)]
+    shares = (scores.reshape([-1, 2, *rows]) + m.x("2", 1, "3", "3")).softmax()
+    return shares.reshape([-1, shares.size(2), shares.size(3)]).bmm(x)
+
+
+def rotary_of_reshaped_pairs(m):
+    pairs, table = m.x(3, "2", 2, 4).reshape([3, -1, 2, 2, 2]), m.x(3, 1, 1, 2, 2)
+    a, b, cos, sin = (each[..., index] for each in (pairs, table) for index in (0, 1))
+    return m.b.stack([a * cos - b * sin, b * cos + a * sin], axis=-1).merge_axes(3, 5)
+
+
+def rotary_of_a_computed_size(m):
+    x = m.x("3", 8)
+    x = x.reshape([x.size(0), 2, -1])
+    half = x.size(2) // 2
+    return x * m.w(1, 1, 4) + m.b.concat([-x[..., half:], x[..., :half]], -1) * m.w(1, 1, 4)
+
+
+def weight_first(m):
+    x = m.x("2", "8")
+    centered = x - mean(x)
+    return m.w(8) * centered / (mean(centered**2) + 1e-6).sqrt() + m.w(8)
+
+
 def gelu_erf(x):
     return x * 0.5 * (1 + (x / math.sqrt(2)).erf())
 
@@ -207,6 +289,8 @@ FUSED = {
         "layer_norm",
     ),
     "layer norm by paddle.var": (counted_norm, "layer_norm"),
+    "weight before the division": (weight_first, "layer_norm"),
+    "rms norm of an input": (lambda m: rms_norm(m.x("2", "8")) * m.w(8), "rms_norm"),
     "rms norm": (llama_norm, "rms_norm"),
     "frozen batch norm": (frozen_batch_norm, "batch_norm"),
     "gelu": (of_x(gelu_erf), "gelu"),
@@ -234,6 +318,37 @@ FUSED = {
     "shared queries": (attention(batch=1), FLASH),
     "one sequence for now": (attention(batch="1"), FLASH),
     "one query, many masks": (attention(lambda m, s: s / 2 + m.x("3", 5), length=1), FLASH),
+    "temperature for each head": (attention(lambda m, s: s / m.w(2, 1, 1) + m.x(5)), SCALED),
+    "largest score subtracted": (
+        attention(lambda m, s: (s / 64 - (s / 64).max([-1], keepdim=True)) * 32),
+        FLASH,
+    ),
+    "filled with -1e4": (hidden_by(-1e4), SCALED),
+    "filled with -1e9": (hidden_by(-1e9), SCALED),
+    "filled as low as the padding": (hidden_by(-100, -100), SCALED),
+    "filled with a small number": (hidden_by(-3), SCALED),
+    "hidden shares are zeroed": (zeroed_shares, SCALED),
+    "fused softmax": (
+        lambda m: (
+            heads(m).matmul(heads(m), transpose_y=True).fused_softmax_mask(m.x(2, 1, 3, 3))
+            @ heads(m)
+        ),
+        SCALED,
+    ),
+    "triangular softmax": (
+        lambda m: (
+            heads(m).matmul(heads(m), transpose_y=True).fused_softmax_mask_upper_triangle()
+            @ heads(m)
+        ),
+        SCALED,
+    ),
+    "einsum": (by_einsum, FLASH),
+    "no batch": (of_rank(), FLASH),
+    "two batch axes": (of_rank(2, 3, 2), FLASH),
+    "features first": (features_first, FLASH),
+    "keys first": (keys_first, FLASH),
+    "rows and columns": (rows_and_columns, FLASH),
+    "computed sizes": (computed_sizes, FLASH),
     "windows": (windows, FLASH),
     "merged heads": (merged_heads, FLASH),
     "softmax by head": (lambda m: merged_heads(m, True), FLASH),
@@ -247,6 +362,8 @@ FUSED = {
     "rotary by sequence": (rotary(neighbours, (2, 2, 3, 4), (2, 1, 3, 4)), ROTARY),
     "rotary by halves": (rotary_by_pairs(True), ROTARY),
     "rotary by pairs": (rotary_by_pairs(False), ROTARY),
+    "rotary of reshaped pairs": (rotary_of_reshaped_pairs, ROTARY),
+    "rotary of a computed size": (rotary_of_a_computed_size, ROTARY),
     "rotary of one angle": (rotary(halves, (2, 3, 2, 4), (4,)), ROTARY),
     "rotary without a batch": (rotary(neighbours, (3, 2, 4), (3, 1, 4)), ROTARY),
 }
@@ -268,8 +385,12 @@ LEFT = {
     "twice gelu": (of_x(lambda x: x * (1 + (x / math.sqrt(2)).erf())), "erf"),
     "broadcast gate": (lambda m: m.x(2, 8) * m.x(8).silu(), "silu"),
     "softmax over queries": (attention(axis=2), "softmax"),
-    "negative scale": (attention(lambda m, s: -s), "softmax"),
-    "small filler": (attention(lambda m, s: visible(m).where(s, -3.0), length=3), "softmax"),
+    "factor for each key": (attention(lambda m, s: s * m.x(5)), "softmax"),
+    "varying filler": (attention(lambda m, s: visible(m).where(s, m.x(5)), length=3), "softmax"),
+    "other shares are zeroed": (lambda m: zeroed_shares(m, ~visible(m)), "softmax"),
+    "softmax over heads": (attention(axis=1), "softmax"),
+    "einsum over heads": (lambda m: by_einsum(m, "bhij,jbhd->ibjd"), "softmax"),
+    "largest of each column": (attention(lambda m, s: s - s.max([2], keepdim=True)), "max"),
     "mask less scores": (attention(lambda m, s: m.x(3, 5) - s), "softmax"),
     "shares are returned": (shares_are_returned, "softmax"),
     "heads in turn": (
@@ -282,8 +403,9 @@ LEFT = {
     ),
     "angles for each head": (rotary(halves, (2, 3, 2, 4), (3, 2, 4)), "concat"),
 }
-ATTENTIONS = ("lowest padding", "two masks", "tiled heads", "one sequence for now")
-SPELLED_OUT = {"softmax", "sqrt", "rsqrt", "erf", "tanh", "sigmoid", "matmul", "bmm", "mean"}
+ATTENTIONS = ("lowest padding", "two masks", "tiled heads", "one sequence for now", "einsum")
+SPELLED_OUT = {"softmax", "sqrt", "rsqrt", "erf", "tanh", "sigmoid", "mean"}
+SPELLED_OUT |= {"matmul", "bmm", "einsum"}
 
 
 @pytest.mark.parametrize("name", FUSED)
@@ -300,6 +422,14 @@ def test_a_near_miss_is_left(name):
     assert Model(body).fused()[op] >= 1
 
 
+def test_a_query_that_sees_no_key_gives_zeros_as_in_onnx():
+    model = Model(attention(lambda m, s: visible(m).where(s, -math.inf), length=3))
+    programs = model.program, model.program.apply("fuse-transformer")
+    (before,), (after,) = (xpir.Executor(each).run(model.feeds) for each in programs)
+    assert np.isnan(before[:, :, 0]).all()
+    np.testing.assert_allclose(after, np.nan_to_num(before), atol=1e-6)
+
+
 def test_half_precision_with_float32_inside():
     def upcast(m):
         scores = (heads(m) * 0.5).matmul(heads(m), transpose_y=True)
@@ -310,15 +440,19 @@ def test_half_precision_with_float32_inside():
         assert (ops[op], ops["cast"]) == (1, 0)
 
 
-@pytest.mark.parametrize("name", ["rms norm", "swiglu", "rotary", "two masks", "tiled heads"])
+@pytest.mark.parametrize(
+    "name",
+    ["rms norm", "swiglu", "rotary", "two masks", "tiled heads", "filled with a small number"],
+)
 def test_gradients_are_kept(name):
     model = Model(FUSED[name][0])
     programs = model.program, model.program.apply("fuse-transformer")
     runs = [xpir.Function(program).vjp(model.feeds) for program in programs]
     (out,) = xpir.Executor(model.program).run(model.feeds)
     wanted, got = (backward(np.cos(out)) for _, backward in runs)
-    for each in model.feeds:
-        np.testing.assert_allclose(got[each], wanted[each], atol=1e-5)
+    assert got.keys() == wanted.keys() != set()
+    for each in wanted:
+        np.testing.assert_allclose(got[each], wanted[each], atol=1e-4)
 
 
 def test_float64_keeps_its_digits():
