@@ -264,6 +264,11 @@ def fold_into_layers(module: ModuleOp, parameters: Parameters) -> None:
     fold_constants(module, parameters)
 
 
+def fold_after_convolutions(module: ModuleOp, parameters: Parameters, low_precision: bool) -> None:
+    """It leaves the new weights as ops on the old ones."""
+    _fold(module, parameters, _AFTER, _CONVOLUTIONS, low_precision)
+
+
 def _fold(
     module: ModuleOp,
     parameters: Parameters,
@@ -289,5 +294,5 @@ class FoldIntoConvPass(Pass):
     low_precision: bool = False
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
-        _fold(module, parameters, _AFTER, _CONVOLUTIONS, self.low_precision)
+        fold_after_convolutions(module, parameters, self.low_precision)
         fold_constants(module, parameters)

@@ -32,7 +32,7 @@ def attribute(
     diagnosis: Diagnosis, wide: Program, samples: Sequence[Feeds], metric: Metric
 ) -> None:
     """Fills in `alone` and `share`, and leaves a cause only with the ops that harm the outputs."""
-    emulator, names = Emulator(wide, diagnosis.dtype), op_names(wide.module)
+    emulator, names = Emulator(wide, diagnosis.dtype, sample=samples[0]), op_names(wide.module)
     by_name = {each.place.name: each for each in diagnosis.ops if each.dtype in LOW_FLOATS}
     records: dict[Operation, OpRecord] = {
         op: by_name[names[op]] for op in emulator.capable if names[op] in by_name

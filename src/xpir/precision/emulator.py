@@ -1,58 +1,74 @@
-"""Runs a float32 program as a GPU would with any set of its ops low, without rewriting it."""
+"""Runs a float32 program with any set of its ops low, without rewriting or planning it again."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Operation, OpResult
+from xdsl.ir import Operation, SSAValue
 
-from xpir.dialects import builtin
+from xpir.dialects.analysis.queries import outputs, updates
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Array, DType
+from xpir.dialects.pd_kernel import FusedOp
+from xpir.dialects.pd_op import RnnOp
 from xpir.interp.binding import Call, bind
-from xpir.interp.rounding import rounded
-from xpir.passes.amp.casting import dtypes_of
-from xpir.passes.amp.low_set import can_run_low, narrowed_operands, run_low
+from xpir.interp.buffers import plan_buffers
+from xpir.interp.native.policy import HotSteps
+from xpir.interp.weights import read_only
+from xpir.lowering.fusion import FuseKernelsPass
+from xpir.lowering.to_kernel import LowerToKernelPass
 from xpir.passes.core.value_names import computing_ops
 from xpir.passes.decompose.registry import kernel_of
-from xpir.precision.folding import folded_filters
+from xpir.precision.arithmetic import Arithmetic
+from xpir.precision.choice import Choice, LowForms, Observer, Screen
+from xpir.precision.folding import unscaled_filters
 from xpir.precision.gpu_kernels import as_on_a_gpu
-from xpir.precision.instrumented import InstrumentedExecutor
+from xpir.precision.instrumented import InstrumentedExecutor, require_unsharded
+from xpir.precision.logits import fetch_logits
+from xpir.precision.runs import Run, jit_for
 from xpir.precision.samples import Feeds
 from xpir.program import Program
 
-Observer = Callable[[Operation, Call, Sequence[Any], Any], Any]
-"""Given an op, its float32 kernel, its operands and what it returned, returns what goes on."""
-
 
 class Emulator:
-    def __init__(self, program: Program, dtype: DType, heads: Sequence[Operation] = ()) -> None:
-        """What each of `heads` is given comes after the program's outputs."""
+    def __init__(
+        self,
+        program: Program,
+        dtype: DType,
+        heads: Sequence[Operation] = (),
+        sample: Feeds | None = None,
+    ) -> None:
+        """What each of `heads` is given comes after the program's outputs.
+
+        Kernels are compiled if the weights and a usual `sample` are large enough to repay that.
+        """
+        require_unsharded(program)
         self.dtype: DType = dtype
-        self.heads = heads
-        self.ops: list[PdOp] = [op for _, op in computing_ops(program.module)]
-        self.capable = [op for op in self.ops if can_run_low(op, dtype)]
+        self.heads, self._program = heads, program
+        self.forms = forms = LowForms(program, dtype)
+        self.ops, self.rounds_result = forms.ops, forms.rounds_result
+        self.capable = [op for op in self.ops if op in forms.narrowed]
         """The ops that can run in `dtype`."""
-
-        self._program, self._all_low = program, program.apply()
-        all_low = self._all_low.module
-        twins = dict(zip(self.ops, (op for _, op in computing_ops(all_low)), strict=True))
-        self._twins: dict[Operation, PdOp] = {op: twins[op] for op in self.capable}
-        run_low(all_low, self._all_low.parameters, dtype, set(self._twins.values()))
-        self.rounds_result: set[Operation] = {
-            op for op, twin in self._twins.items() if dtype in dtypes_of(twin.results[0])
-        }
-        """Those whose first result is then in `dtype` too."""
-
-        self._low: Collection[Operation] = ()
-        self._observer: Observer | None = None
-        self._folds = False
-        self._logits: dict[Operation, Array] = {}
+        self._jit = jit_for(program, sample or {})
+        self.arithmetic = Arithmetic(dtype, self._jit)
+        self._choice = Choice(forms)
         self._rng = np.random.default_rng(0)
         self._first_state = self._rng.bit_generator.state
-        self._rounded_weights: dict[str, Array] = {}
-        self._executor = InstrumentedExecutor(program, self._switch)
+        self._rounded: dict[SSAValue, tuple[Hashable, Any]] = {}
+        self._executor = self._new_executor()
+
+    def runner(
+        self,
+        low: Collection[Operation] = (),
+        *,
+        folded: bool = False,
+        on_a_gpu: bool = False,
+        observer: Observer | None = None,
+        screen: Screen | None = None,
+    ) -> Run:
+        """Random ops draw what a new executor's would, for each sample. See `Choice`."""
+        return partial(self._run, Choice(self.forms, low, folded, on_a_gpu, observer, screen))
 
     def run(
         self,
@@ -61,64 +77,118 @@ class Emulator:
         observer: Observer | None = None,
         folded: bool = False,
     ) -> Iterator[list[Array]]:
-        """Each sample's outputs. For each, random ops draw what a new executor's would.
-
-        With `folded`, filters are rounded as they are once batch norms are folded into them.
-        """
-        for feeds in samples:
-            self._low, self._observer, self._folds = low, observer, folded
-            self._rng.bit_generator.state = self._first_state
-            outputs = self._executor.run(feeds)
-            yield outputs + [self._logits.pop(head) for head in self.heads]
+        """Each sample's outputs, as on a GPU."""
+        return map(self.runner(low, folded=folded, on_a_gpu=True, observer=observer), samples)
 
     @cached_property
-    def folded_filters(self) -> dict[Operation, Array]:
-        return folded_filters(self._program, self._all_low)
+    def unscaled_filters(self) -> dict[SSAValue, Array]:
+        """Filters with the rounding errors that they have once batch norms are folded in."""
+        return unscaled_filters(self._program, self.forms.folded_layers)
 
-    def _switch(self, op: Operation, _: Call) -> Call:
-        assert isinstance(op, PdOp)
-        kernel = kernel_of(op)
-        assert kernel
-        wide_call = bind(op, kernel, self._rng, None)
-        low_call = bind(self._twins.get(op, op), kernel, self._rng, None)
-        low_call = as_on_a_gpu(op, low_call, self.dtype)
-        narrowed, is_head = narrowed_operands(op), op in self.heads
+    def _run(self, choice: Choice, feeds: Feeds) -> list[Array]:
+        self._choice, self._rng.bit_generator.state = choice, self._first_state
+        results = self._executor.run(feeds)
+        for index, head in enumerate(self.heads, len(results) - len(self.heads)):
+            if choice.rounds_operand(head, 0):
+                results[index] = self.arithmetic.narrow(results[index])
+        return results
+
+    def _new_executor(self) -> InstrumentedExecutor:
+        lowered = self._program.apply()
+        LowerToKernelPass().run(module := lowered.module, {})
+        originals = dict(zip((op for op, _ in computing_ops(module)), self.ops, strict=True))
+        kernels: dict[Operation, Operation] = {op: kernel for kernel, op in originals.items()}
+        fetch_logits(module, [kernels[head].operands[0] for head in self.heads])
+        if not (jit := self._jit):
+            return InstrumentedExecutor(lowered, lambda op, _: self._switched(originals[op]))
+
+        from xpir.precision.compiled_groups import CompiledGroup  # it needs llvmlite
+
+        FuseKernelsPass().run(module, {})
+        kept = [*(value for _, value in outputs(module)), *updates(module).values()]
+        buffers = plan_buffers(module.body.block, kept)
+
+        def wrap(op: Operation, op_by_op: Call) -> Call:
+            if not isinstance(op, FusedOp):
+                return self._switched(originals[op])
+            group = CompiledGroup(op, originals, self.forms, self._held, buffers.get(op), jit)
+
+            def call(*operands: Array) -> Array:
+                result = group(self._choice, operands)
+                return op_by_op(*operands) if result is None else result
+
+            return call
+
+        return InstrumentedExecutor(lowered, wrap, takes_groups=True)
+
+    def _switched(self, op: PdOp) -> Call:
+        @cache
+        def bound(is_low: bool, on_a_gpu: bool = False) -> Call:
+            if on_a_gpu:
+                return as_on_a_gpu(op, bound(True), self.arithmetic)
+            kernel, source = kernel_of(op), self.forms.twins[op] if is_low else op
+            assert kernel
+            steps = self._steps(op) if isinstance(op, RnnOp) else None
+            return bind(source, kernel, self._rng, None, None, steps)
 
         def call(*operands: Any) -> Any:
-            held = list(operands)
-            if op in self._low:
-                for position in narrowed:
-                    held[position] = self._narrowed(op, position, operands[position])
-                returned = low_call(*held)
+            choice = self._choice
+            if op in choice.absorbed:
+                returned = np.array(operands[choice.absorbed[op]])
+                if len(op.results) > 1:
+                    returned = [returned, *[None] * (len(op.results) - 1)]
+            elif op in choice.low:
+                held = [self._held(op, *each) for each in enumerate(operands)]
+                returned = bound(True, choice.on_a_gpu)(*held)
+                if (layer := choice.layers.get(op)) and layer.bias is not None:
+                    returned = self.arithmetic.narrow(returned + layer.bias)
             else:
-                returned = wide_call(*operands)
-            if is_head:
-                self._logits[op] = held[0]
-            return self._observer(op, wide_call, operands, returned) if self._observer else returned
+                returned = bound(False)(*operands)
+            if choice.observer:
+                return choice.observer(op, bound(False), operands, returned)
+            return returned
 
-        return call
+        is_constant = len(op.results) == 1 and op.results[0] in self.forms.constants
+        return self._remembering(op, call) if is_constant else call
 
-    def _narrowed(self, op: Operation, position: int, operand: Any) -> Any:
-        value = op.operands[position]
-        is_folded = self._folds and position == 1 and op in self.folded_filters
-        if is_folded and all(use.operation in self._low for use in op.results[0].uses):
-            return self.folded_filters[op]
-        if isinstance(value, OpResult) and value.index == 0:
-            if value.op in self._low and value.op in self.rounds_result:
-                return operand
-            if isinstance(value.op, builtin.ParameterOp):
-                return self._weight(value.op.parameter_name, operand)
-        return narrow(operand, self.dtype)
+    def _steps(self, op: RnnOp) -> HotSteps | None:
+        return self._jit and HotSteps(self._jit, op.weight_list in self.forms.constants)
 
-    def _weight(self, name: str, exact: Array) -> Array:
-        if name not in self._rounded_weights:
-            self._rounded_weights[name] = rounded(exact, self.dtype)
-            self._rounded_weights[name].flags.writeable = False  # so that kernels pack it once
-        return self._rounded_weights[name]
+    def _remembering(self, op: PdOp, call: Call) -> Call:
+        """An op on constants runs again only if a choice changes its result."""
+        latest: Choice | None = None
+        version: Hashable = None
+        result: Any = None
+
+        def remembered(*operands: Any) -> Any:
+            nonlocal latest, version, result
+            if (choice := self._choice).must_observe(op):
+                return call(*operands)
+            if choice is not latest:
+                if (now := choice.version_of(op.results[0])) != version:
+                    result, version = _unchangeable(call(*operands)), now
+                latest = choice
+            return result
+
+        return remembered
+
+    def _held(self, op: Operation, position: int, operand: Any) -> Any:
+        """What an op reads for one of its operands."""
+        choice, value = self._choice, op.operands[position]
+        if position == 1 and op in choice.layers:
+            return choice.layers[op].filter
+        if not choice.rounds_operand(op, position):
+            return operand
+        if value not in self.forms.constants:
+            return self.arithmetic.narrow(operand)
+        version = choice.version_of(value)
+        if value not in self._rounded or self._rounded[value][0] != version:
+            self._rounded[value] = version, _unchangeable(self.arithmetic.narrow(operand))
+        return self._rounded[value][1]
 
 
-def narrow(operand: Any, dtype: DType) -> Any:
-    """A tensor or a vector, after a cast of its float32 values."""
-    if isinstance(operand, list):
-        return [narrow(part, dtype) for part in operand]
-    return rounded(operand, dtype) if operand.dtype == np.float32 else operand
+def _unchangeable(value: Any) -> Any:
+    """Kernels pack a read-only weight only once."""
+    if isinstance(value, list):
+        return list(map(_unchangeable, value))
+    return read_only(value) if isinstance(value, np.ndarray) else value

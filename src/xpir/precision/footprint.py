@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from xdsl.ir import Operation
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import LOW_FLOATS, Array
 from xpir.errors import XpirError
-from xpir.executor import Executor
 from xpir.interp.binding import Call
 from xpir.passes.amp.casting import dtypes_of
 from xpir.passes.core.value_names import computing_ops, is_float_cast
@@ -25,6 +25,7 @@ from xpir.passes.quantize.matching import (
 from xpir.precision import work
 from xpir.precision.instrumented import InstrumentedExecutor
 from xpir.precision.metrics import Aggregate, Metric, aggregated
+from xpir.precision.runs import Run, executor_for
 from xpir.precision.samples import Feeds, sample_errors, without_updates
 from xpir.program import Program
 
@@ -60,8 +61,12 @@ def footprint(
     metric: Metric,
     aggregate: Aggregate = "worst",
     layers_only: bool = False,
+    run: Run | None = None,
 ) -> Footprint:
-    """With `layers_only`, as for 8 bits, only multiply-adds count, and low means quantized."""
+    """With `layers_only`, as for 8 bits, only multiply-adds count, and low means quantized.
+
+    `run` gives the program's outputs, and perhaps more, if a quick way to them is at hand.
+    """
     program = without_updates(program)
     ops = [op for _, op in computing_ops(program.module)]
     is_low: dict[Operation, bool] = {
@@ -87,12 +92,14 @@ def footprint(
         return counted
 
     counted = samples[:_COUNTED_SAMPLES]
-    outputs = _outputs(InstrumentedExecutor(program, count), counted)
+    if _work_is_alike(program, counted):
+        counted = counted[:1]
+    outputs = _outputs(InstrumentedExecutor(program, count).run, counted)
     if len(samples) > len(counted):
         deque(outputs, maxlen=0)
-        outputs = _outputs(Executor(program, kernels="numpy"), samples)
+        outputs = _outputs(run or executor_for(program, samples[0]).run, samples)
     errors = [
-        math.inf if got is None else sample_errors(metric, [got], [want])[0]
+        math.inf if got is None else sample_errors(metric, [got[: len(want)]], [want])[0]
         for got, want in zip(outputs, references, strict=True)
     ]
     return Footprint(
@@ -107,6 +114,12 @@ def footprint(
     )
 
 
+def _work_is_alike(program: Program, samples: Sequence[Feeds]) -> bool:
+    """Sizes that depend on the data, as a detector's do, make up too little of it to count."""
+    shapes = {tuple(sorted((name, np.shape(a)) for name, a in each.items())) for each in samples}
+    return len(shapes) == 1 and not any(op.regions for op in program.module.ops)
+
+
 def _seconds(op: PdOp, operands: Sequence[Any], returned: Any) -> float:
     if isinstance(op, pd_op.DequantizeLinearOp) or is_zero_point_shift(op):
         return 0.0
@@ -114,10 +127,10 @@ def _seconds(op: PdOp, operands: Sequence[Any], returned: Any) -> float:
     return work.seconds(op, operands, returned, 1 if has_bytes else None)
 
 
-def _outputs(executor: Executor, samples: Sequence[Feeds]) -> Iterator[list[Array] | None]:
+def _outputs(run: Run, samples: Sequence[Feeds]) -> Iterator[list[Array] | None]:
     """`None` stands for a failed run, as when rounding takes an index out of range."""
     for feeds in samples:
         outputs = None
         with suppress(XpirError):
-            outputs = executor.run(feeds)
+            outputs = run(feeds)
         yield outputs

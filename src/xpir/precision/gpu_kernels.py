@@ -15,8 +15,10 @@ from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import channels_last
 from xpir.dialects.core.types import Array, DType, Tensor
 from xpir.interp.binding import Call
-from xpir.interp.rounding import round_in_place, rounded
+from xpir.interp.layout import padded
+from xpir.interp.rounding import rounded
 from xpir.passes.core.value_names import kind_of
+from xpir.precision.arithmetic import Arithmetic
 from xpir.precision.instrumented import results_of
 
 
@@ -24,8 +26,8 @@ from xpir.precision.instrumented import results_of
 class HalfKernel:
     does: str
     """It completes "Paddle's GPU kernel ...", with `{}` for the type."""
-    compute: Callable[[Any, Call, Sequence[Any], DType], Any]
-    """From the op, its ordinary low kernel, its operands and the type."""
+    compute: Callable[[Any, Call, Sequence[Any], Arithmetic], Any]
+    """From the op, its ordinary low kernel, its operands and the low type's arithmetic."""
     always_avoided: bool = False
     """Whether it can fail on inputs that look no different, and is too cheap to risk that."""
 
@@ -47,14 +49,14 @@ def half_kernel(op: PdOp, dtype: DType) -> HalfKernel | None:
     return None
 
 
-def as_on_a_gpu(op: PdOp, call: Call, dtype: DType) -> Call:
-    """`call` is the kernel of an op that runs in `dtype`."""
-    if not (kernel := half_kernel(op, dtype)):
+def as_on_a_gpu(op: PdOp, call: Call, low: Arithmetic) -> Call:
+    """`call` is the kernel of an op that runs low."""
+    if not (kernel := half_kernel(op, low.dtype)):
         return call
 
     def on_a_gpu(*operands: Any) -> Any:
         with np.errstate(all="ignore"):
-            return kernel.compute(op, call, operands, dtype)
+            return kernel.compute(op, call, operands, low)
 
     return on_a_gpu
 
@@ -71,35 +73,30 @@ def _order(op: PdOp) -> float:
     return op.porder if isinstance(op, pd_op.PNormOp) else op.attribute_values()["p"]
 
 
-def _norm(op: PdOp, call: Call, operands: Sequence[Any], dtype: DType) -> Array:
+def _norm(op: PdOp, call: Call, operands: Sequence[Any], low: Arithmetic) -> Array:
     """phi/kernels/gpu/p_norm_kernel.cu, through Paddle 3.1, and dist_kernel.cu."""
-    order = _order(op)
+    order, dtype = _order(op), low.dtype
     return rounded(rounded(call(*operands) ** order, dtype) ** (1 / order), dtype)
 
 
-def _average(op: pd_op.PoolOp, call: Call, operands: Sequence[Any], dtype: DType) -> Array:
+def _average(op: pd_op.PoolOp, call: Call, operands: Sequence[Any], low: Arithmetic) -> Array:
     """phi/kernels/funcs/pooling.h."""
     result = call(*operands)
     cells = np.array(max(pooled_cells(op, operands, result), 1), np.float32)
-    divisor = rounded(cells, dtype)
-    return result if divisor == cells else rounded(result * (cells / divisor), dtype)
+    divisor = rounded(cells, low.dtype)
+    return result if divisor == cells else rounded(result * (cells / divisor), low.dtype)
 
 
-def _depthwise(op: pd_op.ConvOp, _: Call, operands: Sequence[Any], dtype: DType) -> Array:
+def _depthwise(op: pd_op.ConvOp, _: Call, operands: Sequence[Any], low: Arithmetic) -> Array:
     """phi/kernels/gpu/depthwise_conv.h, with each multiply and add fused."""
     image, filter = operands
-    window = op.window(Tensor(image.shape, dtype), Tensor(filter.shape, dtype))
-    is_last, (height, width) = channels_last(op.data_format), window.positions()
+    window = op.window(Tensor(image.shape, low.dtype), Tensor(filter.shape, low.dtype))
+    is_last = channels_last(op.data_format)
     pixels = image if is_last else image.transpose(0, 2, 3, 1)
     if (copies := len(filter) // pixels.shape[3]) > 1:
         pixels = np.repeat(pixels, copies, 3)
-    pixels = np.pad(pixels, [(0, 0), *window.padding, (0, 0)])
-    (down, across), (row_gap, column_gap) = window.strides, window.dilations
-    total = np.zeros((len(pixels), height, width, len(filter)), np.float32)
-    for row, column in np.ndindex(filter.shape[2:]):
-        taps = pixels[:, row * row_gap :: down, column * column_gap :: across]
-        total += taps[:, :height, :width] * np.ascontiguousarray(filter[:, 0, row, column])
-        round_in_place(total, dtype)
+    pixels = padded(pixels, window.padding)
+    total = low.rounded_sums(pixels, filter[:, 0].transpose(1, 2, 0), window)
     return total if is_last else total.transpose(0, 3, 1, 2)
 
 
@@ -117,7 +114,7 @@ _ADDENDS = {
 """The ops that add with atomic instructions, and the position of the operand that they add."""
 
 
-def _atomic(op: PdOp, call: Call, operands: Sequence[Any], dtype: DType) -> Any:
+def _atomic(op: PdOp, call: Call, operands: Sequence[Any], low: Arithmetic) -> Any:
     """The order of the adds is not defined, so each sum is taken as that of equal terms."""
     position, returned = _ADDENDS[kind_of(op)], call(*operands)
 
@@ -131,7 +128,7 @@ def _atomic(op: PdOp, call: Call, operands: Sequence[Any], dtype: DType) -> Any:
     counts, total = counts.ravel()[shared], start.ravel()[shared]
     terms = (exact.ravel()[shared] - total) / counts
     for step in range(int(counts.max(initial=0))):
-        before, total = total, rounded(total + terms * (step < counts), dtype)
+        before, total = total, rounded(total + terms * (step < counts), low.dtype)
         if np.array_equal(before, total):
             break
     result = np.array(exact, order="C")
@@ -148,5 +145,5 @@ _ATOMIC = HalfKernel(
     "adds up in {}, so that a long sum stops growing", _atomic, always_avoided=True
 )
 _ATOMIC_MEAN = HalfKernel(  # it is avoided, but not emulated
-    "adds up and counts in {}", lambda op, call, operands, dtype: call(*operands), True
+    "adds up and counts in {}", lambda op, call, operands, low: call(*operands), True
 )

@@ -7,7 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.pd_kernel import KernelOp
+from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.errors import XpirError
 from xpir.executor import Executor
 from xpir.interp.binding import Call
@@ -24,21 +24,31 @@ KERNEL_FAULTS = (ArithmeticError, IndexError, ValueError, XpirError)
 class InstrumentedExecutor(Executor):
     """It folds no constants and overwrites no operands, so `wrap` sees every value of every run."""
 
-    def __init__(self, program: Program, wrap: Wrapper, **options: Any) -> None:
-        if any(op.name.startswith("pd_dist.") for op in program.module.walk()):
-            raise XpirError("the ops of a sharded program cannot be watched; do so before 'shard'")
+    def __init__(
+        self, program: Program, wrap: Wrapper, takes_groups: bool = False, **options: Any
+    ) -> None:
+        """With `takes_groups`, `wrap` is given each fused kernel too, after its members."""
+        require_unsharded(program)
         originals: dict[Operation, Operation] = {}
 
-        def instrument(lowered: KernelOp, call: Call) -> Call:
+        def instrument(lowered: KernelOp | FusedOp, call: Call) -> Call:
             if not originals:
                 pairs = zip(
                     computing_ops(_root(lowered)), computing_ops(program.module), strict=True
                 )
                 originals.update((copy, op) for (copy, _), (op, _) in pairs)
-            return wrap(originals[lowered], call)
+            if not isinstance(lowered, FusedOp):
+                return wrap(originals[lowered], call)
+            group = originals[lowered.kernels()[0]].parent_op()
+            return wrap(group, call) if group and takes_groups else call
 
         self._instrument = instrument
         super().__init__(program, **options)
+
+
+def require_unsharded(program: Program) -> None:
+    if any(op.name.startswith("pd_dist.") for op in program.module.walk()):
+        raise XpirError("the ops of a sharded program cannot be watched; do so before 'shard'")
 
 
 def results_of(op: Operation, returned: Any) -> list[Any]:

@@ -26,7 +26,7 @@ from xpir.precision.metrics import (
     resolve_metric,
 )
 from xpir.precision.perturbation import can_perturb, perturbed
-from xpir.precision.runs import Runs, is_random
+from xpir.precision.runs import Run, Runs, is_random
 from xpir.precision.samples import Feeds, Spool, reference_outputs, sample_errors
 from xpir.program import Program
 
@@ -95,15 +95,16 @@ class Judge:
         samples: Sequence[Feeds],
         metric: str | Metric | None,
         aggregate: Aggregate,
+        run: Run | None = None,
     ) -> None:
-        """`program` is in float32, and updates no weights."""
+        """`program` is in float32, and updates no weights. `run` stands for it, logits and all."""
         self.aggregate: Aggregate = aggregate
         self.heads = heads_of(program)
         self._samples, self._count = samples, len(program.output_names)
         self._perturbed: list[Feeds] = []
         self._wanted = Spool()
         self._batches: list[int] = []
-        run = Runs(with_logits(program, self.heads))
+        run = run or Runs(with_logits(program, self.heads))
         self.references = self._run_samples(program, run)
         """The float32 outputs of each sample, as one executor gives them in turn."""
         self.metric = resolve_metric(metric, self.references, program)
@@ -192,7 +193,7 @@ class Judge:
         counts_rows = self.metric in (agreement.top1, agreement.ctc)
         return max(mean + doubt, held_out, 0.5 / (rows + perturbed + 1) if counts_rows else 0)
 
-    def _run_samples(self, program: Program, run: Runs) -> Sequence[Sequence[Array]]:
+    def _run_samples(self, program: Program, run: Run) -> Sequence[Sequence[Array]]:
         references = Spool()
         for index, feeds in enumerate(self._samples):
             with blaming(name_of(self._samples, index)):
@@ -203,7 +204,7 @@ class Judge:
             references.append(outputs[: self._count])
         return reference_outputs(program, self._samples) if is_random(program) else references
 
-    def _add_perturbed(self, run: Runs, cases: Sequence[int], rows: int) -> None:
+    def _add_perturbed(self, run: Run, cases: Sequence[int], rows: int) -> None:
         has_softmax = any(head.axis is not None for head in self.heads)
         enough = _ENOUGH_FOR_DECISIONS if has_softmax and self.aggregate == "mean" else _ENOUGH_ROWS
         if rows >= enough:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, softmax
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
@@ -101,12 +102,17 @@ def with_logits(program: Program, heads: Sequence[Head]) -> Program:
     if not heads:
         return program
     copy = program.apply()
-    fetches = [op for op in copy.module.ops if isinstance(op, pd_op.FetchOp)]
-    emit, last = Emitter.after(fetches[-1]), max(op.col for op in fetches)
-    for col, head in enumerate(heads, last + 1):
-        logits = emit.cast(head.op_in(copy).operands[0], "float32")
-        emit(pd_op.FetchOp, logits, output_name=f"xpir.logits.{col}", col=col)
+    ops = [head.op_in(copy) for head in heads]
+    fetch_logits(copy.module, [Emitter.before(op).cast(op.operands[0], "float32") for op in ops])
     return copy
+
+
+def fetch_logits(module: ModuleOp, values: Sequence[SSAValue]) -> None:
+    fetches = [op for op in module.ops if isinstance(op, pd_op.FetchOp)]
+    first = max((op.col for op in fetches), default=-1) + 1
+    for col, value in enumerate(values, first):
+        emit = Emitter.at_end(module.body.block)
+        emit(pd_op.FetchOp, value, output_name=f"xpir.logits.{col}", col=col)
 
 
 def _squashing_ops(program: Program) -> list[PdOp]:

@@ -9,7 +9,6 @@ from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.types import Array, Tensor, type_of
-from xpir.interp.rounding import rounded
 from xpir.passes.decompose.registry import kernel_of
 from xpir.precision.emulator import Emulator
 from xpir.precision.error_model import Edge
@@ -78,10 +77,10 @@ def measured_terms(
             and type.dtype == "float32"
         ):
             uses[value] += 1
-    folded = {op.operands[1]: filter for op, filter in emulator.folded_filters.items()}
+    folded = emulator.unscaled_filters
 
     def changes(value: SSAValue, array: Array) -> list[Array]:
-        held = [rounded(array, emulator.dtype), *([folded[value]] if value in folded else [])]
+        held = [emulator.arithmetic.narrow(array), *([folded[value]] if value in folded else [])]
         return [each - array for each in held]
 
     found = squared_errors(program, uses, changes, judge, cases)

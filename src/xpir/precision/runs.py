@@ -1,5 +1,11 @@
 """Runs whole programs on samples, so that each sample's outputs do not depend on the others."""
 
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
 from xdsl.ir import Operation
 
 from xpir.dialects.core.op import PdOp
@@ -7,12 +13,33 @@ from xpir.dialects.core.types import LOW_FLOATS, Array
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.executor import Executor
 from xpir.interp.binding import Call
+from xpir.interp.native.policy import Jit, mode_of
 from xpir.passes.amp.casting import dtypes_of
 from xpir.passes.core.value_names import computing_ops
+from xpir.precision.arithmetic import Arithmetic
 from xpir.precision.gpu_kernels import as_on_a_gpu
 from xpir.precision.instrumented import InstrumentedExecutor
-from xpir.precision.samples import Feeds
 from xpir.program import Program
+
+Feeds: TypeAlias = Mapping[str, ArrayLike]
+Run: TypeAlias = Callable[[Feeds], list[Array]]
+
+_WORTH_COMPILING = 1 << 15
+"""The elements of the weights and of a sample, from which an analysis compiles its kernels."""
+
+
+def jit_for(program: Program, sample: Feeds) -> Jit | None:
+    """None if an analysis is to run on numpy. Its answer must not depend on what is cached."""
+    mode = mode_of(None)
+    size = sum(map(np.size, [*program.parameters.values(), *sample.values()]))
+    if mode == "numpy" or (mode == "auto" and size < _WORTH_COMPILING):
+        return None
+    jit = Jit(mode == "compiled", True, None, size, None)
+    return jit if jit.is_active else None
+
+
+def executor_for(program: Program, sample: Feeds) -> Executor:
+    return Executor(program, kernels="compiled" if jit_for(program, sample) else "numpy")
 
 
 def is_random(program: Program) -> bool:
@@ -25,20 +52,26 @@ class Runs:
     def __init__(self, program: Program, on_a_gpu: bool = False) -> None:
         """`on_a_gpu` uses the kernels that keep intermediate values low, which are slower."""
         self._program, self._on_a_gpu = program, on_a_gpu
-        self._executor = None if is_random(program) else self._new_executor()
+        self._is_random = is_random(program)
+        self._executor: Executor | None = None
 
     def __call__(self, feeds: Feeds) -> list[Array]:
-        return (self._executor or self._new_executor()).run(feeds)
+        if self._executor is None or self._is_random:
+            self._executor = self._new_executor(feeds)
+        return self._executor.run(feeds)
 
-    def _new_executor(self) -> Executor:
+    def _new_executor(self, feeds: Feeds) -> Executor:
         if self._on_a_gpu:
-            return InstrumentedExecutor(self._program, with_gpu_kernel)
-        return Executor(self._program, kernels="numpy")
+            wrap = partial(with_gpu_kernel, jit=jit_for(self._program, feeds))
+            return InstrumentedExecutor(self._program, wrap)
+        if self._is_random:  # it serves one sample
+            return Executor(self._program, kernels="numpy")
+        return executor_for(self._program, feeds)
 
 
-def with_gpu_kernel(op: Operation, call: Call) -> Call:
+def with_gpu_kernel(op: Operation, call: Call, jit: Jit | None = None) -> Call:
     source = op.source if isinstance(op, KernelOp) else op
     dtypes = [dtype for result in op.results[:1] for dtype in dtypes_of(result)]
     if isinstance(source, PdOp) and dtypes and dtypes[0] in LOW_FLOATS:
-        return as_on_a_gpu(source, call, dtypes[0])
+        return as_on_a_gpu(source, call, Arithmetic(dtypes[0], jit))
     return call

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import IO, TypeAlias, overload
 
-from numpy.typing import ArrayLike
 from xdsl.rewriter import Rewriter
 
 from xpir.dialects import builtin
@@ -19,10 +18,10 @@ from xpir.executor import Executor
 from xpir.inputs.files import SampleFiles, Subset, name_of
 from xpir.precision.instrumented import InstrumentedExecutor
 from xpir.precision.metrics import Metric, all_finite
+from xpir.precision.runs import Feeds, executor_for
 from xpir.precision.watch import NonFinite, Watcher
 from xpir.program import Program
 
-Feeds: TypeAlias = Mapping[str, ArrayLike]
 Samples: TypeAlias = Feeds | Iterable[Feeds]
 """The arrays of each sample by input name, or those of a single sample."""
 
@@ -65,7 +64,7 @@ def reference_outputs(program: Program, samples: Sequence[Feeds]) -> Sequence[Se
     if not program.output_names:
         raise XpirError("the program has no outputs to compare; add a fetch")
     references = Spool()
-    for index, outputs in enumerate(run_each(Executor(program, kernels="numpy"), samples)):
+    for index, outputs in enumerate(run_each(executor_for(program, samples[0]), samples)):
         for name, array in zip(program.output_names, outputs, strict=True):
             if not all_finite(array):
                 raise XpirError(

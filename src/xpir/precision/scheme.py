@@ -7,8 +7,8 @@ from xdsl.ir import Operation
 
 from xpir.dialects.core.types import Array
 from xpir.precision.error_model import ErrorModel
+from xpir.precision.runs import Run
 from xpir.precision.samples import Feeds
-from xpir.program import Program
 
 LowSet: TypeAlias = frozenset[Operation]
 
@@ -38,8 +38,11 @@ class Scheme(Protocol):
         """
         return False
 
-    def programs(self, low: LowSet) -> Iterable[Program]:
-        """Each form in which the choice may be deployed. The budget must hold for all of them."""
+    def forms(self, low: LowSet) -> Iterable[Run]:
+        """A run of each form in which the choice may be deployed, with the heads' logits last.
+
+        The budget must hold for all of them.
+        """
         ...
 
     def to_avoid(self, low: LowSet, sample: Feeds, attempt: int) -> Mapping[Operation, str]:

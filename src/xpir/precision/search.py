@@ -88,10 +88,11 @@ class Search:
         if (known := self._bounds.get(low, 0.0)) > enough:
             return known
         bound, worst = -math.inf, {}
-        for form, program in enumerate(self._scheme.programs(low)):
+        for form, run in enumerate(self._scheme.forms(low)):
             errors = self._errors.get((low, form), {})
             if missing := [case for case in self._cases if case not in errors]:
-                errors = self._errors[low, form] = {**errors, **self._judge.run(program, missing)}
+                more = self._judge.errors(map(run, self._judge.feeds(missing)), missing)
+                errors = self._errors[low, form] = {**errors, **more}
             if (found := self._judge.bound(errors)) > bound:
                 bound, worst = found, errors
             if bound > enough or bound == math.inf:

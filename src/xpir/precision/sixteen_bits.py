@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from xdsl.ir import Operation
 from xpir.dialects import builtin
 from xpir.dialects.core import discardable
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import FLOATS, Array, DType
+from xpir.dialects.core.types import FLOATS, Array
 from xpir.errors import XpirError
 from xpir.interp.binding import Call
 from xpir.interp.tensor_array import Tensors
@@ -22,12 +21,12 @@ from xpir.passes.core.value_names import computing_ops, kind_of
 from xpir.precision import work
 from xpir.precision.emulator import Emulator
 from xpir.precision.error_model import ErrorModel
-from xpir.precision.folding import deployed_forms
 from xpir.precision.gpu_kernels import half_kernel
 from xpir.precision.instrumented import producers
 from xpir.precision.judge import Judge
 from xpir.precision.metrics import all_finite, is_float
 from xpir.precision.rounding_edges import measured_terms, roundings_of
+from xpir.precision.runs import Run
 from xpir.precision.samples import Feeds
 from xpir.precision.scheme import LowSet
 from xpir.precision.survey import Survey, is_constant
@@ -44,10 +43,9 @@ _MULTIPLY_ADD = 1 / 16
 
 
 class SixteenBits:
-    def __init__(self, program: Program, dtype: DType, judge: Judge) -> None:
-        self.float32, self._judge = program, judge
-        heads = [head.op_in(program) for head in judge.heads]
-        self.emulator = emulator = Emulator(program, dtype, heads)
+    def __init__(self, program: Program, emulator: Emulator, judge: Judge) -> None:
+        """The emulator's heads are the judge's."""
+        self.float32, self.emulator, self._judge, dtype = program, emulator, judge, emulator.dtype
         self._survey = survey = Survey(emulator, judge.feeds(judge.cases))
         self.pinned = survey.out_of_range | _discrete_arithmetic(emulator.ops)
         """The ops that stay in float32 at any budget, with the reasons."""
@@ -62,7 +60,6 @@ class SixteenBits:
         self._roundings = list(roundings_of(emulator, survey))
         self.model = ErrorModel(loads, (each.edge for each in self._roundings))
         self.nanoseconds = survey.nanoseconds
-        self.programs = lru_cache(maxsize=1)(self._programs)
 
     def emulate(self, low: LowSet, samples: list[Feeds]) -> Iterator[list[Array]]:
         """Half of the samples meet weights that have batch norms folded into them."""
@@ -79,6 +76,11 @@ class SixteenBits:
             return False
         self.model.assume(terms)
         return True
+
+    def forms(self, low: LowSet) -> Iterable[Run]:
+        may_fold = any(op in low for op in self.emulator.forms.folded_layers)
+        folds = (True, False) if may_fold else (False,)
+        return [self.emulator.runner(low, folded=folded) for folded in folds]
 
     def program(self, low: Collection[Operation]) -> Program:
         copy = self.float32.apply()
@@ -121,9 +123,6 @@ class SixteenBits:
                 reasons[op] = self._trade_off(op, math.sqrt(max(added, 0)), worth)
         known = {**avoided, **self.pinned}
         return {op: known.get(op, reason) for op, reason in reasons.items()}
-
-    def _programs(self, low: LowSet) -> Iterable[Program]:
-        return deployed_forms(self.program(low))
 
     def _load(self, op: Operation) -> float:
         if op not in self.emulator.rounds_result:

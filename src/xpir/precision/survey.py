@@ -13,10 +13,10 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.op import PdOp
 from xpir.interp.binding import Call
 from xpir.passes.amp.casting import dtypes_of
-from xpir.passes.amp.low_set import narrowed_operands
 from xpir.precision import causes, metrics, work
 from xpir.precision.causes import Evidence, Rounding
-from xpir.precision.emulator import Emulator, narrow
+from xpir.precision.choice import Screen
+from xpir.precision.emulator import Emulator
 from xpir.precision.gpu_kernels import half_kernel, pooled_cells
 from xpir.precision.instrumented import KERNEL_FAULTS, producers, results_of
 from xpir.precision.limits import RANGE_HEADROOM, limits_of
@@ -61,13 +61,14 @@ class Survey:
         self.multiply_adds = Counter[Operation]()
 
         self._emulator, self._limits = emulator, limits_of(emulator.dtype)
-        self._narrowed: dict[Operation, list[int]] = {
-            op: narrowed_operands(op) for op in emulator.capable
-        }
+        self._narrowed, self._narrow = emulator.forms.narrowed, emulator.arithmetic.narrow
+        self._safe_magnitude = self._limits.largest / RANGE_HEADROOM
         self._measured = {op: self._may_be_rounded(op) for op in emulator.ops}
         self._samples_seen = Counter[Operation]()
         self._reached: set[Operation] = set()
-        for _ in emulator.run(samples, (), self._observe):
+        for feeds in samples:
+            screen = Screen(set(filter(self._is_settled, emulator.ops)), self._safe_magnitude)
+            emulator.runner(observer=self._observe, screen=screen)(feeds)
             self._samples_seen.update(self._reached)
             self._reached.clear()
 
@@ -85,6 +86,11 @@ class Survey:
     @property
     def _counted_samples(self) -> int:
         return min(max(self._samples_seen.values(), default=1), _MEASURED_SAMPLES)
+
+    def _is_settled(self, op: PdOp) -> bool:
+        """Whether only a large value could still show something new of it."""
+        depends_on_sizes = isinstance(op, pd_op.PoolOp) and op.pooling_type == "avg"
+        return self._samples_seen[op] >= _MEASURED_SAMPLES and not depends_on_sizes
 
     def _may_be_rounded(self, op: PdOp) -> list[int]:
         """The operands that are rounded if the op is low, or if their producer is."""
@@ -115,7 +121,7 @@ class Survey:
         self.multiply_adds[op] += work.multiply_adds(op, operands, returned)
         size = sum(map(_squared_size, arrays_in(returned))) if self._measured[op] else 0.0
         for position in self._measured[op]:
-            exact, held = operands[position], narrow(operands[position], self._limits.dtype)
+            exact, held = operands[position], self._narrow(operands[position])
             effect = self.effects.setdefault((op, position), Effect())
             effect.elements += sum(array.size for array in arrays_in(exact))
             effect.operand += sum(map(_squared_size, arrays_in(exact)))
@@ -144,7 +150,7 @@ class Survey:
         if max(largest * RANGE_HEADROOM, _peak(constant)) <= limits.largest:
             return
         sides = [
-            [Rounding(a, narrow(a, limits.dtype)) for a in arrays_in(side) if is_float(a)]
+            [Rounding(a, self._narrow(a)) for a in arrays_in(side) if is_float(a)]
             for side in ([operand for _, operand in given], made)
         ]
         cause = causes.out_of_range(Evidence(sides[0], sides[1], op, limits))

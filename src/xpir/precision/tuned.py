@@ -14,6 +14,7 @@ from xpir.precision.diagnosis import Diagnosis
 from xpir.precision.footprint import Footprint, footprint, percent
 from xpir.precision.judge import Support
 from xpir.precision.metrics import Aggregate, Metric
+from xpir.precision.runs import Run
 from xpir.precision.samples import Feeds, without_updates
 from xpir.precision.side_by_side import side_by_side, uniformly_low
 from xpir.precision.watch import Place
@@ -35,10 +36,9 @@ class Baseline:
     layers_only: bool = False
     """Whether only layers can run low, as in 8 bits."""
 
-    def measure(self, program: Program) -> Footprint:
-        return footprint(
-            program, self.samples, self.references, self.metric, self.aggregate, self.layers_only
-        )
+    def measure(self, program: Program, run: Run | None = None) -> Footprint:
+        judged = (self.samples, self.references, self.metric, self.aggregate)
+        return footprint(program, *judged, self.layers_only, run)
 
     def diagnose(self, low: Program, dtype: DType, budget: float) -> Diagnosis:
         return side_by_side(

@@ -16,8 +16,10 @@ from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes
 from xpir.passes.core.value_names import computing_ops, op_names
 from xpir.passes.quantize.encodings import ENCODINGS
 from xpir.precision.block_lists import BlockLists
+from xpir.precision.emulator import Emulator
 from xpir.precision.instrumented import producers
 from xpir.precision.judge import Judge
+from xpir.precision.logits import heads_of
 from xpir.precision.metrics import Aggregate, Metric, aggregated
 from xpir.precision.quantization.scheme import EightBits, prepared, replayed
 from xpir.precision.samples import Samples, sample_list, without_updates
@@ -64,9 +66,11 @@ def tune(
     wide = without_updates(
         program.apply(ToFloat32Pass()) if low_dtypes(program.module) else program
     )
-    judge = Judge(wide, feeds, metric, aggregate)
+    heads = [head.op_in(wide) for head in heads_of(wide)]
+    emulator = None if is_quantized else Emulator(wide, dtype, heads, feeds[0])
+    judge = Judge(wide, feeds, metric, aggregate, emulator and emulator.runner())
     baseline = Baseline(wide, feeds, judge.references, judge.metric, aggregate, is_quantized)
-    scheme = EightBits(wide, dtype, judge) if is_quantized else SixteenBits(wide, dtype, judge)
+    scheme = SixteenBits(wide, emulator, judge) if emulator else EightBits(wide, dtype, judge)
     with tqdm(desc="tuning", unit="run", disable=not progress, leave=False) as bar:
 
         def on_trial(planned: int, error: float) -> None:
@@ -86,7 +90,7 @@ def tune(
         kept = {names[op]: reasons[op] for op in scheme.emulator.capable if op not in choice.low}
         recipe = Recipe.of(wide.module, dtype, kept)
         recipe.apply(copy.module, copy.parameters)
-    measured = baseline.measure(copy)
+    measured = baseline.measure(copy, emulator and emulator.runner(choice.low))
     held_out = [measured.errors[case] for case in judge.held_out if choice.was_held_out]
     tuned = Tuned(
         copy,

@@ -10,6 +10,7 @@ import xpir
 from xpir import XpirError
 from xpir.precision import diagnose, output_error
 from xpir.precision.block_lists import with_truncated_weights
+from xpir.precision.emulator import Emulator
 from xpir.precision.judge import Judge, Row, signal
 from xpir.precision.perturbation import can_perturb, perturbed
 from xpir.precision.runs import Runs
@@ -209,7 +210,7 @@ def test_an_overflowing_scale_is_no_long_sum():
 def test_measured_terms_predict_the_error():
     program = built(lambda b, x: two_layers(b, b.linear(x, 16) + 20 - 20), (8, 16))
     judge = Judge(program, [{"x": normal(8, 16)}], None, "worst")
-    scheme = SixteenBits(program, "float16", judge)
+    scheme = SixteenBits(program, Emulator(program, "float16"), judge)
     assert scheme.measure_terms(judge.cases)
     for low in (scheme.model.ops, scheme.model.ops[-4:]):
         measured = signal(judge.run(scheme.program(low), judge.cases))

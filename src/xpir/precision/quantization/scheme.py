@@ -32,7 +32,7 @@ from xpir.precision.metrics import all_finite
 from xpir.precision.quantization.ranges import choose_range
 from xpir.precision.quantization.statistics import InputStatistics
 from xpir.precision.quantization.weights import fit_layer
-from xpir.precision.runs import is_random
+from xpir.precision.runs import Run, Runs, is_random
 from xpir.precision.samples import Feeds
 from xpir.precision.scheme import LowSet
 from xpir.program import Program
@@ -99,7 +99,7 @@ class EightBits:
         loads = self._fit(self._observe(judge.feeds(cases), len(cases)))
         edges = [Edge(None, op, _FIRST_GUESS**2, None) for op in loads]
         self.model = ErrorModel(loads, edges, _PER_OP)
-        self.programs = lru_cache(maxsize=1)(self._programs)
+        self.forms = lru_cache(maxsize=1)(self._forms)
 
     def emulate(self, low: LowSet, samples: list[Feeds]) -> Iterator[list[Array]]:
         self._low = low
@@ -164,8 +164,8 @@ class EightBits:
             if op not in low and work.has_products(source)
         }
 
-    def _programs(self, low: LowSet) -> Iterable[Program]:
-        return [self.program(low)]
+    def _forms(self, low: LowSet) -> Iterable[Run]:
+        return [Runs(with_logits(self.program(low), self._judge.heads))]
 
     def _watching(self, wrap: Wrapper) -> InstrumentedExecutor:
         return InstrumentedExecutor(
