@@ -1,7 +1,7 @@
 """Binds an op to its kernel: one callable from operand arrays to finished results."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -30,34 +30,64 @@ Call = Callable[..., Any]
 """Takes an op's operands. Returns its result, or a sequence unless it has exactly one."""
 
 
-def bind(
-    op: PdOp,
-    kernel: Kernel,
-    rng: np.random.Generator,
-    spare: int | None,
-    memo: Memo | None = None,
-    compiled: Call | None = None,
-) -> Call:
-    """`spare` is the position of an operand that the kernel may overwrite."""
-    wanted = tuple(bool(result.uses) for result in op.results)
-    offered = {"memo": memo or Memo(), "wanted": wanted, "rng": rng, "op": op, "out": None}
-    offered |= {"compiled": compiled} | op.attribute_values()
-    function = partial(kernel.function, **{name: offered[name] for name in kernel.keywords})
-    arrange = _arranger(op)
-    finishers = [_finisher(type_of(result), kernel) for result in op.results]
+class Binding:
+    """`call` arranges the operands as arguments, calls the kernel, and finishes its results."""
 
-    def compute(*operands: Any) -> Any:
-        arguments = arrange(operands) if arrange else operands
-        return function(*arguments) if spare is None else function(*arguments, out=operands[spare])
+    def __init__(
+        self,
+        op: PdOp,
+        kernel: Kernel,
+        rng: np.random.Generator,
+        spare: int | None,
+        memo: Memo | None = None,
+        compiled: Call | None = None,
+    ) -> None:
+        """`spare` is the position of an operand that `call` may overwrite."""
+        self.op, self.kernel, self.spare = op, kernel, spare
+        wanted = tuple(bool(result.uses) for result in op.results)
+        offered = {"memo": memo or Memo(), "wanted": wanted, "rng": rng, "op": op, "out": None}
+        offered |= {"compiled": compiled} | op.attribute_values()
+        keywords = {name: offered[name] for name in kernel.keywords}
+        function = self.function = partial(kernel.function, **keywords)
+        arrange = self._arrange = _arranger(op)
+        finishers = [_finisher(type_of(result), kernel) for result in op.results]
 
-    call = function if arrange is None and spare is None else compute
-    if len(finishers) == 1:
-        finish = finishers[0]
-        return lambda *operands: finish(call(*operands))
-    return lambda *operands: [
-        finish(result) if used else None
-        for finish, result, used in zip(finishers, call(*operands), wanted, strict=True)
-    ]
+        def finish_all(results: Sequence[Any]) -> list[Any]:
+            return [
+                finish(result) if used else None
+                for finish, result, used in zip(finishers, results, wanted, strict=True)
+            ]
+
+        finish = self.finish = finishers[0] if len(finishers) == 1 else finish_all
+
+        def call(*operands: Any) -> Any:
+            arguments = arrange(operands) if arrange else operands
+            if spare is None:
+                return finish(function(*arguments))
+            return finish(function(*arguments, out=operands[spare]))
+
+        self.call: Call = call
+
+    def arguments(self, operands: Sequence[Any]) -> list[Any]:
+        return self._arrange(operands) if self._arrange else list(operands)
+
+    def arranging(self, *operands: Any) -> Any:
+        """`function`, on operands."""
+        return self.function(*self.arguments(operands))
+
+    @cached_property
+    def attribute_operands(self) -> list[int]:
+        """The positions of the operands that the kernel is given as numbers."""
+        return [n for n, field in enumerate(self.op.operand_fields()) if field.stands_for_attribute]
+
+    @cached_property
+    def rounds(self) -> bool:
+        """Whether `finish` rounds the first result, which must be a tensor."""
+        return not self.kernel.exact and tensor_of(self.op.results[0]).dtype in LOW_FLOATS
+
+
+def bind(op: PdOp, kernel: Kernel, rng: np.random.Generator, spare: int | None) -> Call:
+    return Binding(op, kernel, rng, spare).call
 
 
 def _as_ints(value: Array | list[Array]) -> tuple[int, ...]:

@@ -15,6 +15,7 @@ from xpir.dialects.core.types import Tensor, to_ir
 from xpir.dialects.pd_kernel import KernelOp, KeyAttr
 from xpir.interp.plan import Plan
 from xpir.interp.registry import Kernel, Remember, no_memo
+from xpir.interp.routine import Routine
 
 Compute: TypeAlias = Callable[[PdOp, Ops, Sequence[Any], Sequence[bool]], list[Any]]
 
@@ -44,6 +45,7 @@ def composite_kernel(compute: Compute, exact: bool) -> Kernel:
         wanted: Sequence[bool],
         rng: np.random.Generator,
         memo: Remember = no_memo,
+        compiled: Callable[..., list[Any]] | None = None,
     ) -> Any:
         if len(wanted) == 1:
             wanted = (True,)
@@ -54,11 +56,11 @@ def composite_kernel(compute: Compute, exact: bool) -> Kernel:
             plan = plans[key] = prepare(op, [_type(each) for each in operands], wanted, rng)
         parts = (each if isinstance(each, list) else [each] for each in operands)
         arrays = [array for part in parts for array in part if isinstance(array, np.ndarray)]
-        results = iter(plan.evaluate(arrays))
+        results = iter(plan.evaluate(arrays, compiled or Routine.run))
         returned = [next(results) if used else None for used in wanted]
         return returned if len(returned) > 1 else returned[0]
 
-    return Kernel(run, exact, fresh=False)
+    return Kernel(run, exact, fresh=False, is_composite=True)
 
 
 def _no_plans(*_: Any) -> dict[Hashable, Plan]:

@@ -9,87 +9,37 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from xpir.dialects import builtin, pd_op
+from xpir.dialects.analysis.invariants import loop_invariants
 from xpir.dialects.analysis.unsupported import require_supported
 from xpir.dialects.core.locations import describe
+from xpir.dialects.core.modules import ops_of
 from xpir.dialects.core.op import values_read
 from xpir.dialects.core.traits import is_pure
 from xpir.dialects.core.types import Array, is_static, tensor_of, tensors_in, type_of
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.errors import XpirError
 from xpir.interp import kernels  # noqa: F401  (importing them registers them)
-from xpir.interp.binding import Call, bind, explain
+from xpir.interp.binding import Binding, Call
 from xpir.interp.buffers import Buffer, is_fresh, plan_buffers
 from xpir.interp.native.policy import HotKernel, HotSteps, Jit
 from xpir.interp.registry import KERNELS, Memo
+from xpir.interp.replay.segments import Segments, Studio
 from xpir.interp.rounding import rounded
+from xpir.interp.routine import Branch, Loop, Routine, RunError, Step, execute
 from xpir.interp.stats import OpStats
 from xpir.interp.tensor_array import Tensors
-from xpir.interp.views import VIEW_OPS, replaying
 
 _SMALL_CONSTANT = 1 << 12
-_KERNEL_FAULTS = (ArithmeticError, LookupError, MemoryError, TypeError, ValueError, XpirError)
 
 Instrument = Callable[[KernelOp | FusedOp, Call], Call]
 """Given an op and its bound kernel, returns what to call instead."""
-
-
-class RunError(XpirError):
-    """An op cannot run on the values that it was given."""
-
-
-class Step(NamedTuple):
-    call: Call
-    inputs: list[int]
-    outputs: int | list[int]
-    """One slot, or a slot for each item that `call` returns."""
-    dead: list[int]
-    op: Operation
-
-
-@dataclass
-class Routine:
-    """A block, ready to run."""
-
-    arguments: list[int]
-    steps: list[Step] = field(default_factory=list[Step])
-    results: list[int] = field(default_factory=list[int])
-    kernels: OpStats = field(default_factory=OpStats)
-    """What one pass through it executes, its constants included."""
-    passes: int = 0
-
-    def run(self, slots: list[Any], arguments: Sequence[Any] = ()) -> list[Any]:
-        for slot, argument in zip(self.arguments, arguments, strict=True):
-            slots[slot] = argument
-        self.passes += 1
-        for step in self.steps:
-            execute(step, slots)
-        return [slots[slot] for slot in self.results]
-
-
-def execute(step: Step, slots: list[Any]) -> None:
-    call, inputs, outputs, dead, op = step
-    try:
-        result = call(*[slots[slot] for slot in inputs])
-    except _KERNEL_FAULTS as error:
-        if isinstance(error, RunError):
-            raise
-        if isinstance(op, KernelOp):
-            raise RunError(explain(op.source, [slots[slot] for slot in inputs], error)) from error
-        raise RunError(f"{describe(op)}: {error}") from error
-    if isinstance(outputs, int):
-        slots[outputs] = result
-    else:
-        for slot, item in zip(outputs, result, strict=True):
-            slots[slot] = item
-    for slot in dead:
-        slots[slot] = None
 
 
 class Plan:
@@ -126,9 +76,14 @@ class Plan:
         for value, array in constants.items():
             self._slots[self._slot(value)] = array
         with np.errstate(all="ignore"):
-            self._main = self._routine(block, given, wanted)
+            self._main, _ = self._routine(block, given, wanted)
         for value in self._constants - self._read_at_run_time:
             self._slots[self._slot(value)] = None
+        if self._jit:
+            studio = Studio(self._jit, rng, set(map(self._slot, self._constants)))
+            for routine in self._routines:
+                if len(routine.steps) > 2 or routine is self._main:
+                    routine.shortcut = Segments(routine.steps, studio, routine is not self._main)
         self._initial = list(self._slots)
         self._counted = list[int](), OpStats()
         """How often the latest run passed through each routine, and its stats."""
@@ -147,11 +102,13 @@ class Plan:
             self._counted = passes, stats
         return results, self._counted[1]
 
-    def evaluate(self, arguments: Sequence[Array]) -> list[Array]:
+    def evaluate(
+        self, arguments: Sequence[Array], run: Callable[..., list[Any]] = Routine.run
+    ) -> list[Array]:
         """The results alone, for a kernel that is itself part of a run."""
         self._iterations = 0
         try:
-            return self._main.run(self._slots, arguments)
+            return run(self._main, self._slots, arguments)
         finally:
             self._slots[:] = self._initial
 
@@ -159,6 +116,8 @@ class Plan:
         """Frees its constants and packed weights now, though cycles may keep the plan itself."""
         for held in (self._slots, self._initial, *(routine.steps for routine in self._routines)):
             held.clear()
+        for routine in self._routines:
+            routine.shortcut = None
 
     def _slot(self, value: SSAValue) -> int:
         if value not in self._slot_of:
@@ -168,73 +127,73 @@ class Plan:
 
     def _routine(
         self, block: Block, arguments: Sequence[SSAValue], results: Sequence[SSAValue]
-    ) -> Routine:
-        routine = Routine([self._slot(value) for value in arguments])
-        self._routines.append(routine)
+    ) -> tuple[Routine, Routine]:
+        """The block, and apart from it those of its ops that a loop need run only once."""
+        routine, prelude = Routine([self._slot(value) for value in arguments]), Routine([])
+        self._routines += [routine, prelude]
         self._read_at_run_time.update(results)
-        dying = _last_uses(block, results)
-        buffers = plan_buffers(block, results) if self._jit else {}
-        for op in block.ops:
+        invariants = loop_invariants(block) if self._jit else set[Operation]()
+        kept = [*results, *(value for op in invariants for value in op.results)]
+        dying = _last_uses(block, kept)
+        buffers = plan_buffers(block, kept) if self._jit else {}
+        for op in ops_of(block):
             dead = [value for value in dying.get(op, ()) if value not in self._constants]
             fused = isinstance(op, FusedOp)
-            call = self._fused(op, buffers.get(op)) if fused else self._call(op, dead)
-            if call is None:
+            step = self._fused(op, buffers.get(op)) if fused else self._unfused(op, dead)
+            if step is None:
                 continue
             for kernel in op.kernels() if fused else [op] if isinstance(op, KernelOp) else []:
                 routine.kernels.setdefault(kernel.op_name.data, Counter())[kernel.key.dtype] += 1
-            step = self._step(op, call)
             if not self._evaluate_now(step):
                 self._read_at_run_time.update(op.operands)
                 step.dead.extend(map(self._slot, dead))
-                routine.steps.append(step)
+                (prelude if op in invariants else routine).steps.append(step)
         routine.results = [self._slot(value) for value in results]
-        return routine
+        return routine, prelude
 
-    def _step(self, op: Operation, call: Call) -> Step:
-        operands = op.captured() if isinstance(op, FusedOp) else op.operands
+    def _step(self, op: Operation, call: Call, parts: Binding | Routine | None = None) -> Step:
+        inputs = op.captured() if isinstance(op, FusedOp) else [*op.operands, *_captured(op)]
         outputs = [self._slot(value) for value in op.results]
         single = len(outputs) == 1 and not isinstance(op, _RETURN_LISTS)
         return Step(
-            call, list(map(self._slot, operands)), outputs[0] if single else outputs, [], op
+            call, list(map(self._slot, inputs)), outputs[0] if single else outputs, [], op, parts
         )
 
-    def _fused(self, op: FusedOp, buffer: Buffer | None) -> Call:
-        slots, members, steps = self._slots, op.kernels(), list[Step]()
-        result = members[-1].results[0]
-        dying, memos = _last_uses(op.body.block, [result]), [Memo() for _ in members]
-        for kernel, memo in zip(members, memos, strict=True):
+    def _fused(self, op: FusedOp, buffer: Buffer | None) -> Step:
+        slots, group = self._slots, op.kernels()
+        slot = self._slot(result := group[-1].results[0])
+        members = Routine([], results=[slot])
+        dying, memos = _last_uses(op.body.block, [result]), [Memo() for _ in group]
+        for kernel, memo in zip(group, memos, strict=True):
             dead = dying.get(kernel, [])
-            steps.append(self._step(kernel, self._bind(kernel, dead, memo)))
-            steps[-1].dead.extend(map(self._slot, dead))
+            members.steps.append(step := self._kernel(kernel, dead, memo))
+            step.dead.extend(map(self._slot, dead))
         self._read_at_run_time.update(op.captured())
-        slot = self._slot(result)
 
         def reference(*_: Any) -> Array:
-            for step in steps:
+            for step in members.steps:
                 execute(step, slots)
             array, slots[slot] = slots[slot], None
             return array
 
+        call: Call = reference
         if self._instrument:
-            return self._instrument(op, reference)
-        if not self._jit:
-            return reference
-        return HotKernel(op, reference, memos, self._constants, buffer, self._jit)
+            call = self._instrument(op, reference)
+        elif self._jit:
+            call = HotKernel(op, reference, memos, self._constants, buffer, self._jit)
+        return self._step(op, call, members)
 
-    def _bind(self, op: KernelOp, dead: Collection[SSAValue], memo: Memo) -> Call:
-        kernel = KERNELS[op.op_name.data]
+    def _kernel(self, op: KernelOp, dead: Collection[SSAValue], memo: Memo) -> Step:
+        kernel, source, steps = KERNELS[op.op_name.data], op.source, None
         self.is_random |= "rng" in kernel.keywords and not is_pure(op)
         if self._instrument:  # it may keep operands, so none is overwritten
-            return self._instrument(op, bind(op.source, kernel, self._rng, None, memo))
+            call = Binding(source, kernel, self._rng, None, memo).call
+            return self._step(op, self._instrument(op, call))
         spare = _spare_operand(op, dead) if "out" in kernel.keywords else None
-        source, steps = op.source, None
         if self._jit and isinstance(source, pd_op.RnnOp):
             steps = HotSteps(self._jit, source.weight_list in self._constants)
-        call = bind(source, kernel, self._rng, spare, memo, steps)
-        looks = op.op_name.data in VIEW_OPS and len(op.results) == 1
-        if self._jit and looks and self._constants.issuperset(op.operands[1:]):
-            return replaying(call)
-        return call
+        binding = Binding(source, kernel, self._rng, spare, memo, steps)
+        return self._step(op, binding.call, binding)
 
     def _evaluate_now(self, step: Step) -> bool:
         """Runs an op on constants, unless keeping its results would cost memory."""
@@ -259,13 +218,15 @@ class Plan:
         self._constants.update(op.results)
         return True
 
-    def _call(self, op: Operation, dead: Collection[SSAValue]) -> Call | None:
-        slots = self._slots
+    def _unfused(self, op: Operation, dead: Collection[SSAValue]) -> Step | None:
+        if isinstance(op, KernelOp):
+            printed = self._printed if op.op_name.data == pd_op.PrintOp.name else None
+            return self._kernel(op, dead, next(printed) if printed else Memo())
+        call = self._call(op)
+        return call and self._step(op, call)
+
+    def _call(self, op: Operation) -> Call | None:
         match op:
-            case KernelOp() if self._printed and op.op_name.data == pd_op.PrintOp.name:
-                return self._bind(op, dead, next(self._printed))
-            case KernelOp():
-                return self._bind(op, dead, Memo())
             case builtin.ConstantOp():
                 values, shape, dtype = op.values, op.shape, op.dtype
                 return lambda: rounded(np.array(values).reshape(shape), dtype)
@@ -279,33 +240,25 @@ class Plan:
             case pd_op.FetchOp() if op.out.uses:
                 return lambda x: x
             case pd_op.IfOp():
-                then, otherwise = (self._body(region.block) for region in op.regions)
-                return lambda cond: (then if cond.item() else otherwise).run(slots)
+                then, otherwise = (self._body(region.block)[0] for region in op.regions)
+                return Branch(then, otherwise, self._slots)
             case pd_op.WhileOp():
-                body = self._body(op.body.block)
-
-                def loop(cond: Array, *carried: Any) -> Sequence[Any]:
-                    state: Sequence[Any] = (cond, *carried)
-                    while state[0].item():
-                        self._count_iteration(op)
-                        state = body.run(slots, state[1:])
-                    return state[1:]
-
-                return loop
+                body, prelude = self._body(op.body.block)
+                return Loop(prelude, body, self._slots, partial(self._count_iterations, op))
             case _ if isinstance(op, _BOUNDARY):
                 return None
             case _:
                 raise XpirError(f"{describe(op)} cannot be run; lower it with lower-to-kernel")
 
-    def _count_iteration(self, loop: Operation) -> None:
-        self._iterations += 1
+    def _count_iterations(self, loop: Operation, count: int) -> None:
+        self._iterations += count
         if self._max_iterations is not None and self._iterations > self._max_iterations:
             raise RunError(
                 f"{describe(loop)}: it has not ended after {self._max_iterations} iterations; "
                 "check its condition, or raise max_iterations (--max-iterations)"
             )
 
-    def _body(self, block: Block) -> Routine:
+    def _body(self, block: Block) -> tuple[Routine, Routine]:
         assert block.last_op is not None
         return self._routine(block, block.args, block.last_op.operands)
 
@@ -321,6 +274,14 @@ _BOUNDARY = (
 )
 
 
+def _captured(op: Operation) -> list[SSAValue]:
+    """What its regions read from outside."""
+    if not op.regions:
+        return []
+    read = (value for region in op.regions for inner in region.walk() for value in inner.operands)
+    return [value for value in dict.fromkeys(read) if not op.is_ancestor(value.owner)]
+
+
 def _element_count(values: Sequence[SSAValue]) -> float:
     count = sum(math.prod(t.shape) for value in values for t in tensors_in(type_of(value)))
     return count if is_static(count) else math.inf
@@ -329,7 +290,7 @@ def _element_count(values: Sequence[SSAValue]) -> float:
 def _last_uses(block: Block, kept: Collection[SSAValue]) -> dict[Operation, list[SSAValue]]:
     """For each op, the block's values that nothing needs after it."""
     last: dict[SSAValue, Operation] = {}
-    for op in block.ops:
+    for op in ops_of(block):
         last.update((value, op) for value in values_read(op) if value in last)
         last.update((value, op) for value in op.results)
     dying: dict[Operation, list[SSAValue]] = {}

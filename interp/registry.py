@@ -40,6 +40,9 @@ class Kernel:
     function: Callable[..., Any]
     exact: bool
     fresh: bool
+    ufunc: np.ufunc | None = None
+    is_composite: bool = False
+    """Whether it runs other ops, through its `compiled` keyword if that is given."""
 
     @cached_property
     def keywords(self) -> list[str]:
@@ -50,16 +53,17 @@ KERNELS: dict[str, Kernel] = {}
 
 
 def kernel(
-    *ops: type[PdOp], exact: bool = False, fresh: bool = False
+    *ops: type[PdOp], exact: bool = False, fresh: bool = False, ufunc: np.ufunc | None = None
 ) -> Callable[[FunctionT], FunctionT]:
-    """Makes a function the kernel of `ops`. Both flags are promises that only make it faster.
+    """Makes a function the kernel of `ops`. The options are promises that only make it faster.
 
     `exact`: it only moves or selects values, so a low-precision result needs no rounding.
     `fresh`: each result is a new array or `out`, never a view of an operand or of another result.
+    `ufunc`: where that gives the result's type, it gives the result.
     """
 
     def register(function: FunctionT) -> FunctionT:
-        KERNELS.update({op.name: Kernel(function, exact, fresh) for op in ops})
+        KERNELS.update({op.name: Kernel(function, exact, fresh, ufunc) for op in ops})
         return function
 
     return register

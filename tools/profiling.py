@@ -14,7 +14,7 @@ from xpir.dialects.core.types import SPELLING, Array
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.executor import Executor
 from xpir.formats import overwriting
-from xpir.interp.plan import Step
+from xpir.interp.routine import Step
 from xpir.runner import Runner
 
 WARM_UP, RUNS = 5, 5
@@ -38,6 +38,7 @@ class Profiler(Executor):
         self._spans: list[Span] = []
         self._inner = 0
         for routine in self._plan._routines:  # pyright: ignore[reportPrivateUsage]
+            routine.shortcut = None  # a replay has no steps to time
             routine.steps[:] = map(self._timed, routine.steps)
         for _ in range(RUNS):
             self.run(feeds)

@@ -17,7 +17,7 @@ def broadcast_apply(function: np.ufunc, x: Array, y: Array, out: Array | None = 
 def broadcasting(function: np.ufunc, op: type[pd_op.BinaryOp], exact: bool = False) -> None:
     """Makes a ufunc the kernel of `op`."""
 
-    @kernel(op, exact=exact, fresh=True)
+    @kernel(op, exact=exact, fresh=True, ufunc=function)
     def apply(x: Array, y: Array, *, out: Array | None = None) -> Array:
         return broadcast_apply(function, x, y, out)
 

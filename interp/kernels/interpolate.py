@@ -67,7 +67,12 @@ def taps(
     else:
         ratio = 1 / scale if scale else size / count
     positions = np.arange(count, dtype=np.float32)
-    return _METHODS[method](size, positions, np.array(ratio, np.float32), align_corners, align_mode)
+    found = _METHODS[method](
+        size, positions, np.array(ratio, np.float32), align_corners, align_mode
+    )
+    for table in (table for tap in found for table in tap if table is not None):
+        table.flags.writeable = False
+    return found
 
 
 def axis_taps(

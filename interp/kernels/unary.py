@@ -13,7 +13,7 @@ def floating(x: Array) -> Array:
 def elementwise(function: np.ufunc, *ops: type[pd_op.UnaryOp], exact: bool = False) -> None:
     """Makes a ufunc the kernel of `ops`."""
 
-    @kernel(*ops, exact=exact, fresh=True)
+    @kernel(*ops, exact=exact, fresh=True, ufunc=function)
     def apply(x: Array, *, out: Array | None = None) -> Array:
         return function(x, out=out)
 
@@ -21,7 +21,7 @@ def elementwise(function: np.ufunc, *ops: type[pd_op.UnaryOp], exact: bool = Fal
 def floating_elementwise(function: np.ufunc, *ops: type[pd_op.UnaryOp]) -> None:
     """Makes a ufunc the kernel of `ops`, which compute on integers in float32."""
 
-    @kernel(*ops, fresh=True)
+    @kernel(*ops, fresh=True, ufunc=function)
     def apply(x: Array, *, out: Array | None = None) -> Array:
         return function(floating(x), out=out)
 

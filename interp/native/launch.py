@@ -71,23 +71,22 @@ class Launch:
         expect(
             all(arrays[v].size for v in values if v in constants and "float" in tensor_of(v).dtype)
         )
-        site = Site(arrays, constants, library.target, threads=team.size if team else 1)
+        site = Site(arrays, constants, library.target)
         ops = [kernel.source for kernel in op.kernels()]
-        first = ops.pop(0) if type(ops[0]) in heads.HEADS else None
-        head = heads.HEADS[type(first)](first, site) if first else heads.elementwise(ops, site)
+        head, first, others = heads.head_of(ops, site)
         origins = head.inputs if head.origins is None else head.origins
         builder = epilogue_builder(head, arrays, 1 + len(origins) + len(head.weights))
-        nest = head.nest(builder.build(first, ops))
+        nest = head.nest(builder.build(first, others))
         self._function = library.load(repr(nest), nest.emit, compile)
         self.address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
 
-        self._head, self._steps, self.doubt = head, 4 * len(ops), head.doubt
+        self._head, self._steps, self.doubt = head, 4 * len(others), head.doubt
         self._axes = tuple(np.argsort(head.order).tolist())
         self._fixed = [(axis, n) for axis, n in enumerate(head.sizes) if isinstance(n, int)]
         self._inputs = _picker([values.index(value) for value in head.inputs])
         varying = [n for n, value in enumerate(values) if value not in constants]
         self._varying, self._ranks = _picker(varying), [tensor_of(values[n]).rank for n in varying]
-        self.computes_from = {values.index(value) for value in head.inputs if value not in origins}
+        self.computes_from = {values.index(v) for v in head.inputs if origins and v not in origins}
         """The operands whose elements are read, and not only copied, before the code runs."""
         self._prepared: list[Array] = []
         """The arrays that are made from constants alone."""
@@ -157,6 +156,10 @@ class Launch:
         """None if these operands do not fit."""
         arrays, call = self.fit(operands)
         return call and self.run(arrays, call, self._allocate)
+
+    def origins(self, operands: Sequence[Array]) -> Sequence[Array]:
+        """What each of the arrays that the code reads is made from."""
+        return self._arrays((*operands, *self._prepared))
 
     def fit(self, operands: Sequence[Array]) -> tuple[Sequence[Array], Fitted | None]:
         """The arrays that the code is to read, and the rest of a call if the operands fit."""

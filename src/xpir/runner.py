@@ -13,19 +13,23 @@ from xdsl.ir import Operation
 from xpir.dialects import pd_op
 from xpir.dialects.analysis.queries import inputs, outputs, parameter_ops, updates
 from xpir.dialects.analysis.unsupported import require_supported
+from xpir.dialects.analysis.verifier import verify
+from xpir.dialects.core.modules import clone, ops_in
 from xpir.dialects.core.op import OPS
-from xpir.dialects.core.types import Array, tensor_of
+from xpir.dialects.core.types import Array, dtype_of, tensor_of
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.errors import XpirError, listing
 from xpir.garbage import rarely_collected
 from xpir.interp.blas import with_blas_threads
 from xpir.interp.native.policy import Jit, new_jit
-from xpir.interp.plan import Instrument, Plan, RunError
+from xpir.interp.plan import Instrument, Plan
 from xpir.interp.registry import Memo
 from xpir.interp.rounding import from_storage, to_storage
+from xpir.interp.routine import RunError
 from xpir.interp.stats import OpStats
 from xpir.interp.weights import frozen, read_only
 from xpir.lowering.fusion import FuseKernelsPass
+from xpir.lowering.to_kernel import lowered
 from xpir.program import Program, checked_weights
 
 
@@ -66,7 +70,8 @@ class Runner:
         instrument: Instrument | None = None,
         is_rank: bool = False,
     ) -> None:
-        module = self._module = program.apply("lower-to-kernel").module
+        verify(program.module)
+        module = self._module = lowered(program.module)
         require_supported(module, "run the program")
         self._settings, self._instrument, self._is_rank = settings, instrument, is_rank
         self._inputs = inputs(module)
@@ -77,9 +82,9 @@ class Runner:
         self._rng = np.random.default_rng(settings.seed)
         initial = {n: _stored(frozen(a)) for n, a in self._weights.items() if n in self._updates}
         self._progress = _Progress(initial, self._rng.bit_generator.state)
-        self._printed = [Memo() for op in module.walk() if _runs(op, pd_op.PrintOp)]
+        self._printed = [Memo() for op in ops_in(module) if _runs(op, pd_op.PrintOp)]
         self._compiles = not instrument and settings.kernels != "numpy"
-        self._trains = bool(self._updates) and any(_runs(op, pd_op.GradOp) for op in module.walk())
+        self._trains = bool(self._updates) and any(_runs(op, pd_op.GradOp) for op in ops_in(module))
         self._jit = self._new_jit()
         self._fused: ModuleOp | None = None
         if self._jit and self._jit.is_active:  # no copy is needed, as Ctrl-C would end the runner
@@ -110,7 +115,7 @@ class Runner:
             raise XpirError(f"{error}{self._describe_feeds(arguments)}") from error.__cause__
 
     def parameters(self) -> dict[str, Array]:
-        dtypes = {name: array.dtype.name for name, array in self._weights.items()}
+        dtypes = {name: dtype_of(array) for name, array in self._weights.items()}
         dtypes |= {name: tensor_of(value).dtype for name, value in self._updates.items()}
         return {name: read_only(array) for name, array in self._weights.items()} | {
             name: frozen(from_storage(array, dtypes[name]))
@@ -144,7 +149,7 @@ class Runner:
         """A rank has none: all ranks must take the same path, whatever their caches hold."""
         if self._is_rank:
             return None
-        kernels = [op for op in self._module.walk() if isinstance(op, KernelOp)]
+        kernels = [op for op in ops_in(self._module) if isinstance(op, KernelOp)]
         shapes = [array.shape for array in self._weights.values()]
         return repr(([(op.op_name.data, op.key.dtype) for op in kernels], shapes))
 
@@ -223,7 +228,7 @@ class Runner:
 
 
 def _stored(weight: Array) -> Array:
-    return to_storage(weight, weight.dtype.name)
+    return to_storage(weight, dtype_of(weight))
 
 
 def _runs(op: Operation, kind: type[Operation]) -> bool:
@@ -232,6 +237,6 @@ def _runs(op: Operation, kind: type[Operation]) -> bool:
 
 def _fused(module: ModuleOp) -> ModuleOp:
     """A copy, so that Ctrl-C cannot leave the module half rewritten."""
-    module = module.clone()
+    module = clone(module)
     FuseKernelsPass().run(module, {})
     return module
