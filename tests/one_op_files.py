@@ -19,11 +19,13 @@ def flat(items):
 
 
 def legacy_program(type, inputs, attributes, outputs, differentiated=()):
+    """`outputs` lists slots, or tells how many variables each has."""
     feeds, slots = {}, {}
     for slot, given in inputs.items():
         named = {f"{slot}{i}": x for i, x in enumerate(flat([given])) if x is not None}
         feeds, slots[slot] = feeds | named, list(named)
-    written = {slot: [f"new {slot}"] for slot in outputs}
+    counts = outputs if isinstance(outputs, dict) else dict.fromkeys(outputs, 1)
+    written = {slot: [f"new {slot}{i or ''}" for i in range(n)] for slot, n in counts.items()}
     ops, fetched = [LegacyOp(type, slots, written, attributes)], flat(written.values())
     ops[0].attribute_types = op_proto(type.removesuffix("_grad")).types
     if differentiated:
