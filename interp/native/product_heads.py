@@ -164,9 +164,12 @@ def _strided_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) 
 
     rows = (between_images, down * like.strides[0], across * like.strides[1])
     taps = (down * like.dilations[0], across * like.dilations[1], between_planes)
-    x_rows, x_depth = Walk.of(sizes[:3], rows), Walk.of((*size, per_group), taps)
+    # Along one line of the result, a tile finds its patches without dividing.
+    lines = 2 if any_layout else 0
+    x_rows, x_depth = Walk.of(sizes[lines:3], rows[lines:]), Walk.of((*size, per_group), taps)
     nest, pack = _packed_product(site, x_rows, x_depth, channels // groups, depth)
-    nest = partial(nest, x_groups=Walk.of([groups], [between_planes * per_group]))
+    x_groups = Walk.of([groups], [between_planes * per_group])
+    nest = partial(nest, x_batches=Walk.of(sizes[:lines], rows[:lines]), x_groups=x_groups)
     return Head(nest, sizes, order, fit, [op.input], [_filter_matrices(op, pack)])
 
 
