@@ -21,6 +21,64 @@ Changes: TypeAlias = Callable[[SSAValue, Array], Sequence[Array]]
 """From a value and its array, the errors that it may get, each equally likely."""
 
 
+class Gradients:
+    """Runs a program forward, and then backward along one of the judge's random directions."""
+
+    def __init__(
+        self,
+        program: Program,
+        values: Collection[SSAValue],
+        judge: Judge,
+        meet: Callable[[SSAValue, Array, Array], object],
+        wrap: Callable[[SSAValue, Call], Call] = lambda _, call: call,
+    ) -> None:
+        """`meet` is given each of `values` that has a gradient, its array, and the gradient's.
+
+        `wrap` is given those values too, with the kernels that compute them. It raises an
+        `XpirError` if the outputs cannot be differentiated.
+        """
+        twins: dict[SSAValue, SSAValue] = {}
+        copy = Program(program.module.clone(twins), program.parameters)
+        ends = [value for _, value in outputs(copy.module)]
+        ends += [head.op_in(copy).operands[0] for head in judge.heads]
+        ops, emit = list(copy.module.ops), Emitter.at_end(copy.module.body.block)
+        seeds = {
+            index: emit.input_like(f"xpir.seed.{index}", end)
+            for index, end in enumerate(ends)
+            if isinstance(type := type_of(end), Tensor) and type.dtype == "float32"
+        }
+        backward = Backward(emit.builder, stops=False)
+        backward.run(
+            ops, [(ends[i], seed) for i, seed in seeds.items()], map(twins.__getitem__, values)
+        )
+        gradients = {value: found for value in values if (found := backward.gradient(twins[value]))}
+        # Each product is only a place where a value and its gradient meet, and is never computed.
+        meetings: dict[Operation, SSAValue] = {}
+        for value, gradient in gradients.items():
+            assert isinstance(gradient.owner, Operation)
+            product = Emitter.after(gradient.owner).op(pd_op.MultiplyOp, twins[value], gradient)
+            meetings[product] = value
+        backward.prune(gradients.values())
+        makers = {twins[value].owner: value for value in gradients}
+
+        def watch(op: Operation, call: Call) -> Call:
+            def met(array: Array, gradient: Array) -> Any:
+                meet(meetings[op], array, gradient)
+                return array
+
+            return met if op in meetings else wrap(makers[op], call) if op in makers else call
+
+        self._executor, self._judge, self._seeds = InstrumentedExecutor(copy, watch), judge, seeds
+
+    def run(self, cases: Sequence[int]) -> None:
+        rng = np.random.default_rng(0)
+        for case, feeds in zip(cases, self._judge.feeds(cases), strict=True):
+            directions = self._judge.directions(case, rng)
+            seeds = {f"xpir.seed.{index}": directions[index] for index in self._seeds}
+            with np.errstate(all="ignore"):
+                self._executor.run({**feeds, **seeds})
+
+
 def squared_errors(
     program: Program,
     values: Collection[SSAValue],
@@ -32,42 +90,13 @@ def squared_errors(
 
     It raises an `XpirError` if the outputs cannot be differentiated.
     """
-    twins: dict[SSAValue, SSAValue] = {}
-    copy = Program(program.module.clone(twins), program.parameters)
-    ends = [value for _, value in outputs(copy.module)]
-    ends += [head.op_in(copy).operands[0] for head in judge.heads]
-    ops, emit = list(copy.module.ops), Emitter.at_end(copy.module.body.block)
-    seeds = {
-        index: emit.input_like(f"xpir.seed.{index}", end)
-        for index, end in enumerate(ends)
-        if isinstance(type := type_of(end), Tensor) and type.dtype == "float32"
-    }
-    backward = Backward(emit.builder, stops=False)
-    backward.run(
-        ops, [(ends[i], seed) for i, seed in seeds.items()], map(twins.__getitem__, values)
-    )
-    gradients = {value: found for value in values if (found := backward.gradient(twins[value]))}
-    # Each product is only a place where a value and its gradient meet, and is never computed.
-    meetings: dict[Operation, SSAValue] = {}
-    for value, gradient in gradients.items():
-        assert isinstance(gradient.owner, Operation)
-        meetings[Emitter.after(gradient.owner).op(pd_op.MultiplyOp, twins[value], gradient)] = value
-    backward.prune(gradients.values())
     totals = defaultdict[SSAValue, float](float)
 
-    def watch(op: Operation, call: Call) -> Call:
-        def meet(array: Array, gradient: Array) -> Any:
-            effects = [_squared_effect(gradient * each) for each in changes(meetings[op], array)]
-            totals[meetings[op]] += float(np.mean(effects)) / len(cases)
-            return array
+    def meet(value: SSAValue, array: Array, gradient: Array) -> None:
+        effects = [_squared_effect(gradient * each) for each in changes(value, array)]
+        totals[value] += float(np.mean(effects)) / len(cases)
 
-        return meet if op in meetings else call
-
-    executor, rng = InstrumentedExecutor(copy, watch), np.random.default_rng(0)
-    for case, feeds in zip(cases, judge.feeds(cases), strict=True):
-        directions = judge.directions(case, rng)
-        with np.errstate(all="ignore"):
-            executor.run({**feeds, **{f"xpir.seed.{i}": directions[i] for i in seeds}})
+    Gradients(program, values, judge, meet).run(cases)
     return dict(totals)
 
 
