@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.analysis.sizes import Sizes
+from xpir.dialects.core.discardable import AMP
 from xpir.dialects.core.expression import Expr
 from xpir.dialects.core.shapes import axis_of
 from xpir.dialects.core.types import tensor_of
@@ -93,6 +94,16 @@ class Attention(Fusion):
 
     def operands(self) -> Sequence[SSAValue]:
         return [self.q, self.k, self.v]
+
+    @constraint
+    def has_no_marks_to_lose(self) -> bool:
+        """The new op keeps the scores in float32, whatever `auto-cast` is told about them."""
+        marks, on_scores = self.matched_ops[0].attributes, [*self.scores[1:], self.shares[0]]
+        return all(
+            marks.get(name) == mark or (name == AMP and op.results[0] in on_scores)
+            for op in self.matched_ops
+            for name, mark in op.attributes.items()
+        )
 
     @constraint
     def tensors_have_one_rank(self) -> bool:

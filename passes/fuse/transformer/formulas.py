@@ -169,9 +169,8 @@ class Fusion(SizedRule):
             return False
         read = (tensor_of(value).dtype for value in self.operands())
         ops = (op for op in self.matched_ops if not isinstance(op, pd_op.NumelOp))
-        computed = {tensor_of(op.results[0]).dtype for op in ops}
         fits = all(DTYPES[dtype].holds(DTYPES[each]) for each in read)
-        return fits and computed <= {dtype, widened(dtype)}
+        return fits and all(map(self._may_be_widened, ops))
 
     def operands(self) -> Sequence[SSAValue]:
         """The values that the new op reads in its result's type."""
@@ -205,17 +204,23 @@ class Fusion(SizedRule):
             return Polynomial([0, 1])
         if holds_one_number(value) and (array := self.constant(value)) is not None:
             return Polynomial([float(array.item())])
-        op, dtype = value.owner, self.type.dtype
-        if not depth or not isinstance(op, _ARITHMETIC) or not self._is_plain(op, dtype):
+        op = value.owner
+        if not depth or not isinstance(op, _ARITHMETIC) or not self._is_plain(op):
             return None
         parts = [self._polynomial(operand, of, depth - 1) for operand in op.operands]
         if any(part is None for part in parts):
             return None
         return _arithmetic(op, parts[0], parts[-1])
 
-    def _is_plain(self, op: PdOp, dtype: DType) -> bool:
-        is_precise = tensor_of(op.results[0]).dtype in (dtype, widened(dtype))
-        return is_precise and op.attributes.items() <= self.matched_ops[0].attributes.items()
+    def _is_plain(self, op: PdOp) -> bool:
+        marks = self.matched_ops[0].attributes.items()
+        return self._may_be_widened(op) and op.attributes.items() <= marks
+
+    def _may_be_widened(self, op: PdOp) -> bool:
+        own, dtype = tensor_of(op.results[0]).dtype, self.type.dtype
+        if own in (dtype, widened(dtype)):
+            return True
+        return own in self._dtypes and dtype == "float32" and not isinstance(op, pd_op.CastOp)
 
 
 _ARITHMETIC = (

@@ -18,6 +18,7 @@ from xpir.passes.fuse.transformer.formulas import (
     Shapes,
     SizedRule,
     axes_in,
+    casts,
     floats,
 )
 
@@ -58,6 +59,10 @@ def _one_of_each_pair(
     size = shapes.static(op.x)[-1]
     fits = is_static(size) and shape == (*shapes[op.x][:-1], size // 2, 2)
     return (op.x, range(taken.start, size, 2)) if fits else None
+
+
+def _times(x: Term[Any], table: Term[Any]) -> Term[Any]:
+    return Op(pd_op.MultiplyOp, casts(x), table)
 
 
 def _joined(first: Term[Any], second: Term[Any]) -> OneOf:
@@ -180,7 +185,7 @@ class Rotary(_Rotary):
 
     x, cos, sin, first, second = (floats() for _ in range(5))
     joined = _joined(Op(pd_op.ScaleOp, second, Constant(-1), bias=0), first)
-    out = Op(pd_op.AddOp, Op(pd_op.MultiplyOp, joined, sin), Op(pd_op.MultiplyOp, x, cos))
+    out = Op(pd_op.AddOp, _times(joined, sin), _times(x, cos))
 
     @constraint
     def pairs_are_those_of_x(self) -> bool:
@@ -191,8 +196,8 @@ class RotaryByPairs(_Rotary):
     """Each pair `(a, b)` becomes `(a * cos - b * sin, a * sin + b * cos)`."""
 
     cos, sin, first, second = (floats() for _ in range(4))
-    left = Op(pd_op.SubtractOp, Op(pd_op.MultiplyOp, first, cos), Op(pd_op.MultiplyOp, second, sin))
-    right = Op(pd_op.AddOp, Op(pd_op.MultiplyOp, first, sin), Op(pd_op.MultiplyOp, second, cos))
+    left = Op(pd_op.SubtractOp, _times(first, cos), _times(second, sin))
+    right = Op(pd_op.AddOp, _times(first, sin), _times(second, cos))
     joined = _joined(left, right)
 
     @property

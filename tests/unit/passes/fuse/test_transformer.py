@@ -430,6 +430,14 @@ def test_a_query_that_sees_no_key_gives_zeros_as_in_onnx():
     np.testing.assert_allclose(after, np.nan_to_num(before), atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["where", "merged heads", "rotary", "rotary by pairs"])
+def test_auto_cast_does_not_hide_a_formula(name):
+    body, op = FUSED[name]
+    model = Model(body)
+    model.program = model.program.apply("auto-cast{level=O2}")
+    assert model.fused(tolerance=5e-3)[op] == 1
+
+
 def test_half_precision_with_float32_inside():
     def upcast(m):
         scores = (heads(m) * 0.5).matmul(heads(m), transpose_y=True)
