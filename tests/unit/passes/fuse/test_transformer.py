@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import onnx
@@ -524,3 +525,43 @@ def test_an_export_has_the_operators_of_its_opset(name, operator, since, tmp_pat
         np.testing.assert_allclose(got, wanted, atol=1e-5)
         nodes = onnx.load(tmp_path / "model.onnx").graph.node
         assert (operator in {node.op_type for node in nodes}) == (opset == since)
+
+
+def drawn_attention(m, rng):
+    """Sizes are small and often equal or 1, so that a wrong axis or broadcast would still run."""
+    batch = [int(size) for size in rng.choice([1, 2], rng.integers(4))]
+    queries, keys, size = (int(each) for each in rng.choice([1, 2, 2, 3], 3))
+
+    def tensor(*shape):
+        return m.x(*(str(n) if n > 1 and rng.random() < 0.3 else n for n in shape))
+
+    def broadcast(shape):
+        sizes = [n if rng.random() < 0.7 else 1 for n in shape]
+        return tensor(*sizes[rng.integers(len(sizes)) if rng.random() < 0.3 else 0 :])
+
+    def factor(rows):
+        return tensor(*(n if rng.random() < 0.9 else 1 for n in batch), rows, size)
+
+    shape = [*batch, queries, keys]
+    scores = tensor(*batch, queries, size).matmul(factor(keys), transpose_y=True)
+    steps = [
+        lambda s: s * float(rng.choice([0.5, 0.25, -0.5])),
+        lambda s: s / broadcast(shape).exp(),
+        lambda s: s - broadcast(shape),
+        lambda s: (broadcast(shape) > 0).where(s, float(rng.choice([-2, -1e4, LOWEST]))),
+        lambda s: (s.reshape([-1, keys]) + tensor(keys)).reshape(shape),
+        lambda s: (s.reshape([-1, queries]) + tensor(queries)).reshape(shape),
+    ]
+    for index in rng.integers(len(steps), size=rng.integers(4)):
+        scores = steps[index](scores)
+    is_turned = rng.random() < 0.3
+    shares = scores.softmax(axis=-2 if is_turned != (rng.random() < 0.1) else -1)
+    if is_turned:
+        return shares.matmul(factor(queries), transpose_x=True)
+    return shares @ factor(keys)
+
+
+def test_drawn_attentions_keep_their_results():
+    rngs = map(np.random.default_rng, range(40))
+    counts = [Model(partial(drawn_attention, rng=rng)).fused(tolerance=1e-3) for rng in rngs]
+    assert sum(not ops["softmax"] for ops in counts) > 10
