@@ -12,7 +12,7 @@ from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Array, DType
 from xpir.dialects.pd_kernel import FusedOp
 from xpir.dialects.pd_op import RnnOp
-from xpir.interp.binding import Call, bind
+from xpir.interp.binding import Binding, Call
 from xpir.interp.buffers import plan_buffers
 from xpir.interp.native.policy import HotSteps
 from xpir.interp.weights import read_only
@@ -129,7 +129,7 @@ class Emulator:
             kernel, source = kernel_of(op), self.forms.twins[op] if is_low else op
             assert kernel
             steps = self._steps(op) if isinstance(op, RnnOp) else None
-            return bind(source, kernel, self._rng, None, None, steps)
+            return Binding(source, kernel, self._rng, None, compiled=steps).call
 
         def call(*operands: Any) -> Any:
             choice = self._choice
