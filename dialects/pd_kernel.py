@@ -222,13 +222,20 @@ class FusedOp(IRDLOperation):
             raise InvalidOp(
                 f"{describe(self)}: it must hold only kernels, and return the last one's result"
             )
-        earlier: list[SSAValue] = []
+        groups: list[list[PdOp]] = []
         for source in (kernel.source for kernel in kernels):
+            if not groups or isinstance(source, fusible.HEADS):
+                groups.append([])
+            earlier = [op.results[0] for op in groups[-1]]
             fits = fusible.can_start(source) and (
                 not earlier or fusible.can_follow(source, earlier)
             )
             if not (fits and source.results[0].uses):
-                raise InvalidOp(
-                    f"{describe(source)} cannot be fused here; move it out of the group"
-                )
-            earlier.append(source.results[0])
+                raise _misplaced(source)
+            groups[-1].append(source)
+        if len(groups) > 1 and not fusible.is_attention(groups):
+            raise _misplaced(groups[1][0])
+
+
+def _misplaced(op: PdOp) -> InvalidOp:
+    return InvalidOp(f"{describe(op)} cannot be fused here; move it out of the group")

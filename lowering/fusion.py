@@ -29,13 +29,16 @@ class FuseKernelsPass(Pass):
     name = "fuse-kernels"
     _runs_on_shards = True
 
+    attention: bool = False
+    """Whether attention's two products and its softmax become one group."""
+
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
         updated = updates(module)
         fixed = {op.out for op in parameter_ops(module) if op.parameter_name not in updated}
-        _fuse(module.body.block, set[SSAValue](fixed), _MOST_PACKED)
+        _fuse(module.body.block, set[SSAValue](fixed), _MOST_PACKED, self.attention)
 
 
-def _fuse(block: Block, constants: set[SSAValue], room: int) -> int:
+def _fuse(block: Block, constants: set[SSAValue], room: int, attention: bool) -> int:
     """Leaves out work on constants, which is done only once anyway.
 
     `room` is for packed matrices, and what is left of it is returned.
@@ -51,14 +54,37 @@ def _fuse(block: Block, constants: set[SSAValue], room: int) -> int:
                 candidates[op] = (position, source)
         elif not isinstance(op, FusedOp):
             for region in op.regions:
-                room = _fuse(region.block, constants, room)
-    for op in list(candidates):
-        if op in candidates:
-            group = _group_from(op, candidates)
-            for member in group:
+                room = _fuse(region.block, constants, room, attention)
+    sources = {op: source for op, (_, source) in candidates.items()}
+    groups: dict[Operation, list[Operation]] = {}
+    for op, source in sources.items():
+        # Alone, a dropout that changes nothing costs nothing.
+        if op in candidates and not isinstance(source, pd_op.DropoutOp):
+            groups[op] = _group_from(op, candidates)
+            for member in groups[op]:
                 del candidates[member]
-            FusedOp.around(group)
+    if attention:
+        _join_attention(groups, sources)
+    for group in groups.values():
+        FusedOp.around(group)
     return room
+
+
+def _join_attention(
+    groups: dict[Operation, list[Operation]], sources: dict[Operation, PdOp]
+) -> None:
+    """`groups` go by their first ops."""
+
+    def following(group: list[Operation]) -> list[Operation]:
+        user = group[-1].results[0].get_user_of_unique_use() if group else None
+        return groups.get(user, []) if user else []
+
+    for first in list(groups):
+        if first in groups and isinstance(sources[first], pd_op.MatmulOp):
+            second = following(groups[first])
+            parts = [groups[first], second, third := following(second)]
+            if fusible.is_attention([[sources[op] for op in part] for part in parts]):
+                groups[first] += groups.pop(second[0]) + groups.pop(third[0])
 
 
 def _packed_size(op: PdOp, constants: set[SSAValue]) -> int:

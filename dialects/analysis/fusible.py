@@ -1,6 +1,7 @@
 """Which ops a fused kernel may hold."""
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 from xdsl.ir import SSAValue
 
@@ -13,7 +14,7 @@ HEADS = (
     *(pd_op.Pool2dOp, pd_op.SoftmaxOp, pd_op.LayerNormOp, pd_op.Conv2dTransposeOp),
     *(pd_op.NearestInterpOp, pd_op.BilinearInterpOp, pd_op.BicubicInterpOp),
 )
-"""The ops that can only come first in a group."""
+"""The ops that can only come first in a group, unless it is attention."""
 
 ELEMENTWISE = (
     *(pd_op.AddOp, pd_op.SubtractOp, pd_op.MultiplyOp, pd_op.DivideOp, pd_op.MaximumOp),
@@ -21,11 +22,17 @@ ELEMENTWISE = (
     *(pd_op.SqrtOp, pd_op.RsqrtOp, pd_op.ExpOp, pd_op.TanhOp, pd_op.SigmoidOp, pd_op.SiluOp),
     *(pd_op.SwishOp, pd_op.GeluOp, pd_op.ReluOp, pd_op.Relu6Op, pd_op.LeakyReluOp, pd_op.PreluOp),
     *(pd_op.HardsigmoidOp, pd_op.HardswishOp, pd_op.BatchNormOp, pd_op.GeluGradOp),
+    pd_op.DropoutOp,
     pd_op.FakeQuantizeMovingAverageAbsMaxOp,
     pd_op.FakeQuantizeDequantizeMovingAverageAbsMaxOp,
 )
 
 NAMES = frozenset(op.name for op in (*HEADS, *ELEMENTWISE))
+_ON_SCORES = (
+    *(pd_op.AddOp, pd_op.SubtractOp, pd_op.MultiplyOp, pd_op.DivideOp, pd_op.MaximumOp),
+    *(pd_op.MinimumOp, pd_op.CastOp, pd_op.ScaleOp, pd_op.ClipOp, pd_op.TanhOp, pd_op.DropoutOp),
+)
+"""The ops that may stand between the two products of attention, besides its softmax."""
 _FLOATS = LOW_FLOATS | {"float32"}
 
 
@@ -40,6 +47,8 @@ def can_start(op: PdOp) -> bool:
     if isinstance(op, pd_op.BatchNormOp) and op.uses_batch_statistics:
         return False
     if isinstance(op, pd_op.FakeQuantizeMovingAverageAbsMaxOp) and not op.is_test:
+        return False
+    if isinstance(op, pd_op.DropoutOp) and not (op.is_test and op.mode == "upscale_in_train"):
         return False
     fields = zip(op.operands, op.operand_fields(), strict=True)
     data = [op.results[0], *(value for value, field in fields if not field.stands_for_attribute)]
@@ -58,3 +67,30 @@ def can_follow(op: PdOp, earlier: Collection[SSAValue]) -> bool:
         and {tensor_of(value).shape for value in data if value in earlier} == {shape}
         and not any(value in earlier for value in op.operands[len(data) :])
     )
+
+
+def is_attention(groups: Sequence[Sequence[PdOp]]) -> bool:
+    """Whether these are a product, a softmax and a product, each with the ops that follow it.
+
+    Each must take the result of the one before, as its first operand and in no other way.
+    """
+    match groups:
+        case [
+            [pd_op.MatmulOp() as scores, *before],
+            [pd_op.SoftmaxOp() as softmax, *after],
+            [pd_op.MatmulOp(transpose_x=False) as weighted, *_],
+        ]:
+            ranks = {tensor_of(op.results[0]).rank for op in (scores, weighted)}
+            return (
+                ranks == {rank := tensor_of(softmax.x).rank}
+                and softmax.axis in (-1, rank - 1)
+                and all(tensor_of(v).rank > 2 for v in (scores.x, scores.y, weighted.y))
+                and all(isinstance(op, _ON_SCORES) for op in (*before, *after))
+                and all(
+                    earlier[-1].results[0].has_one_use()
+                    and earlier[-1].results[0] is later[0].operands[0]
+                    for earlier, later in pairwise(groups)
+                )
+            )
+        case _:
+            return False

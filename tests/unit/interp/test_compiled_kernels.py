@@ -21,9 +21,9 @@ from xpir.interp.native import (
     heads,
     launch,
     policy,
-    product,
     product_heads,
     selection,
+    tile,
 )
 from xpir.interp.native.builder import Target
 from xpir.interp.rounding import rounded
@@ -128,6 +128,12 @@ class Case:
         filter = self.tensor(self.channels(), depth, *self.sizes(2, 1, 3))
         return self.b.conv2d(x, filter, data_format=layout, **self.window())
 
+    def winograd(self):
+        x, layout = self.image(depth := self.pick(16, 19, 40))
+        values = self.rng.integers(-8, 9, (self.pick(16, 24, 37, 70), depth, 3, 3)) / 8
+        filter = self.b.parameter("filter", values.astype(numpy_dtype(self.dtype)))
+        return self.b.conv2d(x, filter, paddings=self.sizes(4, 0, 3), data_format=layout)
+
     def pointwise(self):
         x, layout = self.image(depth := self.channels())
         return self.b.conv2d(x, self.tensor(self.channels(), depth, 1, 1), data_format=layout)
@@ -187,6 +193,22 @@ class Case:
         x = self.tensor(2, self.channels(), self.free(3), self.free(self.channels()))
         return self.b.softmax(x, axis=self.pick(-1, 3))
 
+    def attention(self):
+        b, heads, depth = self.b, self.free(2), self.pick(1, 7, 16, self.free(5))
+        rows, keys = (self.free(self.pick(1, 5, 17, 50)) for _ in range(2))
+        flips = [self.pick(True, False) for _ in range(3)]
+        shapes = [(rows, depth), (depth, keys), (keys, self.pick(self.channels(), self.free(9)))]
+        q, k, v = (
+            self.tensor(3, self.pick(heads, heads, 1), *shape[:: -1 if flip else 1])
+            for shape, flip in zip(shapes, flips, strict=True)
+        )
+        scores = b.matmul(q, k, transpose_x=flips[0], transpose_y=flips[1])
+        for _ in range(self.pick(0, 1, 2)):
+            mask = self.tensor(*(self.pick(1, size) for size in (3, 1, rows, keys)))
+            scores = self.pick(b.add, b.multiply)(b.scale(scores, 0.25), mask)
+        weights = b.cast(b.softmax(b.cast(scores, dtype="float32"), axis=-1), dtype=self.dtype)
+        return b.matmul(weights, v, transpose_y=flips[2])
+
     def layer_norm(self):
         x, axis = self.tensor(self.free(2), 3, self.channels() + 1), self.pick(1, 2)
         scale, bias = (self.tensor(int(np.prod(x.shape[axis:]))) for _ in range(2))
@@ -238,7 +260,7 @@ def fence_allocations(monkeypatch, at_end):
     """Buffers get exactly the size that each call asks for."""
     if sys.platform == "linux":
         monkeypatch.setattr(buffers.Buffer, "empty", lambda _, shape: fenced(shape, at_end))
-        for module in (launch, product, selection):
+        for module in (launch, tile, selection):
             monkeypatch.setattr(module, "aligned_empty", lambda shape: fenced(shape, at_end))
         pad = layout.padded
         monkeypatch.setattr(product_heads, "padded", lambda *all: fence({0: pad(*all)}, at_end)[0])
@@ -268,7 +290,7 @@ def both_paths(program, feeds, monkeypatch, threads=1):
 
 def assert_agree(got, want, kind, dtype, seed):
     got, want = got.astype(np.float32), want.astype(np.float32)
-    exact = dtype in LOW and kind not in ("softmax", "layer_norm")
+    exact = dtype in LOW and kind not in ("softmax", "layer_norm", "attention")
     tolerance = 0 if exact else {"float32": 2e-6, "float16": 2e-3, "bfloat16": 2e-2}[dtype]
     scale = np.abs(want[np.isfinite(want)]).max(initial=0)
     assert got.shape == want.shape
@@ -288,6 +310,8 @@ KINDS = [
     "softmax",
     "layer_norm",
     "elementwise",
+    "winograd",
+    "attention",
 ]
 
 
@@ -451,3 +475,27 @@ def test_rounding_of_every_value_every_tie_and_their_neighbours(dtype, processor
     assert_same_bits(got, want)
     with np.errstate(all="ignore"):
         assert_same_bits(squared, rounded(want * want, dtype))
+
+
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan, 1e30])
+def test_a_wild_pixel_reaches_only_the_windows_of_a_3x3_convolution_that_hold_it(value):
+    b = xpir.Builder()
+    filter = b.parameter("w", np.ones((16, 16, 3, 3), "float32"))
+    b.output("y", b.conv2d(b.input("x", [1, 16, -1, -1]), filter, paddings=(1, 1)))
+    reference, compiled = (xpir.Executor(b.program(), kernels=k) for k in ("numpy", "compiled"))
+    for wild in (1, value, 1):
+        x = np.ones((1, 16, 9, 9), "float32")
+        x[0, 3, 4, 5] = wild
+        np.testing.assert_allclose(compiled.run({"x": x}), reference.run({"x": x}), rtol=1e-6)
+
+
+def test_attention_is_one_kernel_however_long(monkeypatch):
+    b = xpir.Builder()
+    q, k, v = (b.input(name, [2, -1, 8]) for name in "qkv")
+    b.output("y", b.softmax(b.matmul(q, k, transpose_y=True) + b.input("m", [-1]), axis=-1) @ v)
+    rng = np.random.default_rng(0)
+    feeds = {name: rng.normal(size=(2, 900, 8)).astype("float32") for name in "qkv"}
+    feeds["m"] = np.where(np.arange(900) % 3, 0, -np.inf).astype("float32")
+    [want], [got] = both_paths(b.program(), feeds, monkeypatch, threads=2)
+    np.testing.assert_allclose(got, want, atol=2e-5)
+    assert str(b.program().apply("lower-to-kernel,fuse-kernels")).count("pd_kernel.fused") == 1
