@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from llvmlite import ir
-
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import DType
 from xpir.interp.native import formulas
@@ -51,7 +49,8 @@ class Switch:
 class Stage:
     """One original op. Its operands are sources, or the numbers of earlier stages."""
 
-    op: type[PdOp]
+    op: type[PdOp] | None
+    """None for a multiply-add, which stands for a run of ops."""
     operands: tuple[Source | int, ...]
     attributes: tuple[tuple[str, Any], ...] = ()
     round_to: DType | None = None
@@ -141,13 +140,13 @@ def _compute(f: Function, stage: Stage, operands: list[Register]) -> Register:
 
 def _check_limit(f: Function, value: Register, alarm: Pointer) -> None:
     is_past = f.builder.fcmp_unordered(">", abs(value).ir, alarm.broadcast(value.lanes).ir)
-    lanes = value.wrap(f.builder.bitcast(is_past, ir.IntType(value.lanes)))
-    with f.when(lanes.wrap(f.builder.icmp_unsigned("!=", lanes.ir, lanes.like(0).ir))):
+    with f.when(value.wrap(is_past).any()):
         (alarm + 1).store(f.full(1, 1), 1)
 
 
 def _formula(f: Function, stage: Stage, operands: list[Register]) -> Register:
-    value = formulas.FORMULAS[stage.op](*operands, **dict(stage.attributes))
+    formula = formulas.FORMULAS[stage.op] if stage.op else Register.multiply_add
+    value = formula(*operands, **dict(stage.attributes))
     if stage.round_to:
         return formulas.round_to(stage.round_to, value, f.target, stage.reads_float32)
     return value

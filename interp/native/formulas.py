@@ -102,8 +102,9 @@ def _gelu_grad(x: Register, gradient: Register, *, approximate: bool) -> Registe
 
 
 def _hardswish(x: Register, *, is_rounded: bool) -> Register:
-    product = (x + 3).clip(0, 6) * x
-    return product / 6 if is_rounded else product * (1 / 6)  # the last bit may decide a tie
+    if is_rounded:  # for every 16-bit `x`, this rounds as a division by 6 does
+        return (x + 3).clip(0, 6) * x * (1 / 6)
+    return x.multiply_add(1 / 6, 0.5).clip(0, 1) * x
 
 
 def _scale(x: Register, factor: Register, *, bias: float, bias_after_scale: bool) -> Register:
@@ -113,10 +114,13 @@ def _scale(x: Register, factor: Register, *, bias: float, bias_after_scale: bool
 
 
 def _levels(x: Register, scale: Register, *, bit_length: int, round_type: int) -> Register:
-    top = largest_level(bit_length)
-    factor = top * (1 / (scale + 1e-6).where(scale > 1e-30, scale))
+    return _quantize(x, scale, qmax=largest_level(bit_length), round_type=round_type)
+
+
+def _quantize(x: Register, scale: Register, *, qmax: int, round_type: int) -> Register:
+    factor = qmax * (1 / (scale + 1e-6).where(scale > 1e-30, scale))
     if round_type == TIES_TO_EVEN:
-        return (factor * x).intrinsic("rint").clip(-top - 1, top)
+        return (factor * x).intrinsic("rint").clip(-qmax - 1, qmax)
     exact = factor * x.clip(-scale, scale)
     whole = exact.intrinsic("trunc")
     return whole + (2 * (exact - whole)).intrinsic("trunc")
@@ -158,5 +162,7 @@ FORMULAS: dict[type[PdOp], Callable[..., Register]] = {
     pd_op.BatchNormOp: lambda x, factor, shift: x * factor + shift,
     pd_op.FakeQuantizeMovingAverageAbsMaxOp: _levels,
     pd_op.FakeQuantizeDequantizeMovingAverageAbsMaxOp: _nearest_level,
+    pd_op.QuantizeLinearOp: _quantize,
+    pd_op.DequantizeLinearOp: lambda x, scale, *, qmax: x * scale / qmax,
 }
 """By keyword, a formula takes the op's attributes that it names, or `is_rounded`."""

@@ -130,10 +130,8 @@ class _Shared(Broadcast):
 
 
 class _Builder(EpilogueBuilder):
-    def __init__(
-        self, panel: _Panel, head: Head, arrays: Mapping[SSAValue, Array], first_array: int
-    ) -> None:
-        super().__init__(head, arrays, first_array)
+    def __init__(self, panel: _Panel, head: Head, *others: Any) -> None:
+        super().__init__(head, *others)
         self._panel, fixed = panel, (False,) * len(head.sizes)
         self.broadcasts += [_Shared(Argument.holding(a), fixed) for a in panel[-2:]]
 

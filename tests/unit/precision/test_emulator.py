@@ -20,7 +20,7 @@ def network():
         return b.parameter(name, rng.uniform(low, 1, shape).astype("float32"))
 
     def normalised(h, name):
-        return b.batch_norm(h, *(weight(f"{name}{n}", 8, low=0.3) for n in range(4)))
+        return b.batch_norm(h, *(weight(f"{name}{n}", 8, low=0.3) for n in range(4)), is_test=True)
 
     x = b.input("x", [-1, 3, 6, 7])
     h = b.hardswish(normalised(b.conv2d(x, weight("stem", 8, 3, 3, 3), paddings=(1, 1)), "first"))
