@@ -87,7 +87,6 @@ class Site:
     arrays: Mapping[SSAValue, Array]
     constants: Collection[SSAValue]
     target: Target
-    threads: int = 1
 
 
 def result_sizes(op: PdOp, order: Ints, channel_axes: int = 1) -> list[Size]:

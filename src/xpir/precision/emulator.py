@@ -104,7 +104,7 @@ class Emulator:
 
         from xpir.precision.compiled_groups import CompiledGroup  # it needs llvmlite
 
-        FuseKernelsPass().run(module, {})
+        FuseKernelsPass(attention=False).run(module, {})  # its inner rounding has no switches
         kept = [*(value for _, value in outputs(module)), *updates(module).values()]
         buffers = plan_buffers(module.body.block, kept)
 
