@@ -92,5 +92,7 @@ def describe(op: Operation) -> str:
 
 def suggest_name(value: SSAValue, name: str) -> None:
     """Names a value in the text. The printer numbers repeats, so a name never ends in `_1`."""
-    hint = _NUMBERS.sub("", _BEFORE_NUMBER.sub("", _UNSPELLABLE.sub("_", name)))
+    hint = _UNSPELLABLE.sub("_", name)
+    if hint[-1:].isdigit():
+        hint = _NUMBERS.sub("", _BEFORE_NUMBER.sub("", hint))
     value._name = hint if hint[:1].isalpha() or hint[:1] == "_" else None  # valid, so not checked

@@ -2,7 +2,8 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -40,11 +41,13 @@ _STRUCTURAL_SIZE = 4
 
 def translate(program: LegacyProgram, stored: Mapping[str, Tensor]) -> ModuleOp:
     """`stored` gives the types in the weights file, which are surer than the declared ones."""
-    importer = _Importer(program, stored)
-    try:
+    with closing(_Importer(program, stored)) as importer:
+        try:
+            return importer.module()
+        except LodLost:
+            lost_at = importer.current
+    with closing(_Importer(program, stored, lost_at)) as importer:
         return importer.module()
-    except LodLost:
-        return _Importer(program, stored, lost_at=importer.current).module()
 
 
 def _in_order(program: LegacyProgram) -> Iterator[LegacyOp]:
@@ -61,7 +64,7 @@ class _Importer:
         """If an earlier try lost track of a LoD at some op, all ops on sequences stay opaque."""
         self.program = program
         self.stored = stored
-        self.variables = ChainMap(program.blocks[0].variables)
+        self.variables: MutableMapping[str, Variable] = program.blocks[0].variables
         self.values = Variables(self._unwritten)
         self.emit = Emitter.at_end(self.values.top)
         self.parameters: dict[str, SSAValue] = {}
@@ -81,6 +84,7 @@ class _Importer:
         if any(op.type in VIEWS for op in ops):
             self.unknown |= unsafe_legacy_views(_in_order(program))
         self.has_opaque_ops = bool(self.unknown)
+        self.has_gradient_ops = any("_grad" in op.type for op in ops)
         self.current: LegacyOp | None = None
         self.lods, self.lost_at = Lods(), lost_at
         on_sequences = {op.type for op in ops if uses_lod(op)}
@@ -105,6 +109,10 @@ class _Importer:
         module = ModuleOp(Region(self.values.top))
         drop_implied_stop_gradients(module)
         return module
+
+    def close(self) -> None:
+        """Its methods and its fields refer to each other, which would keep the file in memory."""
+        vars(self).clear()
 
     # Variables.
 
@@ -225,25 +233,22 @@ class _Importer:
                 self._apply_rule(op)
         except (XpirError, LookupError, TypeError, ValueError) as error:
             raise XpirError(f"cannot translate {source.origin}: {error}") from None
-        self.history.append(op)
+        if self.has_gradient_ops:
+            self.history.append(op)
         if self.follows_lods:
             self._follow_lods(op)
         for name, value in op.bound.items():
             self.write(name, value)
-            if name in self.variables and isinstance(value.owner, CONSTANTS):
+            if isinstance(value.owner, CONSTANTS) and name in self.variables:
                 self.values.note_constant(value, declared_type(self.variables[name]))
         if text := source.attributes.get(discardable.SAVED_MARKS):
             for new in op.emitted or filter(None, [self.values.block.last_op]):
                 discardable.decode(new, text)
         first = self.variables.get(next(iter(source.origin.values), ""))
-        owner = op.bound[first.name].owner if first and first.name in op.bound else None
-        if (
-            first
-            and first.stop_gradient
-            and isinstance(owner, Operation)
-            and owner.location is op.location
-        ):
-            stop_gradient(owner)
+        if first and first.stop_gradient and first.name in op.bound:
+            owner = op.bound[first.name].owner
+            if isinstance(owner, Operation) and owner.location is op.location:
+                stop_gradient(owner)
         self.gradients.visit(op)
 
     def _follow_lods(self, op: Translation) -> None:
@@ -322,7 +327,7 @@ class _Importer:
         block = self.program.blocks[op.attribute("sub_block", None) or op.attribute("blocks")[0]]
         self.values.declare(name for name, v in block.variables.items() if not v.persistable)
         outer = self.variables, self.history
-        self.variables, self.history = self.variables.new_child(block.variables), []
+        self.variables, self.history = ChainMap(block.variables, self.variables), []
         try:
             for source in block.ops:
                 # A branch may hand on a variable that only the other branch gives a value.

@@ -21,7 +21,7 @@ class Names(Protocol):
     """The value that each variable holds at this point of the program."""
 
     history: "list[Translation]"
-    """The ops translated so far."""
+    """The ops translated so far, if the program has gradient ops, which look for their own."""
     lods: Lods
 
     def read(self, name: str) -> SSAValue: ...

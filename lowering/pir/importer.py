@@ -1,8 +1,9 @@
 """Reads PIR JSON. In-place ops become pure ones, and every type is inferred afresh."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from xpir.dialects.core import discardable
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.limits import check_op_count
 from xpir.dialects.core.locations import Location, suggest_name
+from xpir.dialects.core.modules import append
 from xpir.dialects.core.op import OPS, PdOp, UnknownRank
 from xpir.dialects.core.rounding import round_away_from_zero
 from xpir.dialects.core.types import (
@@ -100,6 +102,10 @@ def is_known(tag: str) -> bool:
     return optimized.fusion_of(tag) is not None or has_formula(decode_op_name(tag))
 
 
+def _location(scope: str) -> LocationAttr:
+    return Location(scope=scope).location()
+
+
 def _is_in_place(tag: str) -> bool:
     return tag.endswith("_") or tag == "1.array_pop"
 
@@ -154,8 +160,8 @@ class _Reader:
 
     def __init__(self, version: int) -> None:
         self.version = version
-        self.variables = Variables(lambda key: self.parameters.get(key))
         self.parameters: dict[Key, SSAValue] = {}
+        self.variables = Variables(self.parameters.get)
         self.aliases: dict[int, Key] = {}
         """The buffer of a parameter, or of an in-place op's result."""
         self.members: dict[Key, list[Key]] = {}
@@ -168,20 +174,22 @@ class _Reader:
         self.unfuses = True
         self.parameter_count = 0
         self.formulas = FormulaReader(())
+        self.op_class, self.location = cache(_op_class), cache(_location)
 
     def program(self, top: Json) -> ModuleOp:
-        self.unfuses = not any(map(optimized.changes_precision, _all_ops(top)))
+        self.unfuses = not optimized.changes_precision({op["#"] for op in _all_ops(top)})
+        plain_tag, tags = cache(optimized.plain_tag), Counter[str]()
         for op in _all_ops(top):
             if self.unfuses:
-                optimized.use_plain_op(op)
+                op["#"] = plain_tag(op["#"])
             _upgrade(op)
-            self.parameter_count += op["#"] == "p"
-        tags = {op["#"] for op in _all_ops(top)}
+            tags[op["#"]] += 1
+        self.parameter_count = tags["p"]
         if any(tag[2:].removesuffix("_") in VIEWS for tag in tags):
             self.unsafe_views = unsafe_json_views(_all_ops(top))
         self.has_unknown_ops = bool(self.unsafe_views) or not all(map(is_known, tags))
         self.formulas = FormulaReader(decode_op_name(tag) for tag in tags if not _op_class(tag))
-        self.ops(top)
+        self.ops(top, is_last_time=True)
         block = self.variables.top
         for name in self.parameters:
             if final := self.variables.written(name):
@@ -231,7 +239,7 @@ class _Reader:
             types = [decode_type(result["TT"])]
             op = builtin.ParameterOp(parameter_name=name, trainable=trainable, result_types=types)
             suggest_name(op.out, name)
-            self.variables.top.add_op(op)
+            append(self.variables.top, op)
             self.parameters[name] = op.out
         self.aliases[result["%"]] = name
 
@@ -250,10 +258,12 @@ class _Reader:
 
     # Ops.
 
-    def ops(self, block: Json) -> list[SSAValue]:
-        """Returns what the block yields."""
+    def ops(self, block: Json, is_last_time: bool = False) -> list[SSAValue]:
+        """Returns what the block yields. The last reading frees each op's JSON as it goes."""
         ungroup_arrays(block)
         for index, op in enumerate(block["ops"]):
+            if is_last_time:
+                block["ops"][index] = None
             try:
                 if op["#"] == _YIELD:
                     return self.operands(op)
@@ -266,16 +276,16 @@ class _Reader:
         return []
 
     def op(self, source: Json) -> None:
-        tag, op_class = source["#"], _op_class(source["#"])
+        tag, op_class = source["#"], self.op_class(source["#"])
         stated = {entry["N"]: decode_attribute(entry["AT"]) for entry in source["A"]}
         flags = {entry["N"]: decode_attribute(entry["AT"]) for entry in source.get("OA", ())}
         stops = bool(flags.get("stop_gradient")) and all(flags["stop_gradient"])
-        location = Location(scope=str(stated.get("struct_name", ""))).location()
+        location = self.location(str(stated.get("struct_name", "")))
         if op_class is pd_op.DataOp and any(flags.get("persistable", ())):
             return self.parameter(stated["name"], not stops, source["O"][0])
-        if op_class is not pd_op.FetchOp:
-            self.persistable.update(compress(_ids(source["O"]), flags.get("persistable", ())))
-        elif OUTPUT_NAME in stated:
+        if op_class is not pd_op.FetchOp and "persistable" in flags:
+            self.persistable.update(compress(_ids(source["O"]), flags["persistable"]))
+        elif op_class is pd_op.FetchOp and OUTPUT_NAME in stated:
             stated["name"] = stated[OUTPUT_NAME]
         if op_class is builtin.ShadowOutputOp and source["I"][0]["%"] in self.persistable:
             # How a startup program stores an optimizer's state.
@@ -317,11 +327,12 @@ class _Reader:
             op = self.known_or_opaque(op_class, stated, source)
             op.location = location
             _leave_out_gradients(op, source)
-            self.variables.block.add_op(op)
+            append(self.variables.block, op)
             self.bind(op, source)
             if not isinstance(op, pd_op.OpaqueOp):
                 self.formulas.remember(decode_op_name(tag), op, stated)
-            self.bind_older_results(op, _ids(source["O"]))
+            if self.version < LATEST_VERSION:
+                self.bind_older_results(op, _ids(source["O"]))
         if stops:
             stop_gradient(op)
         if text := stated.get(discardable.SAVED_MARKS):
@@ -423,10 +434,12 @@ class _Reader:
 
     def bind(self, op: PdOp, source: Json) -> None:
         """Names the op's results, and updates the buffers that it overwrites."""
-        ids, keys = _ids(source["O"]), [self.key(id) for id in _ids(source["I"]) if id]
-        self.define(ids, op.results)
+        self.define(ids := _ids(source["O"]), op.results)
         if isinstance(op, CONSTANTS):
             self.variables.note_constant(op.out, stated_type(source["O"][0]["TT"]))
+        if op.has_kernel and not _is_in_place(source["#"]):
+            return
+        keys = [self.key(id) for id in _ids(source["I"]) if id]
         match op:
             case pd_op.OpaqueOp():
                 for position, value in opaque.aliased(op):

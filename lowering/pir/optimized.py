@@ -1,6 +1,7 @@
 """Undoes the fusions and the choice of kernels that Paddle Inference's optimizer saves."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from functools import lru_cache
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -9,12 +10,12 @@ from xpir.dialects import builtin
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.expression import Ops
 from xpir.dialects.core.op import OPS
-from xpir.formats.pir_encoding import Json
 from xpir.lowering.paddle.unfusing import FUSED_OPS, FUSIBLE_OPS, Fusion, unfuse
 
 _ONEDNN = "onednn_op"
 
 
+@lru_cache(maxsize=1024)
 def fusion_of(tag: str) -> Fusion | None:
     dialect, _, name = tag.partition(".")
     if tag == f"{_ONEDNN}.fc":
@@ -22,17 +23,16 @@ def fusion_of(tag: str) -> Fusion | None:
     return FUSED_OPS.get(name) if dialect in ("1", _ONEDNN) else None
 
 
-def changes_precision(op: Json) -> bool:
+def changes_precision(tags: Set[str]) -> bool:
     """The ops of a program in oneDNN's int8 or bfloat16 need their attributes, so stay opaque."""
-    return op["#"] in (f"{_ONEDNN}.quantize", f"{_ONEDNN}.dequantize")
+    return not tags.isdisjoint((f"{_ONEDNN}.quantize", f"{_ONEDNN}.dequantize"))
 
 
-def use_plain_op(op: Json) -> None:
+def plain_tag(tag: str) -> str:
     """oneDNN's dialect repeats Paddle's ops, with attributes that only choose a kernel."""
-    dialect, _, name = op["#"].partition(".")
+    dialect, _, name = tag.partition(".")
     is_known = f"pd_op.{name.removesuffix('_')}" in OPS
-    if dialect == _ONEDNN and is_known and not fusion_of(op["#"]):
-        op["#"] = f"1.{name}"
+    return f"1.{name}" if dialect == _ONEDNN and is_known and not fusion_of(tag) else tag
 
 
 def unfused(

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xpir.dialects.analysis.queries import parameter_types
 from xpir.dialects.analysis.verifier import verify
 from xpir.dialects.core.limits import MAX_FILE_BYTES, check_op_count
-from xpir.dialects.core.types import Array, Tensor, from_paddle_shape
+from xpir.dialects.core.types import Array, Tensor, dtype_of, from_paddle_shape
 from xpir.errors import XpirError, XpirWarning, listing, needing_extra
 from xpir.formats import (
     folder,
@@ -229,9 +229,9 @@ def _from_legacy(legacy: program_desc.LegacyProgram, source: Source) -> Contents
         f"'{key}' is stored as {array.dtype.name} but declared {stored[key].dtype}"
         for key, array in arrays.items()
         # Post-training quantization stores int8 levels and leaves the declaration as it was.
-        if array.dtype.name not in (stored[key].dtype, "int8")
+        if dtype_of(array) not in (stored[key].dtype, "int8")
     )
-    types = {key: Tensor(array.shape, array.dtype.name) for key, array in arrays.items()}
+    types = {key: Tensor(array.shape, dtype_of(array)) for key, array in arrays.items()}
     try:
         module = translate(legacy, types)
         verify(module)
