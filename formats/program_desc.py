@@ -1,8 +1,9 @@
 """Legacy programs (`.pdmodel`, `__model__`, `.pbtxt`) as plain Python data."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from xpir.dialects.core.limits import check_op_count
@@ -44,7 +45,7 @@ class LegacyOp:
     outputs: dict[str, list[str]]
     attributes: dict[str, Any]
     attribute_types: dict[str, str] = field(default_factory=dict[str, str])
-    """Each attribute's type, by its name in the format: "INTS"."""
+    """Each attribute's type, by its name in the format: "INTS". Ops may share this table."""
     origin: Location = field(default_factory=Location)
 
 
@@ -69,7 +70,7 @@ class LegacyProgram:
 
 def parse_binary(data: bytes, name: str) -> LegacyProgram:
     try:
-        message = proto.decode("ProgramDesc", data)
+        message = proto.decode("PackedProgram", data)
         if _predates_variable_types(message):
             raise XpirError(
                 f"{name} is in the format of Paddle Fluid before February 2018, which no later "
@@ -94,7 +95,8 @@ def parse_text(text: str, name: str) -> LegacyProgram:
     from google.protobuf import text_format
 
     try:
-        return _program(text_format.Parse(text, proto.message_class("ProgramDesc")()), name)
+        message = text_format.Parse(text, proto.message_class("ProgramDesc")())
+        return _program(proto.decode("PackedProgram", message.SerializeToString()), name)
     except (text_format.ParseError, RecursionError, ValueError) as error:
         raise XpirError(f"{name} is not a ProgramDesc in protobuf text: {error}") from None
 
@@ -103,11 +105,11 @@ def _program(message: Any, name: str) -> LegacyProgram:
     if not message.blocks:
         raise ValueError("it has no blocks")
     check_op_count(sum(len(block.ops) for block in message.blocks), name)
-    decoded: dict[bytes, _Attribute] = {}
+    attributes = cache(partial(_attributes, cache(_attribute)))
     blocks = [
         LegacyBlock(
             {variable.name: variable for variable in map(_variable, block.vars)},
-            [_op(op, decoded) for op in block.ops],
+            [_op(op, attributes) for op in block.ops],
             block.parent_idx,
         )
         for block in message.blocks
@@ -130,7 +132,7 @@ def _names(block: LegacyBlock) -> list[object]:
 def _variable(message: Any) -> Variable:
     return Variable(
         message.name,
-        *_variable_type(message.type.SerializeToString()),
+        *_variable_type(message.type),
         message.persistable,
         message.need_check_feed,
         message.is_parameter,
@@ -166,7 +168,24 @@ class _Attribute(NamedTuple):
     value: Any
 
 
-def _attribute(message: Any) -> _Attribute:
+class _Attributes(NamedTuple):
+    """Those of one op. Its call stack is cut down to the user's file and line."""
+
+    values: dict[str, Any]
+    types: dict[str, str]
+    source: tuple[str, int]
+
+
+def _attributes(decode: Callable[[bytes], _Attribute], *packed: bytes) -> _Attributes:
+    values, types = dict[str, Any](), dict[str, str]()
+    for name, type, value in map(decode, packed):
+        values[name], types[name] = value, type
+    types.pop(_CALLSTACK, None)
+    return _Attributes(values, types, values.pop(_CALLSTACK, ("", 0)))
+
+
+def _attribute(data: bytes) -> _Attribute:
+    message = proto.decode("Attr", data)
     type = proto.ATTR_TYPES[message.type]
     if message.name == _CALLSTACK:
         return _Attribute(_CALLSTACK, type, _users_line(message.strings))
@@ -200,26 +219,19 @@ def _scalar(message: Any) -> bool | int | float | complex:
     return (message.b, message.i, message.r, complex(message.c.r, message.c.i))[message.type - 1]
 
 
-def _op(message: Any, decoded: dict[bytes, _Attribute]) -> LegacyOp:
-    """`decoded` has the attributes so far, by their bytes: most repeat, and are slow to read."""
-    attributes: dict[str, Any] = {}
-    types: dict[str, str] = {}
-    for each in message.attrs[:]:  # protobuf copies a list faster than it iterates over one
-        if (data := each.SerializeToString()) not in decoded:
-            decoded[data] = _attribute(each)
-        name, type, value = decoded[data]
-        types[name], attributes[name] = type, value
-    source = attributes.pop(_CALLSTACK, ("", 0))
-    types.pop(_CALLSTACK, None)
+def _op(data: bytes, decode_attributes: Callable[..., _Attributes]) -> LegacyOp:
+    message = proto.decode("PackedOp", data)
+    attributes, types, source = decode_attributes(*message.attrs[:])
     type, outputs = message.type, _slots(message.outputs)
     main = outputs.get("Out") or outputs.get("Y") or outputs.get("Output")
     names = main or [name for names in outputs.values() for name in names]
     scope = str(attributes.get("op_namescope", "/"))
     origin = Location(tuple(names), "" if scope == "/" else scope, type, *source)
-    return LegacyOp(type, _slots(message.inputs), outputs, attributes, types, origin)
+    return LegacyOp(type, _slots(message.inputs), outputs, attributes.copy(), types, origin)
 
 
 def _slots(messages: Any) -> dict[str, list[str]]:
+    """Slices are taken because protobuf copies a list faster than it iterates over one."""
     return {slot.parameter: slot.arguments[:] for slot in messages[:]}
 
 
@@ -241,51 +253,57 @@ _TYPE_CODES = {
 
 
 def to_binary(program: LegacyProgram) -> bytes:
-    return _message(program).SerializeToString()
+    message = proto.message_class("PackedProgram")()
+    message.version.version = program.version
+    for name, version in program.op_versions.items():
+        message.op_version_map.pair.add(op_name=name, op_version={"version": version})
+    attributes: dict[tuple[str, str, str], bytes] = {}
+    for index, block in enumerate(program.blocks):
+        written = message.blocks.add(idx=index, parent_idx=block.parent)
+        for variable in block.variables.values():
+            _write_variable(written.vars.add(), variable)
+        written.ops.extend(_packed_op(op, attributes) for op in block.ops)
+    return message.SerializeToString()
 
 
 def to_text(program: LegacyProgram) -> str:
     from google.protobuf import text_format
 
-    return text_format.MessageToString(_message(program))
-
-
-def _message(program: LegacyProgram) -> Any:
-    message = proto.message_class("ProgramDesc")()
-    message.version.version = program.version
-    for name, version in program.op_versions.items():
-        message.op_version_map.pair.add(op_name=name, op_version={"version": version})
-    for index, block in enumerate(program.blocks):
-        written = message.blocks.add(idx=index, parent_idx=block.parent)
-        for variable in block.variables.values():
-            _write_variable(written.vars.add(), variable)
-        for op in block.ops:
-            _write_op(written.ops.add(), op)
-    return message
+    return text_format.MessageToString(proto.decode("ProgramDesc", to_binary(program)))
 
 
 def _write_variable(message: Any, variable: Variable) -> None:
-    message.name, message.type.type = variable.name, _TYPE_CODES[variable.kind]
+    message.name, shape = variable.name, tuple(variable.shape)
+    message.type = _packed_type(variable.kind, variable.dtype, shape, variable.lod_level)
     for flag in ("persistable", "need_check_feed", "is_parameter", "stop_gradient"):
         if getattr(variable, flag):
             setattr(message, flag, True)
-    if field := {"LOD_TENSOR": "lod_tensor", "LOD_TENSOR_ARRAY": "tensor_array"}.get(variable.kind):
-        held = getattr(message.type, field)
-        held.tensor.data_type = _TYPE_CODES[variable.dtype]
-        held.tensor.dims.extend(variable.shape)
-        if variable.lod_level:
-            held.lod_level = variable.lod_level
 
 
-def _write_op(message: Any, op: LegacyOp) -> None:
-    message.type = op.type
+@lru_cache(maxsize=256)
+def _packed_type(kind: str, dtype: str, shape: tuple[int, ...], lod_level: int) -> bytes:
+    fields: dict[str, Any] = {"type": _TYPE_CODES[kind]}
+    if field := {"LOD_TENSOR": "lod_tensor", "LOD_TENSOR_ARRAY": "tensor_array"}.get(kind):
+        tensor = {"data_type": _TYPE_CODES[dtype], "dims": shape}
+        fields[field] = {"tensor": tensor, "lod_level": lod_level or None}
+    return proto.encode("VarType", **fields)
+
+
+def _packed_op(op: LegacyOp, packed: dict[tuple[str, str, str], bytes]) -> bytes:
+    """`packed` has the attributes so far. They go by their text, which tells 0.0 from -0.0."""
+    message = proto.message_class("PackedOp")(type=op.type)
     for slots, written in ((op.inputs, message.inputs), (op.outputs, message.outputs)):
         for slot, names in slots.items():
             written.add(parameter=slot, arguments=names)
+    attributes: list[bytes] = []
     for name, value in op.attributes.items():
         type = op.attribute_types[name]
-        field = ATTRIBUTE_FIELDS.get(type, type.lower())
-        message.attrs.add(name=name, type=type, **{field: _attribute_field(value, type)})
+        if (key := (name, type, repr(value))) not in packed:
+            field = {ATTRIBUTE_FIELDS.get(type, type.lower()): _attribute_field(value, type)}
+            packed[key] = proto.encode("Attr", name=name, type=type, **field)
+        attributes.append(packed[key])
+    message.attrs.extend(attributes)
+    return message.SerializeToString()
 
 
 def _attribute_field(value: Any, type: str) -> Any:

@@ -69,6 +69,19 @@ _MESSAGES = {
     "OpVersionPair": ["1 op_name string", "2 op_version OpVersion"],
     "OpVersionMap": ["1 pair *OpVersionPair"],
     "ProgramDesc": ["1 blocks *BlockDesc", "4 version Version", "5 op_version_map OpVersionMap"],
+    # The same on the wire, with some parts left as their bytes. Those are then read and written one
+    # at a time, which takes a fraction of the memory, and those that repeat only once.
+    "PackedOp": ["1 inputs *Slot", "2 outputs *Slot", "3 type string", "4 attrs *bytes"],
+    "PackedVar": [
+        *("1 name string", "2 type bytes", "3 persistable bool", "4 need_check_feed bool"),
+        *("5 is_parameter bool", "6 stop_gradient bool"),
+    ],
+    "PackedBlock": ["1 idx int32", "2 parent_idx int32", "3 vars *PackedVar", "4 ops *bytes"],
+    "PackedProgram": [
+        "1 blocks *PackedBlock",
+        "4 version Version",
+        "5 op_version_map OpVersionMap",
+    ],
 }
 
 
@@ -109,9 +122,17 @@ def message_class(name: str) -> Any:
 
 def decode(name: str, data: bytes) -> Any:
     """Raises `ValueError` unless `data` is such a message."""
-    from google.protobuf.message import DecodeError
-
     try:
         return message_class(name).FromString(data)
-    except DecodeError as error:
+    except _decode_error() as error:
         raise ValueError(str(error)) from None
+
+
+def _decode_error() -> type[Exception]:
+    from google.protobuf.message import DecodeError
+
+    return DecodeError
+
+
+def encode(name: str, /, **fields: Any) -> bytes:
+    return message_class(name)(**fields).SerializeToString()

@@ -77,8 +77,7 @@ def _decode_header(data: bytes) -> tuple[np.dtype[Any], Shape]:
 
 @lru_cache(maxsize=256)
 def _encode_header(dtype: DType, shape: Shape) -> bytes:
-    header = proto.message_class("TensorDesc")(data_type=proto.DTYPE_CODES[dtype], dims=shape)
-    encoded = header.SerializeToString()
+    encoded = proto.encode("TensorDesc", data_type=proto.DTYPE_CODES[dtype], dims=shape)
     return struct.pack("<IQII", 0, 0, 0, len(encoded)) + encoded
 
 

@@ -6,14 +6,20 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any
 
 from xpir.formats.program_desc import LegacyBlock, LegacyOp
 
 GRAD = "@GRAD"
-_EVERY_OP = {"op_device": ("STRING", ""), "op_role_var": ("STRINGS", ())}
+_EVERY_OP = {"op_device": "", "op_role_var": ()}
+_EVERY_OP_TYPES = {
+    "op_device": "STRING",
+    "op_namescope": "STRING",
+    "op_role": "INT",
+    "op_role_var": "STRINGS",
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,11 @@ class OpProto:
     """Further attributes that the op accepts. Paddle leaves them out of inference programs."""
     has_gradient: bool
     version: int
+
+    @cached_property
+    def written_types(self) -> dict[str, str]:
+        """With the attributes that Paddle gives every op."""
+        return self.types | _EVERY_OP_TYPES
 
 
 @cache
@@ -76,9 +87,8 @@ def complete(op: LegacyOp, proto: OpProto | None = None) -> LegacyOp:
     proto = proto or op_proto(op.type)
     assert proto is not None, op.type
     inputs = {slot: list[str]() for slot, optional in proto.inputs.items() if optional} | op.inputs
-    attributes = proto.defaults | {name: value for name, (_, value) in _EVERY_OP.items()}
-    types = proto.types | {name: type for name, (type, _) in _EVERY_OP.items()}
     op.inputs, op.outputs = dict(sorted(inputs.items())), dict(sorted(op.outputs.items()))
-    op.attributes = dict(sorted((attributes | op.attributes).items()))
-    op.attribute_types = types | op.attribute_types
+    op.attributes = dict(sorted((proto.defaults | _EVERY_OP | op.attributes).items()))
+    stated, usual = op.attribute_types, proto.written_types
+    op.attribute_types = usual if stated.items() <= usual.items() else usual | stated
     return op

@@ -53,7 +53,7 @@ class ProgramDesc(Format):
             return False
 
     def describe(self, source: Source) -> str:
-        version = proto.decode("ProgramDesc", source.data).version.version
+        version = proto.decode("PackedProgram", source.data).version.version
         if not version:
             return f"{self.title}, no version"
         release = f"{version // 10**6}.{version // 1000 % 1000}.{version % 1000}"
