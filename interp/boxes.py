@@ -58,12 +58,29 @@ def overlaps(a: Array, b: Array, pixel: int) -> Array:
     """The intersection over the union of each box of `a` with each of `b`."""
     if a.shape[-1] > 4:
         return polygon_overlaps(a, b)
-    (a0, a1, a2, a3), (b0, b1, b2, b3) = a.T[..., None], b.T
-    width = np.minimum(a2, b2) - np.maximum(a0, b0) + pixel
-    height = np.minimum(a3, b3) - np.maximum(a1, b1) + pixel
-    shared = width * height
-    apart = (b0 > a2) | (b2 < a0) | (b1 > a3) | (b3 < a1)
-    return np.where(apart, 0, shared / (areas(a, pixel)[:, None] + areas(b, pixel) - shared))
+    return _overlaps(_fields(a, pixel), _fields(b, pixel), pixel)
+
+
+def _fields(boxes: Array, pixel: int) -> Array:
+    """A row for each of the four coordinates, and one for the areas."""
+    fields = np.empty((5, len(boxes)), boxes.dtype)
+    fields[:4], fields[4] = boxes.T, areas(boxes, pixel)
+    return fields
+
+
+def _overlaps(a: Array, b: Array, pixel: int) -> Array:
+    """It works in place, and clears bits where `np.where` would branch."""
+    rows, columns = a[..., None], b[:, None]
+    sides = np.minimum(rows[2:4], columns[2:4])
+    sides -= np.maximum(rows[:2], columns[:2])
+    if pixel:
+        sides += pixel
+    shared = sides[0] * sides[1]
+    shared /= rows[4] + columns[4] - shared
+    apart = (columns[:2] > rows[2:4]) | (columns[2:4] < rows[:2])
+    bits = shared.view(f"i{shared.itemsize}")
+    bits *= ~(apart[0] | apart[1])
+    return shared
 
 
 def best_first(scores: Array, limit: int = -1) -> Array:
@@ -78,17 +95,24 @@ def suppress(boxes: Array, threshold: float, pixel: int, eta: float = 1.0, most:
     stops the search early.
     """
     kept, limit = list[int](), np.float32(threshold)
+    fields = _fields(boxes, pixel) if boxes.shape[-1] == 4 else None
+
+    def between(first: Array | list[int], second: Array) -> Array:
+        if fields is None:
+            return polygon_overlaps(boxes[first], boxes[second])
+        return _overlaps(fields.take(first, 1), fields.take(second, 1), pixel)
+
     for start in range(0, len(boxes), _BLOCK):
-        block = boxes[start : start + _BLOCK]
-        worst = overlaps(boxes[kept], block, pixel).max(0, initial=-np.inf)
-        rivals = np.flatnonzero(worst <= limit)
-        worst, block = worst[rivals], block[rivals]
-        for index, row in enumerate(overlaps(block, block, pixel)):
+        block = np.arange(start, min(start + _BLOCK, len(boxes)))
+        worst = between(kept, block).max(0, initial=-np.inf)
+        worst, block = worst[worst <= limit], block[worst <= limit]
+        among = between(block, block)
+        for index, number in enumerate(block.tolist()):
             if worst[index] <= limit:
-                kept.append(start + int(rivals[index]))
+                kept.append(number)
                 if len(kept) == most:
                     return np.array(kept)
-                np.maximum(worst, row, out=worst)
+                np.maximum(worst, among[index], out=worst)
                 if eta < 1 and limit > 0.5:
                     limit *= np.float32(eta)
     return np.array(kept, np.intp)

@@ -23,4 +23,4 @@ def checked_lengths(x: Array, offsets: Array) -> Array:
     """The lengths of the sequences of `x`, for a kernel."""
     if problem := misfit(offsets, len(x)):
         raise ValueError(problem)
-    return np.diff(offsets)
+    return offsets[1:] - offsets[:-1]

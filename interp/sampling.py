@@ -1,6 +1,5 @@
 """Reads channels-last images between their pixels. Outside, they are zero."""
 
-import itertools
 import math
 from collections.abc import Sequence
 
@@ -19,28 +18,37 @@ class _Bordered:
         self.pixels = bordered.reshape(math.prod(bordered.shape[:-1]), channels)
         self.batch = np.arange(batch)
 
-    def at(self, places: Sequence[Array]) -> Array:
-        rows = self.batch.reshape((-1,) + (1,) * (places[0].ndim - 1))
-        for place, size in zip(places, self.sizes, strict=True):
-            # Unlike `clip`, these two also move NaN to the border.
-            rows = rows * (size + 2) + np.fmin(np.fmax(place, -1), size).astype(np.intp) + 1
-        return self.pixels.take(rows, 0)
+    def offsets(self, axis: int, places: Array) -> Array:
+        """What these places along one axis add to the numbers of their rows."""
+        stride = math.prod(size + 2 for size in self.sizes[axis + 1 :])
+        # Unlike `clip`, these two also move NaN to the border.
+        return (np.fmin(np.fmax(places, -1), self.sizes[axis]).astype(np.intp) + 1) * stride
+
+    def corners(self, rank: int) -> Array:
+        """The first row of each image, to go with coordinates of that rank."""
+        pixels = math.prod(size + 2 for size in self.sizes)
+        return (self.batch * pixels).reshape((-1,) + (1,) * (rank - 1))
 
 
 def sample_nearest(images: Array, points: Sequence[Array]) -> Array:
     """From coordinates [batch, ...] on each axis, the nearest pixels [batch, ..., channels]."""
-    return _Bordered(images).at([np.rint(point) for point in points])
+    table = _Bordered(images)
+    offsets = (table.offsets(axis, np.rint(point)) for axis, point in enumerate(points))
+    return table.pixels.take(sum(offsets, table.corners(points[0].ndim)), 0)
 
 
 def sample_linear(images: Array, points: Sequence[Array]) -> Array:
     """As `sample_nearest`, from the pixels around each point, weighted by their nearness."""
-    table, lows = _Bordered(images), [np.floor(point) for point in points]
-    sides = [
-        ((low, low + 1 - point), (low + 1, point - low))
-        for low, point in zip(lows, points, strict=True)
-    ]
-    result = np.zeros((*points[0].shape, images.shape[-1]), images.dtype)
-    for corner in itertools.product(*sides):
-        places, weights = zip(*corner, strict=True)
-        result += table.at(places) * np.prod(weights, 0)[..., None]
+    table, shape = _Bordered(images), points[0].shape
+    rows, weights = table.corners(len(shape))[None], np.ones((), images.dtype)
+    for axis, point in enumerate(points):  # each doubles the neighbours along the first axis
+        sides = np.floor(point) + np.array([0, 1], point.dtype).reshape(2, 1, *[1] * len(shape))
+        count = 2 * len(rows)
+        rows = (rows + table.offsets(axis, sides)).reshape(count, *shape)
+        weights = (weights * abs(sides[::-1] - point)).reshape(count, *shape)
+    result = np.zeros((*shape, images.shape[-1]), images.dtype)
+    for row, weight in zip(rows, weights, strict=True):
+        pixels = table.pixels.take(row, 0)
+        pixels *= weight[..., None]
+        result += pixels
     return result

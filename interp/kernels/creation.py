@@ -1,7 +1,7 @@
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.types import Array, DType, Ints, widened
+from xpir.dialects.core.types import Array, DType, Ints, dtype_of, widened
 from xpir.dialects.pd_op.creation import batch_sized
 from xpir.interp.registry import kernel
 
@@ -23,7 +23,7 @@ def full_with_tensor(value: float, shape: Ints, *, dtype: DType) -> Array:
 
 @kernel(pd_op.FullLikeOp, fresh=True)
 def full_like(x: Array, value: float, *, dtype: DType | None) -> Array:
-    return full(shape=x.shape, value=value, dtype=dtype or x.dtype.name)
+    return full(shape=x.shape, value=value, dtype=dtype or dtype_of(x))
 
 
 @kernel(pd_op.AssignValueOp, fresh=True)
@@ -55,9 +55,12 @@ def full_batch_size_like(
 
 @kernel(pd_op.OneHotOp, fresh=True)
 def one_hot(x: Array, num_classes: int) -> Array:
-    if x.size and not 0 <= x.min() <= x.max() < num_classes:
+    if x.size and not 0 <= x.item(x.argmin()) <= x.item(x.argmax()) < num_classes:
         raise IndexError(f"indices from {x.min()} to {x.max()} exceed {num_classes} classes")
-    return x[..., None] == np.arange(num_classes)
+    result = np.zeros((*x.shape, count := int(num_classes)), np.float32)
+    if x.size:
+        result.put(np.arange(0, result.size, count) + x.ravel(), 1)
+    return result
 
 
 @kernel(pd_op.SequenceMaskOp, exact=True, fresh=True)

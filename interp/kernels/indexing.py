@@ -1,11 +1,15 @@
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.types import Array, Ints
+from xpir.dialects.core.types import Array, Ints, Shape
 from xpir.dialects.pd_op.indexing import decreased, slice_bounds
 from xpir.interp.registry import kernel
+
+_FEW = 1 << 12
+"""Up to this many elements, numpy's helper functions take longer than their work."""
 
 
 @kernel(pd_op.SliceOp, exact=True)
@@ -47,18 +51,28 @@ def index_select(x: Array, index: Array, *, axis: int) -> Array:
 @kernel(pd_op.GatherNdOp, exact=True, fresh=True)
 def gather_nd(x: Array, index: Array) -> Array:
     # The extra axis keeps the indexing advanced when there are no coordinates, or one set of them.
-    return x[None][np.zeros(index.shape[:-1], np.intp)[None], *np.moveaxis(index, -1, 0)][0]
+    coordinates = index.transpose(-1, *range(index.ndim - 1))
+    return x[None][np.zeros(index.shape[:-1], np.intp)[None], *coordinates][0]
+
+
+def _positions(shape: Shape) -> tuple[Array, ...]:
+    return np.indices(shape, sparse=True)
+
+
+_few_positions = lru_cache(maxsize=64)(_positions)
 
 
 def along_axis(indices: Array, axis: int) -> tuple[Array, ...]:
     """The coordinates of each position of `indices`, with that index on `axis`."""
-    coordinates: list[Array] = [*np.indices(indices.shape, sparse=True)]
+    coordinates = [*(_few_positions if indices.size <= _FEW else _positions)(indices.shape)]
     coordinates[axis] = indices
     return tuple(coordinates)
 
 
 @kernel(pd_op.TakeAlongAxisOp, exact=True, fresh=True)
 def take_along_axis(arr: Array, indices: Array, *, axis: int) -> Array:
+    if arr.ndim and indices.ndim:
+        return arr[along_axis(indices, axis)]
     return np.atleast_1d(arr)[along_axis(np.atleast_1d(indices), axis)].reshape(indices.shape)
 
 
@@ -102,7 +116,7 @@ def shard_index(
 
 def non_negative(index: Array) -> Array:
     """For the ops in which a negative index does not count from the end."""
-    if index.size and index.min() < 0:
+    if index.size and index.item(index.argmin()) < 0:  # `min` takes five times as long on a few
         raise IndexError(f"index {index.min()} is negative")
     return index
 

@@ -1,4 +1,4 @@
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -84,17 +84,25 @@ def concat(x: list[Array], axis: int) -> Array:
 
 @kernel(pd_op.StackOp, exact=True, fresh=True)
 def stack(x: list[Array], *, axis: int) -> Array:
+    if axis == 0 and x[0].ndim < 2:  # most often sizes, for which `np.stack` is ten times as slow
+        return np.array(x)
     return np.stack(x, axis)
 
 
 @kernel(pd_op.SplitOp, exact=True)
 def split(x: Array, sections: Ints, axis: int) -> list[Array]:
-    return np.split(x, list(accumulate(section_sizes(x.shape[axis], sections)[:-1])), axis)
+    ends = [0, *accumulate(section_sizes(x.shape[axis], sections)[:-1]), x.shape[axis]]
+    before = [slice(None)] * (axis % x.ndim)
+    return [x[*before, start:end] for start, end in pairwise(ends)]
 
 
 @kernel(pd_op.SplitWithNumOp, exact=True)
 def split_with_num(x: Array, axis: int, *, num: int) -> list[Array]:
-    return np.split(x, num, axis)
+    size, rest = divmod(x.shape[axis], num)
+    if rest:
+        raise ValueError(f"the axis cannot be split into {num} equal parts")
+    before = [slice(None)] * (axis % x.ndim)
+    return [x[*before, size * n : size * (n + 1)] for n in range(num)]
 
 
 @kernel(pd_op.UnbindOp, pd_op.UnstackOp, exact=True)

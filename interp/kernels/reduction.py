@@ -1,4 +1,5 @@
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,7 +11,12 @@ from xpir.interp.rounding import rounded
 
 
 def reduced_axes(x: Array, axis: Ints) -> Ints:
-    return tuple(set(axes_of(axis, x.ndim))) if axis and x.ndim else tuple(range(x.ndim))
+    return _axes(tuple(axis), x.ndim)
+
+
+@lru_cache(maxsize=256)
+def _axes(axis: Ints, rank: int) -> Ints:
+    return tuple(set(axes_of(axis, rank))) if axis and rank else tuple(range(rank))
 
 
 @kernel(pd_op.SumOp, fresh=True)

@@ -2,31 +2,34 @@ import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array, Ints, check_size
+from xpir.interp.kernels.indexing import along_axis
 from xpir.interp.registry import kernel
 
 _PARTITION_RATIO = 8
 """`topk` partitions before it sorts if the axis is this many times as long as `k`."""
+_QUICKLY_SORTED = 512
 
 
 @kernel(pd_op.ArgmaxOp, fresh=True)
 def argmax(x: Array, axis: int, *, keepdims: bool, flatten: bool) -> Array:
-    return np.asarray(np.argmax(x, None if flatten or not x.ndim else axis, keepdims=keepdims))
+    return np.asarray(x.argmax(None if flatten or not x.ndim else axis, keepdims=keepdims))
 
 
 @kernel(pd_op.ArgminOp, fresh=True)
 def argmin(x: Array, axis: int, *, keepdims: bool, flatten: bool) -> Array:
-    return np.asarray(np.argmin(x, None if flatten or not x.ndim else axis, keepdims=keepdims))
+    return np.asarray(x.argmin(None if flatten or not x.ndim else axis, keepdims=keepdims))
 
 
 def _order(x: Array, axis: int, descending: bool) -> Array:
     """The indices that sort `x`, with equal elements left in their order."""
     if not descending:
         return x.argsort(axis, kind="stable")
-    return x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)
+    backwards = (*[slice(None)] * (axis % x.ndim), slice(None, None, -1))
+    return x.shape[axis] - 1 - x[backwards].argsort(axis, kind="stable")[backwards]
 
 
 def _taken(x: Array, indices: Array, axis: int) -> tuple[Array, Array]:
-    return np.take_along_axis(x, indices, axis), indices
+    return x[along_axis(indices, axis)], indices
 
 
 def _only_element(x: Array) -> tuple[Array, Array]:
@@ -40,14 +43,16 @@ def argsort(x: Array, *, axis: int, descending: bool) -> tuple[Array, Array]:
 
 def _top_indices(rows: Array, k: int, largest: bool) -> Array:
     size = rows.shape[-1]
-    if 0 < k * _PARTITION_RATIO <= size:
+    if k == 1 and largest:  # as in greedy decoding
+        return rows.argmax(-1, keepdims=True)
+    if 0 < k * _PARTITION_RATIO <= size and rows.size > _QUICKLY_SORTED:
         place = size - k if largest else k - 1
         bound = np.partition(rows, place)[..., place, None]
         chosen = ~(rows < bound) if largest else rows <= bound
         if (chosen.sum(-1) == k).all():  # else there are ties at the bound, which a sort settles
             indices = np.flatnonzero(chosen).reshape(*rows.shape[:-1], k) % size
-            order = _order(np.take_along_axis(rows, indices, -1), -1, largest)
-            return np.take_along_axis(indices, order, -1)
+            order = _order(rows[along_axis(indices, -1)], -1, largest)
+            return indices[along_axis(order, -1)]
     return _order(rows, -1, largest)[..., :k]
 
 

@@ -30,13 +30,14 @@ _POOLS: dict[str, Callable[[Array], Array]] = {
 @kernel(pd_op.SequencePoolOp, fresh=True)
 def sequence_pool(
     x: Array, offsets: Array, *, pooltype: str, pad_value: float, wanted: tuple[bool, ...]
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array | None]:
     shape = (len(checked_lengths(x, offsets)), *x.shape[1:])
-    out, places = np.full(shape, pad_value, x.dtype), np.full(shape, -1, np.int32)
+    out = np.full(shape, pad_value, x.dtype)
+    places = np.full(shape, -1, np.int32) if wanted[1] else None
     for index, (start, end) in enumerate(pairwise(offsets.tolist())):
         if start < end:
             out[index] = _POOLS[pooltype](x[start:end])
-            if wanted[1]:
+            if places is not None:
                 places[index] = start + x[start:end].argmax(0)
     return out, places
 
@@ -84,9 +85,13 @@ def sequence_reshape(x: Array, offsets: Array, *, new_dim: int) -> tuple[Array, 
     return x.reshape(-1, new_dim), offsets * x.shape[1] // new_dim
 
 
+_ONE = np.ones((), np.float32)
+"""A 0-d array is the cheapest scalar to pass to a ufunc."""
+
+
 def _sigmoid(x: Array) -> Array:
     x = np.exp(-x)
-    x += 1
+    x += _ONE
     return np.reciprocal(x, out=x)
 
 
@@ -124,32 +129,32 @@ def lstm(
         raise ValueError("the initial states do not fit the sequences")
     order = np.argsort(-lengths, kind="stable")
     running = np.searchsorted(-lengths[order], -np.arange(lengths.max(initial=0)))
-    rows = (offsets[1:] - 1 if op.is_reverse else offsets[:-1])[order]
+    steps, sequences = np.nonzero(np.arange(len(running))[:, None] < lengths[order])
+    starts = (offsets[1:] - 1 if op.is_reverse else offsets[:-1])[order][sequences]
+    rows = starts - steps if op.is_reverse else starts + steps
     hidden = np.zeros((len(weight), len(order)), x.dtype) if h0 is None else h0[order].T
     memory = np.zeros((size, len(order)), x.dtype) if c0 is None else c0[order].T
-    hiddens = np.empty((len(x), len(weight)), x.dtype)
-    memories = np.empty((len(x), size), x.dtype) if wanted[1] else None
-    biases, peepholes = np.split(bias.reshape(-1, size, 1), [4])
+    hiddens, memories = [hidden[:, :0]], [memory[:, :0]]
+    biases = bias.reshape(-1, size, 1)
+    inputs, peepholes = (x[rows] + biases[:4].ravel()).T, biases[4:]
     gate, cell = _ACTIVATIONS[op.gate_activation], _ACTIVATIONS[op.cell_activation]
+    candidate, limit = _ACTIVATIONS[op.candidate_activation], op.cell_clip
+    early, late = (peepholes[:2], peepholes[2]) if op.use_peepholes else (None, None)
+    start, weight = 0, weight.T
     for count in running.tolist():
-        rows, memory = rows[:count], memory[:, :count]
-        totals = weight.T @ hidden[:, :count]
-        totals += x[rows].T
+        if count < hidden.shape[1]:
+            hidden, memory = hidden[:, :count], memory[:, :count]
+        totals = weight.dot(hidden)
+        totals += inputs[:, start : (start := start + count)]
         totals = totals.reshape(4, size, count)
-        totals += biases
-        if op.use_peepholes:
-            totals[1:3] += peepholes[:2] * memory
-        write, forget = gate(totals[1:3])
-        memory = write * _ACTIVATIONS[op.candidate_activation](totals[0]) + forget * memory
-        memory = _clipped(memory, op.cell_clip)
-        if op.use_peepholes:
-            totals[3] += peepholes[2] * memory
-        hidden = gate(totals[3]) * cell(memory)
+        gates = gate(totals[1:3] if early is None else totals[1:3] + early * memory)
+        memory = _clipped(gates[0] * candidate(totals[0]) + gates[1] * memory, limit)
+        hidden = gate(totals[3] if late is None else totals[3] + late * memory) * cell(memory)
         if proj_weight is not None:
             hidden = _ACTIVATIONS[op.proj_activation](proj_weight.T @ hidden)
             hidden = _clipped(hidden, op.proj_clip)
-        hiddens[rows] = hidden.T
-        if memories is not None:
-            memories[rows] = memory.T
-        rows = rows - 1 if op.is_reverse else rows + 1
-    return hiddens, memories
+        hiddens.append(hidden)
+        if wanted[1]:
+            memories.append(memory)
+    back = rows.argsort()
+    return np.hstack(hiddens).T[back], np.hstack(memories).T[back] if wanted[1] else None

@@ -66,6 +66,6 @@ def slice_array_dense(array: Tensors, starts: Ints) -> Array:
 def array_to_tensor(array: Tensors, *, axis: int, use_stack: bool) -> tuple[Array, Array]:
     if not array:
         raise ValueError("the array is empty")
-    items = [array_read(array, i) for i in range(len(array))]
+    items = [array_read(array, i) if item is None else item for i, item in enumerate(array)]
     sizes = [item.shape[axis] if -item.ndim <= axis < item.ndim else 1 for item in items]
     return (np.stack if use_stack else np.concatenate)(items, axis), np.array(sizes)

@@ -76,7 +76,7 @@ class Batches:
             return None
         if source.ndim > to.ndim or not (source.flags.aligned and to.flags.aligned):
             return None
-        steps = np.broadcast_to(source, to.shape).strides
+        steps = (source if source.shape == to.shape else np.broadcast_to(source, to.shape)).strides
         axes = sorted(zip(to.strides, steps, to.shape, strict=True))
         merged = [[to.itemsize // _WORD, 1, 1]]  # innermost first, in words
         for to_step, step, size in axes:

@@ -75,7 +75,7 @@ class Launch:
         ops = [kernel.source for kernel in op.kernels()]
         head, first, others = heads.head_of(ops, site)
         origins = head.inputs if head.origins is None else head.origins
-        builder = epilogue_builder(head, arrays, 1 + len(origins) + len(head.weights))
+        builder = epilogue_builder(head, arrays, 1 + len(origins) + len(head.weights), constants)
         nest = head.nest(builder.build(first, others))
         self._function = library.load(repr(nest), nest.emit, compile)
         self.address = ctypes.cast(self._function, ctypes.c_void_p).value or 0

@@ -1,12 +1,13 @@
 """Where a recording's arrays lie, so that a tape can lay them out again in one arena."""
 
 import bisect
+import ctypes
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -31,8 +32,7 @@ class Block:
     offset: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
+class Place(NamedTuple):
     """An array in a block."""
 
     block: Block
@@ -42,11 +42,14 @@ class Place:
     dtype: np.dtype[Any]
 
 
+_LEAVES, _NESTS = (np.ndarray, Place), (list, tuple, Tensors)
+
+
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     """The same structure, with `function` of each array or place in it."""
-    if isinstance(value, np.ndarray | Place):
+    if isinstance(value, _LEAVES):
         return function(value)
-    if isinstance(value, list | tuple | Tensors):
+    if type(value) in _NESTS:
         return type(value)([mapped(function, item) for item in value])
     return value
 
@@ -54,7 +57,7 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
 def leaves(value: Any) -> Iterator[Array]:
     if isinstance(value, np.ndarray):
         yield value
-    elif isinstance(value, list | tuple | Tensors):
+    elif type(value) in _NESTS:
         for item in value:
             yield from leaves(item)
 
@@ -67,9 +70,14 @@ def owner(array: Array) -> Array:
     return array
 
 
+def _address(array: Array) -> int:
+    """As numpy's C API finds it, which is ten times as quick as `array.ctypes.data`."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
 def aligned_bytes(count: int) -> Array:
     memory = np.empty(count + LINE, np.uint8)
-    return memory[-memory.ctypes.data % LINE :][:count]
+    return memory[-_address(memory) % LINE :][:count]
 
 
 def twin(array: Array) -> Array:
@@ -77,7 +85,7 @@ def twin(array: Array) -> Array:
     if array.flags.c_contiguous and array.nbytes < 16 * LINE:  # as an empty array is
         return array.copy()
     low, high = byte_bounds(array)
-    start = array.ctypes.data - low
+    start = _address(array) - low
     copy = np.ndarray(array.shape, array.dtype, aligned_bytes(high - low), start, array.strides)
     copy[...] = array
     return copy
@@ -103,7 +111,7 @@ class Places:
         if self.held > self._room:
             raise MemoryError
         if time is not None:
-            skew = (address := memory.ctypes.data) % LINE
+            skew = (address := _address(memory)) % LINE
             size = -(-(skew + memory.nbytes) // LINE) * LINE
             self.blocks.append(block := Block(address - skew, size, time, time))
             self._block_of[key] = block
@@ -121,9 +129,9 @@ class Places:
         """A tensor array counts as varying, since looking through it would take too long."""
         if isinstance(value, np.ndarray):
             return id(owner(value)) in self._block_of and value.size > 0
-        if isinstance(value, list | tuple):
+        if type(value) is list:
             return any(map(self.varies, value))
-        return isinstance(value, Tensors)
+        return type(value) is Tensors
 
     def locate(self, time: int, array: Array) -> Array | Place:
         """What stands for the array in entry `time`: its place, or itself if it is fixed."""
@@ -132,7 +140,7 @@ class Places:
         if (block := self._block_of.get(id(owner(array)))) is None:
             return array
         block.last = time
-        start = array.ctypes.data - block.address
+        start = _address(array) - block.address
         return Place(block, start, array.shape, array.strides, array.dtype)
 
 

@@ -8,7 +8,6 @@ check of each condition that could turn out otherwise.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +17,7 @@ from xdsl.ir import Operation
 from xpir.dialects import pd_op
 from xpir.dialects.core.traits import is_pure, is_removable
 from xpir.dialects.core.types import Array
+from xpir.garbage import rarely_collected
 from xpir.interp.binding import Binding, Call
 from xpir.interp.buffers import aligned_empty
 from xpir.interp.copying import copy, with_copies
@@ -57,6 +57,7 @@ class TooEarly(Exception):
     """A kernel is yet to be compiled."""
 
 
+@rarely_collected()
 def record(
     steps: Sequence[Step], slots: list[Any], inputs: list[int], outputs: list[int], room: int
 ) -> tuple[Recording, int]:
@@ -107,7 +108,7 @@ class _Recorder:
         self._recording.entries.append(Entry(function, located, self._step))
         if function is copy and all(isinstance(each, Place) for each in located):
             to, source = located
-            is_alike = replace(source, block=to.block) == to and to.block.size <= source.block.size
+            is_alike = source._replace(block=to.block) == to and to.block.size <= source.block.size
             if is_alike and to.block.first == time:
                 to.block.original = source.block
 

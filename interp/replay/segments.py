@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from xpir.interp.native.batches import Batches
 
 _RECORDED_AT = 4
-"""Recording takes about as long as the interpreter does for this many runs."""
+"""A recording costs what the interpreter adds to several runs, so it waits for shapes to recur."""
 _MOST_SHAPES, _MOST_SHAPES_IN_A_LOOP = 8, 1024
 """Shapes are counted until so many have been seen. A loop over a growing cache has many."""
 _BYTES_PER_STEP = 1 << 15

@@ -84,7 +84,7 @@ class Tape:
             if function is copy and not (function := batches.copy(*arguments)):
                 function, arguments = setitem, (arguments[0], ..., arguments[1])
             if callable(function):
-                self._extend([*batches.joined(waiting), partial(function, *arguments)], step)
+                self._extend([*batches.joined(waiting), _bound(function, arguments)], step)
                 waiting.clear()
             else:
                 waiting.append(function._replace(arrays=arguments))
@@ -120,6 +120,12 @@ class Tape:
             routine.passes += passes
         for loop, iterations in self._iterations:
             loop.count(iterations)
+
+
+def _bound(function: Callable[..., object], arguments: Sequence[Any]) -> Callable[[], object]:
+    if isinstance(function, np.ufunc):
+        return partial(function, *arguments[:-1], out=arguments[-1])
+    return partial(function, *arguments)
 
 
 def _is_same(to: Any, source: Any) -> bool:
