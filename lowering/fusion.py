@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis import fusible
+from xpir.dialects.analysis.invariants import loop_invariants
 from xpir.dialects.analysis.queries import parameter_ops, updates
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import is_static, tensor_of
@@ -29,7 +30,7 @@ class FuseKernelsPass(Pass):
     name = "fuse-kernels"
     _runs_on_shards = True
 
-    attention: bool = False
+    attention: bool = True
     """Whether attention's two products and its softmax become one group."""
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
@@ -55,6 +56,14 @@ def _fuse(block: Block, constants: set[SSAValue], room: int, attention: bool) ->
         elif not isinstance(op, FusedOp):
             for region in op.regions:
                 room = _fuse(region.block, constants, room, attention)
+    # A loop runs its invariant ops only once, unless they share a group with one that is not.
+    invariants = loop_invariants(block)
+    _group({op: each for op, each in candidates.items() if op in invariants}, attention)
+    _group({op: each for op, each in candidates.items() if op not in invariants}, attention)
+    return room
+
+
+def _group(candidates: dict[Operation, tuple[int, PdOp]], attention: bool) -> None:
     sources = {op: source for op, (_, source) in candidates.items()}
     groups: dict[Operation, list[Operation]] = {}
     for op, source in sources.items():
@@ -67,7 +76,6 @@ def _fuse(block: Block, constants: set[SSAValue], room: int, attention: bool) ->
         _join_attention(groups, sources)
     for group in groups.values():
         FusedOp.around(group)
-    return room
 
 
 def _join_attention(
