@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import LOW_FLOATS, Tensor, tensor_of, type_of
+from xpir.dialects.pd_op.quantize import FLOAT8_GRIDS
 
 HEADS = (
     *(pd_op.Conv2dOp, pd_op.DepthwiseConv2dOp, pd_op.MatmulOp, pd_op.LinearV2Op),
@@ -22,7 +23,7 @@ ELEMENTWISE = (
     *(pd_op.SqrtOp, pd_op.RsqrtOp, pd_op.ExpOp, pd_op.TanhOp, pd_op.SigmoidOp, pd_op.SiluOp),
     *(pd_op.SwishOp, pd_op.GeluOp, pd_op.ReluOp, pd_op.Relu6Op, pd_op.LeakyReluOp, pd_op.PreluOp),
     *(pd_op.HardsigmoidOp, pd_op.HardswishOp, pd_op.BatchNormOp, pd_op.GeluGradOp),
-    pd_op.DropoutOp,
+    *(pd_op.DropoutOp, pd_op.QuantizeLinearOp, pd_op.DequantizeLinearOp),
     pd_op.FakeQuantizeMovingAverageAbsMaxOp,
     pd_op.FakeQuantizeDequantizeMovingAverageAbsMaxOp,
 )
@@ -49,6 +50,10 @@ def can_start(op: PdOp) -> bool:
     if isinstance(op, pd_op.FakeQuantizeMovingAverageAbsMaxOp) and not op.is_test:
         return False
     if isinstance(op, pd_op.DropoutOp) and not (op.is_test and op.mode == "upscale_in_train"):
+        return False
+    if isinstance(op, pd_op.LinearQuantizationOp) and not (
+        op.is_test and op.quant_axis < 0 and not op.only_observer and op.qmax not in FLOAT8_GRIDS
+    ):
         return False
     fields = zip(op.operands, op.operand_fields(), strict=True)
     data = [op.results[0], *(value for value, field in fields if not field.stands_for_attribute)]

@@ -12,6 +12,8 @@ from xpir.dialects.core.types import FLOATS, NUMBERS, Tensor, Type, compatible_s
 
 TIES_TO_EVEN, TIES_AWAY = 0, 1
 """The values of `round_type`."""
+FLOAT8_GRIDS = {448: "float8_e4m3fn", 57344: "float8_e5m2"}
+"""Paddle takes these largest levels to mean a float8 grid."""
 
 
 def largest_level(bit_length: int) -> int:

@@ -6,13 +6,11 @@ import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array
-from xpir.dialects.pd_op.quantize import TIES_TO_EVEN, largest_level
+from xpir.dialects.pd_op.quantize import FLOAT8_GRIDS, TIES_TO_EVEN, largest_level
 from xpir.interp.registry import Remember, kernel
 
 Results = tuple[Array | None, ...]
 
-_FLOAT8 = {448: "float8_e4m3fn", 57344: "float8_e5m2"}
-"""Paddle takes these largest levels to mean a float8 grid."""
 _LINEAR_MOVING_RATE = 0.9
 
 
@@ -34,10 +32,10 @@ def levels(x: Array, scale: Array, top: int, round_type: int) -> Array:
         exact = factor * x.clip(-scale, scale)
         whole = np.trunc(exact)
         return whole + np.trunc(2 * (exact - whole))
-    if top in _FLOAT8:
+    if top in FLOAT8_GRIDS:
         import ml_dtypes
 
-        grid = getattr(ml_dtypes, _FLOAT8[top])
+        grid = getattr(ml_dtypes, FLOAT8_GRIDS[top])
         return np.clip(factor * x, -top, top).astype(grid).astype(x.dtype)
     return np.rint(factor * x).clip(-top - 1, top)
 

@@ -404,7 +404,6 @@ def test_every_formula_on_ordinary_and_special_values(processor, monkeypatch):
         "gelu",
         "relu",
         "relu6",
-        "hardswish",
     ]
     quantize = (
         "fake_quantize_moving_average_abs_max fake_quantize_dequantize_moving_average_abs_max"
@@ -421,6 +420,13 @@ def test_every_formula_on_ordinary_and_special_values(processor, monkeypatch):
             for t in (0, 1)
         ),
         *(b.scale(x, 3.0, bias=2.0, bias_after_scale=after) for after in (True, False)),
+        *(
+            b.op(name, x, scale, quant_axis=-1, qmax=255, round_type=t)[0]
+            for name in ("quantize_linear", "dequantize_linear")
+            for t in (0, 1)
+        ),
+        b.dropout(x * 2, None, 0.5, is_test=True, mode="upscale_in_train"),
+        b.hardswish(x * 0.125),  # numpy overflows on the way to a result above 5.7e37
         b.gelu(x, approximate=True),
         *(b.op("gelu_grad", x, b.clip(y, -1.0, 1.0), approximate=a)[0] for a in (True, False)),
         b.clip(x, -1.0, 2.0),
@@ -437,7 +443,7 @@ def test_every_formula_on_ordinary_and_special_values(processor, monkeypatch):
     for number, (want, got) in enumerate(
         zip(*both_paths(program, feeds, monkeypatch), strict=True)
     ):
-        near_zero = 2e-6 if "gelu" in str(results[number].ir.owner) else 1e-37
+        near_zero = 2e-6 if re.search("gelu|hardswish", str(results[number].ir.owner)) else 1e-37
         np.testing.assert_allclose(got, want, 1e-6, near_zero, err_msg=str(number))
 
 
