@@ -29,7 +29,8 @@ from xpir.dialects.core import syntax
 from xpir.dialects.core.attributes import STR
 from xpir.dialects.core.locations import describe
 from xpir.dialects.core.modules import append, make, ops_of
-from xpir.dialects.core.op import OPS, Numbers, PdOp
+from xpir.dialects.core.op import OPS, Numbers, OpClass, PdOp
+from xpir.dialects.core.traits import is_pure
 from xpir.dialects.core.types import DTYPE_OF, ELEMENT_TYPES, DType, InvalidOp
 from xpir.dialects.pd_op import YieldOp
 from xpir.errors import suggestion
@@ -85,11 +86,17 @@ class _EffectsOfSource(MemoryEffect):
     @classmethod
     def get_effects(cls, op: Operation) -> Set[EffectInstance] | None:
         assert isinstance(op, KernelOp)
-        return get_effects(op.source)
+        return set() if is_pure(source := op.source) else get_effects(source)
+
+
+class _QuickOp(IRDLOperation, metaclass=OpClass):
+    """Hashes, and answers `isinstance`, as quickly as a `PdOp`."""
+
+    __hash__ = object.__hash__
 
 
 @irdl_op_definition
-class KernelOp(IRDLOperation):
+class KernelOp(_QuickOp):
     """Runs the kernel that `key` picks for a `pd_op` op, with that op's operands and attributes."""
 
     name = "pd_kernel.launch"
@@ -160,7 +167,7 @@ class KernelOp(IRDLOperation):
 
 
 @irdl_op_definition
-class FusedOp(IRDLOperation):
+class FusedOp(_QuickOp):
     """Runs the kernels in its region as one. Each still rounds its result, and counts as a call."""
 
     name = "pd_kernel.fused"
@@ -192,7 +199,7 @@ class FusedOp(IRDLOperation):
     def captured(self) -> list[SSAValue]:
         """The values from outside that its kernels read."""
         block = self.body.block
-        read = dict.fromkeys(value for op in ops_of(block) for value in op.operands)
+        read = dict.fromkeys(value for op in ops_of(block) for value in op._operands)
         return [value for value in read if value.owner.parent is not block]
 
     # An `assembly_format` would do for these two, but xDSL's support for it is slow to import.

@@ -1,7 +1,8 @@
 """Binds an op to its kernel: one callable from operand arrays to finished results."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import (
     LOW_FLOATS,
     Array,
+    DType,
     InvalidOp,
     Tensor,
     TensorArray,
@@ -44,7 +46,7 @@ class Binding:
     ) -> None:
         """`spare` is the position of an operand that `call` may overwrite."""
         self.op, self.kernel, self.spare = op, kernel, spare
-        wanted = tuple(bool(result.uses) for result in op.results)
+        wanted = tuple([result.first_use is not None for result in op.results])
         offered = {"memo": memo or Memo(), "wanted": wanted, "rng": rng, "op": op, "out": None}
         offered |= {"compiled": compiled} | op.attribute_values()
         keywords = {name: offered[name] for name in kernel.keywords}
@@ -101,13 +103,17 @@ _CONVERTERS: dict[Form, Call] = {Form.INTS: _as_ints, Form.SCALAR: np.ndarray.it
 
 def _arranger(op: PdOp) -> Callable[[Sequence[Any]], list[Any]] | None:
     """Turns the flat operands into the kernel's arguments, unless they are those already."""
-    fields = op.signature.operands
-    if not any(field.optional or field.form in _CONVERTERS for field in fields):
+    if not op.signature.has_optional and op.signature.first_numbers is None:
         return None
-    positions = iter(range(len(op.operands)))
+    return _arranger_for(type(op), *[argument is not None for argument in op.arguments()])
+
+
+@cache
+def _arranger_for(op_class: type[PdOp], *given: bool) -> Callable[[Sequence[Any]], list[Any]]:
+    positions = count()
     recipe = [
-        (None if argument is None else next(positions), _CONVERTERS.get(field.form))
-        for field, argument in zip(fields, op.arguments(), strict=True)
+        (next(positions) if is_given else None, _CONVERTERS.get(field.form))
+        for field, is_given in zip(op_class.signature.operands, given, strict=True)
     ]
     return lambda operands: [
         None if position is None else convert(operands[position]) if convert else operands[position]
@@ -122,10 +128,15 @@ def _finisher(type: Type, kernel: Kernel) -> Call:
     if not isinstance(type, Tensor):
         finishers = [_finisher(element, kernel) for element in tensors_in(type)]
         return lambda parts: [f(part) for f, part in zip(finishers, parts or (), strict=True)]
-    dtype, held = type.dtype, np.dtype(widened(type.dtype))
-    if dtype not in LOW_FLOATS or kernel.exact:
+    return _tensor_finisher(type.dtype, kernel.exact, kernel.fresh)
+
+
+@cache
+def _tensor_finisher(dtype: DType, is_exact: bool, is_fresh: bool) -> Call:
+    held = np.dtype(widened(dtype))
+    if dtype not in LOW_FLOATS or is_exact:
         return partial(np.asarray, dtype=held)
-    if kernel.fresh:
+    if is_fresh:
         return lambda result: round_in_place(np.asarray(result, held), dtype)
     return partial(rounded, dtype=dtype)
 

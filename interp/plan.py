@@ -20,9 +20,9 @@ from xpir.dialects.analysis.invariants import loop_invariants
 from xpir.dialects.analysis.unsupported import require_supported
 from xpir.dialects.core.locations import describe
 from xpir.dialects.core.modules import ops_of
-from xpir.dialects.core.op import values_read
+from xpir.dialects.core.op import PdOp, values_read
 from xpir.dialects.core.traits import is_pure
-from xpir.dialects.core.types import Array, is_static, tensor_of, tensors_in, type_of
+from xpir.dialects.core.types import Array, DType, is_static, tensor_of, tensors_in, type_of
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.errors import XpirError
 from xpir.interp import kernels  # noqa: F401  (importing them registers them)
@@ -120,10 +120,10 @@ class Plan:
             routine.shortcut = None
 
     def _slot(self, value: SSAValue) -> int:
-        if value not in self._slot_of:
-            self._slot_of[value] = len(self._slots)
+        if (slot := self._slot_of.get(value)) is None:
+            slot = self._slot_of[value] = len(self._slots)
             self._slots.append(None)
-        return self._slot_of[value]
+        return slot
 
     def _routine(
         self, block: Block, arguments: Sequence[SSAValue], results: Sequence[SSAValue]
@@ -136,6 +136,7 @@ class Plan:
         kept = [*results, *(value for op in invariants for value in op.results)]
         dying = _last_uses(block, kept)
         buffers = plan_buffers(block, kept) if self._jit else {}
+        counts = Counter[tuple[str, DType]]()
         for op in ops_of(block):
             dead = [value for value in dying.get(op, ()) if value not in self._constants]
             fused = isinstance(op, FusedOp)
@@ -143,21 +144,21 @@ class Plan:
             if step is None:
                 continue
             for kernel in op.kernels() if fused else [op] if isinstance(op, KernelOp) else []:
-                routine.kernels.setdefault(kernel.op_name.data, Counter())[kernel.key.dtype] += 1
+                counts[kernel.op_name.data, kernel.key.dtype] += 1
             if not self._evaluate_now(step):
                 self._read_at_run_time.update(op.operands)
                 step.dead.extend(map(self._slot, dead))
                 (prelude if op in invariants else routine).steps.append(step)
+        for (name, dtype), count in counts.items():
+            routine.kernels.setdefault(name, Counter())[dtype] = count
         routine.results = [self._slot(value) for value in results]
         return routine, prelude
 
     def _step(self, op: Operation, call: Call, parts: Binding | Routine | None = None) -> Step:
-        inputs = op.captured() if isinstance(op, FusedOp) else [*op.operands, *_captured(op)]
-        outputs = [self._slot(value) for value in op.results]
-        single = len(outputs) == 1 and not isinstance(op, _RETURN_LISTS)
-        return Step(
-            call, list(map(self._slot, inputs)), outputs[0] if single else outputs, [], op, parts
-        )
+        read = op.captured() if isinstance(op, FusedOp) else [*op.operands, *_captured(op)]
+        outputs, inputs = [*map(self._slot, op.results)], [*map(self._slot, read)]
+        single = len(outputs) == 1 and type(op) not in _RETURN_LISTS
+        return Step(call, inputs, outputs[0] if single else outputs, [], op, parts)
 
     def _fused(self, op: FusedOp, buffer: Buffer | None) -> Step:
         slots, group = self._slots, op.kernels()
@@ -189,7 +190,7 @@ class Plan:
         if self._instrument:  # it may keep operands, so none is overwritten
             call = Binding(source, kernel, self._rng, None, memo).call
             return self._step(op, self._instrument(op, call))
-        spare = _spare_operand(op, dead) if "out" in kernel.keywords else None
+        spare = _spare_operand(source, dead) if dead and "out" in kernel.keywords else None
         if self._jit and isinstance(source, pd_op.RnnOp):
             steps = HotSteps(self._jit, source.weight_list in self._constants)
         binding = Binding(source, kernel, self._rng, spare, memo, steps)
@@ -291,8 +292,11 @@ def _last_uses(block: Block, kept: Collection[SSAValue]) -> dict[Operation, list
     """For each op, the block's values that nothing needs after it."""
     last: dict[SSAValue, Operation] = {}
     for op in ops_of(block):
-        last.update((value, op) for value in values_read(op) if value in last)
-        last.update((value, op) for value in op.results)
+        for value in values_read(op):
+            if value in last:
+                last[value] = op
+        for value in op.results:
+            last[value] = op
     dying: dict[Operation, list[SSAValue]] = {}
     kept = set(kept)
     for value, op in last.items():
@@ -301,10 +305,10 @@ def _last_uses(block: Block, kept: Collection[SSAValue]) -> dict[Operation, list
     return dying
 
 
-def _spare_operand(op: KernelOp, dead: Collection[SSAValue]) -> int | None:
+def _spare_operand(op: PdOp, dead: Collection[SSAValue]) -> int | None:
     """An operand that dies here, and of which no kernel can have made a view."""
     result = tensor_of(op.results[0])
-    fields = op.source.operand_fields()
+    fields = op.operand_fields()
     for position, value in enumerate(op.operands):
         if (
             value in dead

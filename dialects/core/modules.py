@@ -70,14 +70,23 @@ def ops_of(block: Block) -> list[Operation]:
 def ops_in(root: Operation | Block) -> list[Operation]:
     """What `root.walk()` gives inside the root: each op, and then those that it holds."""
     found: list[Operation] = []
-    blocks = [root] if isinstance(root, Block) else [b for r in root.regions for b in r.blocks]
-    for block in blocks:
+    for block in _blocks_of(root) if isinstance(root, Operation) else [root]:
         op = block._first_op
         while op is not None:
             found.append(op)
             if op.regions:
                 found += ops_in(op)
             op = op._next_op
+    return found
+
+
+def _blocks_of(op: Operation) -> list[Block]:
+    found: list[Block] = []
+    for region in op.regions:
+        block = region._first_block
+        while block is not None:
+            found.append(block)
+            block = block._next_block
     return found
 
 

@@ -22,7 +22,7 @@ from xpir.dialects.core.definition import SEGMENT_SIZES, irdl_definition
 from xpir.dialects.core.fields import REQUIRED, Form, LazySignature, Operand, Signature
 from xpir.dialects.core.limits import MAX_VECTOR, past
 from xpir.dialects.core.locations import describe
-from xpir.dialects.core.modules import complete, outline
+from xpir.dialects.core.modules import complete, ops_in, outline
 from xpir.dialects.core.traits import RANDOM_NUMBERS, Random
 from xpir.dialects.core.types import (
     DYNAMIC,
@@ -76,14 +76,14 @@ def require(condition: object, rule: str) -> None:
         raise InvalidOp(rule)
 
 
-class _OpClass(ABCMeta):
+class OpClass(ABCMeta):
     """`isinstance` by inheritance alone. ABCMeta's would ask each of hundreds of subclasses."""
 
     __instancecheck__ = type.__instancecheck__  # pyright: ignore[reportAssignmentType]
     __subclasscheck__ = type.__subclasscheck__  # pyright: ignore[reportAssignmentType]
 
 
-class PdOp(IRDLOperation, metaclass=_OpClass):
+class PdOp(IRDLOperation, metaclass=OpClass):
     """An op with Paddle's name and signature, on immutable values.
 
     A subclass declares its fields and an `infer` method; one that has a `name` joins its dialect.
@@ -354,7 +354,9 @@ def operand_position(op: PdOp, name: str) -> int:
 
 def values_read(op: Operation) -> Sequence[SSAValue]:
     """Its operands, and those of the ops that it holds."""
-    return [v for inner in op.walk() for v in inner.operands] if op.regions else op._operands
+    if not op.regions:
+        return op._operands
+    return [value for each in (op, *ops_in(op)) for value in each._operands]
 
 
 def is_random(op: Operation) -> bool:

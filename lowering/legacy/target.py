@@ -26,6 +26,10 @@ STRUCTURE = (
 """The ops that become a program's variables and blocks, and so have no spelling."""
 
 
+def _with_values(op: Operation) -> tuple[object, ...]:
+    return op, *op.operands, *op.results
+
+
 class PdmodelTarget(PaddleTarget):
     suffix = ".pdmodel"
     title = "a .pdmodel"
@@ -37,10 +41,8 @@ class PdmodelTarget(PaddleTarget):
         self._drafts: dict[tuple[object, ...], Draft] = {}
 
     def spelling(self, op: Operation) -> Draft:
-        """Checking an op spells it, and the writer reuses that while the op has the same values."""
-        if (key := (op, *op.operands, *op.results)) not in self._drafts:
-            self._drafts[key] = spell(op)
-        return self._drafts[key]
+        """Checking an op spells it, and the writer takes that if the op has the same values."""
+        return self._drafts.pop(_with_values(op), None) or spell(op)
 
     def prepare(self, module: ModuleOp, parameters: Parameters) -> None:
         restore_lods(module)
@@ -55,7 +57,7 @@ class PdmodelTarget(PaddleTarget):
 
     def check(self, op: Operation) -> None:
         if not isinstance(op, STRUCTURE):
-            self.spelling(op)
+            self._drafts[_with_values(op)] = spell(op)
 
     def finish(self, module: ModuleOp, parameters: Parameters) -> None:
         protect_values(module, regions_share=False)
