@@ -13,6 +13,7 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import inputs, outermost, parameter_ops
 from xpir.dialects.core.attributes import AttributeNumbers
 from xpir.dialects.core.emitter import Emitter
+from xpir.dialects.core.expression import Ops
 from xpir.dialects.core.modules import ops_in
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Tensor, tensors_in, type_of
@@ -63,6 +64,21 @@ def separate_outputs(module: ModuleOp) -> None:
             op.operands[0] = Emitter.before(op)(pd_op.AssignOp, op.x)
             copies += 1
         named.add((source, copies))
+
+
+def keep_reshapes_from_fusing(module: ModuleOp) -> None:
+    """A transpose that oneDNN fuses with a reshape keeps its type, so a `combine` rejects it.
+
+    The fusion looks for a `full_int_array`, so another constant keeps it away.
+    """
+    for op in ops_in(module):
+        if not isinstance(op, pd_op.ReshapeOp | pd_op.UnsqueezeOp):
+            continue
+        x, sizes = (value.owner for value in op.operands)
+        if not isinstance(x, pd_op.TransposeOp) or not isinstance(sizes, pd_op.FullIntArrayOp):
+            continue
+        if any(isinstance(use.operation, builtin.CombineOp) for use in op.out.uses):
+            op.operands[1] = Ops(Emitter.before(op)).literal(sizes.value, "int64").ir
 
 
 def free_output_names(module: ModuleOp) -> dict[pd_op.FetchOp, str]:

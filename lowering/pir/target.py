@@ -75,6 +75,8 @@ class JsonTarget(PaddleTarget):
     def finish(self, module: ModuleOp, parameters: Parameters) -> None:
         if self.version == 1:
             inference.ensure_a_weight(module, parameters)
+        if self._runs_on_cpu:
+            inference.keep_reshapes_from_fusing(module)
         inference.order_outputs(module)
         inference.separate_outputs(module)
         protect_values(module, regions_share=True)

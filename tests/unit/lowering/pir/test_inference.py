@@ -62,3 +62,17 @@ def test_a_program_without_weights_gets_one_for_paddle_3_0_alone(tmp_path):
     assert [path.name for path in tmp_path.glob("*.pdiparams")] == ["old.pdiparams"]
     assert not xpir.load(tmp_path / "old.json").parameters
     assert not xpir.load(tmp_path / "old.pdmodel").parameters
+
+
+@pytest.mark.parametrize(("op", "sizes"), [("reshape", [6]), ("unsqueeze", [0])])
+def test_a_reshaped_transpose_that_a_vector_holds_cannot_be_fused(op, sizes, tmp_path):
+    text = f"""
+        %moved = pd_op.transpose(%x, perm = [1, 0])
+        %sizes = pd_op.full_int_array(value = {sizes})
+        %part = pd_op.{op}(%moved, %sizes)
+        %parts = pd_builtin.combine(%part, %part)
+        %y = pd_op.stack(%parts)
+        pd_op.fetch(%y, name = "y", col = 0)"""
+    written(text, tmp_path)
+    (saved,) = (each for each in xpir.load(tmp_path / "model.json").module.ops if op in each.name)
+    assert saved.operands[1].owner.name == "pd_op.assign_value"
