@@ -38,8 +38,8 @@ _FEW_PLANES = 4
 """An image with no more channels than this is read in whatever layout it has."""
 _MANY_PLANES = 16
 """With this many channels, checking each tap against the border costs less than padding."""
-_LARGEST_WINOGRAD = 256 * 256
-"""Planes times channels. A larger transformed filter is too slow to read, as no cache holds it."""
+_WIDEST_WINOGRAD = 256
+"""Wider layers work on small images, where reading a larger filter outweighs the products saved."""
 _ALIASING = 128
 """Pixels a multiple of this many elements apart compete for a few sets of the nearest cache."""
 
@@ -75,7 +75,7 @@ def _suits_winograd(op: pd_op.Conv2dOp, site: Site) -> bool:
         op.filter in site.constants
         and (size, op.groups, {*op.strides, *op.dilations}) == ([3, 3], 1, {1})
         and min(planes, channels) >= _MANY_PLANES
-        and planes * channels <= _LARGEST_WINOGRAD
+        and max(planes, channels) <= _WIDEST_WINOGRAD
         and not any(is_static(side) and side < 4 for side in image)
     )
 
