@@ -17,20 +17,14 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
-def _holds_already(limit: int) -> bool:
-    """Asking takes a fiftieth of the time that setting and restoring do."""
-    for library in _controller().lib_controllers:  # noqa: SIM110
-        if library.get_num_threads() != limit:
-            return False
-    return True
-
-
-def with_blas_threads(limit: int | None, work: Callable[[], T]) -> T:
+def with_blas_threads(limit: int | None, work: Callable[..., T], *arguments: Any) -> T:
     """Only the first run sets the limit, since a second would later restore the first one's."""
-    if not limit or _holds_already(limit) or not _owner.acquire(blocking=False):
-        return work()
-    try:
-        with _controller().limit(limits=limit):
-            return work()
-    finally:
-        _owner.release()
+    for library in _controller().lib_controllers if limit else ():
+        # Asking takes a fiftieth of the time that setting and restoring do.
+        if library.get_num_threads() != limit and _owner.acquire(blocking=False):
+            try:
+                with _controller().limit(limits=limit):
+                    return work(*arguments)
+            finally:
+                _owner.release()
+    return work(*arguments)

@@ -5,6 +5,8 @@ a few vectorised passes over blocks that stay in the cache.
 """
 
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -83,15 +85,20 @@ def overflows(exact: Array, low: Array) -> bool:
     return bool(np.isinf(low).sum() > np.isinf(exact).sum())
 
 
+@cache
+def _numpy_dtypes(dtype: DType) -> tuple[np.dtype[Any], np.dtype[Any]]:
+    """The true one, and that of its storage."""
+    return numpy_dtype(dtype), numpy_dtype(widened(dtype))
+
+
 def to_storage(array: Array, dtype: DType) -> Array:
     """A user's or a file's array, as the interpreter holds it: never to be written to."""
-    if array.dtype != numpy_dtype(dtype):
-        array = rounded(array, dtype)
-    held = np.asarray(array, numpy_dtype(widened(dtype))).view()
+    exact, wide = _numpy_dtypes(dtype)
+    held = np.asarray(array if array.dtype == exact else rounded(array, dtype), wide).view()
     held.setflags(False)
     return held
 
 
 def from_storage(array: Array, dtype: DType) -> Array:
     """A copy in its true type, for the user."""
-    return np.array(array, numpy_dtype(dtype), order="C")
+    return np.array(array, _numpy_dtypes(dtype)[0], order="C")

@@ -84,19 +84,19 @@ class Segments:
         for piece in self._pieces:
             if not isinstance(piece, Segment):
                 execute(piece, slots)
-                continue
-            piece(slots)
-            if piece.pieces:
-                self._pieces = [
-                    new for old in self._pieces for new in (piece.pieces if old is piece else [old])
-                ]
+            elif not piece.replay(slots):
+                for step in piece.steps:
+                    execute(step, slots)
+                if new := piece.pieces:
+                    at = next(n for n, old in enumerate(self._pieces) if old is piece)
+                    self._pieces = [*self._pieces[:at], *new, *self._pieces[at + 1 :]]
 
 
 class Segment:
     """Consecutive steps, with a tape for each layout of their operands that recurs."""
 
     def __init__(self, steps: Sequence[Step], studio: Studio, is_in_loop: bool) -> None:
-        self._steps, self._studio, self._is_in_loop = steps, studio, is_in_loop
+        self.steps, self._studio, self._is_in_loop = steps, studio, is_in_loop
         self._sightings: dict[tuple[Any, ...], int] = {}
         self._tapes: dict[tuple[Any, ...], Tape | None] = {}
         self.pieces: list[Segment | Step] | None = None
@@ -108,12 +108,7 @@ class Segment:
         self._outputs = sorted(written - dead)
         self._dead = sorted(dead.intersection(self._inputs))
 
-    def __call__(self, slots: list[Any]) -> None:
-        if not self._replay(slots):
-            for step in self._steps:
-                execute(step, slots)
-
-    def _replay(self, slots: list[Any]) -> bool:
+    def replay(self, slots: list[Any]) -> bool:
         """Whether it has had the effect of the steps. If not, it has had none."""
         inputs = list(map(slots.__getitem__, self._inputs))
         try:
@@ -132,7 +127,8 @@ class Segment:
             if isinstance(error, Diverged):
                 self._split(error.step)
             return False
-        tape.count()
+        if tape.has_regions:
+            tape.count()
         for slot, output in zip(self._outputs, outputs):  # noqa: B905
             slots[slot] = output
         for slot in self._dead:
@@ -149,7 +145,7 @@ class Segment:
                 self._sightings.clear()
             self._sightings[signature] = sightings
             return None
-        tape = self._studio.tape(self._steps, slots, self._inputs, self._outputs)
+        tape = self._studio.tape(self.steps, slots, self._inputs, self._outputs)
         if tape or len(self._tapes) < _MOST_SHAPES_IN_A_LOOP:
             self._tapes[signature] = tape
         return tape
@@ -158,5 +154,5 @@ class Segment:
         def run_of(steps: Sequence[Step]) -> Sequence[Segment | Step]:
             return [Segment(steps, self._studio, self._is_in_loop)] if len(steps) > 2 else steps
 
-        before, (step, *after) = self._steps[:position], self._steps[position:]
+        before, (step, *after) = self.steps[:position], self.steps[position:]
         self.pieces = [*run_of(before), step, *run_of(after)]

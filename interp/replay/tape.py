@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from operator import length_hint, methodcaller, setitem
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -66,7 +66,7 @@ class Tape:
         def resolved(value: Any) -> Any:
             return mapped(lambda leaf: array_at(leaf) if isinstance(leaf, Place) else leaf, value)
 
-        self.is_random = recording.is_random
+        self.is_random, self.has_regions = recording.is_random, bool(recording.passes)
         self._inputs: list[Array] = resolved(recording.inputs)
         self._outputs = [_copier(value) for value in resolved(recording.outputs)]
         self._doubts = list(recording.doubts.values())
@@ -82,7 +82,7 @@ class Tape:
             if function is copy and _is_same(*symbols):
                 continue
             if function is copy and not (function := batches.copy(*arguments)):
-                function, arguments = setitem, (arguments[0], ..., arguments[1])
+                function, arguments = operator.setitem, (arguments[0], ..., arguments[1])
             if callable(function):
                 self._extend([*batches.joined(waiting), _bound(function, arguments)], step)
                 waiting.clear()
@@ -104,15 +104,15 @@ class Tape:
             for call in calls:
                 call()
         except Diverged as diverged:
-            diverged.step = self._steps[-1 - length_hint(calls)]
+            diverged.step = self._steps[-1 - operator.length_hint(calls)]
             raise
         finally:
-            is_doubted = any(self._doubts)
-            for doubt in self._doubts if is_doubted else ():
-                doubt[0] = 0
+            if is_doubted := any(self._doubts):
+                for doubt in self._doubts:
+                    doubt[0] = 0
         if is_doubted:
             raise FloatingPointError
-        return [output() for output in self._outputs]
+        return list(map(operator.call, self._outputs))
 
     def count(self) -> None:
         """Counts the kernels and iterations of the branches and loops that a play stands for."""
@@ -140,7 +140,7 @@ def _is_same(to: Any, source: Any) -> bool:
 
 def _copier(value: Any) -> Callable[[], Any]:
     if isinstance(value, np.ndarray) and _is_dense(value):
-        return partial(methodcaller("copy", "K"), value)
+        return partial(operator.methodcaller("copy", "K"), value)
     return partial(mapped, twin, value)
 
 

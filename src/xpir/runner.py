@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextvars import copy_context
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,6 +90,9 @@ class Runner:
         if self._jit and self._jit.is_active:  # no copy is needed, as Ctrl-C would end the runner
             FuseKernelsPass().run(module, {})
             self._fused = module
+        self._quiet = copy_context()
+        """numpy keeps its error settings in the context. In this one it reports nothing."""
+        self._quiet.run(np.seterr, all="ignore")
         self._prepared: _Prepared | None = None
         self._prepare()
 
@@ -103,14 +106,14 @@ class Runner:
         return bool(self._jit and self._jit.is_behind)
 
     def run(self, feeds: Mapping[str, Array]) -> tuple[list[Array], OpStats]:
-        arguments = [to_storage(feeds[name], dtype) for name, dtype in self._input_dtypes.items()]
+        dtypes = self._input_dtypes
+        arguments = list(map(to_storage, map(feeds.__getitem__, dtypes), dtypes.values()))
         if self._jit is None:
             self._jit = self._new_jit()
         if self._jit:
             self._jit.start_run(arguments)
         try:
-            # numpy keeps its error settings in the context, where Ctrl-C could leave ours behind.
-            return copy_context().run(self._run_within_memory, arguments)
+            return self._quiet.copy().run(self._run_within_memory, arguments)
         except RunError as error:
             raise XpirError(f"{error}{self._describe_feeds(arguments)}") from error.__cause__
 
@@ -155,10 +158,10 @@ class Runner:
 
     def _run_within_memory(self, arguments: list[Array]) -> tuple[list[Array], OpStats]:
         """Compiled kernels keep buffers between runs, so numpy's may fit where they do not."""
-        optional = self._jit and self._jit.is_active and self._settings.kernels == "auto"
         try:
             return self._run(arguments)
         except (MemoryError, RunError) as error:
+            optional = self._jit and self._jit.is_active and self._settings.kernels == "auto"
             if not (optional and isinstance(error.__cause__ or error, MemoryError)):
                 raise
         self._compiles = False
@@ -170,8 +173,8 @@ class Runner:
         variables, random = self._progress
         if plan.is_random:  # a run that was cut short may have drawn some
             self._rng.bit_generator.state = random
-        given = [*arguments, *map(variables.__getitem__, names)]
-        results, executed = with_blas_threads(self._settings.threads, partial(plan.run, given))
+        given = [*arguments, *map(variables.__getitem__, names)] if names else arguments
+        results, executed = with_blas_threads(self._settings.threads, plan.run, given)
         fetched = list(map(from_storage, results, self._output_dtypes))
         if self._updates or plan.is_random:
             updated = {
