@@ -82,6 +82,7 @@ class Masking:
                 mask = mask.astype(wide) + term.astype(wide) if mask else term
             elif isinstance(op, pd_op.ReshapeOp):
                 if mask:
+                    is_whole = is_whole or (mask.shape == scores.shape and -1 not in mask.shape)
                     mask = mask if is_whole else mask.expand(scores.sizes())
                     mask, is_whole = mask.reshape(Expr(ops, op.shape)), True
                 scores = Expr(ops, op.out)
