@@ -1,7 +1,4 @@
-"""Makes, walks and copies ops as xDSL does, less the generality that costs time for every op.
-
-This is the one module that writes xDSL's private fields.
-"""
+"""Makes, walks and copies ops as xDSL does, less the generality that costs time for every op."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar

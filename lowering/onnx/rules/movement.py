@@ -178,12 +178,7 @@ def padded(g: Graph, x: Expr, widths: list[tuple[Size, Size]], value: Operand = 
         for size, (before, after) in zip(x.type.shape, widths, strict=True)
     ]
     pads = g.ints([before for before, _ in widths] + [after for _, after in widths])
-    fill = (
-        value.astype(x.dtype)
-        if isinstance(value, Expr)
-        else g.full(shape=(), value=value, dtype=x.dtype)
-    )
-    return g.Pad(x, pads, fill, result=x.type.with_shape(shape))
+    return g.Pad(x, pads, g.filled((), value, x.dtype), result=x.type.with_shape(shape))
 
 
 @rule(pd_op.PadOp)
