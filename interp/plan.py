@@ -89,10 +89,10 @@ class Plan:
         """How often the latest run passed through each routine, and its stats."""
 
     def run(self, arguments: Sequence[Array]) -> tuple[list[Array], OpStats]:
+        """The caller has numpy ignore float errors. Runs with equal stats may share the object."""
         for routine in self._routines:
             routine.passes = 0
-        with np.errstate(all="ignore"):
-            results = self.evaluate(arguments)
+        results = self.evaluate(arguments)
         passes = [routine.passes for routine in self._routines]
         if passes != self._counted[0]:
             stats = OpStats()
@@ -130,7 +130,6 @@ class Plan:
     ) -> tuple[Routine, Routine]:
         """The block, and apart from it those of its ops that a loop need run only once."""
         routine, prelude = Routine([self._slot(value) for value in arguments]), Routine([])
-        self._routines += [routine, prelude]
         self._read_at_run_time.update(results)
         invariants = loop_invariants(block) if self._jit else set[Operation]()
         kept = [*results, *(value for op in invariants for value in op.results)]
@@ -151,6 +150,7 @@ class Plan:
                 (prelude if op in invariants else routine).steps.append(step)
         for (name, dtype), count in counts.items():
             routine.kernels.setdefault(name, Counter())[dtype] = count
+        self._routines += [routine, prelude] if prelude.steps else [routine]
         routine.results = [self._slot(value) for value in results]
         return routine, prelude
 

@@ -105,9 +105,11 @@ def _packed_size(op: PdOp, constants: set[SSAValue]) -> int:
 
 def _forward_state(op: PdOp) -> None:
     """In inference a fake quantiser hands its state on unchanged, so those results can go."""
-    if isinstance(op, pd_op.FakeQuantizeMovingAverageAbsMaxOp) and op.is_test:
+    quantizers = pd_op.FakeQuantizeMovingAverageAbsMaxOp | pd_op.LinearQuantizationOp
+    if isinstance(op, quantizers) and op.is_test:
         for old, new in op.overwrites():
-            new.replace_all_uses_with(old)
+            if old.type == new.type:
+                new.replace_all_uses_with(old)
 
 
 def _group_from(first: Operation, candidates: dict[Operation, tuple[int, PdOp]]) -> list[Operation]:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.op import PdOp, constant_value
 from xpir.dialects.core.types import LOW_FLOATS, Tensor, tensor_of, type_of
 from xpir.dialects.pd_op.quantize import FLOAT8_GRIDS
 
@@ -14,6 +14,8 @@ HEADS = (
     *(pd_op.Conv2dOp, pd_op.DepthwiseConv2dOp, pd_op.MatmulOp, pd_op.LinearV2Op),
     *(pd_op.Pool2dOp, pd_op.SoftmaxOp, pd_op.LayerNormOp, pd_op.Conv2dTransposeOp),
     *(pd_op.NearestInterpOp, pd_op.BilinearInterpOp, pd_op.BicubicInterpOp),
+    *(pd_op.LogSoftmaxOp, pd_op.SumOp, pd_op.MeanOp, pd_op.MaxOp),
+    *(pd_op.RmsNormOp, pd_op.FusedRmsNormExtOp, pd_op.FusedRmsNormQuantOp),
 )
 """The ops that can only come first in a group, unless it is attention."""
 
@@ -24,6 +26,7 @@ ELEMENTWISE = (
     *(pd_op.SwishOp, pd_op.GeluOp, pd_op.ReluOp, pd_op.Relu6Op, pd_op.LeakyReluOp, pd_op.PreluOp),
     *(pd_op.HardsigmoidOp, pd_op.HardswishOp, pd_op.BatchNormOp, pd_op.GeluGradOp),
     *(pd_op.DropoutOp, pd_op.QuantizeLinearOp, pd_op.DequantizeLinearOp),
+    *(pd_op.LogOp, pd_op.PowOp, pd_op.SwigluOp),
     pd_op.FakeQuantizeMovingAverageAbsMaxOp,
     pd_op.FakeQuantizeDequantizeMovingAverageAbsMaxOp,
 )
@@ -39,21 +42,40 @@ _FLOATS = LOW_FLOATS | {"float32"}
 
 def data_of(op: PdOp) -> Sequence[SSAValue]:
     """The operands of an elementwise op that are not its parameters."""
-    return op.operands if isinstance(op, (pd_op.BinaryOp, pd_op.GeluGradOp)) else op.operands[:1]
+    is_binary = isinstance(op, pd_op.BinaryOp | pd_op.GeluGradOp | pd_op.SwigluOp)
+    return op.operands if is_binary else op.operands[:1]
+
+
+def _has_compiled_form(op: PdOp) -> bool:
+    match op:
+        case pd_op.BatchNormOp():
+            return not op.uses_batch_statistics
+        case pd_op.FakeQuantizeMovingAverageAbsMaxOp():
+            return op.is_test
+        case pd_op.DropoutOp():
+            return op.is_test and op.mode == "upscale_in_train"
+        case pd_op.LinearQuantizationOp():
+            is_plain = op.quant_axis < 0 and not op.only_observer and op.qmax not in FLOAT8_GRIDS
+            return op.is_test and is_plain
+        case pd_op.PowOp():
+            return op.y in (2, 3)
+        case pd_op.SwigluOp():
+            return op.y is not None
+        case pd_op.FusedRmsNormQuantOp():
+            return op.residual is None
+        case pd_op.LogSoftmaxOp():
+            return op.axis in (-1, tensor_of(op.x).rank - 1)
+        case pd_op.SumOp() | pd_op.MeanOp() | pd_op.MaxOp():
+            x, axes = tensor_of(op.x), tuple(constant_value(op.axis) or ())
+            return axes in ((-1,), (x.rank - 1,)) and x.dtype == tensor_of(op.out).dtype
+        case _:
+            return True
 
 
 def can_start(op: PdOp) -> bool:
     if op.name not in NAMES or any(result.uses for result in op.results[1:]):
         return False
-    if isinstance(op, pd_op.BatchNormOp) and op.uses_batch_statistics:
-        return False
-    if isinstance(op, pd_op.FakeQuantizeMovingAverageAbsMaxOp) and not op.is_test:
-        return False
-    if isinstance(op, pd_op.DropoutOp) and not (op.is_test and op.mode == "upscale_in_train"):
-        return False
-    if isinstance(op, pd_op.LinearQuantizationOp) and not (
-        op.is_test and op.quant_axis < 0 and not op.only_observer and op.qmax not in FLOAT8_GRIDS
-    ):
+    if not _has_compiled_form(op):
         return False
     fields = zip(op.operands, op.operand_fields(), strict=True)
     data = [op.results[0], *(value for value, field in fields if not field.stands_for_attribute)]

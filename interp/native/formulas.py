@@ -15,6 +15,7 @@ from xpir.interp.native.builder import FLOAT, Register, Target
 _TO_INTEGER = 1.5 * 2**23
 """Adding this rounds a small number to an integer, and leaves that in the low bits."""
 _LN2_HIGH = 0.693359375
+_LARGEST = (2 - 2.0**-23) * 2.0**127
 _EXPONENT = 0x7F800000
 
 
@@ -67,6 +68,19 @@ def exp(x: Register) -> Register:
     n, m = _exp_parts(x.clip(-104, 89))
     half = n >> 1  # two factors reach the subnormals and infinity
     return (m + 1) * _power_of_two(half) * _power_of_two(n - half)
+
+
+def log(x: Register) -> Register:
+    """With `x` as `2**n * m` and `m` near 1, from the series of `atanh((m - 1) / (m + 1))`."""
+    is_tiny = x < 2.0**-126
+    bits = x.where(is_tiny, x * 2.0**24).bits()
+    power = bits - x.like(math.sqrt(0.5)).bits() >> 23
+    m, n = (bits - (power << 23)).as_float(), power.convert("sitofp", FLOAT)
+    n, ratio = n.where(is_tiny, n - 24), (m - 1) / (m + 1)
+    series = _polynomial(ratio * ratio, (2 / k for k in (9, 7, 5, 3, 1))) * ratio
+    result = n.multiply_add(_LN2_HIGH, n.multiply_add(math.log(2) - _LN2_HIGH, series))
+    result = result.where(x < 2.0**-149, -math.inf).where(x < 0, math.nan)
+    return result.where((x > _LARGEST) | x.is_nan(), x)
 
 
 def tanh(x: Register) -> Register:
@@ -147,10 +161,13 @@ FORMULAS: dict[type[PdOp], Callable[..., Register]] = {
     pd_op.SqrtOp: lambda x: x.intrinsic("sqrt"),
     pd_op.RsqrtOp: lambda x: 1 / x.intrinsic("sqrt"),
     pd_op.ExpOp: exp,
+    pd_op.LogOp: log,
+    pd_op.PowOp: lambda x, *, y: x * x * x if y == 3 else x * x,
     pd_op.TanhOp: tanh,
     pd_op.SigmoidOp: sigmoid,
     pd_op.SiluOp: lambda x: sigmoid(x) * x,
     pd_op.SwishOp: lambda x: sigmoid(x) * x,
+    pd_op.SwigluOp: lambda x, y: sigmoid(x) * x * y,
     pd_op.GeluOp: _gelu,
     pd_op.GeluGradOp: _gelu_grad,
     pd_op.ReluOp: lambda x: x.at_least(0),

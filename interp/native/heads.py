@@ -10,21 +10,18 @@ from functools import partial
 from xpir.dialects import pd_op
 from xpir.dialects.analysis.fusible import data_of
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.shapes import axis_of
-from xpir.dialects.core.types import Array, is_static, tensor_of
+from xpir.dialects.core.types import Array, tensor_of
 from xpir.interp.native import loops
 from xpir.interp.native.attention_head import attention
 from xpir.interp.native.image_heads import pooling, resizing
 from xpir.interp.native.product_heads import convolution, matmul, transposed_convolution
-from xpir.interp.native.rows import Normalise
+from xpir.interp.native.row_heads import layer_norm, reduction, rms_norm, softmax
 from xpir.interp.native.selection import (
     Argument,
     Fit,
     Head,
     Site,
     alike_axes,
-    expect,
-    in_order,
     operands_of,
     result_sizes,
     varying_axes,
@@ -57,38 +54,6 @@ def elementwise(ops: Sequence[PdOp], site: Site) -> Head:
     return Head(nest, sizes, order, fit, inputs, channel_axes=axes, origins=())
 
 
-def _rows(
-    op: PdOp, axis: int, epsilon: float | None, finish: Sequence[tuple[type[PdOp], Argument]] = ()
-) -> Head:
-    order = tuple(range(tensor_of(op.results[0]).rank))
-    sizes = result_sizes(op, order, axes := len(order) - axis)
-
-    def fit(x: Array) -> Fit:
-        return Fit(x.shape, [in_order(x, order)], (), 8)
-
-    nest = partial(Normalise, rows=product(sizes[:axis]), epsilon=epsilon)
-    return Head(nest, sizes, order, fit, op.operands[:1], channel_axes=axes, finish=finish)
-
-
-def softmax(op: pd_op.SoftmaxOp, site: Site) -> Head:
-    shape = tensor_of(op.x).shape
-    axis = axis_of(op.axis, len(shape))
-    expect(all(is_static(size) and size == 1 for size in shape[axis + 1 :]))
-    return _rows(op, axis, None)
-
-
-def layer_norm(op: pd_op.LayerNormOp, site: Site) -> Head:
-    shape = tensor_of(op.x).shape
-    axis = axis_of(op.begin_norm_axis, len(shape))
-    row = [size if is_static(size) else -1 for size in shape[axis:]]
-    finish = [
-        (formula, Argument((value,), lambda array: array.reshape(row)))
-        for formula, value in ((pd_op.MultiplyOp, op.scale), (pd_op.AddOp, op.bias))
-        if value is not None
-    ]
-    return _rows(op, axis, op.epsilon, finish)
-
-
 HEADS: dict[type[PdOp], Callable[..., Head]] = {
     pd_op.Conv2dOp: convolution,
     pd_op.DepthwiseConv2dOp: convolution,
@@ -100,7 +65,14 @@ HEADS: dict[type[PdOp], Callable[..., Head]] = {
     pd_op.BilinearInterpOp: resizing,
     pd_op.BicubicInterpOp: resizing,
     pd_op.SoftmaxOp: softmax,
+    pd_op.LogSoftmaxOp: softmax,
     pd_op.LayerNormOp: layer_norm,
+    pd_op.RmsNormOp: rms_norm,
+    pd_op.FusedRmsNormExtOp: rms_norm,
+    pd_op.FusedRmsNormQuantOp: rms_norm,
+    pd_op.SumOp: reduction,
+    pd_op.MeanOp: reduction,
+    pd_op.MaxOp: reduction,
 }
 
 

@@ -16,7 +16,7 @@ from xpir.interp.native.policy import Jit
 from xpir.interp.replay.places import aligned_bytes
 from xpir.interp.replay.recorder import TooEarly, record
 from xpir.interp.replay.tape import Diverged, Tape
-from xpir.interp.routine import KERNEL_FAULTS, Step, execute
+from xpir.interp.routine import KERNEL_FAULTS, Loop, Step, execute
 
 if TYPE_CHECKING:
     from xpir.interp.native.batches import Batches
@@ -51,7 +51,9 @@ class Studio:
 
         if self._jit.runs < self._next_try:
             raise TooEarly
-        if self._room <= 0 or sum(slots[slot].nbytes for slot in inputs) > _MOST_BYTES // 4:
+        loops = any(isinstance(step.call, Loop) for step in steps)
+        affordable = _MOST_BYTES if loops else _BYTES_PER_STEP * len(steps)
+        if self._room <= 0 or sum(slots[slot].nbytes for slot in inputs) > affordable:
             return None
         state = self.rng.bit_generator.state
         try:

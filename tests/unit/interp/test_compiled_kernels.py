@@ -214,6 +214,26 @@ class Case:
         scale, bias = (self.tensor(int(np.prod(x.shape[axis:]))) for _ in range(2))
         return self.b.layer_norm(x, scale, bias, begin_norm_axis=axis)
 
+    def log_softmax(self):
+        return self.b.log_softmax(self.tensor(self.free(3), self.free(self.channels())), axis=-1)
+
+    def rms_norm(self):
+        x, axis = self.tensor(self.free(2), 3, self.channels()), self.pick(1, 2)
+        scale, bias = (self.tensor(int(np.prod(x.shape[axis:]))) for _ in range(2))
+        return self.pick(
+            lambda: self.b.op("rms_norm", x, scale, normalized_shape=x.shape[axis:]),
+            lambda: self.b.op("fused_rms_norm_ext", x, self.tensor(x.shape[2])),
+            lambda: self.b.op(
+                "fused_rms_norm_quant", x, None, None, scale, bias, begin_norm_axis=axis
+            ),
+        )()[0]
+
+    def reduction(self):
+        shape = (*self.sizes(self.pick(1, 2), 1, 20), self.channels())
+        x = self.tensor(*(self.pick(size, self.free(size)) for size in shape))
+        reduce = self.pick(self.b.sum, self.b.mean, self.b.max)
+        return reduce(x, [self.pick(-1, len(shape) - 1)], keepdim=self.pick(True, False))
+
     def elementwise(self):
         shape = (*self.sizes(self.pick(1, 2, 3), 1, 9), self.channels())
         return self.b.abs(self.tensor(*(self.pick(size, self.free(size)) for size in shape)))
@@ -290,7 +310,7 @@ def both_paths(program, feeds, monkeypatch, threads=1):
 
 def assert_agree(got, want, kind, dtype, seed):
     got, want = got.astype(np.float32), want.astype(np.float32)
-    exact = dtype in LOW and kind not in ("softmax", "layer_norm", "attention")
+    exact = dtype in LOW and not re.search("softmax|norm|attention", kind)
     tolerance = 0 if exact else {"float32": 2e-6, "float16": 2e-3, "bfloat16": 2e-2}[dtype]
     scale = np.abs(want[np.isfinite(want)]).max(initial=0)
     assert got.shape == want.shape
@@ -312,6 +332,9 @@ KINDS = [
     "elementwise",
     "winograd",
     "attention",
+    "log_softmax",
+    "rms_norm",
+    "reduction",
 ]
 
 
@@ -337,6 +360,7 @@ def test_one_compilation_serves_changing_sizes(kind, processor, monkeypatch, req
         program = Case(drawn, dtype, stream=1).output(kind)
         reference = xpir.Executor(program, kernels="numpy")
         executor = xpir.Executor(program, kernels="compiled", threads=1 + seed % 2)
+        executor._plan._main.shortcut = None  # a replay has two functions, and no fences
         loaded = set()
         for stream in (4, 1, 2, 3, 5, 5, 6, 7):
             (case := Case(drawn, dtype, stream)).output(kind)
@@ -397,6 +421,7 @@ def test_every_formula_on_ordinary_and_special_values(processor, monkeypatch):
         "sqrt",
         "rsqrt",
         "exp",
+        "log",
         "tanh",
         "sigmoid",
         "silu",
@@ -429,6 +454,8 @@ def test_every_formula_on_ordinary_and_special_values(processor, monkeypatch):
         b.hardswish(x * 0.125),  # numpy overflows on the way to a result above 5.7e37
         b.gelu(x, approximate=True),
         *(b.op("gelu_grad", x, b.clip(y, -1.0, 1.0), approximate=a)[0] for a in (True, False)),
+        *(b.pow(x, y=power) for power in (2.0, 3.0)),
+        b.swiglu(x, b.clip(y, -1.0, 1.0)),
         b.clip(x, -1.0, 2.0),
         b.cast(x, dtype="float16"),
         b.leaky_relu(x, negative_slope=0.1),
