@@ -1,0 +1,172 @@
+"""The time of one run on a model's own inputs, against the faster of ONNX Runtime and OpenVINO.
+
+Each engine has a fresh process for each file and number of threads. A figure is the wall-clock
+time of its fastest run after warming up, with default settings. Lower ratios are better.
+"""
+
+import argparse
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import harness
+import numpy as np
+
+TARGET, WORST = 0.85, 0.85 * 1.4
+PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+WARM_UP_RUNS = range(20, 200)
+"""Small programs get the most, since xpir compiles them late. The rest stop after a second."""
+
+
+class Timing(NamedTuple):
+    seconds: float
+    magnitude: float
+    """The sum of the outputs' absolute values, to show that two engines did the same work."""
+
+
+def load(engine: str, model: str, feeds: dict[str, np.ndarray], threads: int) -> Callable:
+    library = __import__(engine)
+    if engine == "xpir":
+        executor = library.Executor(library.load(model), threads=threads)
+        return lambda: executor.run(feeds)
+    if engine == "onnxruntime":
+        options = library.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = library.InferenceSession(model, options, ["CPUExecutionProvider"])
+        feeds = {each.name: feeds[each.name] for each in session.get_inputs()}
+        return lambda: session.run(None, feeds)
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+    compiled = library.Core().compile_model(model, "CPU", settings)
+    feeds = {name: feeds[name] for each in compiled.inputs for name in each.names & feeds.keys()}
+    return lambda: compiled(feeds).to_tuple()
+
+
+def work(engine: str, model: str, inputs: str, threads: int, seconds: float) -> None:
+    run, clock = load(engine, model, dict(np.load(inputs)), threads), time.perf_counter
+    magnitude = sum(np.abs(output.astype(np.float64)).sum() for output in run())
+    start = clock()
+    for count in range(WARM_UP_RUNS.stop):
+        run()
+        if count in WARM_UP_RUNS and clock() > start + 1:
+            break
+    times, end = [], clock() + seconds
+    while (start := clock()) < end or len(times) < 5:
+        run()
+        times.append(clock() - start)
+    print(json.dumps([min(times), magnitude]))
+
+
+class Bench:
+    def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
+        self.args, self.scratch = args, scratch
+        self.notes: dict[str, None] = {}
+
+    def time(self, engine: str, model: Path, folder: Path, threads: int) -> Timing:
+        python = sys.executable if engine == "xpir" else self.args.peers
+        job = [engine, str(model), str(folder / "inputs.npz"), threads, self.args.seconds]
+        limits = dict.fromkeys(harness.ONE_THREAD, str(threads))
+        environment = os.environ | limits | {"XPIR_CACHE_DIR": str(self.scratch / "kernels")}
+        command = [python, __file__, "--work", json.dumps(job)]
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", env=environment
+        )
+        if done.returncode:
+            raise harness.Failure(done)
+        return Timing(*json.loads(done.stdout.splitlines()[-1]))
+
+    def onnx_files(self, folder: Path) -> dict[str, Path]:
+        """By who wrote them."""
+        import xpir
+
+        files = {}
+        try:
+            xpir.load(folder).save(ours := self.scratch / f"{folder.name}.onnx")
+            files["xpir"] = ours
+        except xpir.XpirError as error:
+            self.notes[f"xpir cannot export {folder.name}: {str(error).splitlines()[0]}"] = None
+        if (theirs := self.args.paddle2onnx) and (theirs / f"{folder.name}.onnx").exists():
+            files["Paddle2ONNX"] = theirs / f"{folder.name}.onnx"
+        return files
+
+    def peer(
+        self, engine: str, files: dict[str, Path], folder: Path, threads: int, ours: Timing
+    ) -> float:
+        """Its seconds on the faster of the files that it gets right."""
+        best = math.inf
+        for writer, file in files.items():
+            subject = f"{PEERS[engine]} on {writer}'s file of {folder.name}"
+            try:
+                timing = self.time(engine, file, folder, threads)
+            except harness.Failure as failure:
+                self.notes[f"{subject} fails: {failure.reason}"] = None
+                continue
+            if math.isclose(timing.magnitude, ours.magnitude, rel_tol=0.01):
+                best = min(best, timing.seconds)
+            else:
+                self.notes[f"{subject} gives other results, and is left out"] = None
+        return best
+
+    def compare(self, folder: Path) -> list[float | None]:
+        """Prints a model's row, and returns its ratio for each number of threads."""
+        files, cells, ratios = self.onnx_files(folder), [], []
+        for threads in self.args.threads:
+            ours = self.time("xpir", folder, folder, threads)
+            peers = [self.peer(engine, files, folder, threads, ours) for engine in PEERS]
+            ratios.append(ours.seconds / min(peers) if min(peers) < math.inf else None)
+            cells += [f"{s * 1e3:.3f}" if s < math.inf else "-" for s in (*peers, ours.seconds)]
+            cells.append(f"{ratios[-1]:.2f}x" if ratios[-1] else "-")
+        harness.print_row([folder.name, *cells])
+        return ratios
+
+
+def print_summary(threads: Sequence[int], rows: dict[str, list[float | None]]) -> None:
+    harness.print_header("threads", "target", "geometric mean", "worst", "models", "holds")
+    for column, count in enumerate(threads):
+        if ratios := {name: row[column] for name, row in rows.items() if row[column]}:
+            mean, worst = statistics.geometric_mean(ratios.values()), max(ratios, key=ratios.get)
+            holds = "yes" if mean <= TARGET and ratios[worst] <= WORST else "no"
+            figures = f"{TARGET:.2f}x", f"{mean:.2f}x", f"{ratios[worst]:.2f}x {worst}"
+            harness.print_row([count, *figures, len(ratios), holds])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("models", nargs="*", type=Path, help="model folders, each with inputs.npz")
+    add("--peers", default=sys.executable, help="a Python with onnxruntime and openvino")
+    add("--paddle2onnx", type=Path, metavar="FOLDER", help="holds Paddle2ONNX's MODEL.onnx files")
+    add("--threads", type=int, nargs="+", default=[1, 2], help="the numbers to try (default 1 2)")
+    add("--seconds", type=float, default=0.5, help="for timing each figure (default 0.5)")
+    add("--work", type=json.loads, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.work:
+        work(*args.work)
+        return
+    if not args.models:
+        parser.error("give at least one model folder")
+    for folder in args.models:
+        if not (folder / "inputs.npz").is_file():
+            parser.error(f"{folder} has no inputs.npz")
+
+    titles = (*(f"{name}, ms" for name in (*PEERS.values(), "xpir")), "ratio")
+    harness.print_header("model", *(f"{t} ({n})" for n in args.threads for t in titles))
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(args, Path(scratch))
+        try:
+            rows = {folder.name: bench.compare(folder) for folder in args.models}
+        except harness.Failure as failure:
+            sys.exit(str(failure))
+    print_summary(args.threads, rows)
+    print("", *bench.notes, sep="\n")
+
+
+if __name__ == "__main__":
+    main()
