@@ -23,18 +23,18 @@ Steps = dict[str, Callable[[], object]]
 
 
 def steps_of_xpir(folder: Path, scratch: Path) -> Steps:
-    """Unlike Paddle's, the first three include the weights, which are small."""
+    """Unlike Paddle's, the first three include the weights."""
     import xpir
 
-    program = xpir.load(folder / "legacy.pdmodel")
+    loaded: list[xpir.Program] = []
     return {
-        "translate": lambda: xpir.load(folder / "legacy.pdmodel"),
-        "write JSON": lambda: program.save(scratch / "model.json"),
+        "translate": lambda: loaded.append(xpir.load(folder / "legacy.pdmodel")),
+        "write JSON": lambda: loaded[0].save(scratch / "model.json"),
         "read JSON": lambda: xpir.load(scratch / "model.json"),
         "parse MLIR": lambda: xpir.load(folder / "text.mlir"),
-        "auto-cast": lambda: program.apply("auto-cast"),
-        "cse": lambda: program.apply("cse"),
-        "make an executor": lambda: xpir.Executor(program),
+        "auto-cast": lambda: loaded[0].apply("auto-cast"),
+        "cse": lambda: loaded[0].apply("cse"),
+        "make an executor": lambda: xpir.Executor(loaded[0]),
     }
 
 
@@ -46,15 +46,16 @@ def steps_of_paddle(folder: Path, scratch: Path) -> Steps:
         description = core.ProgramDesc((folder / "legacy.pdmodel").read_bytes())
         return paddle.pir.translate_to_pir(description)
 
-    program, path = translate(), str(scratch / "model.json")
+    loaded, path = [], str(scratch / "model.json")
     return {
-        "translate": translate,
-        "write JSON": lambda: core.serialize_pir_program(program, path),
+        "translate": lambda: loaded.append(translate()),
+        "write JSON": lambda: core.serialize_pir_program(loaded[0], path),
         "read JSON": lambda: core.deserialize_pir_program(path, paddle.static.Program()),
     }
 
 
-def work(engine: str, folder: Path) -> None:
+def time_steps(engine: str, folder: Path) -> dict[str, float]:
+    """A step pays for collecting its garbage, and not for freeing its result."""
     seconds = {}
     with tempfile.TemporaryDirectory() as scratch:
         steps = (steps_of_paddle if engine == "paddle" else steps_of_xpir)(folder, Path(scratch))
@@ -62,9 +63,15 @@ def work(engine: str, folder: Path) -> None:
             gc.collect()
             start = time.process_time()
             result = step()
+            gc.collect(0)
             seconds[name] = time.process_time() - start
             del result
-    (folder / "seconds.json").write_text(json.dumps(seconds))
+    return seconds
+
+
+def work(engine: str, folder: Path) -> None:
+    time_steps(engine, folder / "warm-up")  # so that neither engine pays for loading its code
+    (folder / "seconds.json").write_text(json.dumps(time_steps(engine, folder)))
 
 
 def measure(python: str, engine: str, folder: Path, source: Path | None = None) -> dict[str, float]:
@@ -79,8 +86,12 @@ def compare(args: argparse.Namespace, folder: Path) -> None:
 
     import xpir
 
-    networks.encoder(args.ops // _OPS_PER_LAYER, 8, 8, 2).save(folder / "legacy.pdmodel")
-    xpir.load(folder / "legacy.pdmodel").save(folder / "text.mlir")
+    layers = args.ops // _OPS_PER_LAYER
+    program = xpir.load(args.model) if args.model else networks.encoder(layers, 8, 8, 2)
+    for each, place in ((program, folder), (networks.encoder(1, 4, 6, 3), folder / "warm-up")):
+        place.mkdir(exist_ok=True)
+        each.save(place / "legacy.pdmodel")
+        xpir.load(place / "legacy.pdmodel").save(place / "text.mlir")
     jobs = {"xpir": (sys.executable, "xpir", folder)}
     if args.earlier:
         jobs["the earlier xpir"] = (sys.executable, "xpir", folder, args.earlier)
@@ -94,12 +105,13 @@ def compare(args: argparse.Namespace, folder: Path) -> None:
     harness.print_header("step", "xpir", *(f"over {name}" for name in list(jobs)[1:]))
     for step, seconds in ours.items():
         ratios = (f"{seconds / other[step]:.2f}x" if step in other else "" for other in others)
-        harness.print_row([step, f"{seconds:.2f} s", *ratios])
+        harness.print_row([step, f"{seconds:.3g} s", *ratios])
 
 
 def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("--ops", type=int, default=25_000)
+    parser.add_argument("--model", type=Path, help="a model to take in place of the encoder")
     parser.add_argument("--earlier", type=Path, help="the src folder of an earlier release")
     parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()

@@ -2,7 +2,7 @@
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin
-from xdsl.ir import Dialect
+from xdsl.ir import Dialect, Operation
 
 from xpir.dialects import builtin, check, onnx, pd_dist, pd_kernel, pd_op
 from xpir.dialects.core import mesh
@@ -24,11 +24,10 @@ _ATTRIBUTES = {
 
 def all_dialects() -> list[Dialect]:
     """A dialect for each prefix among the ops defined so far, users' own included."""
-    ops = [*OPS.values(), pd_kernel.KernelOp, pd_kernel.FusedOp]
-    return [
-        Dialect(name, [op for op in ops if op.dialect_name() == name], _ATTRIBUTES.get(name, []))
-        for name in dict.fromkeys(op.dialect_name() for op in ops)
-    ]
+    by_prefix: dict[str, list[type[Operation]]] = {}
+    for op in (*OPS.values(), pd_kernel.KernelOp, pd_kernel.FusedOp):
+        by_prefix.setdefault(op.dialect_name(), []).append(op)
+    return [Dialect(name, ops, _ATTRIBUTES.get(name, [])) for name, ops in by_prefix.items()]
 
 
 def load_dialects(context: Context) -> None:

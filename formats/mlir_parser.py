@@ -10,6 +10,7 @@ from typing import Any
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
+    FileLineColLoc,
     IntegerType,
     LocationAttr,
     ModuleOp,
@@ -23,7 +24,7 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 from xpir.dialects import BUILT_IN_OPS
 from xpir.dialects.core.attributes import STR
 from xpir.dialects.core.limits import MAX_LITERAL, MAX_NESTING, past
-from xpir.dialects.core.locations import Location, named_location, source_line, suggest_name
+from xpir.dialects.core.locations import Location, named_location, suggest_name
 from xpir.dialects.core.modules import complete
 from xpir.dialects.core.op import OPS, PdOp
 from xpir.dialects.core.types import InvalidOp, to_ir, view_of
@@ -60,7 +61,9 @@ class TextParser(Parser):
     """Remembers types and each op's line, and reads text that is not ASCII as text."""
 
     _TENSOR = re.compile(r"tensor<[\w?]+>")
-    _LOCATION = re.compile(rf'loc\((?:unknown|"({_TEXT})"(?:\("({_TEXT})":([0-9]{{1,9}}):0\))?)\)')
+    _LOCATION = re.compile(
+        rf'loc\((?:unknown|"({_TEXT})"(\("(?:[^"\\\n]|\\.)*+":[0-9]+:[0-9]+\))?)\)'
+    )
     _OPERAND = re.compile(r"%([\w$.-]+)")
     _PLAIN_OP = re.compile(
         rf"""(?P<results>%{_NAME}(?:,\ %{_NAME})*)\ =\ (?P<call>
@@ -80,6 +83,7 @@ class TextParser(Parser):
         self._types: dict[str, TypeAttribute] = {}
         self._plain_ops: dict[str, PdOp] = {}
         """An earlier op for each text, less the names of its values and its parameter."""
+        self._sources: dict[str, FileLineColLoc] = {}
         self._depth = 0
         self._alias_lengths: dict[str, int] = {}
         self._dense_elements = 0
@@ -152,11 +156,13 @@ class TextParser(Parser):
     def parse_optional_location(self) -> LocationAttr | None:
         if not (match := self._LOCATION.match(self._text, self.pos)):
             return super().parse_optional_location()
+        label, source = match.groups()
+        if source and source not in self._sources:
+            location: Any = super().parse_optional_location()
+            self._sources[source] = location.location
+            return location
         self._resume_from(match.end())
-        label, file, line = match.groups()
-        if label is None:
-            return _STATED_UNKNOWN
-        return named_location(label, source_line(file, int(line)) if file else None)
+        return named_location(label, self._sources.get(source)) if label else _STATED_UNKNOWN
 
     # A few characters can ask xDSL for gigabytes in the next three places.
 

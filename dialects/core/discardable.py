@@ -77,7 +77,8 @@ def enclosing_amp_options(op: Operation) -> Iterator[AmpOptions]:
     """Every region around the op, innermost first."""
     holder: Operation | None = op
     while holder is not None:
-        yield from reversed(amp_options(holder))
+        if AMP in holder.attributes:
+            yield from reversed(amp_options(holder))
         holder = holder.parent_op()
 
 

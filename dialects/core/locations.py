@@ -55,7 +55,7 @@ class Location:
             label = f"{', '.join(self.values)} = {label}"
         source = None
         if self.file:
-            source = source_line(self.file, self.line)
+            source = _source_line(self.file, self.line)
         return named_location(label, source) if label else source or UNKNOWN_LOC
 
     def __str__(self) -> str:
@@ -69,7 +69,7 @@ class Location:
 
 
 @lru_cache(maxsize=256)
-def source_line(file: str, line: int) -> FileLineColLoc:
+def _source_line(file: str, line: int) -> FileLineColLoc:
     return FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(0))
 
 

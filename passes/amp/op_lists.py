@@ -1,8 +1,9 @@
 """Which ops Paddle 3 runs low, and which in float32, by default. The names are legacy names."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
-from xpir.dialects.core.op import OPS
+from xpir.dialects.core.op import OPS, PdOp
 from xpir.dialects.core.types import DType
 from xpir.errors import XpirError, listing, suggestion
 
@@ -21,20 +22,21 @@ _BLOCKED_AT_O1_AND_O2 = """bicubic_interp_v2 bilinear_interp_v2 linear_interp_v2
     lookup_table_v2 nearest_interp_v2 scatter trilinear_interp_v2"""
 
 
-def _spellings() -> dict[str, set[str]]:
+@lru_cache(maxsize=1)
+def _spellings(*ops: type[PdOp]) -> dict[str, set[str]]:
     """The ops that each name may mean. `sum` is two: Paddle 3's, and the legacy name of `add_n`."""
     names = " ".join([_ALLOWED, _ALLOWED_IN_FLOAT16, _BLOCKED_AT_O1, _BLOCKED_AT_O1_AND_O2])
     meanings: dict[str, set[str]] = {name: set() for name in names.split()}
-    for name, op in OPS.items():
+    for op in ops:
         if op.has_kernel:
-            for spelling in (name, name.partition(".")[2], *op.legacy_names):
-                meanings.setdefault(spelling, set()).add(name)
+            for spelling in (op.name, op.name.partition(".")[2], *op.legacy_names):
+                meanings.setdefault(spelling, set()).add(op.name)
     return meanings
 
 
 def resolve(names: Iterable[str]) -> frozenset[str]:
     """The full names of the ops in a list, which may use either spelling."""
-    meanings, ops = _spellings(), set[str]()
+    meanings, ops = _spellings(*OPS.values()), set[str]()
     for name in names:
         if name not in meanings:
             bare = (known for known in meanings if ("." in known) == ("." in name))

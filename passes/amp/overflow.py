@@ -1,7 +1,7 @@
 """Finds the weights and constants that a low type would turn into inf."""
 
+import math
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.core import attributes as kinds
+from xpir.dialects.core.dtypes import DTYPES
 from xpir.dialects.core.fields import Form
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Array, DType, holds_floats
@@ -41,7 +42,8 @@ class ConstantRanges:
     def has_overflowing(self, op: Operation, dtype: DType) -> bool:
         """Whether the op is a weight, or has an attribute, that is too large for the type."""
         if isinstance(op, builtin.ParameterOp):
-            return self.overflows(op.out, dtype)
+            peak = self._peaks[op.out] = self._own_peak(op)
+            return _overflows(peak, dtype)
         return isinstance(op, PdOp) and _overflows(_attribute_peak(op), dtype)
 
     def reads_overflowing(self, op: PdOp, dtype: DType) -> bool:
@@ -111,9 +113,13 @@ def _attribute_peak(op: PdOp) -> float:
 
 def _finite_peak(numbers: Any) -> float:
     magnitudes = np.abs(np.asarray(numbers))
+    peak = float(magnitudes.max(initial=0))
+    if math.isfinite(peak):
+        return peak
     return float(magnitudes.max(initial=0, where=np.isfinite(magnitudes)))
 
 
-@lru_cache(maxsize=1024)
 def _overflows(peak: float, dtype: DType) -> bool:
-    return bool(np.isinf(rounded(np.array(peak), dtype)))
+    """A number just past the largest may still round to it."""
+    is_past = peak > float(DTYPES[dtype].finfo.max)
+    return is_past and bool(np.isinf(rounded(np.array(peak), dtype)))

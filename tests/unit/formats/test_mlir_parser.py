@@ -22,8 +22,8 @@ TEXT = """
 %b = pd_builtin.parameter(parameter_name = "b %a") : tensor<2x2xf32> loc(unknown)
 %c = pd_builtin.parameter(parameter_name = "c", trainable = false) : tensor<2x2xf32> loc(unknown)
 %wide = pd_op.data(name = "wide", shape = [-1, 2]) : tensor<?x2xf32> loc(unknown)
-%6, %7, %8 = pd_op.layer_norm(%b) : tensor<?x2xf32> loc(unknown)
-%9, %mean, %11 = pd_op.layer_norm(%wide) : tensor<?x2xf32> loc(unknown)
+%6, %7, %8 = pd_op.layer_norm(%b) : tensor<?x2xf32> loc("m"("C:\\\\é.py":3:0))
+%9, %mean, %11 = pd_op.layer_norm(%wide) : tensor<?x2xf32> loc("n"("C:\\\\é.py":3:0))
 """
 
 
