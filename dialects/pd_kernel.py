@@ -78,7 +78,7 @@ def _key(layout: str, dtype: DType) -> KeyAttr:
 def _entries(attribute: DictionaryAttr) -> dict[str, Attribute]:
     """xDSL's immutable dictionary is slow to read, so a plain one is kept on the attribute."""
     if (entries := attribute.__dict__.get("_xpir_entries")) is None:
-        entries = attribute.__dict__["_xpir_entries"] = dict(attribute.data.items())
+        object.__setattr__(attribute, "_xpir_entries", entries := dict(attribute.data.items()))
     return entries
 
 
