@@ -58,10 +58,10 @@ def overlaps(a: Array, b: Array, pixel: int) -> Array:
     """The intersection over the union of each box of `a` with each of `b`."""
     if a.shape[-1] > 4:
         return polygon_overlaps(a, b)
-    return _overlaps(_fields(a, pixel), _fields(b, pixel), pixel)
+    return _overlaps(fields_of(a, pixel), fields_of(b, pixel), pixel)
 
 
-def _fields(boxes: Array, pixel: int) -> Array:
+def fields_of(boxes: Array, pixel: int) -> Array:
     """A row for each of the four coordinates, and one for the areas."""
     fields = np.empty((5, len(boxes)), boxes.dtype)
     fields[:4], fields[4] = boxes.T, areas(boxes, pixel)
@@ -95,7 +95,7 @@ def suppress(boxes: Array, threshold: float, pixel: int, eta: float = 1.0, most:
     stops the search early.
     """
     kept, limit = list[int](), np.float32(threshold)
-    fields = _fields(boxes, pixel) if boxes.shape[-1] == 4 else None
+    fields = fields_of(boxes, pixel) if boxes.shape[-1] == 4 else None
 
     def between(first: Array | list[int], second: Array) -> Array:
         if fields is None:

@@ -28,6 +28,7 @@ from xpir.errors import XpirError
 from xpir.interp import kernels  # noqa: F401  (importing them registers them)
 from xpir.interp.binding import Binding, Call
 from xpir.interp.buffers import Buffer, is_fresh, plan_buffers
+from xpir.interp.native.hot_suppression import HotSuppression
 from xpir.interp.native.policy import HotKernel, HotSteps, Jit
 from xpir.interp.registry import KERNELS, Memo
 from xpir.interp.replay.segments import Segments, Studio
@@ -193,6 +194,8 @@ class Plan:
         spare = _spare_operand(source, dead) if dead and "out" in kernel.keywords else None
         if self._jit and isinstance(source, pd_op.RnnOp):
             steps = HotSteps(self._jit, source.weight_list in self._constants)
+        elif self._jit and isinstance(source, _SUPPRESS):
+            steps = HotSuppression(self._jit)
         binding = Binding(source, kernel, self._rng, spare, memo, steps)
         return self._step(op, binding.call, binding)
 
@@ -265,6 +268,7 @@ class Plan:
 
 
 _RETURN_LISTS = (builtin.SplitOp, pd_op.IfOp, pd_op.WhileOp)
+_SUPPRESS = (pd_op.NmsOp, pd_op.MulticlassNms3Op, pd_op.ProposalsOp)
 _BOUNDARY = (
     builtin.ParameterOp,
     builtin.SetParameterOp,

@@ -8,6 +8,9 @@ import numpy as np
 from xpir.dialects.core.types import Array
 from xpir.interp.layout import padded
 
+_POINTS_AT_ONCE = 1024
+"""Their neighbours are gathered together, and should stay in the cache."""
+
 
 class _Bordered:
     """Images with a border of zeros, as a table with a row for each pixel."""
@@ -46,9 +49,10 @@ def sample_linear(images: Array, points: Sequence[Array]) -> Array:
         count = 2 * len(rows)
         rows = (rows + table.offsets(axis, sides)).reshape(count, *shape)
         weights = (weights * abs(sides[::-1] - point)).reshape(count, *shape)
-    result = np.zeros((*shape, images.shape[-1]), images.dtype)
-    for row, weight in zip(rows, weights, strict=True):
-        pixels = table.pixels.take(row, 0)
-        pixels *= weight[..., None]
-        result += pixels
-    return result
+    rows, weights = (each.reshape(len(rows), math.prod(shape)) for each in (rows, weights))
+    result = np.empty((math.prod(shape), images.shape[-1]), images.dtype)
+    for start in range(0, len(result), _POINTS_AT_ONCE):
+        part = slice(start, start + _POINTS_AT_ONCE)
+        pixels = table.pixels.take(rows[:, part], 0)
+        np.einsum("kpc,kp->pc", pixels, weights[:, part], out=result[part], casting="same_kind")
+    return result.reshape(*shape, images.shape[-1])

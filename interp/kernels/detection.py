@@ -20,15 +20,17 @@ from xpir.interp.registry import kernel
 _LARGEST_STRETCH = math.log(1000 / 16)
 _OVERLAPS_AT_ONCE = 1 << 16
 
+Suppress = Callable[..., Array]
+"""`suppress`, or a compiled form of it."""
 Survivors = Callable[[Array, Array], tuple[Array, Array]]
 """From one class's boxes and scores, best first: the indices that stay, and their new scores."""
 
 
 @kernel(pd_op.NmsOp, fresh=True)
-def nms(boxes: Array, *, threshold: float) -> Array:
+def nms(boxes: Array, *, threshold: float, compiled: Suppress | None = None) -> Array:
     kept = areas(boxes, 0) == 0  # these overlap nothing
     rivals = np.flatnonzero(~kept)
-    kept[rivals[suppress(boxes[rivals], threshold, 0)]] = True
+    kept[rivals[(compiled or suppress)(boxes[rivals], threshold, 0)]] = True
     return np.flatnonzero(kept).astype(np.int64)
 
 
@@ -67,10 +69,17 @@ def _detections(boxes: Array, images: Sequence[Sequence[Array]]) -> tuple[Array,
 
 @kernel(pd_op.MulticlassNms3Op, fresh=True)
 def multiclass_nms3(
-    bboxes: Array, scores: Array, rois_num: Array | None, *, op: pd_op.MulticlassNms3Op
+    bboxes: Array,
+    scores: Array,
+    rois_num: Array | None,
+    *,
+    op: pd_op.MulticlassNms3Op,
+    compiled: Suppress | None = None,
 ) -> tuple[Array, Array, Array]:
     def survivors(boxes: Array, scores: Array) -> tuple[Array, Array]:
-        kept = suppress(boxes, op.nms_threshold, not op.normalized, op.nms_eta, op.keep_top_k)
+        kept = (compiled or suppress)(
+            boxes, op.nms_threshold, not op.normalized, op.nms_eta, op.keep_top_k
+        )
         return kept, scores[kept]
 
     def select(image_scores: Array, image_places: Array) -> list[Array]:
@@ -131,6 +140,7 @@ def generate_proposals(
     variances: Array,
     *,
     op: pd_op.ProposalsOp,
+    compiled: Suppress | None = None,
 ) -> tuple[Array, Array, Array]:
     current = isinstance(op, pd_op.GenerateProposalsOp)
     pixel = op.pixel_offset if current else True
@@ -147,7 +157,8 @@ def generate_proposals(
         if not kept.size:
             return np.zeros((1, 4), boxes.dtype), np.zeros(1, scores.dtype)
         if op.nms_thresh > 0:
-            kept = kept[suppress(boxes[kept], op.nms_thresh, pixel, op.eta, op.post_nms_top_n)]
+            settings = op.nms_thresh, pixel, op.eta, op.post_nms_top_n
+            kept = kept[(compiled or suppress)(boxes[kept], *settings)]
         return boxes[kept], scores[best[kept]]
 
     found = [propose(*image) for image in zip(scores, deltas, im_shape, strict=True)]

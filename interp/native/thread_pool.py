@@ -78,6 +78,7 @@ class Team:
     """The calling thread, and helpers that end when this is collected."""
 
     def __init__(self, size: int, library: Library) -> None:
+        self.size = size
         self._lead = library.load("lead", lambda f: _work(f, leads=True))
         spin = library.load("help", lambda f: _work(f, leads=False))
         self._board = (ctypes.c_int64 * 6)()
