@@ -9,6 +9,7 @@ from io import StringIO
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import DictionaryAttr, ModuleOp
+from xdsl.ir import Operation
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError, VerifyException
 
@@ -72,9 +73,17 @@ def parse(
     )
     context = Context(allow_unregistered)
     load_dialects(context)
+    lines: dict[Operation, int] = {}
     try:
-        parser = TextParser(context, text, name)
+        parser = TextParser(context, text, name, check)
+        lines = parser.lines
         module = parser.parse_module()
+        _take_version(module, name)
+        if check:
+            verify(module)
+    except InvalidProgram as error:
+        place = f"{name}:{lines.get(error.op, 1)}"
+        raise XpirError(f"{place}: {str(error).replace(f' (at {place})', '')}") from None
     except ParseError as error:
         _, line, column = error.span.get_location()
         raise XpirError(f"{name}:{line}:{column}: {error.msg}") from None
@@ -82,18 +91,15 @@ def parse(
         raise XpirError(f"{name} is nested too deeply") from None
     except (VerifyException, ValueError, OverflowError) as error:
         raise XpirError(f"{name}: {error}") from None
+    return module
+
+
+def _take_version(module: ModuleOp, name: str) -> None:
     version = module.attributes.pop(_FORMAT, None)
     if version is not None and not I64.holds(version):
         raise XpirError(f"{name}: '{_FORMAT}' must be an integer, not {version}")
     if version is not None and I64.read(version) > FORMAT_VERSION:
         raise XpirError(f"{name} has format {version}, which is newer than this xpir; upgrade it")
-    try:
-        if check:
-            verify(module)
-    except InvalidProgram as error:
-        place = f"{name}:{parser.lines.get(error.op, 1)}"
-        raise XpirError(f"{place}: {str(error).replace(f' (at {place})', '')}") from None
-    return module
 
 
 def to_text(module: ModuleOp, *, generic: bool = False, locations: bool = False) -> str:

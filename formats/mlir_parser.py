@@ -22,6 +22,7 @@ from xdsl.utils.lexer import Input, Span, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
 from xpir.dialects import BUILT_IN_OPS
+from xpir.dialects.analysis.verifier import verify_op
 from xpir.dialects.core.attributes import STR
 from xpir.dialects.core.limits import MAX_LITERAL, MAX_NESTING, past
 from xpir.dialects.core.locations import Location, named_location, suggest_name
@@ -74,11 +75,11 @@ class TextParser(Parser):
         re.ASCII | re.VERBOSE,
     )
 
-    def __init__(self, context: Context, text: str, name: str) -> None:
+    def __init__(self, context: Context, text: str, name: str, check: bool = True) -> None:
         super().__init__(context, "", name)
         self._parser_state = ParserState(_Lexer(Input(text, name)))
         self.lines: dict[Operation, int] = {}
-        self._text, self._name = text, name
+        self._text, self._name, self._check = text, name, check
         self._position, self._line = 0, 1
         self._types: dict[str, TypeAttribute] = {}
         self._plain_ops: dict[str, PdOp] = {}
@@ -118,6 +119,8 @@ class TextParser(Parser):
         for value in (*op.results, *arguments):
             if name := value.name_hint:
                 suggest_name(value, name)
+        if self._check and _has_elements(type(op)):  # a later op's type may be inferred from them
+            verify_op(op)
         return op
 
     def _parse_plain_op(self) -> Operation | None:
@@ -192,6 +195,10 @@ class TextParser(Parser):
         if not self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack):
             self.raise_error(f"unknown op {name}{suggestion(name, OPS)}")
         return super()._get_op_by_name(name)
+
+
+def _has_elements(op_class: type[Operation]) -> bool:
+    return getattr(op_class, "fold_elements", PdOp.fold_elements) is not PdOp.fold_elements
 
 
 def _shared(type: Any) -> Any:

@@ -43,13 +43,13 @@ def _verify_block(block: Block, in_scope: set[int], depth: int = 0) -> None:
                 raise InvalidProgram(f"{describe(op)}: it is nested {past(depth, 'deep')}", op)
             for inner in region.blocks:
                 _verify_block(inner, in_scope, depth + 1)
-        _check(op)
+        verify_op(op)
         in_scope.update(map(id, op.results))
     if depth:
         in_scope.difference_update(own, (id(result) for op in ops for result in op.results))
 
 
-def _check(op: Operation) -> None:
+def verify_op(op: Operation) -> None:
     try:
         op.verify_()
     except InvalidOp as error:

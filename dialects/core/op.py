@@ -131,13 +131,11 @@ class PdOp(IRDLOperation, metaclass=OpClass):
     ) -> None:
         """Takes operands by position or name, and attributes by name; infers the result types."""
         outline(self, *self.pack(operands, fields))
-        if regions:
-            self.regions = tuple(regions)
+        self.regions = tuple(regions)
         complete(self, self.ir_types() if result_types is None else list(map(to_ir, result_types)))
-        if regions:  # only now, so that an op which is refused leaves them free
-            self.regions = ()
-            for region in regions:
-                self.add_region(region)
+        self.regions = ()
+        for region in regions:  # only now, so that an op which is refused leaves them free
+            self.add_region(region)
 
     def __post_init__(self) -> None:
         self.properties = self._defaults() | self.properties
@@ -194,7 +192,7 @@ class PdOp(IRDLOperation, metaclass=OpClass):
             return self.signature.operands
         fields: list[Operand[Any]] = []
         for field, argument in zip(self.signature.operands, self.arguments(), strict=True):
-            count = len(argument) if field.form is Form.VARIADIC else argument is not None
+            count = len(argument) if field.is_variadic else argument is not None
             fields += [field] * count
         return fields
 
@@ -241,24 +239,23 @@ class PdOp(IRDLOperation, metaclass=OpClass):
         return inferred if isinstance(inferred, tuple) else (inferred,)
 
     def ir_types(self) -> tuple[Attribute, ...]:
-        """Checks the fields, and infers xDSL's types: once for all the ops that are alike."""
-        case = self._case()
-        if known := _INFERRED.get(case):
-            return known[0]
-        try:
-            verify_fields(self)
-        except InvalidOp as error:
-            raise InvalidOp(f"{describe(self)}: {error}") from None
-        inferred = self.infer_types()
-        try:
-            types = tuple(map(to_ir, inferred))
-        except InvalidOp as error:
-            raise InvalidOp(self._quote_operands(str(error))) from None
-        if case is not None:
+        """`infer_types` as xDSL's types, once for all the ops that are alike."""
+        if (case := self._case()) is None:
+            return self._infer_ir_types()
+        if (known := _INFERRED.get(case)) is None:
+            self._verify_fields()  # so that the verifier need not check a known case
+            known = self._infer_ir_types(), (*self.properties.values(), *self.operand_types)
             if len(_INFERRED) >= _MOST_INFERRED:
                 _INFERRED.clear()
-            _INFERRED[case] = types, (*self.properties.values(), *self.operand_types)
-        return types
+            _INFERRED[case] = known
+        return known[0]
+
+    def _infer_ir_types(self) -> tuple[Attribute, ...]:
+        inferred = self.infer_types()
+        try:
+            return tuple(map(to_ir, inferred))
+        except InvalidOp as error:
+            raise InvalidOp(self._quote_operands(str(error))) from None
 
     def _case(self) -> Hashable:
         """All that `infer` can see of the op, or `None` if that is not known."""
@@ -299,6 +296,8 @@ class PdOp(IRDLOperation, metaclass=OpClass):
         return stated
 
     def verify_(self) -> None:
+        if not self._remembers_types():
+            self._verify_fields()
         try:
             self.verify_regions()
             stated = tuple(map(type_of, self.results))
@@ -318,6 +317,12 @@ class PdOp(IRDLOperation, metaclass=OpClass):
                 ", ".join(map(format_type, types)) or "nothing" for types in (inferred, stated)
             )
             raise InvalidOp(self._quote_operands(f"it returns {want}, not {got}"))
+
+    def _verify_fields(self) -> None:
+        try:
+            verify_fields(self)
+        except InvalidOp as error:
+            raise InvalidOp(f"{describe(self)}: {error}") from None
 
     def verify_regions(self) -> None:
         regions, count = self.regions, len(self.signature.regions)

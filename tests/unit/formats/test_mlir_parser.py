@@ -50,3 +50,16 @@ def test_a_repeated_line_has_its_names_checked(result, operand, message):
     line = f"{result} = pd_op.relu({operand}) : tensor<2x2xf32> loc(unknown)"
     with pytest.raises(XpirError, match=f"text:17:.*{message}"):
         mlir.parse(TEXT + line, "text")
+
+
+@pytest.mark.parametrize(
+    ("constant", "message"),
+    [
+        ('"pd_op.full_int_array"() : () -> tensor<2xi64>', "needs its attribute 'value'"),
+        ('"pd_op.full_int_array"() <{value = "2"}> : () -> tensor<2xi64>', "must be i64"),
+        ("pd_op.full(shape = [99999, 99999], value = 1, dtype = i64) : tensor<1xi64>", "returns"),
+    ],
+)
+def test_no_type_is_inferred_from_a_broken_constant(constant, message):
+    with pytest.raises(XpirError, match=f"text:17: .*{message}"):
+        mlir.parse(f"{TEXT}%shape = {constant}\n%new = pd_op.reshape(%x, %shape)", "text")
