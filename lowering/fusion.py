@@ -13,6 +13,7 @@ from xpir.dialects.analysis.queries import parameter_ops, updates
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import is_static, tensor_of
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
+from xpir.lowering.shape_operands import release_shape_operands
 from xpir.passes.core.base import Parameters, Pass
 
 _LONGEST = 32
@@ -34,6 +35,7 @@ class FuseKernelsPass(Pass):
     """Whether attention's two products and its softmax become one group."""
 
     def run(self, module: ModuleOp, parameters: Parameters) -> None:
+        release_shape_operands(module)
         updated = updates(module)
         fixed = {op.out for op in parameter_ops(module) if op.parameter_name not in updated}
         _fuse(module.body.block, set[SSAValue](fixed), _MOST_PACKED, self.attention)

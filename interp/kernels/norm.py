@@ -5,7 +5,8 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.core.shapes import axis_of, channels_last
 from xpir.dialects.core.types import Array, Ints
-from xpir.interp.layout import per_channel
+from xpir.interp.compiled import Compiled
+from xpir.interp.layout import from_channels_last, per_channel, to_channels_last
 from xpir.interp.registry import Remember, kernel, no_memo
 
 _NO_RESERVE = np.empty(0, np.uint8)
@@ -42,32 +43,59 @@ def batch_norm(
     data_format: str,
     out: Array | None = None,
     memo: Remember = no_memo,
+    compiled: Compiled = None,
 ) -> tuple[Array, ...]:
     channel_axis = x.ndim - 1 if channels_last(data_format) else 1
     if x.shape[channel_axis] != mean.size:
         raise ValueError("the channels do not match the statistics")
-    if op.uses_batch_statistics:
+    if not op.uses_batch_statistics:
+        inverse, factor, shift = memo(_affine, mean, variance, scale, bias, epsilon)
+        result = _scaled(x, factor, shift, data_format, out)
+        return result, mean.copy(), variance.copy(), mean.flatten(), inverse.copy(), _NO_RESERVE
+
+    image, zeros = to_channels_last(x, data_format), np.zeros_like(mean)
+    if compiled and image.flags.c_contiguous and compiled.takes(x, mean, scale, bias):
+        count = x.size // mean.size
+        used_mean = compiled.by_rows("column_sums", "mS", image)[0] / count
+        used_variance = compiled.by_rows("centred_squares", "mcS", image, used_mean)[0] / count
+        inverse, factor, shift = _affine(zeros, used_variance, scale, bias, epsilon)
+        (result,) = compiled.by_rows("normalise", "mcccM", image, used_mean, factor, shift)
+        result = from_channels_last(result, data_format)
+    else:
         others = tuple(axis for axis in range(x.ndim) if axis != channel_axis)
         used_mean, used_variance, x = moments(x, others)
-        inverse, factor, shift = _affine(np.zeros_like(mean), used_variance, scale, bias, epsilon)
-        mean = mean * momentum + used_mean.reshape(mean.shape) * (1 - momentum)
-        variance = variance * momentum + used_variance.reshape(variance.shape) * (1 - momentum)
-        out = x
-    else:
-        used_mean = mean
-        inverse, factor, shift = memo(_affine, mean, variance, scale, bias, epsilon)
+        inverse, factor, shift = _affine(zeros, used_variance, scale, bias, epsilon)
+        result = _scaled(x, factor, shift, data_format, x)
+    mean = mean * momentum + used_mean.reshape(mean.shape) * (1 - momentum)
+    variance = variance * momentum + used_variance.reshape(variance.shape) * (1 - momentum)
+    return result, mean, variance, used_mean.flatten(), inverse.copy(), _NO_RESERVE
+
+
+def _scaled(x: Array, factor: Array, shift: Array, data_format: str, out: Array | None) -> Array:
     result = np.multiply(x, per_channel(factor, x, data_format), out=out)
     result += per_channel(shift, x, data_format)
-    return result, mean.copy(), variance.copy(), used_mean.flatten(), inverse.copy(), _NO_RESERVE
+    return result
 
 
 @kernel(pd_op.LayerNormOp, fresh=True)
 def layer_norm(
-    x: Array, scale: Array | None, bias: Array | None, *, epsilon: float, begin_norm_axis: int
+    x: Array,
+    scale: Array | None,
+    bias: Array | None,
+    *,
+    epsilon: float,
+    begin_norm_axis: int,
+    compiled: Compiled = None,
 ) -> tuple[Array, Array, Array]:
     axis = axis_of(begin_norm_axis, x.ndim)
-    outer = x.shape[:axis]
-    mean, variance, result = moments(x.reshape(math.prod(outer), math.prod(x.shape[axis:])), (1,))
+    outer, size = x.shape[:axis], math.prod(x.shape[axis:])
+    rows = x.reshape(math.prod(outer), size)
+    if compiled and compiled.takes(x, scale, bias):
+        gain = np.ones(size, x.dtype) if scale is None else scale
+        given = (rows, gain, np.zeros(size, x.dtype) if bias is None else bias)
+        result, mean, variance = compiled.by_rows("layer_norm", "mccMRR", *given, numbers=[epsilon])
+        return result.reshape(x.shape), mean.reshape(outer), variance.reshape(outer)
+    mean, variance, result = moments(rows, (1,))
     result *= 1 / np.sqrt(variance + epsilon)
     if scale is not None:
         result *= scale.ravel()

@@ -6,6 +6,7 @@ import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array
+from xpir.interp.compiled import Compiled
 from xpir.interp.registry import kernel
 
 
@@ -50,12 +51,17 @@ def momentum(
     regularization_coeff: float,
     multi_precision: bool,
     rescale_grad: float,
+    compiled: Compiled = None,
 ) -> tuple[Any, ...]:
     weights = _weights(param, master, multi_precision)
     if rescale_grad != 1:
         grad = grad * rescale_grad
     if regularization_method:
         grad = grad + regularization_coeff * weights
+    if compiled and compiled.takes(weights, grad, velocity):
+        given, numbers = (weights, grad, velocity), (mu, rate.item(), use_nesterov)
+        new, velocity = compiled.elementwise("momentum", 2, *given, numbers=numbers)
+        return new, velocity, _new_master(new, master, multi_precision)
     velocity = velocity * mu
     velocity += grad
     direction = grad + mu * velocity if use_nesterov else velocity
@@ -64,7 +70,13 @@ def momentum(
 
 
 @kernel(pd_op.AdamOp)
-def adam(*operands: Any, multi_precision: bool, use_global_beta_pow: bool, amsgrad: bool) -> Any:
+def adam(
+    *operands: Any,
+    multi_precision: bool,
+    use_global_beta_pow: bool,
+    amsgrad: bool,
+    compiled: Compiled = None,
+) -> Any:
     return adamw(
         *operands,
         lr_ratio=1.0,
@@ -73,6 +85,7 @@ def adam(*operands: Any, multi_precision: bool, use_global_beta_pow: bool, amsgr
         multi_precision=multi_precision,
         use_global_beta_pow=use_global_beta_pow,
         amsgrad=amsgrad,
+        compiled=compiled,
     )
 
 
@@ -98,23 +111,29 @@ def adamw(
     multi_precision: bool,
     use_global_beta_pow: bool,
     amsgrad: bool,
+    compiled: Compiled = None,
 ) -> tuple[Any, ...]:
     if skip_update is not None and skip_update.item():
         return param, moment1, moment2, moment2_max, beta1_pow, beta2_pow, master
     rate, weights = learning_rate.item() * lr_ratio, _weights(param, master, multi_precision)
-    if with_decay:
-        weights = weights * (1 - rate * coeff)
-    moment1 = _running_mean(moment1, grad, beta1)
-    moment2 = spread = _running_mean(moment2, grad * grad, beta2)
-    if amsgrad and moment2_max is not None:
-        moment2_max = spread = np.maximum(moment2_max, moment2)
+    decay = 1 - rate * coeff if with_decay else 1
     # The bias corrections are folded into two numbers, which spares two passes over the weights.
     correction = np.sqrt(1 - beta2_pow.ravel()[0])
-    step = np.asarray(np.sqrt(spread))
-    step += epsilon * correction
-    np.divide(moment1, step, out=step)
-    step *= rate * correction / (1 - beta1_pow.ravel()[0])
-    new = _less(weights, step)
+    epsilon, rate = epsilon * correction, rate * correction / (1 - beta1_pow.ravel()[0])
+    given = (weights, grad, moment1, moment2)
+    if compiled and not amsgrad and compiled.takes(*given):
+        numbers = (decay, beta1, 1 - beta1, beta2, 1 - beta2, epsilon, rate)
+        new, moment1, moment2 = compiled.elementwise("adam", 3, *given, numbers=numbers)
+    else:
+        moment1 = _running_mean(moment1, grad, beta1)
+        moment2 = spread = _running_mean(moment2, grad * grad, beta2)
+        if amsgrad and moment2_max is not None:
+            moment2_max = spread = np.maximum(moment2_max, moment2)
+        step = np.asarray(np.sqrt(spread))
+        step += epsilon
+        np.divide(moment1, step, out=step)
+        step *= rate
+        new = _less(weights * decay if with_decay else weights, step)
     if not use_global_beta_pow:
         beta1_pow, beta2_pow = beta1_pow * beta1, beta2_pow * beta2
     master = _new_master(new, master, multi_precision)
@@ -123,7 +142,11 @@ def adamw(
 
 @kernel(pd_op.MergedAdamOp)
 def merged_adam(
-    *operands: Any, multi_precision: bool, use_global_beta_pow: bool, amsgrad: bool
+    *operands: Any,
+    multi_precision: bool,
+    use_global_beta_pow: bool,
+    amsgrad: bool,
+    compiled: Compiled = None,
 ) -> list[list[Any]]:
     *vectors, beta1, beta2, epsilon = operands
     rows = [
@@ -133,6 +156,7 @@ def merged_adam(
             multi_precision=multi_precision,
             use_global_beta_pow=use_global_beta_pow,
             amsgrad=amsgrad,
+            compiled=compiled,
         )
         for index in range(len(vectors[0]))
     ]

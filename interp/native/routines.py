@@ -1,9 +1,9 @@
 """Calls loop nests that are no part of a fused kernel."""
 
 import ctypes
-from array import array as packed_array
-from collections.abc import Sequence
-from typing import Any
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,25 +15,36 @@ from xpir.interp.native.thread_pool import Team
 _WORTH_SHARING = 1 << 18
 """Multiplications, or like steps, below which one thread is faster."""
 
+Bound: TypeAlias = Callable[..., None]
+"""A nest with its sizes. It takes the arrays."""
+
 
 class Routines:
-    """It compiles each nest at its first call."""
+    """It compiles each nest when it is first bound."""
 
     def __init__(self, library: Library, team: Team | None) -> None:
         self._library, self._team, self.target = library, team, library.target
-        self._loaded: dict[Nest, tuple[Any, int]] = {}
+        self.threads = team.size if team else 1
+        self._loaded: dict[Nest, Any] = {}
+
+    def bind(self, nest: Nest, arrays: int, sizes: Sequence[int], work: int) -> Bound:
+        if (function := self._loaded.get(nest)) is None:
+            function = self._loaded[nest] = self._library.load(repr(nest), nest.emit)
+        table = (ctypes.c_int64 * (1 + arrays + len(sizes)))(1 + arrays, *[0] * arrays, *sizes)
+        fill, team = struct.Struct(f"{arrays}q").pack_into, self._team
+        address = ctypes.cast(function, ctypes.c_void_p).value or 0
+
+        def call(*given: Array) -> None:
+            fill(table, 8, *map(id, given))
+            if team and work >= _WORTH_SHARING:
+                team.run(address, ctypes.addressof(table))
+            else:
+                function(table, 0, 1)
+
+        return call
 
     def run(self, nest: Nest, arrays: Sequence[Array], sizes: Sequence[int], work: int) -> None:
-        """The nest takes the arrays and the given sizes by their positions."""
-        if (loaded := self._loaded.get(nest)) is None:
-            function = self._library.load(repr(nest), nest.emit)
-            address = ctypes.cast(function, ctypes.c_void_p).value or 0
-            loaded = self._loaded[nest] = function, address
-        table = packed_array("q", (1 + len(arrays), *map(id, arrays), *sizes))
-        if self._team and work >= _WORTH_SHARING:
-            self._team.run(loaded[1], table.buffer_info()[0])
-        else:
-            loaded[0](table.buffer_info()[0], 0, 1)
+        self.bind(nest, len(arrays), sizes, work)(*arrays)
 
 
 def dense(array: Array) -> Array:

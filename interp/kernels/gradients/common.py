@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from xpir.dialects.core.types import Array, Ints, Shape
+from xpir.interp.compiled import Compiled
 
 Wanted: TypeAlias = tuple[bool, ...]
 Gradients: TypeAlias = tuple[Array | None, ...]
@@ -19,7 +20,7 @@ def only(wanted: Wanted, *computations: Callable[[], Array | None]) -> Gradients
     return tuple(compute() if w else None for w, compute in zip(wanted, computations, strict=True))
 
 
-def summed(x: Array, axes: Ints) -> Array:
+def summed(x: Array, axes: Ints, compiled: Compiled = None) -> Array:
     """The sum over some axes, which are kept. Axes that lie together in memory go to BLAS."""
     if x.size >= _WORTH_BLAS:
         order = sorted(range(x.ndim), key=lambda axis: -x.strides[axis])
@@ -30,15 +31,19 @@ def summed(x: Array, axes: Ints) -> Array:
             ones = np.ones(math.prod(laid.shape[place] for place in run), x.dtype)
             if len(ones) == math.prod(laid.shape[start:stop]) < x.size:
                 blocks = laid.reshape(math.prod(laid.shape[:start]), len(ones), -1)
-                sums = blocks[..., 0] @ ones if blocks.shape[2] == 1 else ones @ blocks
+                if compiled and len(blocks) == 1 and compiled.takes(x):
+                    (sums,) = compiled.by_rows("column_sums", "mS", blocks)
+                else:
+                    sums = blocks[..., 0] @ ones if blocks.shape[2] == 1 else ones @ blocks
                 shape = [1 if axis in axes else x.shape[axis] for axis in order]
                 return sums.reshape(shape).transpose([order.index(axis) for axis in range(x.ndim)])
     return np.asarray(x.sum(axes, keepdims=True))
 
 
-def unbroadcast(g: Array, shape: Shape) -> Array:
+def unbroadcast(g: Array, shape: Shape, compiled: Compiled = None) -> Array:
     """Sums over the axes along which a tensor of `shape` was repeated; `g` itself if none."""
     if g.shape == shape:
         return g
     sizes = (1,) * (g.ndim - len(shape)) + shape
-    return summed(g, tuple(a for a, n in enumerate(sizes) if n != g.shape[a])).reshape(shape)
+    axes = tuple(axis for axis, size in enumerate(sizes) if size != g.shape[axis])
+    return summed(g, axes, compiled).reshape(shape)

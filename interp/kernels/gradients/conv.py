@@ -10,6 +10,7 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array, Ints
 from xpir.dialects.pd_op.window import Window
+from xpir.interp.compiled import Compiled
 from xpir.interp.kernels.conv import conv, geometry, patches
 from xpir.interp.kernels.gradients.common import Gradients, Wanted, only
 from xpir.interp.layout import from_channels_last, padded, to_channels_last
@@ -23,7 +24,19 @@ def _window(op: Any, image: Array, filter: Array) -> Window:
     return geometry(*sizes, op.strides, op.paddings, op.padding_algorithm, op.dilations)[0]
 
 
-def _correlate(image: Array, filter: Array, window: Window, groups: int) -> Array:
+def _has_contiguous_taps(window: Window, groups: int) -> bool:
+    """Whether each row of a window in two dimensions is one stretch of a channels-last image."""
+    return groups == 1 and window.dilations[1:] == (1,)
+
+
+def _correlate(
+    image: Array, filter: Array, window: Window, groups: int, compiled: Compiled = None
+) -> Array:
+    if compiled and _has_contiguous_taps(window, groups) and compiled.takes(image, filter):
+        window = replace(window, image=image.shape[1:-1])
+        if all(positions := window.positions()) and image.shape[-1] == filter.shape[1]:
+            image = padded(image, window.covering_padding(positions))
+            return compiled.correlation(image, filter, window, positions)
     return conv(
         image,
         filter,
@@ -48,10 +61,15 @@ def _by_group(x: Array, groups: int, leading: int) -> Array:
     return grouped.reshape(groups, math.prod(x.shape[:leading]), -1)
 
 
-def filter_gradient(image: Array, g: Array, window: Window, groups: int) -> Array:
-    positions = g.shape[1:-1]
-    view = patches(padded(image, window.covering_padding(positions)), window, positions)
-    inputs, outputs, g = image.shape[-1] // groups, g.shape[-1] // groups, np.ascontiguousarray(g)
+def filter_gradient(
+    image: Array, g: Array, window: Window, groups: int, compiled: Compiled = None
+) -> Array:
+    positions, g = g.shape[1:-1], np.ascontiguousarray(g)
+    view = patches(image := padded(image, window.covering_padding(positions)), window, positions)
+    suits = _has_contiguous_taps(window, groups) and len(image) == len(g)
+    if compiled and suits and compiled.takes(image, g):
+        return compiled.filter_gradient(image, g, window)
+    inputs, outputs = image.shape[-1] // groups, g.shape[-1] // groups
     result = np.zeros((groups, outputs, math.prod(window.size) * inputs), g.dtype)
     if groups > 1 and inputs == outputs == 1:
         # Summing along a row last lets numpy's inner loop run over a whole row of pixels.
@@ -65,17 +83,20 @@ def filter_gradient(image: Array, g: Array, window: Window, groups: int) -> Arra
     return np.ascontiguousarray(np.moveaxis(result.reshape(-1, *window.size, inputs), -1, 1))
 
 
-def image_gradient(g: Array, filter: Array, window: Window, groups: int) -> Array:
+def image_gradient(
+    g: Array, filter: Array, window: Window, groups: int, compiled: Compiled = None
+) -> Array:
     inputs, outputs = filter.shape[1], len(filter) // groups
     grouped = filter.reshape(groups, outputs, inputs, *window.size)
     margins = tuple(
         (extent - 1 - before, extent - 1 - after)
         for extent, (before, after) in zip(window.extent, window.padding, strict=True)
     )
-    if set(window.strides) == {1} and min(map(min, margins)) >= 0 and outputs <= 2 * inputs:
+    is_cheap = outputs <= 2 * inputs or (compiled and _has_contiguous_taps(window, groups))
+    if set(window.strides) == {1} and min(map(min, margins)) >= 0 and is_cheap:
         mirrored = np.flip(grouped.swapaxes(1, 2), tuple(range(3, grouped.ndim)))
         mirrored = mirrored.reshape(groups * inputs, outputs, *window.size)
-        return _correlate(g, mirrored, replace(window, padding=margins), groups)
+        return _correlate(g, mirrored, replace(window, padding=margins), groups, compiled)
 
     # Otherwise each tap's share is added to the pixels that it was read from.
     padding = window.covering_padding(g.shape[1:-1])
@@ -101,14 +122,16 @@ def inside(canvas: Array, window: Window) -> Array:
 
 
 @kernel(pd_op.Conv2dGradOp, pd_op.DepthwiseConv2dGradOp, pd_op.Conv3dGradOp, fresh=True)
-def conv_grad(x: Array, filter: Array, g: Array, *, op: Any, wanted: Wanted) -> Gradients:
+def conv_grad(
+    x: Array, filter: Array, g: Array, *, op: Any, wanted: Wanted, compiled: Compiled = None
+) -> Gradients:
     layout, groups = op.data_format, op.groups
     image, g = to_channels_last(x, layout), to_channels_last(g, layout)
     window = _window(op, image, filter)
     return only(
         wanted,
-        lambda: from_channels_last(image_gradient(g, filter, window, groups), layout),
-        lambda: filter_gradient(image, g, window, groups),
+        lambda: from_channels_last(image_gradient(g, filter, window, groups, compiled), layout),
+        lambda: filter_gradient(image, g, window, groups, compiled),
     )
 
 
@@ -119,7 +142,14 @@ def conv_grad(x: Array, filter: Array, g: Array, *, op: Any, wanted: Wanted) -> 
     fresh=True,
 )
 def conv_transpose_grad(
-    x: Array, filter: Array, g: Array, output_size: Ints = (), *, op: Any, wanted: Wanted
+    x: Array,
+    filter: Array,
+    g: Array,
+    output_size: Ints = (),
+    *,
+    op: Any,
+    wanted: Wanted,
+    compiled: Compiled = None,
 ) -> Gradients:
     """It is the transpose of a convolution from `g` to `x`."""
     layout, groups = op.data_format, op.groups
@@ -135,7 +165,7 @@ def conv_transpose_grad(
     window = replace(window, image=g.shape[1:-1], padding=padding)
 
     def by_x() -> Array:
-        result = _correlate(g, filter, window, groups)
+        result = _correlate(g, filter, window, groups, compiled)
         return from_channels_last(result[*map(slice, image.shape)], layout)
 
-    return only(wanted, by_x, lambda: filter_gradient(g, image, window, groups))
+    return only(wanted, by_x, lambda: filter_gradient(g, image, window, groups, compiled))

@@ -4,6 +4,7 @@ import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array
+from xpir.interp.compiled import Compiled
 from xpir.interp.kernels.gradients.common import Gradients, Wanted, only, unbroadcast
 from xpir.interp.kernels.linalg import matmul
 from xpir.interp.registry import kernel
@@ -15,7 +16,14 @@ def _rows(x: Array) -> Array:
 
 @kernel(pd_op.MatmulGradOp, fresh=True)
 def matmul_grad(
-    x: Array, y: Array, g: Array, *, wanted: Wanted, transpose_x: bool, transpose_y: bool
+    x: Array,
+    y: Array,
+    g: Array,
+    *,
+    wanted: Wanted,
+    transpose_x: bool,
+    transpose_y: bool,
+    compiled: Compiled = None,
 ) -> Gradients:
     transpose_x, transpose_y = transpose_x and x.ndim > 1, transpose_y and y.ndim > 1
     if x.dtype.kind == "c":
@@ -26,14 +34,22 @@ def matmul_grad(
     if x.ndim == 1:
         left, g = left[None], g[..., None, :]
 
+    def times(a: Array, b: Array, like: Array) -> Array:
+        """A gradient that lies as its value does needs no copy where the value was a view."""
+        if not (compiled and compiled.takes(a, b)):
+            return matmul(a, b)
+        if a.ndim > 2 and b.ndim == 2:
+            return compiled.product(_rows(a), b).reshape(*a.shape[:-1], b.shape[1])
+        return compiled.product(a, b, like)
+
     def by_x() -> Array:
-        product = right @ g.mT if transpose_x else matmul(g, right.mT)
+        product = times(right, g.mT, x) if transpose_x else times(g, right.mT, x)
         return unbroadcast(product, x.shape if x.ndim > 1 else left.shape).reshape(x.shape)
 
     def by_y() -> Array:
         # A matrix that the whole batch shares gets its sum over the batch from one large product.
         a, b = (_rows(left), _rows(g)) if right.ndim == 2 else (left, g)
-        product = b.mT @ a if transpose_y else a.mT @ b
+        product = times(b.mT, a, y) if transpose_y else times(a.mT, b, y)
         return unbroadcast(product, y.shape if y.ndim > 1 else right.shape).reshape(y.shape)
 
     return only(wanted, by_x, by_y)

@@ -1,10 +1,12 @@
 import math
+from functools import partial
 
 import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array
 from xpir.interp import gaussian
+from xpir.interp.compiled import Compiled
 from xpir.interp.kernels.gradients.common import Gradients, Wanted, only, summed, unbroadcast
 from xpir.interp.registry import kernel
 
@@ -14,12 +16,16 @@ def _times(temporary: Array, g: Array) -> Array:
 
 
 @kernel(pd_op.AddGradOp)
-def add_grad(x: Array, y: Array, g: Array, *, wanted: Wanted) -> Gradients:
-    return only(wanted, lambda: unbroadcast(g, x.shape), lambda: unbroadcast(g, y.shape))
+def add_grad(
+    x: Array, y: Array, g: Array, *, wanted: Wanted, compiled: Compiled = None
+) -> Gradients:
+    return only(wanted, *(partial(unbroadcast, g, term.shape, compiled) for term in (x, y)))
 
 
 @kernel(pd_op.ReluGradOp, fresh=True)
-def relu_grad(out: Array, g: Array) -> Array:
+def relu_grad(out: Array, g: Array, *, compiled: Compiled = None) -> Array:
+    if compiled and compiled.takes(out, g):
+        return compiled.elementwise("relu_grad", 1, out, g)[0]
     return _times((out > 0).astype(g.dtype), g)
 
 
@@ -37,5 +43,7 @@ def gelu_grad(x: Array, g: Array, *, approximate: bool) -> Array:
 
 
 @kernel(pd_op.SoftmaxGradOp, fresh=True)
-def softmax_grad(out: Array, g: Array, *, axis: int) -> Array:
+def softmax_grad(out: Array, g: Array, *, axis: int, compiled: Compiled = None) -> Array:
+    if compiled and compiled.takes(out, g) and axis in (-1, g.ndim - 1):
+        return compiled.by_rows("softmax_grad", "mmM", out, g)[0]
     return _times(g - summed(np.asarray(g * out), (axis % g.ndim,) if g.ndim else ()), out)

@@ -9,6 +9,7 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array, Ints
 from xpir.dialects.pd_op.window import Window
+from xpir.interp.compiled import Compiled
 from xpir.interp.kernels.conv import patches
 from xpir.interp.kernels.gradients.conv import inside
 from xpir.interp.kernels.interpolate import axis_taps
@@ -18,7 +19,9 @@ from xpir.interp.registry import kernel
 
 
 @kernel(pd_op.Pool2dGradOp, fresh=True)
-def pool_grad(x: Array, out: Array, g: Array, kernel_size: Ints, *, op: Any) -> Array:
+def pool_grad(
+    x: Array, out: Array, g: Array, kernel_size: Ints, *, op: Any, compiled: Compiled = None
+) -> Array:
     """Of several equal maxima, the first gets the gradient."""
     image, out, g = (to_channels_last(array, op.data_format) for array in (x, out, g))
     maximum = op.pooling_type == "max"
@@ -27,7 +30,12 @@ def pool_grad(x: Array, out: Array, g: Array, kernel_size: Ints, *, op: Any) -> 
     else:
         sizes = image.shape[1:-1], kernel_size
         window = Window.over(*sizes, op.strides, op.paddings, op.padding_algorithm)
-        result = _sliding(image, out, np.ascontiguousarray(g), window, maximum, op.exclusive)
+        if not maximum:
+            g = g / window_areas(window, g.shape[1:-1], op.exclusive).astype(g.dtype)
+        if compiled and x.ndim == 4 and compiled.takes(image, out, g):
+            result = compiled.pool_gradient(image, out, g, window, maximum)
+        else:
+            result = _sliding(image, out, np.ascontiguousarray(g), window, maximum)
     return from_channels_last(result, op.data_format)
 
 
@@ -64,9 +72,7 @@ def _adaptive(image: Array, g: Array, maximum: bool) -> Array:
     return result
 
 
-def _sliding(
-    image: Array, out: Array, g: Array, window: Window, maximum: bool, exclusive: bool
-) -> Array:
+def _sliding(image: Array, out: Array, g: Array, window: Window, maximum: bool) -> Array:
     positions = g.shape[1:-1]
     padding = window.covering_padding(positions)
     sizes = (size + sum(pads) for size, pads in zip(window.image, padding, strict=True))
@@ -76,8 +82,6 @@ def _sliding(
     if maximum:
         sources = patches(padded(image, padding, np.nan), window, positions)
         unclaimed = np.ones(g.shape, bool)
-    else:
-        g = g / window_areas(window, positions, exclusive).astype(g.dtype)
     for tap in np.ndindex(window.size):
         share = g
         if maximum:
