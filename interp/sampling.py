@@ -43,13 +43,15 @@ def sample_nearest(images: Array, points: Sequence[Array]) -> Array:
 def sample_linear(images: Array, points: Sequence[Array]) -> Array:
     """As `sample_nearest`, from the pixels around each point, weighted by their nearness."""
     table, shape = _Bordered(images), points[0].shape
-    rows, weights = table.corners(len(shape))[None], np.ones((), images.dtype)
+    rows: Array = table.corners(len(shape))[None]
+    weights: Array = np.ones((), images.dtype)
     for axis, point in enumerate(points):  # each doubles the neighbours along the first axis
         sides = np.floor(point) + np.array([0, 1], point.dtype).reshape(2, 1, *[1] * len(shape))
         count = 2 * len(rows)
         rows = (rows + table.offsets(axis, sides)).reshape(count, *shape)
         weights = (weights * abs(sides[::-1] - point)).reshape(count, *shape)
-    rows, weights = (each.reshape(len(rows), math.prod(shape)) for each in (rows, weights))
+    flat = (len(rows), math.prod(shape))
+    rows, weights = rows.reshape(flat), weights.reshape(flat)
     result = np.empty((math.prod(shape), images.shape[-1]), images.dtype)
     for start in range(0, len(result), _POINTS_AT_ONCE):
         part = slice(start, start + _POINTS_AT_ONCE)

@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 
 from xpir.dialects import pd_op
@@ -12,12 +14,14 @@ _QUICKLY_SORTED = 512
 
 @kernel(pd_op.ArgmaxOp, fresh=True)
 def argmax(x: Array, axis: int, *, keepdims: bool, flatten: bool) -> Array:
-    return np.asarray(x.argmax(None if flatten or not x.ndim else axis, keepdims=keepdims))
+    along: Any = None if flatten or not x.ndim else axis
+    return np.asarray(x.argmax(along, keepdims=keepdims))
 
 
 @kernel(pd_op.ArgminOp, fresh=True)
 def argmin(x: Array, axis: int, *, keepdims: bool, flatten: bool) -> Array:
-    return np.asarray(x.argmin(None if flatten or not x.ndim else axis, keepdims=keepdims))
+    along: Any = None if flatten or not x.ndim else axis
+    return np.asarray(x.argmin(along, keepdims=keepdims))
 
 
 def _order(x: Array, axis: int, descending: bool) -> Array:

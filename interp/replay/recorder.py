@@ -20,7 +20,7 @@ from xpir.dialects.core.types import Array
 from xpir.garbage import rarely_collected
 from xpir.interp.binding import Binding, Call
 from xpir.interp.buffers import aligned_empty
-from xpir.interp.copying import copy, with_copies
+from xpir.interp.copying import Copy, copy, with_copies
 from xpir.interp.native.policy import HotKernel
 from xpir.interp.replay.direct import direct_calls
 from xpir.interp.replay.places import Place, Places, lay_out, leaves, mapped, owner, twin
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from xpir.interp.native.launch import Launch
 
 _MOST_STEPS = 1 << 15
-"""A longer loop is not unrolled, so that recording it takes under a second."""
+"""A longer loop is not unrolled, so that recording it takes about a second at most."""
 
 _READ_SHAPES = (
     *(pd_op.ShapeOp, pd_op.Shape64Op, pd_op.NumelOp, pd_op.IsEmptyOp, pd_op.FullLikeOp),
@@ -86,6 +86,7 @@ class _Recorder:
         for slot in inputs:
             slots[slot] = self._varying(slots[slot])
         recording.inputs = self._located([slots[slot] for slot in inputs])
+        recording.copied += _bytes([slots[slot] for slot in inputs])
         try:
             for self._step, step in enumerate(steps):
                 self._execute(step, slots)
@@ -94,17 +95,22 @@ class _Recorder:
             raise
         results = [slots[slot] for slot in outputs]
         recording.outputs = self._located(results)
-        recording.copied += sum(array.nbytes for array in leaves(results))
+        recording.copied += _bytes(results)
         slots.clear()
         del results
         recording.fixed = self._places.held
         return recording
 
+    @property
+    def _time(self) -> int:
+        """The position of the next entry."""
+        return len(self._recording.entries)
+
     def _located(self, value: Any) -> Any:
-        return mapped(partial(self._places.locate, len(self._recording.entries)), value)
+        return mapped(partial(self._places.locate, self._time), value)
 
     def _note(self, function: Any, *arguments: Any) -> None:
-        located, time = self._located(arguments), len(self._recording.entries)
+        located, time = self._located(arguments), self._time
         self._recording.entries.append(Entry(function, located, self._step))
         if function is copy and all(isinstance(each, Place) for each in located):
             to, source = located
@@ -112,10 +118,9 @@ class _Recorder:
             if is_alike and to.block.first == time:
                 to.block.original = source.block
 
-    def _varying(self, array: Array, is_copied: bool = True) -> Array:
+    def _varying(self, array: Array) -> Array:
         """A copy in a block of its own, which the next entry may write."""
-        self._recording.copied += array.nbytes if is_copied else 0
-        return self._places.add(twin(array), len(self._recording.entries))
+        return self._places.add(twin(array), self._time)
 
     def _run(self, routine: Routine, slots: list[Any], arguments: Sequence[Any] = ()) -> list[Any]:
         for slot, argument in zip(routine.arguments, arguments, strict=True):
@@ -175,71 +180,69 @@ class _Recorder:
         (arrays, fitted), copies = with_copies(launch.fit, operands)
         if fitted is None:
             return None
-        if (result := launch.run(arrays, fitted, aligned_empty)) is None:
-            raise FloatingPointError
+        result = _trusted(launch.run(arrays, fitted, aligned_empty))
         if not self._varies(operands):
             return self._places.add(result, None)
-        filled: set[int] = set()
-        for to, source in copies:
-            if self._varies(source) or id(owner(source)) in filled:
-                filled.add(id(owner(to)))
-        for to, source in copies:
-            if id(owner(to)) in filled:
-                self._places.add(to, len(self._recording.entries))
-                self._note(copy, to, source)
-            else:
-                self._places.add(to, None)
-        is_stale = any(
+        self._note_copies(copies)
+        would_go_stale = any(
             self._varies(origin) and array.flags.writeable and not self._varies(array)
             for array, origin in zip(arrays, launch.origins(operands), strict=True)
         )
-        if is_stale or self._varies([operands[n] for n in launch.computes_from]):
-            self._note_computed(launch, _fitting, [operands], out := self._varying(result))
+        if would_go_stale or self._varies([operands[n] for n in launch.computes_from]):
+            self._note_computed(launch, _trusted, [operands], out := self._varying(result))
             return out
-        self._places.add(result, len(self._recording.entries))
-        self._note(
-            CompiledCall(launch.address, (), fitted.numbers, fitted.is_shared), result, *arrays
-        )
+        self._places.add(result, self._time)
+        call = CompiledCall(launch.address, (), fitted.numbers, fitted.is_shared)
+        self._note(call, result, *arrays)
         if launch.doubt is not None:
             self._recording.doubts[id(launch)] = launch.doubt
         return result
 
+    def _note_copies(self, copies: list[Copy]) -> None:
+        """An array that is filled in part from one that varies is filled anew in each replay."""
+        filled: set[int] = set()
+        for to, source in copies:
+            if any(self._varies(each) or id(owner(each)) in filled for each in leaves(source)):
+                filled.add(id(owner(to)))
+        for to, source in copies:
+            varies = id(owner(to)) in filled
+            self._places.add(to, self._time if varies else None)
+            if varies:
+                self._note(copy, to, source)
+
     def _kernel(self, binding: Binding, op: Operation, operands: list[Any]) -> Any:
         source, is_pure = binding.op, self._is_pure(op)
-        if not (is_pure or is_removable(op) or isinstance(source, pd_op.AssertOp)):
-            raise Diverged  # a run that starts again would print, or send, a second time
+        can_repeat = is_pure or is_removable(op) or isinstance(source, pd_op.AssertOp)
+        if not can_repeat or source.name.startswith("pd_dist."):
+            raise Diverged  # steps that start again would print, or send, a second time
         self._recording.is_random |= not is_pure
-        is_arranged = not self._varies([operands[n] for n in binding.attribute_operands])
-        arguments = binding.arguments(operands)
-        is_fixed = isinstance(source, _READ_SHAPES) or not self._varies(operands)
-        is_fixed &= is_pure and is_arranged
-        if is_arranged and binding.kernel.is_composite and not is_fixed:
-            return self._composite(binding, arguments)
-        if (spare := binding.spare) is not None:  # an entry may hold it
-            operands = [*operands[:spare], twin(operands[spare]), *operands[spare + 1 :]]
-        result = binding.call(*operands)
-        if is_fixed:
+        if self._varies([operands[n] for n in binding.attribute_operands]):
+            out = self._all_varying(_called(binding, operands))
+            self._note_computed(binding.arranging, binding.finish, operands, out)
+            return out
+        if is_pure and (isinstance(source, _READ_SHAPES) or not self._varies(operands)):
+            result = _called(binding, operands)
             for array in () if isinstance(source, _MAY_VIEW) else leaves(result):
                 self._places.add(array, None)
             return result
-        if is_pure and is_arranged:
-            if isinstance(source, _PASS_ON):
-                return result
-            if isinstance(source, _MAY_VIEW) and all(map(self._varies, leaves(result))):
-                return result
-        if isinstance(result, np.ndarray) and is_pure and is_arranged and not binding.rounds:
-            out = self._varying(result, is_copied=False)
-            if out.size and (calls := direct_calls(source, out, arguments)):
-                for call in calls:
-                    self._note(*call)
-                return out
-            self._recording.copied += out.nbytes
+        if binding.kernel.is_composite:
+            return self._composite(binding, binding.arguments(operands))
+        result = _called(binding, operands)
+        if isinstance(source, _PASS_ON):
+            return result
+        if is_pure and isinstance(source, _MAY_VIEW) and all(map(self._varies, leaves(result))):
+            return result
+        return self._computed(binding, binding.arguments(operands), result)
+
+    def _computed(self, binding: Binding, arguments: list[Any], result: Any) -> Any:
+        """Notes how to compute it again, and returns a copy that lies where replays put it."""
+        out = self._all_varying(result)
+        is_plain = isinstance(out, np.ndarray) and out.size and not binding.rounds
+        if is_plain and (calls := direct_calls(binding.op, out, arguments)):
+            for call in calls:
+                self._note(*call)
         else:
-            out = self._all_varying(result)
-        if is_arranged:
             self._note_computed(binding.function, binding.finish, arguments, out)
-        else:
-            self._note_computed(binding.arranging, binding.finish, operands, out)
         return out
 
     def _all_varying(self, result: Any) -> Any:
@@ -249,6 +252,7 @@ class _Recorder:
         return mapped(self._varying, result)
 
     def _note_computed(self, function: Any, finish: Any, arguments: list[Any], out: Any) -> None:
+        self._recording.copied += _bytes(out)
         if isinstance(out, np.ndarray):
             self._note(_compute_one, function, finish, arguments, out)
         else:
@@ -262,6 +266,17 @@ class _Recorder:
             return result
         self._note_computed(_identity, binding.finish, [parts], out := self._all_varying(result))
         return out
+
+
+def _bytes(value: Any) -> int:
+    return sum(array.nbytes for array in leaves(value))
+
+
+def _called(binding: Binding, operands: list[Any]) -> Any:
+    """The kernel gets a copy to overwrite, since an entry may hold the operand itself."""
+    if (spare := binding.spare) is not None:
+        operands = [*operands[:spare], twin(operands[spare]), *operands[spare + 1 :]]
+    return binding.call(*operands)
 
 
 def _compute_one(function: Call, finish: Call, arguments: list[Any], out: Array) -> None:
@@ -283,7 +298,8 @@ def _expect(condition: Array, holds: bool) -> None:
         raise Diverged
 
 
-def _fitting(result: Array | None) -> Array:
+def _trusted(result: Array | None) -> Array:
+    """Without a result, the steps run again in the interpreter, which turns to numpy."""
     if result is None:
         raise FloatingPointError
     return result

@@ -51,17 +51,18 @@ class Studio:
 
         if self._jit.runs < self._next_try:
             raise TooEarly
+        # Large tensors gain little, and a tape would be a second home for them.
         loops = any(isinstance(step.call, Loop) for step in steps)
-        affordable = _MOST_BYTES if loops else _BYTES_PER_STEP * len(steps)
-        if self._room <= 0 or sum(slots[slot].nbytes for slot in inputs) > affordable:
+        room = _MOST_BYTES if loops else min(_BYTES_PER_STEP * (64 + 2 * len(steps)), _MOST_BYTES)
+        if self._room <= 0 or sum(slots[slot].nbytes for slot in inputs) > room // 4:
             return None
         state = self.rng.bit_generator.state
         try:
             self._batches = self._batches or self._jit.load(partial(Batches, self._jit.team), ())
             if self._batches is None:
                 raise TooEarly
-            recording, extent = record(steps, slots, inputs, outputs, _MOST_BYTES)
-            if recording.copied > _BYTES_PER_STEP * recording.steps or extent > _MOST_BYTES:
+            recording, extent = record(steps, slots, inputs, outputs, room)
+            if recording.copied > _BYTES_PER_STEP * recording.steps or extent > room:
                 return None
             if extent > self._arena.size:  # older tapes keep theirs, so it grows in few steps
                 self._arena = aligned_bytes(min(max(extent, 2 * self._arena.size), _MOST_BYTES))

@@ -75,7 +75,8 @@ class Tape:
         self._calls: list[Callable[[], object]] = []
         self._steps: list[int] = []
         """The step from which each call comes."""
-        self._kept: list[Sequence[Array]] = []
+        self._kept: list[Sequence[Any]] = []
+        """The arrays of compiled calls, whose tables hold only their addresses."""
         waiting: list[CompiledCall] = []
         for function, symbols, step in recording.entries:
             arguments = resolved(symbols)

@@ -5,8 +5,10 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from threaded_ranks import ThreadedRanks, ThreadGroup
 
 import xpir
+from xpir.distributed import launch as ranks
 from xpir.interp.native.launch import Launch
 from xpir.interp.replay import places, segments
 from xpir.interp.replay.tape import Tape
@@ -259,6 +261,32 @@ def test_training_keeps_its_bits(plays):
         assert bits(replaying.run(given)) == bits(plain.run(given))
     assert bits(replaying.parameters.values()) == bits(plain.parameters.values())
     assert plays
+
+
+def test_ranks_exchange_once_in_each_run(monkeypatch, plays):
+    exchanges, gather = [], ThreadGroup.all_gather
+    monkeypatch.setattr(ranks, "start", ThreadedRanks)
+    monkeypatch.setattr(ThreadGroup, "all_gather", lambda *a: exchanges.append(0) or gather(*a))
+    text = """builtin.module attributes {pd_dist.mesh = #pd_dist.mesh<mp = 2>} {
+      %x = pd_op.data(name = "x", shape = [-1, 8])
+      %whole = pd_builtin.parameter(parameter_name = "w") : tensor<8x8xf32>
+      %w = pd_dist.shard_tensor(%whole, placements = [S1])
+      %a = pd_op.matmul(%x, %w)
+      %b = pd_op.sin(%a)
+      %c = pd_op.cos(%b)
+      %y = pd_op.softmax(%c)
+      pd_op.fetch(%y, name = "y", col = 0)
+    }"""
+    sharded = xpir.Executor(xpir.parse(text, WEIGHTS).apply("shard"), kernels="compiled")
+    reference, counts = xpir.Executor(xpir.parse(text, WEIGHTS), kernels="numpy"), set()
+    for seed in range(10):
+        exchanges.clear()
+        given = {"x": feeds(seed)["x"]}
+        np.testing.assert_allclose(sharded.run(given), reference.run(given), atol=1e-6)
+        counts.add(len(exchanges))
+    assert plays
+    assert len(counts) == 1
+    assert exchanges
 
 
 def test_each_run_prints_once(capsys, plays):
