@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from xpir.dialects.core.dtypes import DTYPES
 from xpir.dialects.core.expression import Expr
+from xpir.lowering.formulas.batches import greedy_matches
 from xpir.lowering.formulas.registry import formula, refuse_unless
-from xpir.passes.decompose.common import channel_axis, per_channel
+from xpir.passes.decompose.common import channel_axis, padded, per_channel, shape_of
+from xpir.passes.decompose.sampling import Pixels
 
 
 @formula("add_position_encoding", "add_position_encoding: X -> Out")
@@ -105,13 +108,60 @@ def spp(x: Expr, *, pyramid_height: int, pooling_type: str) -> Expr:
     return x.ops.concat(levels, 1)
 
 
-@formula("", "iou_similarity: X Y -> Out")
-def iou_similarity(x: Expr, y: Expr, *, box_normalized: bool = True) -> Expr:
-    x, pixel = x[:, None], 0 if box_normalized else 1
-    own, other = ((box[..., 2:] - box[..., :2] + pixel).prod([-1]) for box in (x, y))
-    sides = x[..., 2:].minimum(y[:, 2:]) - x[..., :2].maximum(y[:, :2]) + pixel
-    shared = sides.relu().prod([-1])
-    return shared / (own + other - shared + 1e-10)
+@formula("", "similarity_focus: X -> Out")
+def similarity_focus(x: Expr, *, axis: int, indexes: Sequence[int]) -> Expr:
+    """Marks the highest elements of some slices along `axis`, no two in one row or column."""
+    chosen = x.share_data().gather(x.ops.literal(indexes, "int64"), axis).moveaxis(axis, 1)
+    scores = chosen.merge_axes(0, 2).maximum(float(DTYPES[x.dtype].finfo.min))
+    marks = greedy_matches(scores, scores.full_like(True, dtype="bool")).astype(x.dtype)
+    marks = marks.reshape_to(chosen.sizes()).max([1], keepdim=True)
+    return marks.moveaxis(1, axis).expand(shape_of(x))
+
+
+@formula("correlation", "correlation: Input1 Input2 -> Output")
+def correlation(
+    x: Expr,
+    y: Expr,
+    *,
+    pad_size: int,
+    kernel_size: int,
+    max_displacement: int,
+    stride1: int,
+    stride2: int,
+) -> Expr:
+    """FlowNet's cost volume: for each displacement of `y`, the mean product of two patches."""
+    radius, reach = (kernel_size - 1) // 2, max_displacement // stride2 * stride2
+    x, y = (padded(each, dict.fromkeys((2, 3), (pad_size + radius, pad_size))) for each in (x, y))
+
+    def window(shift: int) -> slice:
+        return slice(max_displacement + shift, shift - max_displacement - radius or None)
+
+    shifts, centre = range(-reach, reach + 1, stride2), x[:, :, window(0), window(0)]
+    costs = [(centre * y[:, :, window(i), window(j)]).mean([1]) for i in shifts for j in shifts]
+    side = 2 * radius + 1
+    means = x.ops.stack(costs, axis=1).pool2d([side] * 2, strides=[stride1] * 2, pooling_type="avg")
+    return means * (side / kernel_size) ** 2
+
+
+@formula("", "bilateral_slice: X Grid Guide -> Out")
+def bilateral_slice(x: Expr, grid: Expr, guide: Expr, *, has_offset: bool = False) -> Expr:
+    """HDRNet's layer: each pixel's affine map is read from a grid, at the depth of its guide."""
+    depth, height, width = (x.like(size) for size in grid.sizes()[2:])
+    rows, columns = ((guide.positions(a, x.dtype) + 0.5) / x.like(guide.size(a)) for a in (1, 2))
+    row, column = (
+        (shares * size - 0.5).relu().minimum(size - 1)
+        for shares, size in ((rows, height), (columns, width))
+    )
+    cells, images, level = Pixels(grid), guide.positions(0), guide * depth - 0.5
+    maps: list[Expr] = []
+    for plane in (level.floor(), level.floor() + 1):
+        nearness = (1 - ((plane - level) ** 2 + 1e-8).sqrt()).relu()
+        at = [plane.relu().minimum(depth - 1).share_data(), row, column]
+        maps.append(cells.linear(images, at) * nearness[..., None])
+    pixels = x.moveaxis(1, -1)
+    pixels = padded(pixels, {3: (0, 1)}, 1) if has_offset else pixels
+    matrices = (maps[0] + maps[1]).unflatten(3, [grid.size(1) // pixels.size(3), pixels.size(3)])
+    return (matrices * pixels[:, :, :, None]).sum([4]).moveaxis(3, 1)
 
 
 @formula("", "polygon_box_transform: Input -> Output")

@@ -1,4 +1,4 @@
-"""Losses and metrics."""
+"""Losses."""
 
 from xpir.dialects.core.expression import Expr
 from xpir.lowering.formulas.registry import formula, refuse_unless
@@ -99,41 +99,3 @@ def hsigmoid_loss(
     logits = on_path.where(logits.clip(-40.0, 40.0), 0)
     softened = log1p_exp(logits)
     return (softened - turns.not_equal(0).where(logits, 0)).sum([1], keepdim=True), softened, w
-
-
-@formula("auc", "auc: Predict Label StatPos StatNeg InsTagWeight -> AUC StatPosOut StatNegOut")
-def auc(
-    predict: Expr,
-    label: Expr,
-    positives: Expr,
-    negatives: Expr,
-    tag_weight: Expr | None,
-    *,
-    num_thresholds: int = 8191,
-    slide_steps: int = 1,
-) -> tuple[Expr, ...]:
-    """A statistic holds a histogram for each step of the window, their sum, and a step count."""
-    ops, width, label = predict.ops, num_thresholds + 1, label.ravel()
-    bins = (predict[:, -1] * num_thresholds).astype("int64")[:, None]
-    counts = tag_weight.ravel()[0].not_equal(0).astype("int64") if tag_weight else 1
-
-    def updated(old: Expr, members: Expr) -> tuple[Expr, Expr]:
-        batch = ops.filled([width], 0, "int64").scatter_nd_add(bins, members.astype("int64"))
-        flat = old.ravel()
-        if not slide_steps:
-            total = flat + batch * counts
-            return total, total.reshape_to(old.sizes())
-        window = flat[: slide_steps * width].reshape([slide_steps, width])
-        step = flat[(slide_steps + 1) * width :]
-        is_current = window.positions(0).equal(step % slide_steps)
-        total = flat[slide_steps * width : -1] - is_current.where(window, 0).sum([0])
-        total = total + batch * counts
-        parts = [is_current.where(batch, window).ravel(), total, step + 1]
-        return total, ops.concat(parts, 0)
-
-    hits, positives = updated(positives, label > 0)
-    misses, negatives = updated(negatives, label.equal(0))
-    hits, misses = hits.astype("float64"), misses.astype("float64")
-    pairs = hits.sum([]) * misses.sum([])
-    ordered = (hits * (misses.cumsum(0) - misses / 2)).sum([])
-    return ordered / pairs.maximum(1), positives, negatives

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xpir.dialects.core.expression import Expr, Size
 from xpir.dialects.core.shapes import axes_of
 from xpir.dialects.core.types import DType
+from xpir.lowering.formulas.batches import order
 from xpir.lowering.formulas.registry import formula
 from xpir.passes.decompose.common import shape_of
 from xpir.passes.decompose.loops import State, while_loop
@@ -158,16 +159,12 @@ def binomial(count: Expr, prob: Expr) -> Expr:
 def shuffle_batch(x: Expr, seed: Expr | None, *, startup_seed: int = 0) -> tuple[Expr, ...]:
     """As in Paddle on a CPU, no row stays in its place, and the order ignores the seed."""
     rows = x.merge_axes(0, x.rank - 1)
-    cycle = _order(x.ops.uniform([rows.size(0)], 0.0, 1.0, dtype="float64"))
-    places = cycle.roll([-1], axis=[0]).gather(_order(cycle), 0)
+    cycle = order(x.ops.uniform([rows.size(0)], 0.0, 1.0, dtype="float64"))
+    places = cycle.roll([-1], axis=[0]).gather(order(cycle), 0)
     multiplier, modulus = (x.ops.literal([number], "int64") for number in _MINSTD)
     state = (seed or x.ops.literal([startup_seed], "int64")) % modulus
-    shuffled = rows.gather(_order(places), 0).reshape_to(x.sizes())
+    shuffled = rows.gather(order(places), 0).reshape_to(x.sizes())
     return shuffled, places, state.maximum(1) * multiplier % modulus
-
-
-def _order(keys: Expr) -> Expr:
-    return keys.ops.op("argsort", keys, axis=0)[1]
 
 
 @formula("", "dropout_nd: X Seed -> Out Mask")

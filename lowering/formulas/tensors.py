@@ -1,21 +1,11 @@
-"""Arithmetic, views and copies that other ops say already."""
+"""Arithmetic and tensors that other ops say already."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from xpir.dialects.core.expression import Expr, Ops
 from xpir.dialects.core.types import FLOATS, DType
 from xpir.lowering.formulas.registry import formula, refuse_unless
-
-
-@formula(
-    "copy_to depend nop npu_identity assign_out__grad straight_through_estimator_grad",
-    "depend: X Dep[] -> Out",
-    "npu_identity: x -> out",
-)
-def copy(x: Expr, *_: Any) -> Expr:
-    return x.assign()
 
 
 @formula("zeros")
@@ -165,13 +155,3 @@ def fill_diagonal_tensor(
     spread = y.take(rows.minimum(columns).minimum(y.size(-1) - 1), y.rank - 1)
     filled = (columns - rows).equal(offset).where(spread, x)
     return filled.permute(*map(order.index, range(x.rank)))
-
-
-@formula("view_shape", "view_shape: input -> out")
-def view_shape(x: Expr, *, dims: Sequence[int]) -> Expr:
-    return x.reshape(dims)
-
-
-@formula("index_select_strided", "index_select_strided: x -> out")
-def select(x: Expr, *, index: int, axis: int = 0) -> Expr:
-    return x.along(axis, index)

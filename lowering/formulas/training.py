@@ -1,6 +1,9 @@
-"""Updates of weights and statistics that only Paddle's old static graph API writes."""
+"""Updates of weights and statistics, most of which only Paddle's old static graph API writes."""
 
-from xpir.dialects.core.expression import Expr
+from typing import Any
+
+from xpir.dialects import pd_op
+from xpir.dialects.core.expression import Expr, Operand
 from xpir.lowering.formulas.registry import formula
 
 _NO_SHOWS = 1e-7
@@ -60,6 +63,40 @@ def dpsgd(
     clipped = grad / ((grad * grad).sum([]).sqrt() / clip).maximum(1)
     noise = grad.ops.gaussian([], std=sigma, seed=seed, dtype=grad.dtype)
     return param - rate.reshape_to([]) * (clipped + noise / batch_size)
+
+
+@formula(
+    "fused_adam",
+    "fused_adam: Params[] Grads[] LearningRate Moments1[] Moments2[] Moments2Max[] Beta1Pows[]"
+    " Beta2Pows[] MasterParams[] SkipUpdate -> ParamsOut[] Moments1Out[] Moments2Out[]"
+    " Moments2MaxOut[] Beta1PowsOut[] Beta2PowsOut[] MasterParamsOut[]",
+    widens=False,
+)
+def fused_adam(
+    params: list[Expr],
+    grads: list[Expr],
+    rate: Expr,
+    *rest: Any,
+    beta1: Operand = 0.9,
+    beta2: Operand = 0.999,
+    epsilon: Operand = 1e-8,
+    weight_decay: float = 0.0,
+    use_adamw: bool = False,
+    multi_precision: bool = False,
+    use_global_beta_pow: bool = False,
+    amsgrad: bool = False,
+) -> tuple[list[Expr] | None, ...]:
+    """An `adamw_` for each parameter."""
+    *state, skip_update = rest
+    fields = {"coeff": weight_decay, "with_decay": use_adamw, "amsgrad": amsgrad}
+    fields |= {"multi_precision": multi_precision, "use_global_beta_pow": use_global_beta_pow}
+    rows: list[list[Any]] = []
+    for index, (param, grad) in enumerate(zip(params, grads, strict=True)):
+        own = [vector[index] if vector else None for vector in state]
+        operands = param, grad, rate, *own, skip_update, beta1, beta2, epsilon
+        rows.append(rate.ops.op(pd_op.AdamwOp, *operands, **fields))
+    columns = zip((params, *state), zip(*rows, strict=True), strict=True)
+    return tuple(list(column) if given else None for given, column in columns)
 
 
 @formula("", "pow2_decay_with_linear_warmup: LearningRate Step -> LearningRateOut StepOut")

@@ -38,7 +38,8 @@ def has_formula(op_name: str) -> bool:
         return True
     if (forward := _forward_name(name)) is None or not signatures_of(op_name):
         return False
-    return forward in _formulas() or not {f"pd_op.{forward}", f"pd_op.{forward}_"}.isdisjoint(OPS)
+    has_class = not {f"pd_op.{forward}", f"pd_op.{forward}_"}.isdisjoint(OPS)
+    return has_class or has_formula(f"pd_op.{forward}")
 
 
 def overwritten_operands(op_name: str, operand_count: int) -> dict[int, int]:
@@ -60,7 +61,7 @@ def _signature(op_name: str, operand_count: int) -> PaddleSignature:
 def _value(back: Backward, result: Any) -> Any:
     if isinstance(result, list):
         return back(builtin.CombineOp, [part.ir for part in result])
-    return result and result.ir
+    return None if result is None else result.ir
 
 
 def _forward_name(name: str) -> str | None:
@@ -78,6 +79,12 @@ def _short(op_name: str) -> str:
     return op_name.removeprefix("pd_op.").removesuffix("_")
 
 
+def _same(known: SSAValue | None, value: SSAValue) -> bool:
+    """A gradient op may combine the tensors of its forward op's vector afresh."""
+    parts = builtin.combined_values(value)
+    return known is value or bool(known and parts and builtin.combined_values(known) == parts)
+
+
 @dataclass(frozen=True)
 class _Forward:
     name: str
@@ -91,7 +98,7 @@ class _Forward:
         own = self.operands | self.results
         incoming = {name + _GRAD for name in self.results}
         return (
-            all(own.get(name) is v for name, v in given.items() if v and name not in incoming)
+            all(_same(own.get(name), v) for name, v in given.items() if v and name not in incoming)
             and self.operands.keys().isdisjoint(attributes)
             and all(self.attributes.get(name, value) == value for name, value in attributes.items())
             and all(
@@ -128,11 +135,12 @@ class FormulaReader:
         attributes = {key: stated[key] for key in signature.attributes if key in stated}
         names = [_plain(slot.name) for slot in signature.results]
         try:
-            if name not in _formulas():
-                return self._gradients(_forward_name(name), given, attributes, names, back)
-            ops = Ops(back)
-            arguments = [value and ops.wrap(value) for value in operands]
-            results = [_value(back, each) for each in _formulas()[name](ops, arguments, attributes)]
+            if formula := _formulas().get(name):
+                ops = Ops(back)
+                arguments = [value and ops.wrap(value) for value in operands]
+                results = [_value(back, each) for each in formula(ops, arguments, attributes)]
+            else:
+                results = self._gradients(_forward_name(name), given, attributes, names, back)
         except XpirError as error:
             raise type(error)(f"cannot translate {op_name}: {error}") from None
         by_name = {name: value for name, value in zip(names, results, strict=True) if value}
