@@ -78,7 +78,6 @@ class LpPool2dOp(PoolOp):
     """`sum(x ** norm_type) ** (1 / norm_type)` over each window. It takes no magnitudes."""
 
     name = "pd_op.lp_pool2d"
-    low_kernels = frozenset({"float16"})
     kernel_size = attribute(INT_ARRAY)
     pooling_type = attribute(STR, "lp", choices=("lp",))
     adaptive = attribute(BOOL, False, choices=(False,))

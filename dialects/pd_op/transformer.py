@@ -46,6 +46,7 @@ class FusedRmsNormExtOp(PdOp):
     """`rms_norm` over the last axis. The result has the type of `scale`."""
 
     name = "pd_op.fused_rms_norm_ext"
+    low_kernels = frozenset({"bfloat16"})
     x = operand(FLOATS)
     scale = operand(FLOATS)
     epsilon = attribute(F32, 1e-5)

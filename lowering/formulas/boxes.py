@@ -4,6 +4,7 @@ A box is (x1, y1, x2, y2). Unless it is normalized, its corners number pixels, s
 its far edge.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -200,34 +201,34 @@ def deformable_psroi_pooling(
 ) -> tuple[Expr, Expr]:
     """The mean of the samples in each bin that lie in the image, and their number.
 
-    The axes are the RoI, the channel, the bin's row and column, and the sample's row and column.
+    The axes are the RoI, the channel, the bin's row and column, and the sample.
     """
     ops, bins = x.ops, (pooled_height, pooled_width)
-    corners = round_away(rois.share_data())[:, :, None, None, None, None, None] * spatial_scale
+    corners = round_away(rois.share_data())[:, :, None, None, None, None] * spatial_scale
     if not no_trans:
         classes = shifts.size(1) // 2
         shifts = shifts.unflatten(1, [classes, 2])
         shifts = shifts.gather(ops.iota(output_dim) // (output_dim // classes), 1)
         for axis, (size, parts) in enumerate(zip(bins, part_size, strict=True), 3):
             shifts = shifts.gather(ops.literal(_cells(size, parts), "int64"), axis)
+    within = np.indices([sample_per_part] * 2).reshape(2, -1) / sample_per_part
     points, inside = list[Expr](), list[Expr]()
     for axis, size in enumerate(bins):
         start = corners[:, 1 - axis] - 0.5
         side = (corners[:, 3 - axis] + (spatial_scale - 0.5) - start).maximum(0.1)
-        shares = np.arange(size)[:, None] + np.arange(sample_per_part) / sample_per_part
-        spread = ops.literal(np.expand_dims(shares / size, (1 - axis, 3 - axis)), x.dtype)
+        shares = (np.arange(size)[:, None] + within[axis]) / size
+        spread = ops.literal(np.expand_dims(shares, 1 - axis), x.dtype)
         if not no_trans:
-            spread = spread + shifts[:, :, 1 - axis, :, :, None, None] * trans_std
+            spread = spread + shifts[:, :, 1 - axis, :, :, None] * trans_std
         point, last = start + spread * side, x.like(x.size(2 + axis) - 1)
         inside.append((point >= -0.5) & (point <= last + 0.5))
         points.append(point.relu().minimum(last))
     rows, columns = (np.array(_cells(*pair)) for pair in zip(bins, group_size, strict=True))
-    channels = (np.arange(output_dim)[:, None, None] * group_size[0] + rows[:, None]) * group_size[
-        1
-    ]
+    groups = rows[:, None] * group_size[1] + columns
+    channels = np.arange(output_dim)[:, None, None] * math.prod(group_size) + groups
     images = Ragged(offsets, rois.size(0)).owners[:, None, None, None] * x.size(1)
-    planes = (images + ops.literal(channels + columns, "int64"))[..., None, None]
+    planes = (images + ops.literal(channels, "int64"))[..., None]
     samples = Pixels(x.merge_axes(0, 2)[:, None]).linear(planes, points)[..., 0]
     weights = (inside[0] & inside[1]).astype(x.dtype) + samples.full_like(0)
-    counts = weights.sum([4, 5])
-    return (samples * weights).sum([4, 5]) / counts.maximum(1), counts
+    counts = weights.sum([4])
+    return (samples * weights).sum([4]) / counts.maximum(1), counts

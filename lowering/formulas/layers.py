@@ -90,6 +90,19 @@ def depthwise_conv_bias(
     return y + per_channel(bias, y, channel_axis(y, data_format)) if bias else y
 
 
+@formula(
+    "fused_batch_norm_act",
+    "fused_batch_norm_act: X Scale Bias Mean Variance"
+    " -> Y MeanOut VarianceOut SavedMean SavedVariance ReserveSpace",
+    widens=False,
+)
+def batch_norm_relu(
+    x: Expr, *weights: Expr, momentum: float = 0.9, epsilon: float = 1e-5, act_type: str = "relu"
+) -> tuple[Expr, ...]:
+    fields = {"momentum": momentum, "epsilon": epsilon, "act_type": act_type}
+    return tuple(x.ops.op("fused_bn_add_activation", x, x.full_like(0), *weights, **fields))
+
+
 @formula("", "fsp: X Y -> Out")
 def fsp(x: Expr, y: Expr) -> Expr:
     return x.merge_axes(2, 4).matmul(y.merge_axes(2, 4), transpose_y=True) / x.like(x.size(2, 3))

@@ -37,7 +37,7 @@ def class_center_sample(
 
 
 @formula(
-    "",
+    "nce",
     "nce: Input Label Weight Bias SampleWeight CustomDistProbs CustomDistAlias CustomDistAliasProbs"
     " -> Cost SampleLogits SampleLabels",
 )

@@ -82,11 +82,10 @@ def absolute(x: Expr, c: Expr) -> Expr:
 
 
 @formula(
-    "add_triple_grad", "elementwise_add_triple_grad: DDX? DDY? D_DDOut -> D_DDX D_DDY", widens=False
+    "add_triple_grad", "elementwise_add_triple_grad: DDX? DDY? D_DDOut -> D_DDX D_DDY"
 )
 def add(hx: Gradient, hy: Gradient, c: Expr, *, axis: int = -1) -> tuple[Gradient, ...]:
-    return tuple(h and c.ops.op("add_grad", _aligned(h, c, axis), c, c)[0].reshape_to(h.sizes())
-                 for h in (hx, hy))  # fmt: skip
+    return tuple(h and c.reduce_as(_aligned(h, c, axis)).reshape_to(h.sizes()) for h in (hx, hy))
 
 
 def _aligned(x: Expr, other: Expr, axis: int) -> Expr:

@@ -4,6 +4,7 @@ from typing import Any
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, Operand
+from xpir.dialects.core.types import widened
 from xpir.lowering.formulas.registry import formula
 
 _NO_SHOWS = 1e-7
@@ -97,6 +98,36 @@ def fused_adam(
         rows.append(rate.ops.op(pd_op.AdamwOp, *operands, **fields))
     columns = zip((params, *state), zip(*rows, strict=True), strict=True)
     return tuple(list(column) if given else None for given, column in columns)
+
+
+@formula(
+    "fused_linear_param_grad_add",
+    "fused_linear_param_grad_add: x dout dweight dbias -> dweight_out dbias_out",
+    widens=False,
+)
+def linear_gradient_sums(
+    x: Expr,
+    g: Expr,
+    weight_sum: Expr | None,
+    bias_sum: Expr | None,
+    *,
+    multi_precision: bool = True,
+    has_bias: bool = True,
+) -> tuple[Expr, Expr | None]:
+    """The gradients of a linear layer's weight and bias, added to those of earlier batches."""
+    dtype = widened(g.dtype) if multi_precision else g.dtype
+    x, g = (each.astype(widened(g.dtype)).merge_axes(0, each.rank - 1) for each in (x, g))
+
+    def total(new: Expr, old: Expr | None) -> Expr:
+        return (new + new.like(old) if old else new).astype(dtype)
+
+    weight_sum = total(x.matmul(g, transpose_x=True), weight_sum)
+    return weight_sum, total(g.sum([0]), bias_sum) if has_bias else None
+
+
+@formula("embedding_grad_add_to", widens=False)
+def embedding_gradient_sum(ids: Expr, total: Expr, g: Expr) -> Expr:
+    return total.scatter_nd_add(ids.reshape([-1, 1]), total.like(g.merge_axes(0, g.rank - 1)))
 
 
 @formula("", "pow2_decay_with_linear_warmup: LearningRate Step -> LearningRateOut StepOut")

@@ -45,7 +45,7 @@ def has_formula(op_name: str) -> bool:
 def overwritten_operands(op_name: str, operand_count: int) -> dict[int, int]:
     """For an op in place, the position of the operand that each result overwrites, by its own."""
     signature = _signature(op_name, operand_count)
-    operands = {f"{slot.name}_out": index for index, slot in enumerate(signature.operands)}
+    operands = {f"{slot.name.rstrip('_')}_out": i for i, slot in enumerate(signature.operands)}
     results = enumerate(slot.name.replace("_outs", "s_out") for slot in signature.results)
     return {index: operands[name] for index, name in results if name in operands} or {0: 0}
 
