@@ -81,9 +81,7 @@ def absolute(x: Expr, c: Expr) -> Expr:
     return x.sign() * c
 
 
-@formula(
-    "add_triple_grad", "elementwise_add_triple_grad: DDX? DDY? D_DDOut -> D_DDX D_DDY"
-)
+@formula("add_triple_grad", "elementwise_add_triple_grad: DDX? DDY? D_DDOut -> D_DDX D_DDY")
 def add(hx: Gradient, hy: Gradient, c: Expr, *, axis: int = -1) -> tuple[Gradient, ...]:
     return tuple(h and c.reduce_as(_aligned(h, c, axis)).reshape_to(h.sizes()) for h in (hx, hy))
 
