@@ -19,6 +19,7 @@ from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.locations import describe
 from xpir.dialects.core.op import is_random, values_read
 from xpir.dialects.core.types import Array, TensorArrayType, VecType, holds_floats
+from xpir.dialects.pd_dist import MESH
 from xpir.errors import XpirError, suggestion
 from xpir.executor import Executor
 from xpir.passes.autodiff import differentiate
@@ -59,6 +60,8 @@ class Function:
         self.parameters = {name: array.copy() for name, array in checked_weights(program).items()}
         self._lock = threading.RLock()
         self._body, self._seed = Body.of(program), seed
+        self._mesh = {key: each for key, each in program.module.attributes.items() if key == MESH}
+        """The body's sharding annotations are valid only in a module that has it."""
         self._wrt = list(dict.fromkeys(self._body.trainable if wrt is None else wrt))
         names = [*self._body.inputs, *self._body.parameters]
         for name in set(self._wrt) - set(names):
@@ -106,6 +109,7 @@ class Function:
     def _executor(self, module: ModuleOp, results: Iterable[SSAValue]) -> Executor:
         _fetch(module, results)
         remove_dead_ops(module)
+        module.attributes.update(self._mesh)
         return Executor(Program(module), seed=self._seed)
 
     def _run(
