@@ -17,9 +17,9 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import outputs
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.locations import describe
+from xpir.dialects.core.mesh import MESH
 from xpir.dialects.core.op import is_random, values_read
 from xpir.dialects.core.types import Array, TensorArrayType, VecType, holds_floats
-from xpir.dialects.pd_dist import MESH
 from xpir.errors import XpirError, suggestion
 from xpir.executor import Executor
 from xpir.passes.autodiff import differentiate
