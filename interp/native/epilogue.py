@@ -1,5 +1,6 @@
 """The elementwise ops that finish a kernel's result, a patch at a time while it is in the cache."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,8 @@ from xpir.interp.native.sizes import Size, Walk
 
 INTERLEAVED = 4
 """An epilogue is one long dependency chain, so it works on this many vectors at once."""
+_MOST_IN_REGISTERS = 12
+"""Stages."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,41 @@ class Epilogue:
         for line in f.range(first // length, ceil_div(end, length)):
             top, bottom = (line * length).at_least(first), ((line + 1) * length).at_most(end)
             self._even_rows(f, top, bottom, start, width)
+
+    @property
+    def suits_registers(self) -> bool:
+        """Whether `finished` can serve. It is faster, but repeats its code for each register."""
+        is_short = len(self.stages) <= _MOST_IN_REGISTERS
+        return is_short and self.line is None and not any(stage.switch for stage in self.stages)
+
+    def finished(
+        self,
+        f: Function,
+        rows: Sequence[Register],
+        vectors: Sequence[tuple[Register, Index]],
+        sums: Sequence[Register],
+    ) -> Sequence[Register]:
+        """In place of `emit`, for a tile that is still in registers, row by row.
+
+        `vectors` has the first channel and the count of each register along a row.
+        """
+
+        def loaded(source: Source, row: Register) -> list[Register]:
+            top = f.array(source.array) + f.offset(source.rows, row)
+            return [source.load(top, channel, count) for channel, count in vectors]
+
+        values: dict[Source | int, Sequence[Register]] = {}
+        for source in self._sources():
+            if source.array == 0:
+                values[source] = sums
+            elif source.rows.step == 0:
+                values[source] = loaded(source, rows[0]) * len(rows)
+            else:
+                values[source] = [value for row in rows for value in loaded(source, row)]
+        for number, stage in enumerate(self.stages):
+            operands = zip(*(values[each] for each in stage.operands), strict=True)
+            values[number] = sums = [_formula(f, stage, list(each)) for each in operands]
+        return sums
 
     def _sources(self) -> list[Source]:
         operands = (operand for stage in self.stages for operand in stage.operands)

@@ -6,7 +6,7 @@ epilogue.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from operator import add
@@ -92,46 +92,55 @@ class Sliding:
     """Whether a mean leaves the border out of its count."""
 
     def emit(self, f: Function) -> None:
-        across, width = self.across, f.index(self.across.positions)
-        pixels = f.target.registers // 2 // (self.vectors if self.combine == "weigh" else 2)
-        reach = (pixels - 1) * across.stride + (across.size - 1) * across.dilation
+        width, channels = f.index(self.across.positions), f.size(self.epilogue.channels)
         for task in f.tasks(f.index(self.images * self.down.positions)):
             image, row = task // f.size(self.down.positions), task % f.size(self.down.positions)
-            for left in f.range(0, width, pixels):
-                start = across.start(f, left)
-                fits = (start > -1) & (start + reach < f.size(across.length))
-                for is_inside in f.either(fits & (left + (pixels - 1) < width)):
-                    self._tile(f, image, row, left, pixels, is_inside)
-                first = task * width + left
-                end = first + (width - left).at_most(pixels)
-                self.epilogue.emit(f, first, end, 0, f.size(self.epilogue.channels))
+            for left in f.range(0, width, pixels := self._pixels(f)):
+                # A short tile repeats its last pixel, and writes the right one last.
+                columns = [(left + n).at_most(width - 1) for n in reversed(range(pixels))]
+                numbers = [task * width + column for column in columns]
+                for channel, count in f.spans(channels, self.vectors * f.target.lanes):
+                    totals = self._totals(f, image, row, left, channel, count)
+                    values: Sequence[Register] = [
+                        self._completed(f, total, row, column)
+                        for total, column in zip(reversed(totals), columns, strict=True)
+                    ]
+                    if self.epilogue.suits_registers:
+                        values = self.epilogue.finished(f, numbers, [(channel, count)], values)
+                    for number, value in zip(numbers, values, strict=True):
+                        (f.array(0) + number * channels + channel).store(value, count)
+                if not self.epilogue.suits_registers:
+                    self.epilogue.emit(f, numbers[-1], numbers[0] + 1, 0, channels)
 
-    def _tile(
+    def _pixels(self, f: Function) -> int:
+        """In a tile."""
+        return f.target.registers // 2 // (self.vectors if self.combine == "weigh" else 2)
+
+    def _totals(
         self,
         f: Function,
         image: Register,
         row: Register,
         left: Register,
-        pixels: int,
-        is_inside: bool,
-    ) -> None:
-        """`pixels` neighbours from `left`. Unless they are inside, each access is checked."""
+        channel: Register,
+        count: Index,
+    ) -> list[Register]:
+        """For a tile of neighbours from `left`. Unless it lies inside, each read is checked."""
         down, across, channels = self.down, self.across, f.size(self.epilogue.channels)
-        height, width, positions = map(f.size, (down.length, across.length, across.positions))
+        height, width = f.size(down.length), f.size(across.length)
         top, start = down.start(f, row), across.start(f, left)
         first_tap = (down.dilation - 1 - top).at_least(0) // down.dilation
         end_tap = (height + (down.dilation - 1) - top).at_least(0) // down.dilation
         corner = f.array(1) + ((image * height + top) * width + start) * channels
-        out = f.array(0) + ((image * f.size(down.positions) + row) * positions + left) * channels
         uses: dict[int, list[tuple[int, int]]] = {}
-        for pixel, tap in np.ndindex(pixels, across.size):
+        for pixel, tap in np.ndindex(self._pixels(f), across.size):
             uses.setdefault(pixel * across.stride + tap * across.dilation, []).append((pixel, tap))
         # The processor foresees no reads of pixels that are many cache lines apart.
         is_far_apart = isinstance(channels, int) and channels > 4 * _CACHE_LINE
 
-        for channel, count in f.spans(channels, self.vectors * f.target.lanes):
-            initial = f.full(count, -math.inf if self.combine == "max" else 0)
-            totals = [Variable(initial) for _ in range(pixels)]
+        initial = f.full(count, -math.inf if self.combine == "max" else 0)
+        totals = [Variable(initial) for _ in range(self._pixels(f))]
+        for is_inside in f.either((start > -1) & (start + max(uses) < width)):
             for tap_row in f.range(first_tap, end_tap.at_most(down.size)):
                 line = corner + channel + tap_row * (width * channels * down.dilation)
                 weights = self._weights(f, tap_row, channel, count)
@@ -147,10 +156,7 @@ class Sliding:
                                 total.set(value.multiply_add(weights[tap], total.get()))
                             else:
                                 total.set(_POOLS[self.combine](total.get(), value))
-            for pixel, total in enumerate(totals):
-                with nullcontext() if is_inside else f.when(left + pixel < positions):
-                    result = self._completed(f, total.get(), row, left + pixel)
-                    (out + channel + pixel * channels).store(result, count)
+        return [total.get() for total in totals]
 
     def _weights(self, f: Function, row: Register, start: Register, count: Index) -> list[Register]:
         if self.combine != "weigh":

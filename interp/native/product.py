@@ -103,7 +103,8 @@ class Product:
         pitch = f.size(self.columns * self.x_groups.length)
         # The rows of a narrow block lie far apart, and many of them would not stay in the cache.
         by_tile = not (isinstance(width, int) and width == self.epilogue.channels)
-        out, last = f.array(0) + patch.above * pitch + column, patch.end - 1
+        in_registers, last = finish and self.epilogue.suits_registers, patch.end - 1
+        finish = finish and not in_registers
         for top in f.range(patch.first, patch.end, self.height):
             for is_single in f.either(top > last - 1) if self.has_single_rows else [False]:
                 height = 1 if is_single else self.height
@@ -114,7 +115,10 @@ class Product:
                     rows = [patch.x + at for at in f.offsets(self.x_rows, top, height, last)]
                     tile.accumulate(self.x_depth.axes, rows, y, self.y_depth_stride)
                 # A short tile repeats its last row.
-                tile.store([out + (top + i).at_most(last) * pitch for i in range(height)])
+                numbers = [patch.above + (top + i).at_most(last) for i in range(height)]
+                if in_registers:
+                    tile.finish(self.epilogue, numbers, column)
+                tile.store([f.array(0) + (number * pitch + column) for number in numbers])
             if finish and by_tile:
                 bottom = (top + self.height).at_most(patch.end)
                 self.epilogue.emit(f, patch.above + top, patch.above + bottom, column, width)

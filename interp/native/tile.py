@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xpir.dialects.core.types import Array
 from xpir.interp.buffers import aligned_empty
 from xpir.interp.native.builder import Function, Index, Pointer, Register, Target, Variable
+from xpir.interp.native.epilogue import Epilogue
 from xpir.interp.native.sizes import Size, product
 
 _UNROLLED = 4
@@ -40,11 +41,11 @@ class Tile:
 
     def __init__(self, f: Function, height: int, width: Index) -> None:
         self._f, self.height, lanes = f, height, f.target.lanes
-        self.vectors: list[tuple[int, Index]] = [(0, width)]
+        self._vectors: list[tuple[int, Index]] = [(0, width)]
         """The start and the count of each, along a row."""
         if isinstance(width, int):
-            self.vectors = [(start, min(lanes, width - start)) for start in range(0, width, lanes)]
-        self._sums = [[Variable(f.full(n, 0)) for _, n in self.vectors] for _ in range(height)]
+            self._vectors = [(start, min(lanes, width - start)) for start in range(0, width, lanes)]
+        self._sums = [[Variable(f.full(n, 0)) for _, n in self._vectors] for _ in range(height)]
 
     def accumulate(
         self, depth: Sequence[tuple[Size, Size]], rows: list[Pointer], y: Pointer, y_stride: Size
@@ -65,16 +66,21 @@ class Tile:
             self.accumulate(inner, [row + offset for row in rows], y + k * y_step, y_stride)
 
     def _add_outer_product(self, rows: list[Pointer], y: Pointer) -> None:
-        weights = [(y + start).load(count) for start, count in self.vectors]
+        weights = [(y + start).load(count) for start, count in self._vectors]
         for row, sums in zip(rows, self._sums, strict=True):
             factors = {lanes: row.broadcast(lanes) for lanes in {w.lanes: None for w in weights}}
             for total, weight in zip(sums, weights, strict=True):
                 total.set(factors[weight.lanes].multiply_add(weight, total.get()))
 
-    def rows(self) -> list[list[Register]]:
-        return [[total.get() for total in sums] for sums in self._sums]
+    def finish(self, epilogue: Epilogue, rows: Sequence[Register], first_channel: Register) -> None:
+        """`rows` are numbers of the result's."""
+        totals = [total for sums in self._sums for total in sums]
+        vectors = [(first_channel + start, count) for start, count in self._vectors]
+        values = epilogue.finished(self._f, rows, vectors, [total.get() for total in totals])
+        for total, value in zip(totals, values, strict=True):
+            total.set(value)
 
     def store(self, rows: Sequence[Pointer]) -> None:
-        for row, values in zip(rows, self.rows(), strict=True):
-            for value, (start, count) in zip(values, self.vectors, strict=True):
-                (row + start).store(value, count)
+        for row, sums in zip(rows, self._sums, strict=True):
+            for total, (start, count) in zip(sums, self._vectors, strict=True):
+                (row + start).store(total.get(), count)
