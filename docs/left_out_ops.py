@@ -14,8 +14,7 @@ KINDS = [
     Kind(
         "Sparse and string tensors",
         "xpir's tensors are dense and hold numbers.",
-        """*_sp *_sr *_sr_grad *_selected_rows *_sparse_grad sparse_* faster_tokenizer
-        embedding_grad_add_to""",
+        """*_sp *_sr *_sr_grad *_selected_rows *_sparse_grad sparse_* faster_tokenizer""",
     ),
     Kind(
         "One vendor's devices or engines",
@@ -27,10 +26,9 @@ KINDS = [
     ),
     Kind(
         "Parameter servers",
-        "They read or write tables and trees that live in another process.",
+        "They read or write tables that live in another process, or prepare their rows.",
         """pull_* push_* distributed_* *listen_and_serv send send_and_recv send_barrier
-        fetch_barrier fake_init lookup_table_dequant tdm_* pyramid_hash rank_attention unzip
-        *seqpool_cvm*""",
+        fetch_barrier fake_init pyramid_hash unzip *seqpool_cvm*""",
     ),
     Kind(
         "Communication",
@@ -38,23 +36,22 @@ KINDS = [
         "and use `shard`.",
         """all_gather all_reduce all_to_all alltoall barrier broadcast reduce reduce_scatter c_*
         comm_init_all gen_nccl_id mp_allreduce_sum dist_concat partial_allgather partial_recv
-        partial_send p_recv* p_send* recv_v2 send_v2 global_gather global_scatter sync_*_stream dgc*
-        class_center_sample""",
+        partial_send p_recv* p_send* recv_v2 send_v2 global_gather global_scatter sync_*_stream
+        dgc*""",
     ),
     Kind(
         "Mixtures of experts",
         "They route tokens among ranks and experts, mostly in kernels that only GPUs have.",
-        """moe* fused_moe assign_pos number_count *_by_capacity random_routing cal_aux_loss
-        *_expert_id batched_gemm int_bincount restrict_nonzero""",
+        """moe* fused_moe random_routing cal_aux_loss *_expert_id batched_gemm int_bincount
+        restrict_nonzero""",
     ),
     Kind(
         "Serving and training kernels for GPUs",
         "Most work on packed weights, caches or scales in a layout of their kernel's own, and a "
         "CPU Paddle runs few. Export the model without them.",
         """fused_* fp8_* weight_*quantize llm_int8_linear apply_per_channel_scale
-        *multihead_attention blha_get_max_len qkv_unpack_mha flash_attn_v3* flashmask_*
-        calc_reduced_attn_scores variable_length_memory_efficient_attention fast_ln fast_rms_norm
-        correlation bilateral_slice cross_entropy_with_softmax_bwd_w_downcast""",
+        *multihead_attention blha_get_max_len calc_reduced_attn_scores
+        cross_entropy_with_softmax_bwd_w_downcast""",
     ),
     Kind(
         "Files, queues and Python",
@@ -64,15 +61,19 @@ KINDS = [
     ),
     Kind(
         "An executor's bookkeeping",
-        "They place, share or check memory, and most are added as Paddle prepares a run.",
-        """coalesce_tensor check_memory_continue share_buffer delete_var copy_cross_scope get_places
-        memcpy_d2h_multi_io shadow_* fetch_v2 data run_program nop transfer_dtype fill_zeros_like2
-        accuracy_check check_numerics *_check_model_nan_inf""",
+        "Paddle adds them as it prepares a run, to a copy of the program or for several devices.",
+        """check_memory_continue copy_cross_scope get_places memcpy_d2h_multi_io fetch_v2 data
+        run_program""",
     ),
     Kind(
-        "Views",
-        "They address a tensor's memory by strides, and xpir's values have no storage to share.",
-        """as_strided view_* tensor_unfold set index_elementwise_*""",
+        "Bytes read as another type",
+        "xpir's casts convert numbers, and none of its ops can reach their bits.",
+        """view_dtype lookup_table_dequant""",
+    ),
+    Kind(
+        "Polygons in nested sequences",
+        "Its input has three levels of LoD, for images, objects and polygons, and xpir takes one.",
+        """generate_mask_labels""",
     ),
     Kind(
         "Decoding and recurrence on nested sequences",
@@ -84,20 +85,12 @@ KINDS = [
         "Sequence ops in JSON",
         "Paddle 3's forms carry no offsets. Load the model's `.pdmodel`, from which they run.",
         """gru lod_reset lstm row_conv sequence_conv sequence_expand sequence_pool
-        sequence_softmax""",
+        sequence_softmax im2sequence fusion_gru fusion_lstm fusion_seqconv_eltadd_relu
+        fusion_seqpool_concat""",
     ),
     Kind(
         "Not written yet",
         "Nothing in xpir's design keeps these out.",
-        """bipartite_match box_decoder_and_assign deformable_psroi_pooling detection_map
-        generate_*_labels mine_hard_examples retinanet_* rpn_target_assign locality_aware_nms
-        chunk_eval positive_negative_pair precision_recall nce hash similarity_focus
-        graph_khop_sampler *_sample_neighbors attention_lstm match_matrix_tensor
-        var_conv_2d im2sequence fusion_*""",
-    ),
-    Kind(
-        "Gradients of the third order",
-        "Load the forward program, and differentiate it with xpir as often as you need.",
-        """*_triple_grad""",
+        """attention_lstm match_matrix_tensor var_conv_2d fusion_*""",
     ),
 ]

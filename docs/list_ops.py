@@ -39,8 +39,17 @@ TRANSLATED = """## Ops that are translated
 
 Reading a file turns these into the ops above, which are then what passes see and writers save. The
 lists leave out the names that xpir's own ops have. An op's gradient op is read too, by
-differentiating what the op became. A form that a translation does not cover, such as
-`margin_cross_entropy` over several ranks, stays opaque.
+differentiating what the op became. Auto-cast decides for the parts.
+
+A form that a translation does not cover stays opaque:
+
+- `margin_cross_entropy` and `class_center_sample` over several ranks;
+- a view, such as `view_shape`, `as_strided` or `coalesce_tensor`, whose memory the program writes
+  to afterwards;
+- `detection_map` that keeps its state in persistable variables, whose LoD xpir does not store.
+
+Samplers draw from Paddle's distribution, but not its numbers. `check_numerics` stops the run at
+level 0, and prints nothing.
 """
 LEFT_OUT = """## What stays out
 

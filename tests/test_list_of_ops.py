@@ -18,8 +18,8 @@ def test_each_op_is_read_or_of_a_named_kind(list_ops):
     assert not unnamed, "support these, or add them to docs/left_out_ops.py"
 
 
-def test_each_pattern_names_an_op(list_ops):
-    names = list_ops.json_ops() | list_ops.legacy_ops()
+def test_each_pattern_names_an_op_that_stays_out(list_ops):
+    names = list_ops.left_out()
     patterns = [pattern for kind in list_ops.KINDS for pattern in kind.patterns.split()]
     stale = [p for p in patterns if not any(fnmatchcase(name, p) for name in names)]
     assert not stale, "remove these from docs/left_out_ops.py"
