@@ -10,9 +10,9 @@ from xdsl.ir import SSAValue
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.op import PdOp, constant_value
 from xpir.dialects.core.shapes import channels_last
-from xpir.dialects.core.types import COMPLEX, compatible_shapes, tensor_of
+from xpir.dialects.core.types import COMPLEX, compatible_shapes, is_static, tensor_of
 from xpir.lowering.legalize import IllegalOp
 from xpir.lowering.paddle.workarounds import broadcasts
 
@@ -63,4 +63,12 @@ _WRONG_WHEN: dict[type[PdOp], Callable[[Any], object]] = {
 
 def reject_wrong_gradient(op: PdOp, emit: Emitter) -> None:
     if (is_wrong := _WRONG_WHEN.get(type(op))) and is_wrong(op):
+        raise IllegalOp("Paddle computes this form of the gradient wrongly")
+
+
+def reject_gather_gradient(op: PdOp, emit: Emitter) -> None:
+    """Before 3.1, the CPU kernel gives the first row's gradient to every row in front of `axis`."""
+    gather: Any = op
+    axis = constant_value(gather.axis)
+    if axis and is_static(*axis) and axis[0] % tensor_of(gather.x).rank:
         raise IllegalOp("Paddle computes this form of the gradient wrongly")

@@ -5,12 +5,13 @@ from functools import cache
 
 from xdsl.ir import Operation
 
+from xpir.dialects import pd_op
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.pd_op.gradients.base import GradOp, forward_class
 from xpir.lowering.legalize import Target
 from xpir.lowering.paddle.complex_kernels import lacks_complex_kernel, without_complex_kernel
 from xpir.lowering.paddle.front_axes import count_axes_from_the_front, has_axes
-from xpir.lowering.paddle.gradients import reject_wrong_gradient
+from xpir.lowering.paddle.gradients import reject_gather_gradient, reject_wrong_gradient
 from xpir.lowering.paddle.older import BEFORE_3_3, nothing
 from xpir.lowering.paddle.workarounds import EVERY_PADDLE
 from xpir.passes.decompose.rewriting import Rewrite
@@ -28,6 +29,8 @@ class PaddleTarget(Target):
             yield count_axes_from_the_front
         if isinstance(op, GradOp):
             yield reject_wrong_gradient
+        if isinstance(op, pd_op.GatherGradOp) and self.version < 2:
+            yield reject_gather_gradient
         if lacks_complex_kernel(op, self.version):
             yield without_complex_kernel
         yield from rewrites_for(op, EVERY_PADDLE)

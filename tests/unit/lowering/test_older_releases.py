@@ -105,3 +105,25 @@ def test_no_einsum_is_written_with_three_operands(name, tmp_path):
     assert "ij,jk,kl" not in str(written)
     (cube,) = xpir.Executor(written).run({"x": np.float32([[1, 1], [0, 1]])})
     assert cube.tolist() == [[1, 3], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("name", "release", "axis", "is_written"),
+    [
+        ("m.pdmodel", {}, 1, False),
+        ("m.pdmodel", {}, 0, True),
+        ("m.json", {"paddle_version": "3.0"}, -1, False),
+        ("m.json", {"paddle_version": "3.1"}, 1, True),
+    ],
+)
+def test_gather_grad_is_written_only_where_paddle_gets_it_right(
+    name, release, axis, is_written, tmp_path
+):
+    b = xpir.Builder()
+    x, index = b.input("x", [2, 2]), b.input("index", [2], "int64")
+    b.output("y", b.gather_grad(x, index, x, axis))
+    b.program().save(tmp_path / name, **release)
+    assert (b"gather_grad" in (tmp_path / name).read_bytes()) == is_written
+    feeds = {"x": np.float32([[1, 2], [3, 4]]), "index": np.array([1, 0])}
+    (y,) = xpir.Executor(xpir.load(tmp_path / name)).run(feeds)
+    assert (y == np.flip(feeds["x"], axis)).all()
