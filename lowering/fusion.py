@@ -107,9 +107,8 @@ def _packed_size(op: PdOp, constants: set[SSAValue]) -> int:
 
 def _forward_state(op: PdOp) -> None:
     """In inference a fake quantiser hands its state on unchanged, so those results can go."""
-    quantizers = pd_op.FakeQuantizeMovingAverageAbsMaxOp | pd_op.LinearQuantizationOp
-    if isinstance(op, quantizers) and op.is_test:
-        for old, new in op.overwrites():
+    if isinstance(op, pd_op.FakeQuantizeMovingAverageAbsMaxOp | pd_op.LinearQuantizationOp):
+        for old, new in op.overwrites() if op.is_test else ():
             if old.type == new.type:
                 new.replace_all_uses_with(old)
 

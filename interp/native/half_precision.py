@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -13,6 +14,7 @@ from xpir.interp.native.builder import Function, Variable, ceil_div
 from xpir.interp.native.epilogue import INTERLEAVED
 from xpir.interp.native.routines import Routines, dense
 from xpir.interp.native.sizes import Given, given
+from xpir.interp.native.summaries import MAGNITUDES, SQUARES
 
 _BLOCK = 4096
 """The elements of a task."""
@@ -64,6 +66,8 @@ class HalfPrecision:
 
     def __init__(self, routines: Routines, dtype: DType) -> None:
         self._run = routines.run
+        self.squares = partial(SQUARES.of, routines)
+        self.magnitudes = partial(MAGNITUDES.of, routines)
         self._round, self._rounded_sums = _Round(dtype), _RoundedSums(dtype)
 
     def rounded(self, x: Array) -> Array:

@@ -1,6 +1,7 @@
-"""Arithmetic in a 16-bit type for analyses: compiled if they compile, and the same bits if not."""
+"""Arithmetic in a 16-bit type for analyses: on compiled kernels if they have any."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,22 @@ from xpir.dialects.core.types import Array, DType
 from xpir.dialects.pd_op.window import Window
 from xpir.interp.native.policy import Jit
 from xpir.interp.rounding import round_in_place, rounded
+from xpir.precision import metrics
+from xpir.precision.limits import limits_of
+
+_WORTH_A_CALL = 1 << 10
+_LEAST_SQUARE = 1e-20
+"""Below this, some squares may have left float32's range."""
+
+
+class Magnitudes(NamedTuple):
+    """Of the finite values other than zero. The last three are counts, by the type's limits."""
+
+    least: float
+    largest: float
+    overflow: int
+    underflow: int
+    subnormal: int
 
 
 class Arithmetic:
@@ -40,3 +57,47 @@ class Arithmetic:
             total += read[:, : shape[1], : shape[2]] * np.ascontiguousarray(taps[row, column])
             round_in_place(total, self.dtype)
         return total
+
+    def errors(self, low: Array, ideal: Array, wide: Array) -> tuple[float, float, float]:
+        """From `ideal` to `low`, from `wide` to `ideal`, and from `wide` to `low`."""
+        if self._compiled and _suit_compiled_code(low, ideal, wide):
+            *squares, size = self._compiled.squares((low, ideal, wide))
+            if size > _LEAST_SQUARE and math.isfinite(sum(squares) + size):
+                own, inherited, total = (math.sqrt(each / size) for each in squares)
+                return own, inherited, total
+        return error(low, ideal, wide), error(ideal, wide, wide), error(low, wide, wide)
+
+    def magnitudes(self, array: Array) -> Magnitudes:
+        limits = limits_of(self.dtype)
+        if self._compiled and _suit_compiled_code(array):
+            kept = float(np.nextafter(np.float32(limits.least / 2), np.float32(1)))
+            least, largest, lost, small = self._compiled.magnitudes(
+                [array], kept, limits.least_normal
+            )
+            if largest <= limits.largest:
+                return Magnitudes(least, largest, 0, int(lost), int(small - lost))
+        sizes = np.abs(array)
+        least = float(np.where(sizes > 0, sizes, np.inf).min(initial=np.inf))
+        largest, overflow, underflow, subnormal = metrics.peak(sizes), 0, 0, 0
+        if largest > limits.largest:
+            overflow = int(np.count_nonzero(sizes[np.isfinite(array)] > limits.largest))
+        if least < limits.least_normal:
+            flushed = int(np.count_nonzero(sizes <= limits.least / 2))
+            underflow = flushed - (array.size - int(np.count_nonzero(sizes)))
+            subnormal = int(np.count_nonzero(sizes < limits.least_normal)) - flushed
+        return Magnitudes(least, largest, overflow, underflow, subnormal)
+
+
+def error(a: Array, b: Array, reference: Array) -> float:
+    """The distance of `a` from `b`, relative to the size of `reference`."""
+    if a is b:
+        return 0.0
+    if a.shape != b.shape or not metrics.is_float(a):
+        return metrics.relative_error(a, b)
+    return metrics.distance(a, b) / max(metrics.norm(reference), 1e-30)
+
+
+def _suit_compiled_code(*arrays: Array) -> bool:
+    shape = arrays[0].shape
+    are_alike = all(array.dtype == np.float32 and array.shape == shape for array in arrays)
+    return are_alike and arrays[0].size >= _WORTH_A_CALL

@@ -17,13 +17,15 @@ from xpir.dialects.core.types import LOW_FLOATS, Array, DType, tensor_of, tensor
 from xpir.dialects.pd_op.gradients.base import GradOp
 from xpir.errors import XpirError, XpirWarning
 from xpir.interp.binding import Call, bind
+from xpir.interp.native.policy import Jit
 from xpir.interp.rounding import to_storage
 from xpir.interp.tensor_array import Tensors
 from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes, widen
 from xpir.passes.core.value_names import computing_ops, is_float_cast, op_names
 from xpir.passes.decompose.registry import kernel_of
 from xpir.pipeline import Pipeline
-from xpir.precision import causes, metrics, work
+from xpir.precision import causes, work
+from xpir.precision.arithmetic import Arithmetic
 from xpir.precision.attribution import attribute
 from xpir.precision.causes import Cause, Evidence, Rounding
 from xpir.precision.diagnosis import Diagnosis, OpRecord
@@ -39,7 +41,7 @@ from xpir.precision.metrics import (
     is_float,
     resolve_metric,
 )
-from xpir.precision.runs import with_gpu_kernel
+from xpir.precision.runs import jit_for, with_gpu_kernel
 from xpir.precision.samples import (
     Feeds,
     Samples,
@@ -105,7 +107,7 @@ def side_by_side(
     wide.parameters |= {name: weights[name] for name in weights.keys() & wide.parameters.keys()}
     references = reference_outputs(wide, feeds)
     metric = resolve_metric(metric, references, wide)
-    twins = _Twins(low, weights, limits)
+    twins = _Twins(low, weights, limits, jit_for(low, feeds[0]))
     try:
         errors = sample_errors(
             metric, run_each(InstrumentedExecutor(low, twins), feeds), references
@@ -168,13 +170,15 @@ class _Twins:
     Loops and branches go the way of the low program.
     """
 
-    def __init__(self, low: Program, weights: Mapping[str, Array], limits: Limits) -> None:
+    def __init__(
+        self, low: Program, weights: Mapping[str, Array], limits: Limits, jit: Jit | None
+    ) -> None:
         widened = low.module.clone()
         widen(widened, {})
         pairs = zip(computing_ops(low.module), computing_ops(widened), strict=True)
         self._wide_ops = {op: wide for (op, _), (_, wide) in pairs}
         self._weights = {name: to_storage(array, "float32") for name, array in weights.items()}
-        self._limits = limits
+        self._limits, self._jit, self._arithmetic = limits, jit, Arithmetic(limits.dtype, jit)
         self._rng = np.random.default_rng(0)  # as the executor's, so both draw the same numbers
         self._shadows: dict[int, _Shadow] = {}
         names, watched = op_names(low.module), dict[Operation, _Watched]()
@@ -188,7 +192,7 @@ class _Twins:
 
     def __call__(self, op: Operation, call: Call) -> Call:
         watched, wide_op = self._watched[op], self._wide_ops[op]
-        kernel, on_a_gpu = kernel_of(wide_op), with_gpu_kernel(op, call)
+        kernel, on_a_gpu = kernel_of(wide_op), with_gpu_kernel(op, call, self._jit)
         assert kernel
         wide_call = bind(wide_op, kernel, self._rng, None)
         weights = [self._weights.get(_parameter_name(value)) for value in op.operands]
@@ -216,9 +220,12 @@ class _Twins:
     ) -> None:
         """Each result comes as on a GPU, as rounded once, and as in float32."""
         dtype, (on_a_gpu, rounded_once, exact) = watched.record.dtype, results[0]
-        usual = max(_JUMP * _error(rounded_once, exact, exact), self._limits.tolerance)
-        if _error(on_a_gpu, exact, exact) > usual and (kernel := half_kernel(watched.op, dtype)):
+        usual = max(_JUMP * self._error(rounded_once, exact), self._limits.tolerance)
+        if self._error(on_a_gpu, exact) > usual and (kernel := half_kernel(watched.op, dtype)):
             watched.record.cause = Cause("half kernel", kernel.text(dtype))
+
+    def _error(self, got: Array, want: Array) -> float:
+        return 0.0 if got is want else self._arithmetic.errors(got, want, want)[0]
 
     def _narrows_a_result(self, cast: Operation) -> bool:
         """Whether a cast makes a low output, weight or carried value, and so serves no op."""
@@ -253,14 +260,13 @@ class _Twins:
         watched.ran = True
         own = inherited = total = 0.0
         for low, ideal, wide in got:
-            _count_magnitudes(record, wide, limits)
-            own = max(own, _error(low, ideal, wide))
-            inherited = max(inherited, _error(ideal, wide, wide))
-            total = max(total, _error(low, wide, wide))
+            _count_magnitudes(record, wide, self._arithmetic)
+            found = self._arithmetic.errors(low, ideal, wide)
+            own, inherited, total = map(max, (own, inherited, total), found)
         record.own_error = max(record.own_error, own)
         record.inherited_error = max(record.inherited_error, inherited)
         record.error = max(record.error, total)
-        reaching = max((_error(exact, wide, wide) for _, exact, wide in given), default=0.0)
+        reaching = max((self._error(exact, wide) for _, exact, wide in given), default=0.0)
         if record.cause or not math.isfinite(reaching):
             return
         evidence = Evidence(_roundings(given), _roundings(got), watched.op, limits)
@@ -327,26 +333,12 @@ def _roundings(aligned: Sequence[tuple[Array, Array, Array]]) -> list[Rounding]:
     return [Rounding(a, low) for low, a, _ in aligned if is_float(low) and low.shape == a.shape]
 
 
-def _error(a: Array, b: Array, reference: Array) -> float:
-    if a is b:
-        return 0.0
-    if a.shape != b.shape or not is_float(a):
-        return metrics.relative_error(a, b)
-    return metrics.distance(a, b) / max(metrics.norm(reference), 1e-30)
-
-
-def _count_magnitudes(record: OpRecord, array: Array, limits: Limits) -> None:
-    if not is_float(array):
-        return
-    magnitudes = np.abs(array)
-    zeros = array.size - np.count_nonzero(magnitudes)
-    largest = metrics.peak(magnitudes)
-    least = float(np.where(magnitudes > 0, magnitudes, np.inf).min(initial=np.inf))
-    record.count += array.size
-    record.least, record.largest = min(record.least, least), max(record.largest, largest)
-    if largest > limits.largest:
-        record.overflow += int(np.count_nonzero(magnitudes[np.isfinite(array)] > limits.largest))
-    if least < limits.least_normal:
-        flushed = int(np.count_nonzero(magnitudes <= limits.least / 2))
-        record.underflow += flushed - int(zeros)
-        record.subnormal += int(np.count_nonzero(magnitudes < limits.least_normal)) - flushed
+def _count_magnitudes(record: OpRecord, array: Array, arithmetic: Arithmetic) -> None:
+    if is_float(array):
+        found = arithmetic.magnitudes(array)
+        record.count += array.size
+        record.least = min(record.least, found.least)
+        record.largest = max(record.largest, found.largest)
+        record.overflow += found.overflow
+        record.underflow += found.underflow
+        record.subnormal += found.subnormal

@@ -66,9 +66,12 @@ class Survey:
         self._measured = {op: self._may_be_rounded(op) for op in emulator.ops}
         self._samples_seen = Counter[Operation]()
         self._reached: set[Operation] = set()
+        run, screen = emulator.runner(observer=self._observe), Screen((), self._safe_magnitude)
         for feeds in samples:
-            screen = Screen(set(filter(self._is_settled, emulator.ops)), self._safe_magnitude)
-            emulator.runner(observer=self._observe, screen=screen)(feeds)
+            if len(settled := set(filter(self._is_settled, emulator.ops))) > len(screen.ops):
+                screen = Screen(settled, self._safe_magnitude)
+                run = emulator.runner(observer=self._observe, screen=screen)
+            run(feeds)
             self._samples_seen.update(self._reached)
             self._reached.clear()
 

@@ -7,7 +7,9 @@ import xpir
 from xpir.interp.native.compiler import Library
 from xpir.passes.amp.low_set import run_low
 from xpir.passes.core.value_names import computing_ops, kind_of
+from xpir.precision.arithmetic import Arithmetic
 from xpir.precision.emulator import Emulator
+from xpir.precision.runs import jit_for
 from xpir.precision.survey import Survey
 
 FOLD = "fold-into-conv{low_precision=true}"
@@ -114,3 +116,18 @@ def test_a_survey_sees_large_values_in_a_late_sample(scale, monkeypatch):
     assert compiled.out_of_range.keys() == plain.out_of_range.keys()
     assert compiled.already_non_finite == plain.already_non_finite
     assert bool(plain.out_of_range or plain.already_non_finite) == (scale > 1)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("special", [0, 2.0**-25, 2.0**-14, 1e-39, 7e4, np.inf, np.nan])
+def test_compiled_statistics_are_numpys(dtype, special, monkeypatch):
+    monkeypatch.setenv("XPIR_KERNELS", "compiled")
+    plain, compiled = Arithmetic(dtype, None), Arithmetic(dtype, jit_for(network(), {}))
+    rng = np.random.default_rng(0)
+    wide = (rng.normal(0, 1, (3, 41, 37)) * 10 ** rng.uniform(-10, 2, 37)).astype("float32")
+    wide[0, :5], wide[1, 2] = 0, special
+    ideal = np.asfortranarray(wide * np.float32(1.01))
+    low = plain.narrow(ideal)
+    np.testing.assert_array_equal(compiled.narrow(ideal), low)
+    assert compiled.magnitudes(wide[:, ::2]) == plain.magnitudes(wide[:, ::2])
+    assert compiled.errors(low, ideal, wide) == pytest.approx(plain.errors(low, ideal, wide), 1e-4)
