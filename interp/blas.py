@@ -20,7 +20,7 @@ def _controller() -> Any:
 def with_blas_threads(limit: int | None, work: Callable[..., T], *arguments: Any) -> T:
     """Only the first run sets the limit, since a second would later restore the first one's."""
     for library in _controller().lib_controllers if limit else ():
-        # Asking takes a fiftieth of the time that setting and restoring do.
+        # Asking takes a twentieth of the time that setting and restoring do.
         if library.get_num_threads() != limit and _owner.acquire(blocking=False):
             try:
                 with _controller().limit(limits=limit):

@@ -8,7 +8,9 @@ from xpir.interp.registry import kernel
 
 @kernel(pd_op.FullOp, fresh=True)
 def full(*, shape: Ints, value: float, dtype: DType) -> Array:
-    return np.full(shape, np.array(value).astype(widened(dtype)))
+    result = np.empty(shape, widened(dtype))
+    result[...] = np.array(value).astype(result.dtype)
+    return result
 
 
 @kernel(pd_op.FullIntArrayOp, fresh=True)

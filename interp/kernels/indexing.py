@@ -12,13 +12,24 @@ _FEW = 1 << 12
 """Up to this many elements, numpy's helper functions take longer than their work."""
 
 
+@lru_cache(maxsize=256)
+def _slice_of(
+    shape: Shape, axes: Ints, starts: Ints, ends: Ints, dropped: Ints
+) -> tuple[tuple[slice, ...], Shape | None]:
+    """The index, and the result's shape if it has fewer axes."""
+    index = [slice(None)] * len(shape)
+    for axis, start, end in zip(axes, starts, ends, strict=True):
+        index[axis] = slice_bounds(axis, start, end, dropped)
+    if not dropped:
+        return tuple(index), None
+    sizes = tuple(len(range(size)[part]) for size, part in zip(shape, index, strict=True))
+    return tuple(index), decreased(sizes, dropped)
+
+
 @kernel(pd_op.SliceOp, exact=True)
 def take_slice(x: Array, starts: Ints, ends: Ints, *, axes: Ints, decrease_axis: Ints) -> Array:
-    index = [slice(None)] * x.ndim
-    for axis, start, end in zip(axes, starts, ends, strict=True):
-        index[axis] = slice_bounds(axis, start, end, decrease_axis)
-    result = x[*index]
-    return result.reshape(decreased(result.shape, decrease_axis)) if decrease_axis else result
+    index, shape = _slice_of(x.shape, axes, starts, ends, decrease_axis)
+    return x[index] if shape is None else x[index].reshape(shape)
 
 
 def slices(rank: int, axes: Ints, starts: Ints, ends: Ints, strides: Ints) -> tuple[Any, ...]:

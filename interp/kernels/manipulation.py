@@ -1,3 +1,4 @@
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -14,6 +15,11 @@ from xpir.dialects.pd_op.manipulation import (
     unsqueezed,
 )
 from xpir.interp.registry import kernel
+
+# The rules take several times as long as the views, and each step of a loop asks them the same.
+_reshaped, _flattened, _squeezed, _unsqueezed = map(
+    lru_cache(maxsize=256), (reshaped, flattened, squeezed, unsqueezed)
+)
 
 
 @kernel(pd_op.ShapeOp, pd_op.Shape64Op, fresh=True)
@@ -34,13 +40,13 @@ def is_empty(x: Array) -> Array:
 @kernel(pd_op.ReshapeOp, exact=True)
 def reshape(x: Array, shape: Ints) -> Array:
     return x.reshape(
-        reshaped(x.shape, shape) if 0 in shape or min(shape, default=0) < -1 else shape
+        _reshaped(x.shape, shape) if 0 in shape or min(shape, default=0) < -1 else shape
     )
 
 
 @kernel(pd_op.FlattenOp, exact=True)
 def flatten(x: Array, *, start_axis: int, stop_axis: int) -> Array:
-    return x.reshape(flattened(x.shape, start_axis, stop_axis))
+    return x.reshape(_flattened(x.shape, start_axis, stop_axis))
 
 
 def _only_fetched(value: SSAValue) -> bool:
@@ -61,7 +67,7 @@ def _leaves_to_fetch(holder: object) -> bool:
 @kernel(pd_op.SqueezeOp, exact=True)
 def squeeze(x: Array, axis: Ints, *, op: pd_op.SqueezeOp) -> Array:
     """With dynamic sizes the rank may not be the inferred one, which only an output can bear."""
-    result = x.reshape(squeezed(x.shape, axis))
+    result = x.reshape(_squeezed(x.shape, axis))
     if result.ndim != tensor_of(op.out).rank and not _only_fetched(op.out):
         raise ValueError(f"it was to return {op.out.type}; state the sizes of the inputs")
     return result
@@ -69,7 +75,7 @@ def squeeze(x: Array, axis: Ints, *, op: pd_op.SqueezeOp) -> Array:
 
 @kernel(pd_op.UnsqueezeOp, exact=True)
 def unsqueeze(x: Array, axis: Ints) -> Array:
-    return x.reshape(unsqueezed(x.shape, axis))
+    return x.reshape(_unsqueezed(x.shape, axis))
 
 
 @kernel(pd_op.TransposeOp, exact=True)

@@ -72,7 +72,7 @@ def rsqrt(x: Array) -> Array:
 @kernel(pd_op.CastOp, fresh=True)
 def cast(x: Array, *, dtype: DType) -> Array:
     """A real type takes the real part, but a complex number is true if either part is."""
-    return (x if dtype in COMPLEX or dtype == "bool" else np.real(x)).astype(widened(dtype))
+    return (x if dtype in COMPLEX or dtype == "bool" else x.real).astype(widened(dtype))
 
 
 @kernel(pd_op.ScaleOp, fresh=True)
