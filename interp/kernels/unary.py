@@ -72,7 +72,8 @@ def rsqrt(x: Array) -> Array:
 @kernel(pd_op.CastOp, fresh=True)
 def cast(x: Array, *, dtype: DType) -> Array:
     """A real type takes the real part, but a complex number is true if either part is."""
-    return (x if dtype in COMPLEX or dtype == "bool" else x.real).astype(widened(dtype))
+    loses_a_part = x.dtype.kind == "c" and dtype not in COMPLEX and dtype != "bool"
+    return (np.real(x) if loses_a_part else x).astype(widened(dtype))
 
 
 @kernel(pd_op.ScaleOp, fresh=True)
