@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from xpir.interp.native.launch import Launch
     from xpir.interp.native.recurrent import CompiledSteps
     from xpir.interp.native.thread_pool import Team
+    from xpir.interp.native.training import Training
 
 T = TypeVar("T")
 
@@ -47,7 +48,7 @@ _BREAK_EVEN = 128
 """About the number of runs that repay compiling a small program."""
 _SMALL = 1 << 12
 """Inputs and weights with fewer elements than this are no reason to hurry."""
-_WORTH_TRAINING = 1 << 19
+_WORTH_TRAINING = 1 << 16
 """The elements of weights, the optimizer's included, from which training is compiled."""
 _LARGEST_RECURRENT = 1 << 18
 """With more elements in a hidden weight, a step's time goes to BLAS and not to Python."""
@@ -177,6 +178,13 @@ class Jit:
         size, library = int(min(self._threads or _default_threads(), affordable)), self.library
         return shielded(lambda: Team(size, library)) if library and size > 1 else None
 
+    @cached_property
+    def training(self) -> Training | None:
+        from xpir.interp.native.routines import Routines
+        from xpir.interp.native.training import Training
+
+        return self.library and Training(Routines(self.library, self.team))
+
 
 def _room_for_llvm() -> int:
     return _ROOM_TO_COMPILE + (0 if "llvmlite.binding" in sys.modules else _ROOM_TO_LOAD)
@@ -184,7 +192,7 @@ def _room_for_llvm() -> int:
 
 def _new_library() -> Library:
     # It imports every module that needs llvmlite, so that Ctrl-C cannot leave one half imported.
-    from xpir.interp.native import compiler, launch, recurrent  # noqa: F401
+    from xpir.interp.native import batches, compiler, launch, recurrent, suppression, training  # noqa: F401
 
     return compiler.Library(compiler.host())
 
