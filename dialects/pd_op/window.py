@@ -41,7 +41,7 @@ class Window:
             "window sizes, strides and dilations must be positive",
         )
         if padding_algorithm == "SAME":
-            padding = tuple(map(_same_padding, image, size, strides))
+            padding = tuple(map(same_padding, image, size, strides))
         elif padding_algorithm == "VALID":
             padding = ((0, 0),) * rank
         elif len(paddings) == rank:
@@ -62,7 +62,7 @@ class Window:
     def positions(self, ceil_mode: bool = False) -> Shape:
         """How many times the window fits along each axis."""
         counts = tuple(
-            _truncated_quotient(size + sum(pads) - extent + (stride - 1) * ceil_mode, stride) + 1
+            count_positions(size + sum(pads) - extent, stride, ceil_mode)
             for size, pads, extent, stride in self._axes()
         )
         require(
@@ -89,12 +89,16 @@ class Window:
         return zip(self.image, self.padding, self.extent, self.strides, strict=True)
 
 
-def _truncated_quotient(room: int, stride: int) -> int:
-    """Paddle divides as C does, so a window that overhangs by less than a stride fits once."""
-    return room // stride if room >= 0 else -(-room // stride)
+def count_positions(room: int, stride: int, ceil_mode: bool) -> int:
+    """Of a window that leaves `room` in the padded image.
+
+    Paddle divides as C does, so a window that overhangs by less than a stride fits once.
+    """
+    room += (stride - 1) * ceil_mode
+    return 1 + (room // stride if room >= 0 else -(-room // stride))
 
 
-def _same_padding(image: int, size: int, stride: int) -> tuple[int, int]:
+def same_padding(image: int, size: int, stride: int) -> tuple[int, int]:
     total = ((image + stride - 1) // stride - 1) * stride + size - image
     total = max(total, 0) if is_static(total) else total
     return total // 2, total - total // 2

@@ -1,7 +1,7 @@
 """Pooling and resizing as loop nests, and the geometry of a window."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.core.shapes import channels_last
 from xpir.dialects.core.types import Array, Ints, Shape, tensor_of
-from xpir.dialects.pd_op.window import Window
+from xpir.dialects.pd_op.window import Window, count_positions, same_padding
 from xpir.interp.kernels.interpolate import axis_taps
 from xpir.interp.native import loops
 from xpir.interp.native.selection import (
@@ -29,15 +29,25 @@ def image_order(data_format: str) -> Ints:
     return (0, 1, 2, 3) if channels_last(data_format) else (0, 2, 3, 1)
 
 
-@lru_cache(maxsize=1024)
-def geometry(
-    image: Shape,
-    size: Shape,
-    settings: tuple[Ints, Ints, str, Ints | None],
-    ceil_mode: bool = False,
-) -> tuple[Window, Shape]:
-    window = Window.over(image, size, *settings)
-    return window, window.positions(ceil_mode)
+def placer(
+    like: Window, padding_algorithm: str, ceil_mode: bool = False
+) -> Callable[[int, int], tuple[int, int, int]]:
+    """From an axis and its length to the two borders and the number of positions.
+
+    It does what `Window` does for an image, but fast enough for every call of a kernel.
+    """
+    axes = list(zip(like.padding, like.extent, like.strides, strict=True))
+
+    def place(axis: int, length: int) -> tuple[int, int, int]:
+        padding, extent, stride = axes[axis]
+        if padding_algorithm == "SAME":
+            padding = same_padding(length, extent, stride)
+        before, after = padding
+        positions = count_positions(before + length + after - extent, stride, ceil_mode)
+        expect(positions > 0)
+        return before, max(0, (positions - 1) * stride + extent - before - length), positions
+
+    return place
 
 
 def slide(
@@ -53,13 +63,13 @@ def slide(
     height, width, above, before = islice(given(4), 4)
     down = loops.Axis(height, sizes[1], above, size[0], like.strides[0], like.dilations[0])
     across = loops.Axis(width, sizes[2], before, size[1], like.strides[1], like.dilations[1])
+    place = placer(like, op.padding_algorithm, ceil_mode)
 
     def fit(x: Array) -> Fit:
         images, height, width, channels = x.transpose(order).shape
-        window, positions = geometry((height, width), size, settings, ceil_mode)
-        (above, _), (before, _) = window.padding
+        (above, _, rows), (before, _, columns) = place(0, height), place(1, width)
         more = (height, width, above, before)
-        return Fit((images, *positions, channels), [in_order(x, order)], more, size[0] * size[1])
+        return Fit((images, rows, columns, channels), [in_order(x, order)], more, size[0] * size[1])
 
     return down, across, fit
 

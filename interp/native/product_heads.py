@@ -15,7 +15,7 @@ from xpir.dialects.pd_op.window import Window
 from xpir.interp.layout import padded
 from xpir.interp.native import loops
 from xpir.interp.native.epilogue import Epilogue
-from xpir.interp.native.image_heads import WIDEST_WINDOW, geometry, image_order, slide
+from xpir.interp.native.image_heads import WIDEST_WINDOW, image_order, placer, slide
 from xpir.interp.native.product import Border, Product
 from xpir.interp.native.scratch import ALLOCATOR
 from xpir.interp.native.selection import (
@@ -148,6 +148,7 @@ def _strided_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) 
         if is_pointwise:
             strides = contiguous_strides([*sizes[:3], planes])
     between_images, down, across, between_planes = strides
+    place = placer(like, op.padding_algorithm)
 
     def fit(x: Array) -> Fit:
         image = x.transpose(order)
@@ -156,13 +157,13 @@ def _strided_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) 
         if is_pointwise and not any_layout:
             x = x if image.flags.c_contiguous else copy_in_order(x, order)
             return Fit((images, height, width, channels), [x], (), depth)
-        window, positions = geometry((height, width), size, settings)
-        border = window.covering_padding(positions)
-        if any(map(any, border)):
+        (above, below, rows), (before, after, columns) = place(0, height), place(1, width)
+        if above or below or before or after:
+            border = ((above, below), (before, after))
             x = image = _bordered(image, border) if any_layout else padded(image, border)
         elif not (any_layout or image.flags.c_contiguous):
             x = image = copy_in_order(x, order)
-        return Fit((images, *positions, channels), [x], steps(image), depth)
+        return Fit((images, rows, columns, channels), [x], steps(image), depth)
 
     rows = (between_images, down * like.strides[0], across * like.strides[1])
     taps = (down * like.dilations[0], across * like.dilations[1], between_planes)
