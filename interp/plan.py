@@ -186,17 +186,19 @@ class Plan:
         return self._step(op, call, members)
 
     def _kernel(self, op: KernelOp, dead: Collection[SSAValue], memo: Memo) -> Step:
-        kernel, source, steps = KERNELS[op.op_name.data], op.source, None
+        kernel, source, compiled = KERNELS[op.op_name.data], op.source, None
         self.is_random |= "rng" in kernel.keywords and not is_pure(op)
         if self._instrument:  # it may keep operands, so none is overwritten
             call = Binding(source, kernel, self._rng, None, memo).call
             return self._step(op, self._instrument(op, call))
         spare = _spare_operand(source, dead) if dead and "out" in kernel.keywords else None
         if self._jit and isinstance(source, pd_op.RnnOp):
-            steps = HotSteps(self._jit, source.weight_list in self._constants)
+            compiled = HotSteps(self._jit, source.weight_list in self._constants)
         elif self._jit and isinstance(source, _SUPPRESS):
-            steps = HotSuppression(self._jit)
-        binding = Binding(source, kernel, self._rng, spare, memo, steps)
+            compiled = HotSuppression(self._jit)
+        elif self._jit and "compiled" in kernel.keywords and not kernel.is_composite:
+            compiled = self._jit.training
+        binding = Binding(source, kernel, self._rng, spare, memo, compiled)
         return self._step(op, binding.call, binding)
 
     def _evaluate_now(self, step: Step) -> bool:

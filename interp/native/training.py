@@ -1,8 +1,9 @@
 """The compiled inner loops of training, which numpy kernels are offered as `compiled`."""
 
+import ctypes
 import math
+import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache, lru_cache
 
 import numpy as np
@@ -101,5 +102,7 @@ def _keep_freed_memory() -> None:
     glibc gives free memory back to the system once there is twice as much as the largest block
     that it has freed, up to 32 MiB. This block is never touched, so it costs none.
     """
-    with suppress(MemoryError):
-        np.empty(31 << 20, np.uint8)
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        libc.free(ctypes.c_void_p(libc.malloc(31 << 20)))
