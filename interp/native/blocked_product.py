@@ -190,7 +190,7 @@ class _Block(NamedTuple):
 def _on_the_stack(f: Function, count: int) -> Pointer:
     entry = ir.IRBuilder()
     entry.position_at_start(f.builder.function.entry_basic_block)
-    place: Any = entry.alloca(FLOAT, count)
+    place: Any = entry.alloca(ir.ArrayType(FLOAT, count))
     place.align, place.type = 64, POINTER  # llvmlite would let it hold only single floats
     return Pointer(f, place)
 
@@ -210,21 +210,13 @@ def _add_to(
     f: Function, block: _Block, corner: Pointer, tile: Tile, rows: Register, columns: Register
 ) -> None:
     """The first block of the depth sets the result. `rows` and `columns` say how much is left."""
-    lanes, width = f.target.lanes, f.target.lanes * len(tile.vectors)
-    places = [corner + i * block.sizes.out_step for i in range(tile.height)]
-    for is_whole in f.either((rows > tile.height - 1) & (columns > width - 1)):
-        if is_whole:
-            for adds in f.either(block.first > 0):
-                for place, sums in zip(places, tile.rows(), strict=True):
-                    for total, (start, _) in zip(sums, tile.vectors, strict=True):
-                        value = total + (place + start).load(lanes) if adds else total
-                        (place + start).store(value, lanes)
-            continue
-        spill = _on_the_stack(f, tile.height * width)
-        tile.store([spill + i * width for i in range(tile.height)])
-        for i in f.range(0, rows.at_most(tile.height)):
-            for start, count in f.spans(columns.at_most(width), lanes):
-                place, value = corner + i * block.sizes.out_step + start, spill + i * width + start
-                for adds in f.either(block.first > 0):
-                    total = value.load(lanes)
+    (height, width), lanes, step = _tile(f.target), f.target.lanes, block.sizes.out_step
+    for is_whole in f.either((rows > height - 1) & (columns > width - 1)):
+        sums = _on_the_stack(f, height * width)  # a whole tile's stay in registers all the same
+        tile.store([sums + i * width for i in range(height)])
+        for adds in f.either(block.first > 0):
+            for i in range(height) if is_whole else f.range(0, rows.at_most(height)):
+                every = [(start, lanes) for start in range(0, width, lanes)]
+                for start, count in every if is_whole else f.spans(columns.at_most(width), lanes):
+                    place, total = corner + i * step + start, (sums + i * width + start).load(lanes)
                     place.store(total + place.load(count) if adds else total, count)
