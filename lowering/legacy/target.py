@@ -17,6 +17,7 @@ from xpir.lowering.paddle.indices import NEGATIVE_INDICES
 from xpir.lowering.paddle.target import PaddleTarget, rewrites_for
 from xpir.passes.core.base import Parameters
 from xpir.passes.decompose.rewriting import Rewrite
+from xpir.passes.quantize.zero_points import shift_around_quantizers
 
 STRUCTURE = (
     *(builtin.CombineOp, builtin.SplitOp, builtin.SliceOp, builtin.ShadowOutputOp),
@@ -46,6 +47,7 @@ class PdmodelTarget(PaddleTarget):
 
     def prepare(self, module: ModuleOp, parameters: Parameters) -> None:
         restore_lods(module)
+        shift_around_quantizers(module)
 
     def workarounds(self, op: Operation) -> Iterator[Rewrite]:
         yield from super().workarounds(op)

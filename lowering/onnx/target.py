@@ -23,7 +23,7 @@ from xpir.lowering.onnx.dimensions import Dimensions, name_dimensions
 from xpir.lowering.onnx.graph import OPSETS, RULES, Graph, needs_opset
 from xpir.lowering.onnx.open_ranks import settle_open_ranks
 from xpir.lowering.onnx.rules.control_flow import use_scalar_conditions
-from xpir.lowering.onnx.rules.quantize import DequantizeBeforeLayer, use_zero_points
+from xpir.lowering.onnx.rules.quantize import DequantizeBeforeLayer, mark_quantizers
 from xpir.lowering.ssa.arrays import create_array
 from xpir.passes.core.base import Parameters, apply_patterns
 from xpir.passes.core.constants import SMALL_BYTES, Constants
@@ -83,7 +83,7 @@ class OnnxTarget(Target):
             raise XpirError("legalize: ONNX stores the weights in the graph; give the model's")
         settle_open_ranks(module)
         apply_patterns(module, DequantizeBeforeLayer(), once=True)
-        use_zero_points(module, parameters)
+        mark_quantizers(module, parameters)
         simplify(module, parameters)
         before = set(module.walk())
         wanted = [rule for rule, since in _FUSIONS.items() if self.opset >= since]

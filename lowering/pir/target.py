@@ -26,6 +26,7 @@ from xpir.lowering.pir.spelling import spell
 from xpir.lowering.pir.workarounds import EVERY_RELEASE, RESIZING
 from xpir.passes.core.base import Parameters
 from xpir.passes.decompose.rewriting import Rewrite
+from xpir.passes.quantize.zero_points import shift_around_quantizers
 
 RELEASES = {1: "3.0", 2: "3.1", 3: "3.2", 4: "3.3"}
 """The release of Paddle that began to write each version of the JSON."""
@@ -50,6 +51,7 @@ class JsonTarget(PaddleTarget):
         types = {id(value.type): value.type for op in ops_in(module) for value in op.results}
         tensors = (tensor for type in types.values() for tensor in tensors_in(view_of(type)))
         self._runs_on_cpu = all(tensor.dtype not in LOW_FLOATS for tensor in tensors)
+        shift_around_quantizers(module)
 
     def workarounds(self, op: Operation) -> Iterator[Rewrite]:
         if issubclass(forward_class(op), pd_op.InterpolateOp):

@@ -8,6 +8,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -43,12 +44,7 @@ class Recipe:
 
     @staticmethod
     def read(path: str | os.PathLike[str]) -> Recipe:
-        try:
-            stated = json.loads(Path(path).read_bytes())
-        except OSError as error:
-            raise XpirError(f"cannot read the recipe {path}: {error.strerror}") from None
-        except (ValueError, RecursionError) as error:
-            raise XpirError(f"the recipe {path} is not valid JSON: {error}") from None
+        stated = read_json(path)
         if not isinstance(stated, dict) or _VERSION_KEY not in stated:
             raise XpirError(f"{path} is not a recipe; write one with xpir-tune --recipe")
         if (version := stated.pop(_VERSION_KEY)) not in (1, VERSION):
@@ -118,6 +114,16 @@ class Recipe:
                 f"the recipe names {listing(unknown, 3)}, which the program does not have"
                 f"{suggestion(unknown[0], known)}; xpir-run --list-values shows the names"
             )
+
+
+def read_json(path: str | os.PathLike[str]) -> Any:
+    """What the file of a recipe holds, be it for 16 bits or for 8."""
+    try:
+        return json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise XpirError(f"cannot read the recipe {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise XpirError(f"the recipe {path} is not valid JSON: {error}") from None
 
 
 def fingerprint(module: ModuleOp) -> str:

@@ -1,5 +1,6 @@
 """The ways to hold a layer in 8 bits, and the numbers that one layer needs for them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,11 @@ class Encoding:
     """The largest level."""
     has_activations: bool = True
     has_zero_point: bool = False
+    is_for_cpu: bool = False
+    """Whether it suits ONNX Runtime's integer kernels, which need their results rounded too.
+
+    Its steps have so few digits that float32 sums are exact, and so equal to the integer ones.
+    """
 
     @property
     def is_integer(self) -> bool:
@@ -34,7 +40,7 @@ class Encoding:
 
 
 ENCODINGS = {
-    "int8": Encoding(INT8_TOP, has_zero_point=True),
+    "int8": Encoding(INT8_TOP, has_zero_point=True, is_for_cpu=True),
     "symmetric_int8": Encoding(INT8_TOP),
     "weight_only_int8": Encoding(INT8_TOP, has_activations=False),
     "float8_e4m3": Encoding(FLOAT8_TOP),
@@ -43,20 +49,29 @@ ENCODINGS = {
 
 
 @dataclass(frozen=True)
-class InputRange:
-    """A level `q` of a layer's input stands for `(q - zero_point) * step / gains`."""
+class Range:
+    """A level `q` of an activation stands for `(q - zero_point - offsets) * step / gains`."""
 
     step: float
     zero_point: int = 0
     gains: Array | None = None
     """What each channel is multiplied by first, so that all of them fill the range."""
+    offsets: Array | None = None
+    """The whole steps that are then added to each channel, as a zero point of its own."""
 
     def largest(self, encoding: Encoding) -> float:
         """What the largest level stands for, after the gains."""
         return (encoding.top - self.zero_point) * self.step
 
+    def adjusted(self, x: Array, trailing_axes: int = 0) -> Array:
+        """`x` with its gains and offsets."""
+        shape = (-1, *[1] * trailing_axes)
+        if self.gains is not None:
+            x = x * self.gains.reshape(shape)
+        return x if self.offsets is None else x + (self.offsets * self.step).reshape(shape)
+
     def rounded(self, x: Array, encoding: Encoding) -> Array:
-        """What the layer takes for `x`, which has its gains already."""
+        """What the levels of `x` stand for. It is `adjusted` already."""
         if not encoding.is_integer:
             return encoding.nearest(x / self.step) * self.step
         steps = np.rint(x / self.step)
@@ -72,6 +87,14 @@ class QuantizedLayer:
     steps: Array
     """What one level stands for, in each output channel."""
     bias: Array
-    """For each output channel. It replaces the layer's own."""
-    input: InputRange | None
+    """For each output channel. It replaces the layer's own, and makes up for the offsets."""
+    input: Range | None
     """`None` where only the weight is quantized."""
+    result: Range | None = None
+    """`None` where the result stays in float32, or is rounded only as the next layer's input."""
+
+
+def shortened(x: Array, bits: int, rounding: Callable[[Array], Array] = np.rint) -> Array:
+    """`x` with no more than so many significant bits."""
+    mantissa, exponent = np.frexp(x)
+    return np.ldexp(rounding(np.ldexp(mantissa, bits)), exponent - bits)

@@ -50,6 +50,13 @@ class Layer:
         groups, _, columns = self.matrices(self.weight).shape
         return groups * columns // self.taps
 
+    @property
+    def is_padded(self) -> bool:
+        """Whether some of its results meet zeros in place of input pixels."""
+        if isinstance(op := self.op, pd_op.ConvOp):
+            return self.taps > 1 if op.padding_algorithm == "SAME" else any(op.paddings)
+        return isinstance(op, pd_op.TransposedOp)
+
     def matrices(self, weight: Array) -> Array:
         """[groups, rows, columns]. A transposed convolution has several rows for each output."""
         if isinstance(self.op, pd_op.ConvOp):

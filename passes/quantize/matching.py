@@ -17,7 +17,9 @@ def has_quantized_input(op: Operation) -> bool:
 
 
 def is_zero_point_shift(op: object) -> bool:
-    """Whether it only adds a number, just before quantizing or just after dequantizing."""
+    """Whether it stands for a zero point, just before quantizing or just after dequantizing."""
+    if isinstance(op, pd_op.ClipOp):
+        return isinstance(op.out.get_user_of_unique_use(), pd_op.QuantizeLinearOp)
     if not isinstance(op, pd_op.ScaleOp) or list(constant_value(op.scale) or ()) != [1]:
         return False
     is_before = isinstance(op.out.get_user_of_unique_use(), pd_op.QuantizeLinearOp)

@@ -8,7 +8,6 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import ml_dtypes
@@ -18,9 +17,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xpir.dialects.analysis.queries import is_lowered, parameter_types
 from xpir.dialects.core.types import Array
 from xpir.errors import XpirError, listing
+from xpir.passes.amp.recipe import read_json
 from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes
 from xpir.passes.core.base import Parameters, Pass
-from xpir.passes.quantize.encodings import ENCODINGS, Encoding, InputRange, QuantizedLayer
+from xpir.passes.quantize.encodings import ENCODINGS, Encoding, QuantizedLayer, Range
 from xpir.passes.quantize.layers import Layer, find_layers
 from xpir.passes.quantize.rewriting import quantize_layers
 from xpir.passes.simplify.simplify import simplify
@@ -65,12 +65,7 @@ class QuantizationRecipe:
 
     @staticmethod
     def read(path: str | os.PathLike[str]) -> QuantizationRecipe:
-        try:
-            stated = json.loads(Path(path).read_bytes())
-        except OSError as error:
-            raise XpirError(f"cannot read the recipe {path}: {error.strerror}") from None
-        except (ValueError, RecursionError) as error:
-            raise XpirError(f"the recipe {path} is not valid JSON: {error}") from None
+        stated = read_json(path)
         if not isinstance(stated, dict) or _VERSION_KEY not in stated:
             raise XpirError(
                 f"{path} is not a recipe for 8 bits; write one with xpir-tune --dtype int8 "
@@ -122,12 +117,17 @@ class QuantizationRecipe:
 def _fits(choice: QuantizedLayer | str, layer: Layer) -> bool:
     if isinstance(choice, str):
         return True
-    gains = choice.input.gains if choice.input else None
     return (
         choice.levels.shape == layer.weight.shape
         and choice.steps.shape == choice.bias.shape == layer.bias.shape
-        and (gains is None or gains.shape == (layer.input_channels,))
+        and _has_channels(choice.input, layer.input_channels)
+        and _has_channels(choice.result, layer.bias.size)
     )
+
+
+def _has_channels(range: Range | None, count: int) -> bool:
+    vectors = (range.gains, range.offsets) if range else ()
+    return all(each is None or each.shape == (count,) for each in vectors)
 
 
 def _byte_type(encoding: Encoding) -> Any:
@@ -138,10 +138,9 @@ def _entry_fields(entry: Entry, encoding: Encoding) -> dict[str, Any]:
     fields: dict[str, Any] = {"name": entry.name, "checksum": entry.checksum}
     if isinstance(layer := entry.choice, str):
         return fields | {"float32": layer}
-    if layer.input:
-        fields |= {"input_step": layer.input.step, "zero_point": layer.input.zero_point}
-        if layer.input.gains is not None:
-            fields["gains"] = _shortest(layer.input.gains)
+    for key, range in (("input", layer.input), ("result", layer.result)):
+        if range:
+            fields[key] = _range_fields(range)
     return fields | {
         "steps": _shortest(layer.steps),
         "bias": _shortest(layer.bias),
@@ -150,32 +149,41 @@ def _entry_fields(entry: Entry, encoding: Encoding) -> dict[str, Any]:
     }
 
 
+def _range_fields(range: Range) -> dict[str, Any]:
+    vectors = {"gains": range.gains, "offsets": range.offsets}
+    given = {key: _shortest(vector) for key, vector in vectors.items() if vector is not None}
+    return {"step": range.step, "zero_point": range.zero_point} | given
+
+
 def _shortest(vector: Array) -> list[float]:
     """Each float32 with the fewest digits that give it back."""
     return [float(str(number)) for number in vector]
 
 
 def _read_entry(fields: Mapping[str, Any], encoding: Encoding) -> Entry:
-    def numbers(key: str, above: float = 0.0) -> Array:
-        array = np.array(fields[key], np.float32)
+    def numbers(within: Mapping[str, Any], key: str, above: float = 0.0) -> Array:
+        array = np.array(within[key], np.float32)
         if not (np.isfinite(array) & (array > above)).all():
             raise ValueError(f"'{key}' of '{name}' is out of range")
         return array
 
+    def read_range(within: Mapping[str, Any]) -> Range:
+        zero_point = within["zero_point"]
+        if zero_point not in (range(-128, 128) if encoding.has_zero_point else [0]):
+            raise ValueError(f"'zero_point' of '{name}' is out of range")
+        gains = numbers(within, "gains") if "gains" in within else None
+        offsets = numbers(within, "offsets", -math.inf) if "offsets" in within else None
+        return Range(numbers(within, "step").item(), int(zero_point), gains, offsets)
+
     name, stated_checksum = str(fields["name"]), float(fields["checksum"])
     if "float32" in fields:
         return Entry(name, stated_checksum, str(fields["float32"]))
-    input = None
-    if encoding.has_activations:
-        zero_point = fields["zero_point"]
-        if zero_point not in (range(-128, 128) if encoding.has_zero_point else [0]):
-            raise ValueError(f"'zero_point' of '{name}' is out of range")
-        gains = numbers("gains") if "gains" in fields else None
-        input = InputRange(numbers("input_step").item(), int(zero_point), gains)
+    input = read_range(fields["input"]) if encoding.has_activations else None
+    result = read_range(fields["result"]) if "result" in fields else None
     stored = np.frombuffer(base64.b64decode(fields["levels"], validate=True), _byte_type(encoding))
     levels = stored.astype(np.float32).reshape(fields["shape"])
-    layer = QuantizedLayer(levels, numbers("steps"), numbers("bias", -math.inf), input)
-    return Entry(name, stated_checksum, layer)
+    steps, bias = numbers(fields, "steps"), numbers(fields, "bias", -math.inf)
+    return Entry(name, stated_checksum, QuantizedLayer(levels, steps, bias, input, result))
 
 
 @dataclass(frozen=True)

@@ -16,14 +16,14 @@ from xpir.lowering.onnx.graph import Graph, rule
 from xpir.passes.core.base import Parameters, Pattern, Rewriter
 from xpir.passes.core.constants import Constants
 from xpir.passes.quantize.encodings import FLOAT8_TOP
-from xpir.passes.quantize.matching import (
-    has_quantized_input,
-    is_zero_point_shift,
-)
+from xpir.passes.quantize.layers import Linear
+from xpir.passes.quantize.matching import has_quantized_input
+from xpir.passes.quantize.saturation import saturates
+from xpir.passes.quantize.zero_points import asymmetric_pair
 
 _INT8 = np.iinfo(np.int8)
 _FLOAT8, _FLOAT8_OPSET = TensorProto.FLOAT8E4M3FN, 21
-_ZERO_POINT, _WEIGHT_ONLY = "onnx.zero_point", "onnx.weight_only"
+_ZERO_POINT, _WEIGHT_ONLY, _SIGNED = "onnx.zero_point", "onnx.weight_only", "onnx.signed"
 _NEVER_NEGATIVE = ("Relu", "HardSigmoid", "Sigmoid", "Softmax")
 
 
@@ -62,8 +62,8 @@ def _quantized(
 def _dequantized(g: Graph, levels: Expr | None, scale: Expr, top: float, axis: int | None) -> Any:
     if levels is None or scale.dtype == "float64" or not (step := _step(g, scale, top, axis)):
         return None
-    if (array := g.constant_of(levels)) is not None:
-        # Kernels for signed weights saturate on x86 processors without VNNI.
+    if _SIGNED not in g.source.attributes and (array := g.constant_of(levels)) is not None:
+        # Kernels for signed weights may saturate on x86 processors without VNNI.
         name = getattr(levels.ir.owner, "parameter_name", "weight").removesuffix(".int8")
         levels = g.array((array.astype(np.int16) - _INT8.min).astype(np.uint8), f"{name}.uint8")
         step[1] = g.array(np.full(step[0].shape, -_INT8.min, np.uint8), "zero_point")
@@ -149,7 +149,7 @@ def linear_quantization(
 
 
 def _with_zero_point(g: Graph, x: Expr, scale: Expr, op: Any) -> Expr:
-    """For the ops that `use_zero_points` has marked. The levels are unsigned, like the weights."""
+    """For the ops that `mark_quantizers` has marked. x86 kernels take unsigned levels."""
     step = _step(g, scale, op.qmax, None)
     assert step is not None
     zero = g.array(np.array(op.attributes[_ZERO_POINT].data - _INT8.min, np.uint8), "zero_point")
@@ -194,22 +194,31 @@ def fake_channel_wise_dequantize(g: Graph, x: Expr, scales: list[Expr], *, op: A
     return _dequantized(g, _levels_in(g, x), scales[0], top, op.quant_axis)
 
 
-def use_zero_points(module: ModuleOp, parameters: Parameters) -> None:
-    """Paddle has no zero point, so `quantize` shifts an input around its two ops. ONNX has one.
-
-    This also marks the matrices that are quantized without their input, which shows only before
-    any op is a node.
-    """
+def mark_quantizers(module: ModuleOp, parameters: Parameters) -> None:
+    """Notes what shows only before any op is a node: zero points, and what reads each weight."""
     constants = Constants(module, parameters)
     for op in [op for op in module.walk() if isinstance(op, pd_op.DequantizeLinearOp)]:
         if _is_weight_only(op):
             op.attributes[_WEIGHT_ONLY] = UnitAttr()
-        if not (found := _shifted_pair(op, constants)):
-            continue
-        before, quantize, after, zero_point = found
-        quantize.attributes[_ZERO_POINT] = op.attributes[_ZERO_POINT] = IntAttr(zero_point)
-        quantize.operands[0] = before.x
-        after.out.replace_all_uses_with(op.y)
+        elif _may_stay_signed(op, constants):
+            op.attributes[_SIGNED] = UnitAttr()
+        if pair := asymmetric_pair(op, constants):
+            zero_point = IntAttr(pair.zero_point)
+            pair.quantize.attributes[_ZERO_POINT] = op.attributes[_ZERO_POINT] = zero_point
+            pair.quantize.operands[0] = pair.x
+            if pair.out is not op.y:
+                pair.out.replace_all_uses_with(op.y)
+
+
+def _may_stay_signed(op: pd_op.DequantizeLinearOp, constants: Constants) -> bool:
+    """Signed weights have the faster kernels, and TensorRT takes no others."""
+    levels = constants.array(op.x)
+    return levels is not None and all(
+        isinstance(use.operation, Linear)
+        and use.index == 1
+        and not saturates(use.operation, levels)
+        for use in op.y.uses
+    )
 
 
 def _is_weight_only(op: pd_op.DequantizeLinearOp) -> bool:
@@ -221,37 +230,6 @@ def _is_weight_only(op: pd_op.DequantizeLinearOp) -> bool:
     return tensor_of(op.x).dtype == "int8" and all(
         isinstance(user, pd_op.MatmulOp) and not has_quantized_input(user) for user in users
     )
-
-
-def _shifted_pair(
-    op: pd_op.DequantizeLinearOp, constants: Constants
-) -> tuple[pd_op.ScaleOp, pd_op.QuantizeLinearOp, pd_op.ScaleOp, int] | None:
-    """The ops around `op`, if they shift by a whole number of steps and back, and that number."""
-    quantize, after = op.x.owner, op.y.get_user_of_unique_use()
-    if not isinstance(quantize, pd_op.QuantizeLinearOp) or not op.x.has_one_use():
-        return None
-    before = quantize.x.owner
-    if not (is_zero_point_shift(before) and is_zero_point_shift(after)):
-        return None
-    assert isinstance(before, pd_op.ScaleOp) and isinstance(after, pd_op.ScaleOp)
-    scale, other = _int8_scale(op, constants), _int8_scale(quantize, constants)
-    if scale is None or other is None or max(op.quant_axis, quantize.quant_axis) >= 0:
-        return None
-    if scale[0] != other[0] or before.bias != -after.bias or before.x in constants:
-        return None
-    exact = before.bias * op.qmax / float(scale[0])
-    is_whole = _INT8.min - 0.5 < exact < _INT8.max + 0.5 and abs(exact - round(exact)) < 1e-3
-    return (before, quantize, after, round(exact)) if is_whole else None
-
-
-def _int8_scale(op: pd_op.LinearQuantizationOp, constants: Constants) -> Array | None:
-    """Its scale as a vector, if that is fixed and the op goes between float32 and plain int8."""
-    is_plain = op.is_test and not op.only_observer and op.round_type == TIES_TO_EVEN
-    if not is_plain or op.qmax != _INT8.max or tensor_of(op.y).dtype != "float32":
-        return None
-    scale = constants.array(op.scale)
-    is_usable = scale is not None and np.all(np.isfinite(scale) & (scale > 1e-30))
-    return scale.ravel() if scale is not None and is_usable else None
 
 
 class DequantizeBeforeLayer(

@@ -123,7 +123,8 @@ def test_fitted_rounding_beats_the_nearest_on_correlated_inputs():
         0, 0.1, (2, 500, 150)
     )
     exact = rng.uniform(-100, 100, (2, 5, 150))
-    fitted = rounded_to_fit(exact, x.swapaxes(1, 2) @ x, ENCODINGS["int8"])
+    top = np.full_like(exact, 127)
+    fitted = rounded_to_fit(exact, x.swapaxes(1, 2) @ x, ENCODINGS["int8"], -top, top)
     assert np.array_equal(fitted, np.rint(fitted))
     ours, nearest = (
         np.linalg.norm(x @ (each - exact).swapaxes(1, 2)) for each in (fitted, np.rint(exact))
@@ -166,9 +167,6 @@ def test_onnx_runtime_gives_what_xpir_predicts(dtype, tmp_path):
     counts = (0, 6) if dtype == "weight_only_int8" else (8, 8)
     assert (inputs.count("DequantizeLinear"), weights.count("DequantizeLinear")) == counts
 
-    assert onnx.TensorProto.INT8 not in {
-        e.data_type for e in model.graph.initializer if len(e.dims) == 4
-    }
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     theirs = mean_error([session.run(None, each) for each in feeds], outputs(network(), feeds))
     assert theirs == pytest.approx(unseen_error(program), rel=0.1)
@@ -208,8 +206,11 @@ def test_a_recipe_fits_the_model_in_another_format(tmp_path):
         (lambda r: r["layers"].pop(), "7 float32 layers, but this one has 8"),
         (lambda r: r["layers"][0].pop("steps"), "'steps' is missing"),
         (lambda r: r["layers"][0]["steps"].pop(), "other weights"),
-        (lambda r: r["layers"][0].update(input_step=0), "'input_step' of .* is out of range"),
-        (lambda r: r["layers"][0].update(zero_point=300), "'zero_point' of .* is out of range"),
+        (lambda r: r["layers"][0]["input"].update(step=0), "'step' of .* is out of range"),
+        (
+            lambda r: r["layers"][0]["input"].update(zero_point=300),
+            "'zero_point' of .* is out of range",
+        ),
         (lambda r: r["layers"][0].update(levels="AAAA"), "is damaged"),
     ],
 )

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from statistics import fmean
 from typing import Any
 
@@ -17,21 +17,19 @@ from xpir.dialects.core.traits import Quantizer
 from xpir.dialects.core.types import Array
 from xpir.errors import XpirError, listing
 from xpir.interp.binding import Call
-from xpir.interp.weights import frozen
 from xpir.passes.core.value_names import computing_ops, op_names
-from xpir.passes.quantize.encodings import ENCODINGS, QuantizedLayer
+from xpir.passes.quantize.encodings import ENCODINGS
 from xpir.passes.quantize.layers import Layer, find_layers
 from xpir.passes.quantize.recipe import Entry, QuantizationRecipe, checksum, prepare
-from xpir.passes.quantize.rewriting import gain_sources
 from xpir.precision import work
 from xpir.precision.error_model import Edge, ErrorModel
 from xpir.precision.instrumented import InstrumentedExecutor, Wrapper
 from xpir.precision.judge import Errors, Judge
 from xpir.precision.logits import with_logits
 from xpir.precision.metrics import all_finite
-from xpir.precision.quantization.ranges import choose_range
-from xpir.precision.quantization.statistics import InputStatistics
-from xpir.precision.quantization.weights import fit_layer
+from xpir.precision.quantization.effects import Effects
+from xpir.precision.quantization.fitting import Calibration, Fitted
+from xpir.precision.quantization.statistics import LayerStatistics
 from xpir.precision.runs import Run, Runs, is_random
 from xpir.precision.samples import Feeds
 from xpir.precision.scheme import LowSet
@@ -41,7 +39,11 @@ _FIRST_GUESS = 0.005
 """The error that a layer adds, until it is measured."""
 _PROBING_NANOSECONDS = 2e10
 _PROBED_FOR_A_MEAN = 16
+_FOR_CHANNELS, _FOR_TERMS = 16, 48
+"""The most cases that are differentiated before the layers are fitted, and after."""
 _NANOSECONDS_PER_OP, _NANOSECONDS_PER_ELEMENT, _NANOSECONDS_PER_MULTIPLY_ADD = 1e4, 0.5, 0.03
+_THRIFT = 0.03
+"""See `Calibration.fit`."""
 _PER_OP = 0.02
 """The part of the worth that layers share equally; the rest goes by their multiply-adds."""
 
@@ -67,15 +69,6 @@ def replayed(recipe: QuantizationRecipe, program: Program) -> Program:
     return copy.apply()  # which drops the float32 weights
 
 
-@dataclass(frozen=True)
-class _Emulated:
-    """A quantized layer, as arrays for its float32 kernel."""
-
-    layer: Layer
-    quantized: QuantizedLayer
-    weight: Array
-
-
 class EightBits:
     """Each layer is fitted on its float32 inputs, so one fit serves whichever others are low."""
 
@@ -89,16 +82,22 @@ class EightBits:
         self._originals: dict[Operation, Operation] = {
             twin.op: layer.op for twin, layer in zip(twins, self._layers, strict=True)
         }
-        self._emulated: dict[Operation, _Emulated] = {}
         self._pinned: dict[Operation, str] = {}
         self._low: LowSet = frozenset()
         self._executor = self._watching(self._switch)
 
         self._cases = cases = [case for case in judge.cases if case not in judge.held_out]
         self.nanoseconds = 0.0
-        loads = self._fit(self._observe(judge.feeds(cases), len(cases)))
-        edges = [Edge(None, op, _FIRST_GUESS**2, None) for op in loads]
-        self.model = ErrorModel(loads, edges, _PER_OP)
+        observed = self._observe(judge.feeds(cases), len(cases))
+        self._effects = Effects(program, self._layers, judge)
+        has_gains = self._encoding.has_activations and self._encoding.is_integer
+        sensitivities = self._effects.of_channels(
+            self._affordable(_FOR_CHANNELS) if has_gains else []
+        )
+        self._calibration = Calibration(self._layers, observed, sensitivities, self._encoding)
+        self._fitted = self._fit(_THRIFT)
+        self._loads = {op: observed[each.layer].multiply_adds for op, each in self._fitted.items()}
+        self.model = self._model_of(dict.fromkeys(self._fitted, _FIRST_GUESS**2))
         self.forms = lru_cache(maxsize=1)(self._forms)
 
     def emulate(self, low: LowSet, samples: list[Feeds]) -> Iterator[list[Array]]:
@@ -109,35 +108,46 @@ class EightBits:
             yield self._executor.run(feeds)
 
     def measure_terms(self, cases: Sequence[int]) -> bool:
-        """Runs each layer low on its own. In a slow model, neighbours share a run and its error."""
-        ops, terms = self.model.ops, list[float]()
-        runs = _PROBING_NANOSECONDS / max(self.nanoseconds, 1)
+        terms = {layer.op: square for layer, square in self._squares[0].items()}
         if self._judge.aggregate == "mean":  # the hardest cases may all fail at the same layers
             cases = self._cases[:_PROBED_FOR_A_MEAN]
-        cases = cases[: max(int(runs / len(ops)), 2)]
-        samples, size = (
-            list(self._judge.feeds(cases)),
-            math.ceil(len(ops) / max(runs / len(cases), 8)),
-        )
-        for start in range(0, len(ops), size):
-            low = ops[start : start + size]
-            errors = self._judge.errors(self.emulate(frozenset(low), samples), cases)
-            terms += [_typical(errors) ** 2 / len(low)] * len(low)
-        self.model.assume(terms)
+        terms = self._probe([op for op in self.model.ops if op not in terms], cases) | terms
+        self.model.assume([terms[op] for op in self.model.ops])
         return True
 
+    def unrounded(self, low: Collection[Operation]) -> LowSet:
+        """The layers that would need their result rounded, to run as integer kernels."""
+        return frozenset(
+            op
+            for op, each in self._fitted.items()
+            if op in low and each.quantized.result and not (each.feeds and each.feeds.op in low)
+        )
+
+    def result_model(self, ops: Collection[Operation]) -> ErrorModel:
+        """For the choice of those among `ops` whose results are rounded."""
+        terms = {layer.op: square for layer, square in self._squares[1].items()}
+        return self._model_of(
+            {op: terms.get(op, _FIRST_GUESS**2) for op in self._fitted if op in ops}
+        )
+
     def recipe(
-        self, low: Collection[Operation], reasons: Mapping[Operation, str]
+        self,
+        low: Collection[Operation],
+        reasons: Mapping[Operation, str],
+        rounded: Collection[Operation] = (),
     ) -> QuantizationRecipe:
+        """The results of the layers `rounded` have 8 bits too."""
         names, entries = op_names(self._program.module), list[Entry]()
         for layer in self._layers:
-            op = layer.op
-            choice = self._emulated[op].quantized if op in low else reasons.get(op, "")
+            op, choice = layer.op, reasons.get(layer.op, "")
+            if op in low:
+                choice = self._fitted[op].quantized
+                choice = choice if op in rounded else replace(choice, result=None)
             entries.append(Entry(names[op], checksum(layer), choice))
         return QuantizationRecipe(self._dtype, entries)
 
-    def program(self, low: Collection[Operation]) -> Program:
-        return replayed(self.recipe(low, {}), self._program)
+    def program(self, low: Collection[Operation], rounded: Collection[Operation] = ()) -> Program:
+        return replayed(self.recipe(low, {}, rounded), self._program)
 
     def to_avoid(self, low: LowSet, sample: Feeds, attempt: int) -> dict[Operation, str]:
         """Levels saturate, so it takes a later op, such as a logarithm of 0, to give inf or NaN."""
@@ -167,15 +177,47 @@ class EightBits:
     def _forms(self, low: LowSet) -> Iterable[Run]:
         return [Runs(with_logits(self.program(low), self._judge.heads))]
 
+    def _fit(self, thrift: float) -> dict[Operation, Fitted]:
+        return {each.layer.op: each for each in self._calibration.fit(thrift)}
+
+    @cached_property
+    def _squares(self) -> tuple[dict[Layer, float], dict[Layer, float]]:
+        return self._effects.of_rounding(self._fitted.values(), self._affordable(_FOR_TERMS))
+
+    def _affordable(self, most: int) -> Sequence[int]:
+        """Cases to differentiate, which takes about four runs each."""
+        return self._cases[
+            : int(np.clip(_PROBING_NANOSECONDS / (4 * self.nanoseconds + 1), 4, most))
+        ]
+
+    def _model_of(self, terms: Mapping[Operation, float]) -> ErrorModel:
+        edges = [Edge(None, op, term, None) for op, term in terms.items()]
+        return ErrorModel({op: self._loads[op] for op in terms}, edges, _PER_OP)
+
+    def _probe(self, ops: Sequence[Operation], cases: Sequence[int]) -> dict[Operation, float]:
+        """Runs each layer low on its own. In a slow model, neighbours share a run and its error."""
+        if not ops:
+            return {}
+        runs, terms = _PROBING_NANOSECONDS / max(self.nanoseconds, 1), dict[Operation, float]()
+        cases = cases[: max(int(runs / len(ops)), 2)]
+        samples = list(self._judge.feeds(cases))
+        size = math.ceil(len(ops) / max(runs / len(cases), 8))
+        for start in range(0, len(ops), size):
+            low = ops[start : start + size]
+            errors = self._judge.errors(self.emulate(frozenset(low), samples), cases)
+            terms |= dict.fromkeys(low, _typical(errors) ** 2 / len(low))
+        return terms
+
     def _watching(self, wrap: Wrapper) -> InstrumentedExecutor:
         return InstrumentedExecutor(
             self._with_logits, lambda op, call: wrap(self._originals.get(op, op), call)
         )
 
-    def _observe(self, samples: Iterable[Feeds], count: int) -> dict[Layer, InputStatistics]:
+    def _observe(self, samples: Iterable[Feeds], count: int) -> dict[Layer, LayerStatistics]:
+        """Of the layers that can be quantized. The others are pinned."""
         rng = np.random.default_rng(0)
-        found = {layer: InputStatistics(layer, count, rng) for layer in self._layers}
-        by_op: dict[Operation, InputStatistics] = {k.op: each for k, each in found.items()}
+        found = {layer: LayerStatistics(layer, count, rng) for layer in self._layers}
+        by_op: dict[Operation, LayerStatistics] = {k.op: each for k, each in found.items()}
 
         def observed(op: Operation, call: Call, *operands: Any) -> Any:
             returned = call(*operands)
@@ -188,37 +230,17 @@ class EightBits:
         executor = self._watching(lambda op, call: partial(observed, op, call))
         for feeds in samples:
             executor.run(feeds)
-        return found
-
-    def _fit(self, observed: Mapping[Layer, InputStatistics]) -> dict[Operation, float]:
-        """Returns the multiply-adds of each layer that can be quantized."""
-        sources, loads = gain_sources(self._layers), dict[Operation, float]()
-        for layer, statistics in observed.items():
-            if not statistics.calls:
+        for layer, statistics in found.items():
+            statistics.finish()
+            if not statistics.input.calls:
                 self._pinned[layer.op] = "no sample reaches it"
             elif not statistics.is_finite:
                 self._pinned[layer.op] = "it meets inf or NaN, which no level stands for"
-            else:
-                input = None
-                if self._encoding.has_activations:
-                    input = choose_range(layer, statistics, self._encoding, layer in sources)
-                quantized = fit_layer(layer, statistics, input, self._encoding)
-                weight = frozen(quantized.levels * layer.per_output(quantized.steps))
-                self._emulated[layer.op] = _Emulated(layer, quantized, weight)
-                loads[layer.op] = statistics.multiply_adds
-        return loads
+        return {layer: each for layer, each in found.items() if layer.op not in self._pinned}
 
     def _switch(self, op: Operation, call: Call) -> Call:
-        def switched(x: Array, weight: Array, *others: Any) -> Array:
-            if op not in self._low:
-                return call(x, weight, *others)
-            each = self._emulated[op]
-            layer, input = each.layer, each.quantized.input
-            if input:
-                x = x if input.gains is None else x * layer.per_channel(input.gains)
-                x = input.rounded(x, self._encoding)
-            correction = layer.per_channel(each.quantized.bias - layer.bias)
-            return call(x, each.weight, *others) + correction
+        def switched(*operands: Any) -> Array:
+            return self._fitted[op].emulate(call, *operands) if op in self._low else call(*operands)
 
         return switched if op in self._originals.values() else call
 

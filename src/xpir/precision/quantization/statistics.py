@@ -1,4 +1,4 @@
-"""What one pass over the samples shows of each layer's input. Memory does not grow with them."""
+"""What one pass over the samples shows of each layer. Memory does not grow with them."""
 
 import math
 from collections.abc import Sequence
@@ -14,49 +14,51 @@ from xpir.passes.quantize.layers import Layer
 from xpir.precision import work
 
 _PIXELS = 2048
-"""About how many pixels of a layer's input are kept, over all samples."""
+"""About how many pixels of an activation are kept, over all samples."""
 _PATCHES = 8192
 """About how many go into its covariance."""
+_PATCHES_AT_ONCE = 512
 _EXTREMES = 256
 BLOCK = 1024
 """The covariance is kept in diagonal blocks of this many columns, so that its cost stays linear."""
 
 
-class InputStatistics:
-    """A pixel is a vector of channels. A patch is what the layer multiplies its matrices by."""
+class ChannelStatistics:
+    """Of an activation. A pixel is a vector of its channels."""
 
-    def __init__(self, layer: Layer, samples: int, rng: np.random.Generator) -> None:
-        self._layer, self._samples, self._rng = layer, samples, rng
-        self.calls = self.multiply_adds = self.pixel_count = self.patch_count = 0
+    def __init__(self, samples: int, rng: np.random.Generator) -> None:
+        self._samples, self._rng = samples, rng
+        self.calls = self.pixel_count = 0
         self.is_finite = True
         self._pixels: list[Array] = []
         self._kept = 0
         self._lows: list[Array] = []
         self._highs: list[Array] = []
-        self._origin: Array = np.zeros(())
-        """Patches are measured from the first ones' mean, so that float32 does not cancel."""
-        self._sum: Any = 0.0
-        self._products: dict[int, Array] = {}
 
-    def add(self, operands: Sequence[Any], returned: Array) -> None:
-        x = np.moveaxis(operands[0], -1 - self._layer.trailing_axes, -1)
-        if not x.size or not returned.size:
-            return
+    def add(self, pixels: Array) -> None:
         self.calls += 1
-        self.multiply_adds += work.multiply_adds(self._layer.op, operands, returned)
-        pixels = x.reshape(-1, x.shape[-1])
         low, high = pixels.min(0), pixels.max(0)
-        self.is_finite &= bool(np.isfinite(high - low).all() and np.isfinite(returned).all())
+        self.is_finite &= bool(np.isfinite(high - low).all())
         if not self.is_finite:
             return
         self.pixel_count += len(pixels)
         self._add_extremes(low, high)
-        self._pixels.append(pixels[self._some(len(pixels), _PIXELS)])
+        self._pixels.append(pixels[_some(len(pixels), _PIXELS / self._samples, self._rng)])
         self._kept += len(self._pixels[-1])
         if self._kept > 4 * _PIXELS:  # the layer is in a loop
             self._kept = 2 * _PIXELS
             self._pixels = [self._rng.permutation(self.pixels)[: self._kept]]
-        self._add_patches(self._patches(x, pixels))
+
+    @property
+    def size(self) -> float:
+        """The mean number of its elements."""
+        return self.pixel_count * len(self._lows[0]) / self.calls
+
+    @property
+    def widths(self) -> Array:
+        """How far each channel's values lay apart."""
+        lows, highs = self.extremes
+        return highs.max(0).astype(np.float64) - lows.min(0)
 
     @property
     def pixels(self) -> Array:
@@ -66,6 +68,47 @@ class InputStatistics:
     def extremes(self) -> tuple[Array, Array]:
         """The least and the largest value of each channel, with a row for each call."""
         return np.array(self._lows), np.array(self._highs)
+
+    def _add_extremes(self, low: Array, high: Array) -> None:
+        if len(self._lows) < _EXTREMES:
+            self._lows.append(low)
+            self._highs.append(high)
+        else:
+            row = self.calls % _EXTREMES
+            self._lows[row] = np.minimum(self._lows[row], low)
+            self._highs[row] = np.maximum(self._highs[row], high)
+
+
+class LayerStatistics:
+    """A patch is what the layer multiplies its matrices by."""
+
+    def __init__(self, layer: Layer, samples: int, rng: np.random.Generator) -> None:
+        self._layer, self._samples, self._rng = layer, samples, rng
+        self.input, self.result = ChannelStatistics(samples, rng), ChannelStatistics(samples, rng)
+        self.multiply_adds = self.patch_count = 0
+        self._origin: Array = np.zeros(())
+        """Patches are measured from the first ones' mean, so that float32 does not cancel."""
+        self._waiting: list[Array] = []
+        self._sum: Any = 0.0
+        self._products: dict[int, Array] = {}
+
+    def add(self, operands: Sequence[Any], returned: Array) -> None:
+        """`returned` lacks the bias."""
+        x, y = (np.moveaxis(a, -1 - self._layer.trailing_axes, -1) for a in (operands[0], returned))
+        if not x.size or not y.size:
+            return
+        self.multiply_adds += work.multiply_adds(self._layer.op, operands, returned)
+        pixels = x.reshape(-1, x.shape[-1])
+        self.input.add(pixels)
+        self.result.add(y.reshape(-1, y.shape[-1]) + self._layer.bias)
+        if self.is_finite:
+            self._waiting.append(self._patches(x, pixels))
+            if sum(each.shape[1] for each in self._waiting) >= _PATCHES_AT_ONCE:
+                self.finish()
+
+    @property
+    def is_finite(self) -> bool:
+        return self.input.is_finite and self.result.is_finite
 
     @property
     def mean_patch(self) -> Array:
@@ -77,24 +120,11 @@ class InputStatistics:
         mean = self._sum[:, start : start + BLOCK] / self.patch_count
         return self._products[start] / self.patch_count - mean[:, :, None] * mean[:, None, :]
 
-    def _some(self, count: int, total: int) -> Array:
-        """Positions for this sample's part of `total`."""
-        wanted = math.ceil(total / self._samples)
-        return self._rng.choice(count, wanted, False) if wanted < count else np.arange(count)
-
-    def _add_extremes(self, low: Array, high: Array) -> None:
-        if len(self._lows) < _EXTREMES:
-            self._lows.append(low)
-            self._highs.append(high)
-        else:
-            row = self.calls % _EXTREMES
-            self._lows[row] = np.minimum(self._lows[row], low)
-            self._highs[row] = np.maximum(self._highs[row], high)
-
     def _patches(self, x: Array, pixels: Array) -> Array:
         """[groups, some positions, columns]."""
+        wanted = _PATCHES / self._samples
         if not isinstance(op := self._layer.op, pd_op.ConvOp):
-            return pixels[self._some(len(pixels), _PATCHES)][None]
+            return pixels[_some(len(pixels), wanted, self._rng)][None]
         window, positions = geometry(
             x.shape[1:-1],
             self._layer.weight.shape[2:],
@@ -105,10 +135,14 @@ class InputStatistics:
         )
         every = patches(padded(x, window.covering_padding(positions)), window, positions)
         grid = (len(x), *positions)
-        some = every[np.unravel_index(self._some(math.prod(grid), _PATCHES), grid)]
+        some = every[np.unravel_index(_some(math.prod(grid), wanted, self._rng), grid)]
         return np.moveaxis(some, -1, 1).reshape(len(some), op.groups, -1).swapaxes(0, 1)
 
-    def _add_patches(self, patches: Array) -> None:
+    def finish(self) -> None:
+        """Takes in the patches that are waiting, as the mean and the covariance need."""
+        if not self._waiting:
+            return
+        patches, self._waiting = np.concatenate(self._waiting, 1), []
         if not self.patch_count:
             self._origin = patches.mean(1)
         patches = np.ascontiguousarray(patches - self._origin[:, None])
@@ -117,3 +151,8 @@ class InputStatistics:
         for start in range(0, patches.shape[2], BLOCK):
             block = patches[:, :, start : start + BLOCK]
             self._products[start] = block.swapaxes(1, 2) @ block + self._products.get(start, 0)
+
+
+def _some(count: int, wanted: float, rng: np.random.Generator) -> Array:
+    """About so many positions among `count`."""
+    return rng.choice(count, math.ceil(wanted), False) if wanted < count else np.arange(count)

@@ -1,14 +1,17 @@
 """Rounds a layer's weights so that its result changes least, and corrects its bias."""
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array
-from xpir.passes.quantize.encodings import Encoding, InputRange, QuantizedLayer
+from xpir.passes.quantize.encodings import Encoding, QuantizedLayer, Range, shortened
 from xpir.passes.quantize.layers import Layer
-from xpir.precision.quantization.statistics import BLOCK, InputStatistics
+from xpir.passes.quantize.saturation import PAIR_TOP, partners
+from xpir.precision.quantization.statistics import BLOCK, LayerStatistics
 
 _DAMPING = 0.01
 _BATCH = 64
@@ -16,51 +19,108 @@ _BATCH = 64
 _LARGEST_BIAS = 2**30
 """In steps of the accumulator, which is an int32."""
 _LEAST_STEP = 1e-15
+_STEP_BITS = 5
+"""With steps of so few digits, float32 holds any sum of up to half a million levels exactly."""
+_FEW_COLUMNS, _STEPS_TRIED = 64, 8
+"""The error of a short row depends on luck, so several steps are tried for it."""
 
 
 def fit_layer(
-    layer: Layer, statistics: InputStatistics, input: InputRange | None, encoding: Encoding
+    layer: Layer,
+    statistics: LayerStatistics,
+    input: Range | None,
+    encoding: Encoding,
+    output_gains: Array,
 ) -> QuantizedLayer:
+    """`output_gains` are those that its steps will most likely be multiplied by."""
     matrices = layer.matrices(layer.weight).astype(np.float64)
     groups, rows, columns = matrices.shape
 
     def by_column(channels: Array) -> Array:
         return channels.repeat(layer.taps).reshape(groups, columns)
 
-    has_gains = input is not None and input.gains is not None
-    gains = input.gains if input and has_gains else np.ones(layer.input_channels, np.float32)
-    assert gains is not None
+    def by_output(array: Array) -> Array:
+        return array.reshape(layer.bias.size, -1)
+
+    def by_row(outputs: Array) -> Array:
+        return outputs.repeat(groups * rows // outputs.size).reshape(groups, rows, 1)
+
+    pixels = statistics.input.pixels
+    gains, offsets, misses = np.ones_like(pixels[0]), np.zeros_like(pixels[0]), 0 * pixels[:1]
+    if input:
+        gains = gains if input.gains is None else input.gains
+        offsets, pixels = input.adjusted(offsets), input.adjusted(pixels)
+        misses = input.rounded(pixels, encoding) - pixels
     matrices /= by_column(gains)[:, None]
-    pixels = statistics.pixels * gains
-    misses = input.rounded(pixels, encoding) - pixels if input else np.zeros_like(pixels[:1])
 
-    peaks = np.abs(matrices).reshape(layer.bias.size, -1).max(1)
-    steps = np.maximum(peaks / encoding.top, _LEAST_STEP)
-    accumulates_integers = input is not None and encoding.is_integer
-    if input and accumulates_integers:
+    others = np.zeros_like(matrices)
+    steps = np.maximum(by_output(np.abs(matrices)).max(1) / encoding.top, _LEAST_STEP)
+    if input and encoding.is_integer:
+        others = layer.matrices(partners(layer.op, layer.from_matrices(matrices)))
+        steps = np.maximum(steps, by_output(np.abs(matrices + others)).max(1) / PAIR_TOP)
         steps = np.maximum(steps, np.abs(layer.bias) / (input.step * _LARGEST_BIAS))
-    steps = steps.astype(np.float32)
-    row_steps = steps.repeat(groups * rows // steps.size).reshape(groups, rows, 1)
 
-    levels, noise = matrices / row_steps, by_column(np.square(misses).mean(0))
-    for start in range(0, columns, BLOCK):
-        block = slice(start, start + BLOCK)
+    blocks = [slice(start, start + BLOCK) for start in range(0, columns, BLOCK)]
+    noise, hessians = by_column(np.square(misses).mean(0)), list[Array]()
+    for block in blocks:
         scales = by_column(gains)[:, block]
-        covariance = statistics.covariance(start) * scales[:, :, None] * scales[:, None, :]
-        hessian = _damped(covariance, noise[:, block], statistics.patch_count)
-        levels[:, :, block] = rounded_to_fit(levels[:, :, block], hessian, encoding)
+        covariance = statistics.covariance(block.start) * scales[:, :, None] * scales[:, None, :]
+        hessians.append(_damped(covariance, noise[:, block], statistics.patch_count))
+
+    def rounded(steps: Array) -> Array:
+        exact = matrices / by_row(steps)
+        low, high = _bounds(exact, others / by_row(steps), encoding)
+        parts = [
+            rounded_to_fit(exact[..., at], hessian, encoding, low[..., at], high[..., at])
+            for at, hessian in zip(blocks, hessians, strict=True)
+        ]
+        return np.concatenate(parts, 2)
+
+    def errors(levels: Array, steps: Array) -> Array:
+        change = levels * by_row(steps) - matrices
+        return by_output(change @ hessians[0] * change).sum(1)
+
+    candidates = _steps_from(steps, output_gains, encoding)
+    levels = rounded(steps := next(candidates))
+    for other_steps in islice(candidates, _STEPS_TRIED - 1 if columns <= _FEW_COLUMNS else 0):
+        other_levels = rounded(other_steps)
+        is_better = errors(other_levels, other_steps) < errors(levels, steps)
+        levels = np.where(by_row(is_better), other_levels, levels)
+        steps = np.where(is_better, other_steps, steps)
 
     mean = statistics.mean_patch * by_column(gains)
-    drift = np.einsum("grc,gc->gr", levels * row_steps, mean + by_column(misses.mean(0)))
+    seen = mean + by_column(offsets + misses.mean(0))
+    drift = np.einsum("grc,gc->gr", levels * by_row(steps), seen)
     drift -= np.einsum("grc,gc->gr", matrices, mean)
     # Each pixel of a transposed convolution's result meets only some of the taps.
     spread = math.prod(layer.op.strides) if isinstance(layer.op, pd_op.TransposedOp) else 1
-    bias = layer.bias - drift.reshape(steps.size, -1).sum(1) / spread
-    if input and accumulates_integers:  # integer kernels would round it so anyway
+    bias = layer.bias - by_output(drift).sum(1) / spread
+    if input and encoding.is_integer:  # integer kernels would round it so anyway
         unit = steps.astype(np.float64) * input.step
         bias = np.rint(bias / unit) * unit
     levels = np.ascontiguousarray(layer.from_matrices(levels), np.float32)
     return QuantizedLayer(levels, steps, bias.astype(np.float32), input)
+
+
+def _steps_from(least: Array, output_gains: Array, encoding: Encoding) -> Iterator[Array]:
+    """Ever larger steps. For a CPU, their products with the gains are short."""
+    while True:
+        if encoding.is_for_cpu:
+            least = shortened(least * output_gains, _STEP_BITS, np.ceil) / output_gains
+        yield least.astype(np.float32)
+        least = least * (1.001 if encoding.is_for_cpu else 1.03)
+
+
+def _bounds(exact: Array, others: Array, encoding: Encoding) -> tuple[Array, Array]:
+    """The least and the largest level of each weight. Partners share what room they leave."""
+    if not others.any():
+        top = np.broadcast_to(encoding.top, exact.shape)
+        return -top, top
+    low, high = (
+        np.rint((PAIR_TOP + np.maximum(sign * exact, 0) - np.maximum(sign * others, 0)) / 2)
+        for sign in (-1, 1)
+    )
+    return -np.minimum(low, encoding.top), np.minimum(high, encoding.top)
 
 
 def _damped(covariance: Array, noise: Array, count: int) -> Array:
@@ -73,24 +133,27 @@ def _damped(covariance: Array, noise: Array, count: int) -> Array:
     return covariance + np.where(usual > 0, added, 1)[:, :, None] * np.eye(size)
 
 
-def rounded_to_fit(exact: Array, hessian: Array, encoding: Encoding) -> Array:
+def rounded_to_fit(
+    exact: Array, hessian: Array, encoding: Encoding, low: Array, high: Array
+) -> Array:
     """Rounds a column at a time, and lets the later ones make up for it, as GPTQ does.
 
-    `exact` is [groups, rows, columns], in steps, and `hessian` is [groups, columns, columns].
+    `exact` is [groups, rows, columns], in steps, as are its bounds `low` and `high`. `hessian` is
+    [groups, columns, columns].
     """
     order = np.argsort(np.einsum("gii->i", hessian), kind="stable")
     # With H = L Lᵀ, the error is the sum of squares of (levels - exact) L. The last column's term
     # holds that column alone, and each one before it adds one more.
     factor = np.linalg.cholesky(hessian[:, order[:, None], order])
     factor /= np.einsum("gii->gi", factor).copy()[:, None, :]
-    exact = np.ascontiguousarray(exact[:, :, order].swapaxes(1, 2))
+    exact, low, high = (a.swapaxes(1, 2).take(order, 1) for a in (exact, low, high))
     levels, errors = np.empty_like(exact), np.zeros_like(exact)
     for end in range(len(order), 0, -_BATCH):
         start = max(end - _BATCH, 0)
         aims = exact[:, start:end] + factor[:, end:, start:end].swapaxes(1, 2) @ errors[:, end:]
         for column in reversed(range(start, end)):
             owed = factor[:, None, column + 1 : end, column] @ errors[:, column + 1 : end]
-            aim = (aims[:, column - start] + owed[:, 0]).clip(-encoding.top, encoding.top)
+            aim = (aims[:, column - start] + owed[:, 0]).clip(low[:, column], high[:, column])
             levels[:, column] = encoding.nearest(aim)
             errors[:, column] = exact[:, column] - levels[:, column]
     return levels.swapaxes(1, 2)[:, :, np.argsort(order)]

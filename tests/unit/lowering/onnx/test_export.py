@@ -165,9 +165,8 @@ def test_a_quantized_layer_reads_two_dequantized_operands(body, tmp_path):
     assert [makers[name].op_type for name in conv.input] == ["DequantizeLinear"] * 2
     levels, weight = (makers[name].input[0] for name in conv.input)
     assert makers[levels].op_type == "QuantizeLinear"
-    assert {each.name: each.data_type for each in graph.initializer}[
-        weight
-    ] == onnx.TensorProto.UINT8
+    types = {each.name: each.data_type for each in graph.initializer}
+    assert types[weight] in (onnx.TensorProto.INT8, onnx.TensorProto.UINT8)
 
 
 def boxes_with(kind):

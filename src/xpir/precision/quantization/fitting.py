@@ -1,0 +1,136 @@
+"""Gives each layer its ranges and its levels, from the statistics of the float32 model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from xpir.dialects import pd_op
+from xpir.dialects.core.types import Array
+from xpir.interp.binding import Call
+from xpir.interp.weights import frozen
+from xpir.passes.quantize.encodings import Encoding, QuantizedLayer, Range
+from xpir.passes.quantize.layers import Layer
+from xpir.passes.quantize.rewriting import feeds_directly, gain_sources
+from xpir.precision.quantization.ranges import Option, input_options, result_options
+from xpir.precision.quantization.statistics import ChannelStatistics, LayerStatistics
+from xpir.precision.quantization.weights import fit_layer
+
+_LEAST_IMPORTANCE = 0.05
+_ELEMENTS_PER_OP = 4000
+"""An engine starts an op in about the time that so many elements take."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A layer in 8 bits. It has a range for its result if an integer kernel may need one."""
+
+    layer: Layer
+    quantized: QuantizedLayer
+    encoding: Encoding
+    feeds: Layer | None
+    """The layer whose quantizer would round its result anyway."""
+
+    def emulate(self, call: Call, x: Array, _: Array, *others: Any) -> Array:
+        """Stands in for the layer's float32 kernel `call`. The result is not rounded."""
+        layer, quantized = self.layer, self.quantized
+        if input := quantized.input:
+            x = input.rounded(input.adjusted(x, layer.trailing_axes), self.encoding)
+        return call(x, self._weight, *others) + layer.per_channel(quantized.bias - layer.bias)
+
+    def rounding_error(self, returned: Array) -> Array:
+        """What rounding adds to the result. `returned` lacks the bias."""
+        layer, result = self.layer, self.quantized.result
+        assert result is not None
+        exact = result.adjusted(returned + layer.per_channel(layer.bias), layer.trailing_axes)
+        error = result.rounded(exact, self.encoding) - exact
+        return error if result.gains is None else error / layer.per_channel(result.gains)
+
+    @cached_property
+    def _weight(self) -> Array:
+        return frozen(self.quantized.levels * self.layer.per_output(self.quantized.steps))
+
+
+class Calibration:
+    """Of the `observed` ones among all of the model's `layers`."""
+
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        observed: Mapping[Layer, LayerStatistics],
+        sensitivities: Mapping[Layer, Array],
+        encoding: Encoding,
+    ) -> None:
+        self._observed, self._encoding = observed, encoding
+        sources, rows = gain_sources(layers), _importances(observed, sensitivities)
+        self._inputs = {
+            each: input_options(each, observed[each], rows[each], encoding, each in sources)
+            for each in observed
+            if encoding.has_activations
+        }
+        self._results = {
+            each: result_options(each, observed[each], rows[each], encoding)
+            for each in observed
+            if encoding.is_for_cpu and isinstance(each.op, pd_op.ConvOp)
+        }
+        self._readers = {sources[each]: each for each in self._inputs if each in sources}
+        least = sum(min(each.squared_error for each in found) for found in self._inputs.values())
+        self._error_per_time = least / sum((_time(each.input) for each in observed.values()), 1)
+
+    def fit(self, thrift: float) -> list[Fitted]:
+        """A pass over all activations is taken if it saves `thrift` times their squared error."""
+
+        def best(options: Sequence[Option], statistics: ChannelStatistics) -> Range:
+            price = thrift * self._error_per_time * _time(statistics)
+            return min(options, key=lambda each: each.squared_error + price * each.passes).range
+
+        observed, fitted = self._observed, list[Fitted]()
+        inputs = {each: best(found, observed[each].input) for each, found in self._inputs.items()}
+        for layer, statistics in observed.items():
+            reader, options = self._readers.get(layer), self._results.get(layer)
+            feeds = reader if reader and feeds_directly(layer, reader) else None
+            result = best(options, statistics.result) if options else None
+            gains = _gains_of(inputs[reader] if reader and (feeds or not result) else result, layer)
+            quantized = fit_layer(layer, statistics, inputs.get(layer), self._encoding, gains)
+            fitted.append(Fitted(layer, replace(quantized, result=result), self._encoding, feeds))
+        return fitted
+
+
+def _importances(
+    observed: Mapping[Layer, LayerStatistics], sensitivities: Mapping[Layer, Array]
+) -> dict[Layer, Array]:
+    """What a unit of squared error costs in each channel of each result.
+
+    A channel that did not matter to the samples still counts a little, for its size. A layer that
+    has no sensitivity counts like the usual one.
+    """
+    squares: dict[Layer, Array] = {}
+    for layer, statistics in observed.items():
+        widths = statistics.result.widths
+        squares[layer] = (
+            np.maximum(widths, np.median(widths[widths > 0]) / 16 if widths.any() else 1) ** 2
+        )
+    totals = {
+        layer: sensitivities[layer] @ squares[layer] for layer in observed if layer in sensitivities
+    }
+    usual, found = median(totals.values() or [1.0]), dict[Layer, Array]()
+    for layer, each in squares.items():
+        if layer in totals:
+            found[layer] = sensitivities[layer] + _LEAST_IMPORTANCE * totals[layer] / (
+                each.size * each
+            )
+        else:
+            found[layer] = np.full_like(each, usual / each.sum())
+    return found
+
+
+def _time(statistics: ChannelStatistics) -> float:
+    """That of an elementwise op on the activation, in elements."""
+    return statistics.size + _ELEMENTS_PER_OP
+
+
+def _gains_of(result: Range | None, layer: Layer) -> Array:
+    return np.ones_like(layer.bias) if result is None or result.gains is None else result.gains
