@@ -39,7 +39,8 @@ TRANSLATED = """## Ops that are translated
 
 Reading a file turns these into the ops above, which are then what passes see and writers save. The
 lists leave out the names that xpir's own ops have. An op's gradient op is read too, by
-differentiating what the op became. Auto-cast decides for the parts.
+differentiating what the op became. Auto-cast decides for the parts, but leaves them in float32 if
+Paddle has no 16-bit kernel for the op.
 
 A form that a translation does not cover stays opaque:
 

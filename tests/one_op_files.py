@@ -19,18 +19,21 @@ def flat(items):
 
 
 def legacy_program(type, inputs, attributes, outputs, differentiated=()):
-    """`outputs` lists slots, or tells how many variables each has."""
-    feeds, slots = {}, {}
+    """`outputs` lists slots, or tells how many variables each has. A tuple is rows and offsets."""
+    feeds, slots, offsets = {}, {}, {}
     for slot, given in inputs.items():
+        if isinstance(given, tuple):
+            given, offsets[f"{slot}0"] = given
         named = {f"{slot}{i}": x for i, x in enumerate(flat([given])) if x is not None}
         feeds, slots[slot] = feeds | named, list(named)
     counts = outputs if isinstance(outputs, dict) else dict.fromkeys(outputs, 1)
     written = {slot: [f"new {slot}{i or ''}" for i in range(n)] for slot, n in counts.items()}
     ops, fetched = [LegacyOp(type, slots, written, attributes)], flat(written.values())
-    ops[0].attribute_types = op_proto(type.removesuffix("_grad")).types
+    if proto := op_proto(type.removesuffix("_grad")):
+        ops[0].attribute_types = proto.types
     if differentiated:
         gradients = {f"{s}@GRAD": [f"{name}@GRAD" for name in slots[s]] for s in differentiated}
-        seed = {f"{outputs[0]}@GRAD": [f"{fetched[0]}@GRAD"]}
+        seed = {f"{next(iter(written))}@GRAD": [f"{fetched[0]}@GRAD"]}
         ops.append(LegacyOp("cos", {"X": fetched[:1]}, {"Out": flat(seed.values())}, {}))
         ops.append(LegacyOp(f"{type}_grad", slots | written | seed, gradients, attributes))
         fetched += flat(gradients.values())
@@ -38,6 +41,8 @@ def legacy_program(type, inputs, attributes, outputs, differentiated=()):
     variables = {name: Variable(name) for op in ops for name in flat(op.outputs.values())}
     for name, x in feeds.items():
         variables[name] = Variable(name, dtype=x.dtype.name, shape=x.shape, need_check_feed=True)
+    for name, own in offsets.items():
+        variables[name].lod_level, feeds[f"{name}.lod0"] = 1, own
     return xpir.Program(translate(LegacyProgram([LegacyBlock(variables, ops)]), {})), feeds
 
 

@@ -6,7 +6,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.dtypes import DTYPES
 from xpir.dialects.core.expression import Expr
 from xpir.dialects.core.types import DType
-from xpir.lowering.formulas.registry import formula, refuse_unless
+from xpir.lowering.formulas.registry import float32_formula, formula, refuse_unless
 
 _CPU_ALIGNMENT = 4096
 
@@ -82,7 +82,7 @@ def coalesce_tensor(
     return tensors, ops.concat(parts, 0)
 
 
-@formula("check_numerics", "check_numerics: tensor -> stats values", widens=False)
+@float32_formula("check_numerics", "check_numerics: tensor -> stats values", widens=False)
 def check_numerics(x: Expr, *, check_nan_inf_level: int = 0) -> tuple[Expr, Expr]:
     """The counts of NaNs, infinities and zeros; and the largest, least and mean value.
 
@@ -97,7 +97,7 @@ def check_numerics(x: Expr, *, check_nan_inf_level: int = 0) -> tuple[Expr, Expr
     return counts, x.ops.stack([numbers.max([]), numbers.min([]), x.mean([])]).astype("float32")
 
 
-@formula("accuracy_check")
+@float32_formula("accuracy_check")
 def accuracy_check(x: Expr, y: Expr, *, rtol: float, atol: float, equal_nan: bool) -> Expr:
     """Stops the run unless the tensors are close."""
     is_close = x.isclose(y, rtol, atol + 1e-10, equal_nan=equal_nan)

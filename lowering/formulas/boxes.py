@@ -13,14 +13,14 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, smaller
 from xpir.lowering.formulas.batches import order_within, pick
-from xpir.lowering.formulas.registry import formula, refuse_unless
+from xpir.lowering.formulas.registry import float32_formula, refuse_unless
 from xpir.passes.decompose.common import owners, round_away
 from xpir.passes.decompose.loops import State
 from xpir.passes.decompose.ragged import Ragged, history, offsets_of, with_spare_row
 from xpir.passes.decompose.sampling import Pixels
 
 
-@formula("", "iou_similarity: X Y -> Out")
+@float32_formula("", "iou_similarity: X Y -> Out")
 def overlaps(x: Expr, y: Expr, *, box_normalized: bool = True) -> Expr:
     """The intersection over the union of each box of `x` with each of `y`, in batches too."""
     x, y, pixel = x[..., None, :], y[..., None, :, :], 0 if box_normalized else 1
@@ -50,7 +50,7 @@ def _decoded(priors: Expr, moves: Expr, stretches: Expr) -> Expr:
     return priors.ops.concat([centres - halves, centres + halves - 1], -1)
 
 
-@formula(
+@float32_formula(
     "",
     "box_decoder_and_assign: PriorBox PriorBoxVar TargetBox BoxScore -> DecodeBox OutputAssignBox",
 )
@@ -73,7 +73,9 @@ def _suppressed(boxes: Expr, scores: Expr, **fields: Any) -> tuple[Expr, Expr]:
     return rows, counts.astype("int64")
 
 
-@formula("", "retinanet_detection_output: BBoxes[] Scores[] Anchors[] ImInfo -> Out Out.lod0")
+@float32_formula(
+    "", "retinanet_detection_output: BBoxes[] Scores[] Anchors[] ImInfo -> Out Out.lod0"
+)
 def retinanet_detection_output(
     deltas: list[Expr],
     scores: list[Expr],
@@ -142,7 +144,7 @@ def _merged_runs(boxes: Expr, scores: Expr, **overlap: Any) -> tuple[Expr, Expr,
     return runs[..., 1:], runs[..., 0], ends
 
 
-@formula("", "locality_aware_nms: BBoxes Scores -> Out Out.lod0")
+@float32_formula("", "locality_aware_nms: BBoxes Scores -> Out Out.lod0")
 def locality_aware_nms(
     boxes: Expr,
     scores: Expr,
@@ -155,7 +157,7 @@ def locality_aware_nms(
     nms_eta: float = 1.0,
     normalized: bool = True,
 ) -> tuple[Expr, Expr]:
-    """Suppression among merged boxes or polygons. If nothing stays, it returns [[-1]]."""
+    """Suppression among merged boxes or polygons. If none stays, one sequence holds [-1]."""
     refuse_unless(scores.shape[1] in (1, -1), "Paddle's own layer allows one class alone")
     overlap = {"nms_threshold": nms_threshold, "normalized": normalized}
     scores = scores.reshape([scores.size(0), scores.size(2)])
@@ -174,7 +176,8 @@ def locality_aware_nms(
     marked = ops.concat([rows, ops.filled([1, width], -1, rows.dtype)], 0)
     total = offsets[-1]
     out = marked[: total.maximum(1), : (total * width + 1).minimum(width)]
-    return out, ops.concat([offsets[:-1], offsets[-1:].maximum(1)], 0)
+    images = (total > 0).where(counts.size(0), total + 1)
+    return out, ops.concat([offsets[:images], offsets[-1:].maximum(1)], 0)
 
 
 def _cells(bins: int, cells: int) -> list[int]:
@@ -182,7 +185,7 @@ def _cells(bins: int, cells: int) -> list[int]:
     return (np.arange(bins) * cells // bins).tolist()
 
 
-@formula("", "deformable_psroi_pooling: Input ROIs ROIs.lod0 Trans -> Output TopCount")
+@float32_formula("", "deformable_psroi_pooling: Input ROIs ROIs.lod0 Trans -> Output TopCount")
 def deformable_psroi_pooling(
     x: Expr,
     rois: Expr,

@@ -8,12 +8,12 @@ import numpy as np
 from xpir.dialects.core.dtypes import DTYPES
 from xpir.dialects.core.expression import Expr
 from xpir.lowering.formulas.batches import greedy_matches
-from xpir.lowering.formulas.registry import formula, refuse_unless
+from xpir.lowering.formulas.registry import float32_formula, formula, refuse_unless
 from xpir.passes.decompose.common import channel_axis, padded, per_channel, shape_of
 from xpir.passes.decompose.sampling import Pixels
 
 
-@formula("add_position_encoding", "add_position_encoding: X -> Out")
+@float32_formula("add_position_encoding", "add_position_encoding: X -> Out")
 def add_position_encoding(x: Expr, *, alpha: float = 1.0, beta: float = 1.0) -> Expr:
     refuse_unless(x.rank == 3 and x.shape[2] > 0, "it needs [batch, steps, a static size]")
     half = x.shape[2] // 2
@@ -22,17 +22,17 @@ def add_position_encoding(x: Expr, *, alpha: float = 1.0, beta: float = 1.0) -> 
     return x * alpha + x.ops.concat([angles.sin(), angles.cos()], 1) * beta
 
 
-@formula("", "add_position_encoding_grad: Out@GRAD -> X@GRAD")
+@float32_formula("", "add_position_encoding_grad: Out@GRAD -> X@GRAD")
 def add_position_encoding_grad(g: Expr, *, alpha: float = 1.0) -> Expr:
     return g * alpha
 
 
-@formula("batch_fc", "batch_fc: Input W Bias -> Out")
+@float32_formula("batch_fc", "batch_fc: Input W Bias -> Out")
 def batch_fc(x: Expr, w: Expr, bias: Expr) -> Expr:
     return x @ w + bias[:, None]
 
 
-@formula("cvm", "cvm: X CVM -> Y")
+@float32_formula("cvm", "cvm: X CVM -> Y")
 def cvm(x: Expr, _: Expr, *, use_cvm: bool = True) -> Expr:
     """The first two columns count shows and clicks."""
     if not use_cvm:
@@ -51,7 +51,7 @@ def partial_concat(parts: list[Expr], *, start_index: int = 0, length: int = -1)
     return parts[0].ops.concat(_columns(parts, start_index, length), 1)
 
 
-@formula("partial_sum", "partial_sum: X[] -> Out")
+@float32_formula("partial_sum", "partial_sum: X[] -> Out")
 def partial_sum(parts: list[Expr], *, start_index: int = 0, length: int = -1) -> Expr:
     return parts[0].ops.add_n(_columns(parts, start_index, length))
 
@@ -103,12 +103,12 @@ def batch_norm_relu(
     return tuple(x.ops.op("fused_bn_add_activation", x, x.full_like(0), *weights, **fields))
 
 
-@formula("", "fsp: X Y -> Out")
+@float32_formula("", "fsp: X Y -> Out")
 def fsp(x: Expr, y: Expr) -> Expr:
     return x.merge_axes(2, 4).matmul(y.merge_axes(2, 4), transpose_y=True) / x.like(x.size(2, 3))
 
 
-@formula("", "spp: X -> Out")
+@float32_formula("", "spp: X -> Out")
 def spp(x: Expr, *, pyramid_height: int, pooling_type: str) -> Expr:
     sizes = x.shape[2:]
     refuse_unless(-1 not in sizes, "its height and width must be static; use set-input-shapes")
@@ -121,7 +121,7 @@ def spp(x: Expr, *, pyramid_height: int, pooling_type: str) -> Expr:
     return x.ops.concat(levels, 1)
 
 
-@formula("", "similarity_focus: X -> Out")
+@float32_formula("", "similarity_focus: X -> Out")
 def similarity_focus(x: Expr, *, axis: int, indexes: Sequence[int]) -> Expr:
     """Marks the highest elements of some slices along `axis`, no two in one row or column."""
     chosen = x.share_data().gather(x.ops.literal(indexes, "int64"), axis).moveaxis(axis, 1)
@@ -131,7 +131,7 @@ def similarity_focus(x: Expr, *, axis: int, indexes: Sequence[int]) -> Expr:
     return marks.moveaxis(1, axis).expand(shape_of(x))
 
 
-@formula("correlation", "correlation: Input1 Input2 -> Output")
+@float32_formula("correlation", "correlation: Input1 Input2 -> Output")
 def correlation(
     x: Expr,
     y: Expr,
@@ -156,7 +156,7 @@ def correlation(
     return means * (side / kernel_size) ** 2
 
 
-@formula("", "bilateral_slice: X Grid Guide -> Out")
+@float32_formula("", "bilateral_slice: X Grid Guide -> Out")
 def bilateral_slice(x: Expr, grid: Expr, guide: Expr, *, has_offset: bool = False) -> Expr:
     """HDRNet's layer: each pixel's affine map is read from a grid, at the depth of its guide."""
     depth, height, width = (x.like(size) for size in grid.sizes()[2:])
@@ -177,14 +177,14 @@ def bilateral_slice(x: Expr, grid: Expr, guide: Expr, *, has_offset: bool = Fals
     return (matrices * pixels[:, :, :, None]).sum([4]).moveaxis(3, 1)
 
 
-@formula("", "polygon_box_transform: Input -> Output")
+@float32_formula("", "polygon_box_transform: Input -> Output")
 def polygon_box_transform(offsets: Expr) -> Expr:
     """The channels hold x and y in turn, on a map of a quarter of the image's size."""
     is_x = (offsets.positions(1) % 2).equal(0)
     return offsets.like(is_x.where(offsets.positions(3), offsets.positions(2))) * 4 - offsets
 
 
-@formula("stft", "stft: X Window -> Out")
+@float32_formula("stft", "stft: X Window -> Out")
 def stft(
     x: Expr, window: Expr, *, n_fft: int, hop_length: int, normalized: bool, onesided: bool
 ) -> Expr:
@@ -193,12 +193,12 @@ def stft(
     return frames.fft_r2c(axes=[1], normalization=normalization, is_forward=True, onesided=onesided)
 
 
-@formula("dequantize_abs_max")
+@float32_formula("dequantize_abs_max")
 def dequantize_abs_max(x: Expr, scale: Expr, *, max_range: float) -> Expr:
     return scale.ravel()[0] * scale.like(x) / max_range
 
 
-@formula("dequantize_log", "dequantize_log: X Dict -> Out")
+@float32_formula("dequantize_log", "dequantize_log: X Dict -> Out")
 def dequantize_log(x: Expr, table: Expr) -> Expr:
     codes = x.astype("int64")
     sizes = table.take(codes % 128, 0)

@@ -1,7 +1,7 @@
 """Losses."""
 
 from xpir.dialects.core.expression import Expr
-from xpir.lowering.formulas.registry import formula, refuse_unless
+from xpir.lowering.formulas.registry import float32_formula, formula, refuse_unless
 from xpir.passes.decompose.common import log1p_exp
 
 
@@ -9,23 +9,23 @@ def _is_label(scores: Expr, label: Expr) -> Expr:
     return scores.positions(-1).equal(label.astype("int64").reshape([-1, 1]))
 
 
-@formula("hinge_loss", "hinge_loss: Logits Labels -> Loss")
+@float32_formula("hinge_loss", "hinge_loss: Logits Labels -> Loss")
 def hinge_loss(logits: Expr, labels: Expr) -> Expr:
     return (1 - logits * (labels * 2 - 1)).relu()
 
 
-@formula("", "modified_huber_loss: X Y -> IntermediateVal Out")
+@float32_formula("", "modified_huber_loss: X Y -> IntermediateVal Out")
 def modified_huber_loss(x: Expr, labels: Expr) -> tuple[Expr, Expr]:
     margin = x * (labels * 2 - 1)
     return margin, (margin < -1).where(margin * -4, (1 - margin).relu() ** 2)
 
 
-@formula("", "rank_loss: Label Left Right -> Out")
+@float32_formula("", "rank_loss: Label Left Right -> Out")
 def rank_loss(label: Expr, left: Expr, right: Expr) -> Expr:
     return log1p_exp(left - right) - label * (left - right)
 
 
-@formula("", "bpr_loss: X Label -> Y")
+@float32_formula("", "bpr_loss: X Label -> Y")
 def bpr_loss(x: Expr, label: Expr) -> Expr:
     rows = x.merge_axes(0, x.rank - 1)
     is_label = _is_label(rows, label)
@@ -34,7 +34,7 @@ def bpr_loss(x: Expr, label: Expr) -> Expr:
     return mean.reshape_to([*x.sizes()[:-1], 1])
 
 
-@formula("", "teacher_student_sigmoid_loss: X Label -> Y")
+@float32_formula("", "teacher_student_sigmoid_loss: X Label -> Y")
 def teacher_student_sigmoid_loss(
     x: Expr, label: Expr, *, soft_max_up_bound: float = 15.0, soft_max_lower_bound: float = -15.0
 ) -> Expr:
@@ -44,7 +44,7 @@ def teacher_student_sigmoid_loss(
     return (label < 0).where(alone, log1p_exp(x) * 2 - x * label)
 
 
-@formula("identity_loss", "identity_loss: X -> Out")
+@float32_formula("identity_loss", "identity_loss: X -> Out")
 def identity_loss(x: Expr, *, reduction: int = 1) -> Expr:
     return x.sum([]) if reduction == 0 else x.mean([]) if reduction == 1 else x.assign()
 
@@ -69,7 +69,7 @@ def margin_cross_entropy(
     return logs.exp(), -is_label.where(logs, 0).sum([1], keepdim=True)
 
 
-@formula(
+@float32_formula(
     "hsigmoid_loss",
     "hierarchical_sigmoid: X Label W Bias PathTable PathCode -> Out PreOut W_Out",
 )

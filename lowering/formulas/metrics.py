@@ -14,7 +14,7 @@ from xpir.lowering.formulas.batches import (
     ranks,
 )
 from xpir.lowering.formulas.boxes import overlaps
-from xpir.lowering.formulas.registry import formula, refuse_unless
+from xpir.lowering.formulas.registry import float32_formula, refuse_unless
 from xpir.passes.decompose.graph import arrivals
 from xpir.passes.decompose.ragged import Ragged, offsets_of
 
@@ -30,7 +30,9 @@ def _f1(precision: Expr, recall: Expr) -> Expr:
     return _ratio(precision * recall * 2, precision + recall, 0)
 
 
-@formula("auc", "auc: Predict Label StatPos StatNeg InsTagWeight -> AUC StatPosOut StatNegOut")
+@float32_formula(
+    "auc", "auc: Predict Label StatPos StatNeg InsTagWeight -> AUC StatPosOut StatNegOut"
+)
 def auc(
     predict: Expr,
     label: Expr,
@@ -86,7 +88,7 @@ def _chunks(labels: Expr, is_first: Expr, tags: str) -> tuple[Expr, Expr]:
     return types, is_first | opens | changes | (closes.astype("int32").gather(before, 0) > 0)
 
 
-@formula(
+@float32_formula(
     "chunk_eval",
     "chunk_eval: Inference Label SeqLength Label.lod0?"
     " -> Precision Recall F1-Score NumInferChunks NumLabelChunks NumCorrectChunks",
@@ -146,7 +148,7 @@ def _precision_and_recall(states: Expr) -> Expr:
     return states.ops.stack(metrics).astype("float64")
 
 
-@formula(
+@float32_formula(
     "",
     "precision_recall: MaxProbs Indices Labels Weights StatesInfo"
     " -> BatchMetrics AccumMetrics AccumStatesInfo",
@@ -155,14 +157,14 @@ def precision_recall(
     probabilities: Expr,
     guesses: Expr,
     labels: Expr,
-    weights: Expr | None,
+    given_weights: Expr | None,
     earlier: Expr | None,
     *,
     class_number: int,
 ) -> tuple[Expr, ...]:
     """A class's state holds its true and false positives, then its true and false negatives."""
     guesses, labels = guesses.reshape([-1, 1]), labels.reshape([-1, 1])
-    weights = weights.ravel() if weights else labels.ravel().full_like(1, dtype=probabilities.dtype)
+    weights: Expr = (given_weights or labels.full_like(1, dtype=probabilities.dtype)).ravel()
     zeros = weights.ops.filled([class_number], 0, weights.dtype)
     right = guesses.equal(labels).ravel().where(weights, 0)
     hits = zeros.scatter_nd_add(labels, right)
@@ -173,7 +175,7 @@ def precision_recall(
     return _precision_and_recall(states), _precision_and_recall(total), total
 
 
-@formula(
+@float32_formula(
     "",
     "positive_negative_pair: Score Label QueryID Weight AccumulatePositivePair"
     " AccumulateNegativePair AccumulateNeutralPair -> PositivePair NegativePair NeutralPair",
@@ -254,7 +256,7 @@ def _average_precisions(classes: Ragged, judged: Expr, positives: Expr, ap_type:
     )
 
 
-@formula(
+@float32_formula(
     "",
     "detection_map: DetectRes DetectRes.lod0 Label Label.lod0 HasState PosCount TruePos"
     " TruePos.lod0 FalsePos -> MAP AccumPosCount AccumTruePos AccumFalsePos"

@@ -11,12 +11,15 @@ with its forward op, by which that could be found.
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
+from xpir.dialects.core.discardable import keep_float32
+from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.expression import Expr, Ops
 from xpir.dialects.core.families import import_families
-from xpir.dialects.core.types import LOW_FLOATS, widened
+from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.types import LOW_FLOATS, tensors_in, type_of, widened
 from xpir.errors import XpirError
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
@@ -24,6 +27,15 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 class NoFormula(XpirError):
     """The formula does not cover this form of the op, which therefore stays opaque."""
+
+
+class _Float32Ops(Ops):
+    def _build(self, op_class: type[PdOp], /, *operands: Any, **fields: Any) -> PdOp:
+        op = super()._build(op_class, *operands, **fields)
+        tensors = (t for value in (*op.operands, *op.results) for t in tensors_in(type_of(value)))
+        if op.has_kernel and op.auto_casts and any(t.dtype == "float32" for t in tensors):
+            keep_float32(op)
+        return op
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,11 @@ class Formula:
     """
     legacy_attributes: Mapping[str, str]
     widens: bool
+    auto_casts: bool
+
+    def builder(self, emit: Emitter) -> Ops:
+        """The one with which to wrap the operands."""
+        return Ops(emit) if self.auto_casts else _Float32Ops(emit)
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
@@ -81,7 +98,7 @@ _FORMULAS: list[Formula] = []
 
 
 def formula(
-    json: str, *legacy: str, widens: bool = True, **legacy_attributes: str
+    json: str, *legacy: str, widens: bool = True, auto_casts: bool = True, **legacy_attributes: str
 ) -> Callable[[FunctionT], FunctionT]:
     """`json` lists Paddle 3's names. `legacy_attributes` gives those that the legacy op renames.
 
@@ -89,10 +106,16 @@ def formula(
     """
 
     def register(function: FunctionT) -> FunctionT:
-        _FORMULAS.append(Formula(function, json.split(), legacy, legacy_attributes, widens))
+        _FORMULAS.append(
+            Formula(function, json.split(), legacy, legacy_attributes, widens, auto_casts)
+        )
         return function
 
     return register
+
+
+float32_formula = partial(formula, auto_casts=False)
+"""For an op that has no 16-bit kernel in Paddle. Its parts are marked for auto-cast to leave."""
 
 
 @cache

@@ -11,7 +11,7 @@ from xpir.dialects.core.types import DType
 from xpir.errors import XpirError
 from xpir.formats.proto import DTYPES
 from xpir.lowering.formulas.batches import indices_of, order, ranks
-from xpir.lowering.formulas.registry import formula
+from xpir.lowering.formulas.registry import float32_formula, formula
 from xpir.passes.decompose.graph import arrivals
 from xpir.passes.decompose.loops import State, repeat
 from xpir.passes.decompose.ragged import offsets_of
@@ -127,7 +127,7 @@ def tdm_sampler(
     return tuple(x.astype(DTYPES[dtype] if isinstance(dtype, int) else dtype) for x in results)
 
 
-@formula(
+@float32_formula(
     "rank_attention",
     "rank_attention: X RankOffset RankParam -> InputHelp Out InsRank",
     max_rank="MaxRank",

@@ -7,7 +7,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr
 from xpir.errors import XpirError
 from xpir.lowering.formulas.batches import count, order, order_within
-from xpir.lowering.formulas.registry import formula, refuse_unless
+from xpir.lowering.formulas.registry import float32_formula, formula, refuse_unless
 from xpir.passes.decompose.graph import arrivals
 from xpir.passes.decompose.ragged import Ragged
 
@@ -36,7 +36,7 @@ def class_center_sample(
     return places.take(labels, 0), labels.like(classes[: count(occurs).maximum(num_samples)])
 
 
-@formula(
+@float32_formula(
     "nce",
     "nce: Input Label Weight Bias SampleWeight CustomDistProbs CustomDistAlias CustomDistAliasProbs"
     " -> Cost SampleLogits SampleLabels",
@@ -128,7 +128,7 @@ def sample_neighbors(
     return sources.ravel().gather(edges, 0), counts, _ids(ids, edges, return_eids)
 
 
-@formula(
+@float32_formula(
     "weighted_sample_neighbors",
     "weighted_sample_neighbors: row colptr edge_weight input_nodes eids"
     " -> out_neighbors out_count out_eids",

@@ -21,14 +21,14 @@ from xpir.lowering.formulas.batches import (
     pick,
 )
 from xpir.lowering.formulas.boxes import encoded, overlaps
-from xpir.lowering.formulas.registry import formula
+from xpir.lowering.formulas.registry import float32_formula
 from xpir.passes.decompose.ragged import Ragged, offsets_of
 
 _TIE = 1e-5
 """Overlaps that differ by less count as equal."""
 
 
-@formula(
+@float32_formula(
     "bipartite_match",
     "bipartite_match: DistMat DistMat.lod0? -> ColToRowMatchIndices ColToRowMatchDist",
 )
@@ -51,7 +51,7 @@ def bipartite_match(
     return matches.any(axis=[1]).where(scores.argmax(1), -1).astype("int32"), scores.max([1])
 
 
-@formula(
+@float32_formula(
     "",
     "mine_hard_examples: ClsLoss LocLoss MatchIndices MatchDist"
     " -> NegIndices NegIndices.lod0 UpdatedMatchIndices",
@@ -82,7 +82,9 @@ def mine_hard_examples(
     return priors.astype("int32")[:, None], offsets, matches
 
 
-@formula("", "target_assign: X X.lod0 MatchIndices NegIndices? NegIndices.lod0 -> Out OutWeight")
+@float32_formula(
+    "", "target_assign: X X.lod0 MatchIndices NegIndices? NegIndices.lod0 -> Out OutWeight"
+)
 def target_assign(
     x: Expr,
     offsets: Expr,
@@ -147,7 +149,9 @@ _ANCHOR_TARGETS = (
 )
 
 
-@formula("", f"rpn_target_assign: Anchor GtBoxes GtBoxes.lod0 IsCrowd ImInfo -> {_ANCHOR_TARGETS}")
+@float32_formula(
+    "", f"rpn_target_assign: Anchor GtBoxes GtBoxes.lod0 IsCrowd ImInfo -> {_ANCHOR_TARGETS}"
+)
 def rpn_target_assign(
     anchors: Expr,
     boxes: Expr,
@@ -188,7 +192,7 @@ def _sampled(
     return positive, at_most(negative, total - count(positive, keepdim=True), at_random=at_random)
 
 
-@formula(
+@float32_formula(
     "",
     "retinanet_target_assign: Anchor GtBoxes GtBoxes.lod0 GtLabels IsCrowd ImInfo"
     f" -> {_ANCHOR_TARGETS} ForegroundNumber",
@@ -214,7 +218,7 @@ def retinanet_target_assign(
 _ROI_TARGETS = "Rois LabelsInt32 BboxTargets BboxInsideWeights BboxOutsideWeights MaxOverlapWithGT"
 
 
-@formula(
+@float32_formula(
     "",
     "generate_proposal_labels: RpnRois RpnRois.lod0 GtBoxes GtBoxes.lod0 GtClasses IsCrowd ImInfo"
     f" MaxOverlap -> {_ROI_TARGETS} {_ROI_TARGETS.replace(' ', ',')}.lod0",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from xpir.dialects.core.expression import Expr, Ops
 from xpir.dialects.core.types import FLOATS, DType
-from xpir.lowering.formulas.registry import formula, refuse_unless
+from xpir.lowering.formulas.registry import float32_formula, formula, refuse_unless
 
 
 @formula("zeros")
@@ -53,7 +53,7 @@ def trunc_divide(x: Expr, y: Expr) -> Expr:
     return ((x < 0) ^ (y < 0)).where(-size, size)
 
 
-@formula("l1_norm", "l1_norm: X -> Out")
+@float32_formula("l1_norm", "l1_norm: X -> Out")
 def l1_norm(x: Expr) -> Expr:
     return x.abs().sum([])
 

@@ -5,12 +5,14 @@ from typing import Any
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, Operand
 from xpir.dialects.core.types import widened
-from xpir.lowering.formulas.registry import formula
+from xpir.lowering.formulas.registry import float32_formula, formula
 
 _NO_SHOWS = 1e-7
 
 
-@formula("decayed_adagrad", "decayed_adagrad: Param Grad Moment LearningRate -> ParamOut MomentOut")
+@float32_formula(
+    "decayed_adagrad", "decayed_adagrad: Param Grad Moment LearningRate -> ParamOut MomentOut"
+)
 def decayed_adagrad(
     param: Expr, grad: Expr, moment: Expr, rate: Expr, *, decay: float = 0.95, epsilon: float = 1e-6
 ) -> tuple[Expr, Expr]:
@@ -18,7 +20,7 @@ def decayed_adagrad(
     return param - rate.reshape_to([]) * grad / (moment.sqrt() + epsilon), moment
 
 
-@formula(
+@float32_formula(
     "ftrl",
     "ftrl: Param SquaredAccumulator LinearAccumulator Grad LearningRate"
     " -> ParamOut SquaredAccumOut LinearAccumOut",
@@ -42,14 +44,14 @@ def ftrl(
     return (linear.abs() > l1).where(shrunk, 0), new_squares, linear
 
 
-@formula("", "proximal_gd: Param Grad LearningRate -> ParamOut")
+@float32_formula("", "proximal_gd: Param Grad LearningRate -> ParamOut")
 def proximal_gd(param: Expr, grad: Expr, rate: Expr, *, l1: float = 0.0, l2: float = 0.0) -> Expr:
     rate = rate.reshape_to([])
     moved = param - rate * grad
     return moved.sign() * (moved.abs() - rate * max(l1, 0.0)).relu() / (rate * l2 + 1)
 
 
-@formula("dpsgd", "dpsgd: Param Grad LearningRate -> ParamOut")
+@float32_formula("dpsgd", "dpsgd: Param Grad LearningRate -> ParamOut")
 def dpsgd(
     param: Expr,
     grad: Expr,
@@ -130,7 +132,7 @@ def embedding_gradient_sum(ids: Expr, total: Expr, g: Expr) -> Expr:
     return total.scatter_nd_add(ids.reshape([-1, 1]), total.like(g.merge_axes(0, g.rank - 1)))
 
 
-@formula("", "pow2_decay_with_linear_warmup: LearningRate Step -> LearningRateOut StepOut")
+@float32_formula("", "pow2_decay_with_linear_warmup: LearningRate Step -> LearningRateOut StepOut")
 def pow2_decay_with_linear_warmup(
     rate: Expr, step: Expr, *, warmup_steps: int, total_steps: int, base_lr: float, end_lr: float
 ) -> tuple[Expr, Expr]:
@@ -159,7 +161,9 @@ def _is_shown(x: Expr, slot_dim: int) -> Expr:
     return x.gather(x.positions(1) // slot_dim * slot_dim, 1).abs() >= _NO_SHOWS
 
 
-@formula("", "data_norm: X BatchSize BatchSum BatchSquareSum scale_w bias -> Y Means Scales")
+@float32_formula(
+    "", "data_norm: X BatchSize BatchSum BatchSquareSum scale_w bias -> Y Means Scales"
+)
 def data_norm(
     x: Expr,
     count: Expr,
@@ -179,7 +183,7 @@ def data_norm(
     return _is_shown(x, slot_dim).where(y, 0) if slot_dim > 0 else y, means, scales
 
 
-@formula(
+@float32_formula(
     "",
     "data_norm_grad: X Means Scales scale_w Y@GRAD"
     " -> X@GRAD scale_w@GRAD bias@GRAD BatchSize@GRAD BatchSum@GRAD BatchSquareSum@GRAD",
@@ -208,7 +212,7 @@ def data_norm_grad(
     return x_grad, (g * centred * scales).sum([0]), (g * shown).sum([0]), *statistics
 
 
-@formula("cvm_grad", "cvm_grad: X CVM Y@GRAD -> X@GRAD")
+@float32_formula("cvm_grad", "cvm_grad: X CVM Y@GRAD -> X@GRAD")
 def cvm_grad(_: Expr, counts: Expr, g: Expr, *, use_cvm: bool = True) -> Expr:
     """The shows and the clicks take the place of the first two gradients."""
     return g.ops.concat([counts, g[:, 2:] if use_cvm else g], 1)

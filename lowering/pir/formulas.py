@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin
-from xpir.dialects.core.expression import Ops
 from xpir.dialects.core.op import OPS, PdOp
 from xpir.dialects.core.types import VecType, compatible, type_of
 from xpir.errors import XpirError
@@ -136,7 +135,7 @@ class FormulaReader:
         names = [_plain(slot.name) for slot in signature.results]
         try:
             if formula := _formulas().get(name):
-                ops = Ops(back)
+                ops = formula.builder(back)
                 arguments = [value and ops.wrap(value) for value in operands]
                 results = [_value(back, each) for each in formula(ops, arguments, attributes)]
             else:

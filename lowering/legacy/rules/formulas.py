@@ -13,8 +13,8 @@ from xpir.lowering.legacy.translation import Translation, translates
 _EMPTY = "@EMPTY@"
 
 
-def _operand(op: Translation, slot: str) -> Any:
-    source, ops = op.source, Ops(op)
+def _operand(op: Translation, ops: Ops, slot: str) -> Any:
+    source = op.source
     if slot.endswith("[]"):
         return [*map(ops.wrap, op.inputs(slot.removesuffix("[]")))]
     if OFFSETS_SUFFIX in slot:
@@ -57,8 +57,8 @@ def _translate(formula: Formula, inputs: list[str], outputs: list[str], op: Tran
     source = op.source
     if source.type == "ftrl" and isinstance(op.names.declared(source.inputs["Grad"][0]), Foreign):
         raise NoFormula("with a sparse gradient it leaves the other rows alone")
-    operands = [_operand(op, slot) for slot in inputs]
-    results = formula(Ops(op), operands, _attributes(op, formula))
+    ops = formula.builder(op)
+    results = formula(ops, [_operand(op, ops, slot) for slot in inputs], _attributes(op, formula))
     for slot, result in zip(outputs, results, strict=True):
         if result is not None:
             _bind(op, slot, result)

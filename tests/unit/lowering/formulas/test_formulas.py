@@ -1,7 +1,7 @@
 """Each formula, read from each format that has its op.
 
 recorded.json holds what Paddle 2.6.2 computed on a CPU, or 3.3.1 for an op that only it has: the
-outputs, and the gradients of `sin(first output).sum()`.
+outputs with their LoDs, and the gradients of `sin(first output).sum()`.
 """
 
 import json
@@ -9,9 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from one_op_files import Json, legacy_program, run_json, run_legacy
+from one_op_files import Json, flat, legacy_program, run_json, run_legacy
+from support import run_onnx
 
 import xpir
+from xpir.dialects import pd_op
 from xpir.dialects.analysis.unsupported import unsupported_ops
 from xpir.lowering.formulas.registry import all_formulas
 from xpir.lowering.pir.signatures import signatures_of
@@ -22,7 +24,21 @@ RECORDED = json.loads(Path(__file__).with_name("recorded.json").read_text("utf-8
 def decoded(entry):
     if isinstance(entry, list):
         return [decoded(each) for each in entry]
-    return entry and np.array(entry["values"], entry["dtype"])
+    values = entry and np.array(entry["values"], entry["dtype"])
+    return (values, np.array(entry["offsets"])) if entry and "offsets" in entry else values
+
+
+def recorded_legacy_program(case):
+    inputs = {slot: decoded(entry) for slot, entry in case["inputs"].items()}
+    outputs = {slot: len(flat([entry])) for slot, entry in case["outputs"].items()}
+    return legacy_program(
+        case["legacy"], inputs, case["attributes"], outputs, case["differentiated"]
+    )
+
+
+def recorded_results(case):
+    results = flat(decoded([*case["outputs"].values(), *case["gradients"]]))
+    return [each[0] if isinstance(each, tuple) else each for each in results]
 
 
 def assert_close(got, expected):
@@ -37,11 +53,41 @@ def cases(format):
 
 @pytest.mark.parametrize("case", cases("legacy"))
 def test_a_legacy_op_gives_paddles_values(case):
-    inputs = {slot: decoded(entry) for slot, entry in case["inputs"].items()}
-    fields = case["attributes"], list(case["outputs"]), case["differentiated"]
-    program, feeds = legacy_program(case["legacy"], inputs, *fields)
-    expected = decoded([*case["outputs"].values(), *case["gradients"]])
-    assert_close(xpir.Executor(program).run(feeds), expected)
+    program, feeds = recorded_legacy_program(case)
+    assert_close(xpir.Executor(program).run(feeds), recorded_results(case))
+
+
+def cases_of(*names):
+    """The first for each legacy op."""
+    return [next(case for case in cases("legacy") if case.id == name) for name in names]
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in cases("legacy") if "offsets" in str(c.values[0]["outputs"])]
+)
+def test_an_output_has_paddles_lod(case):
+    program, feeds = recorded_legacy_program(case)
+    fetches = [op for op in program.module.ops if isinstance(op, pd_op.FetchOp)]
+    outputs = enumerate(case["outputs"].values())
+    expected = {col: entry["offsets"] for col, entry in outputs if "offsets" in entry}
+    for col in expected:
+        fetches[col].operands[0] = fetches[col].x.owner.offsets
+        fetches[col].refresh_types()
+    results = xpir.Executor(program).run(feeds)
+    assert {col: results[col].tolist() for col in expected} == expected
+
+
+@pytest.mark.parametrize("case", cases_of("rpn_target_assign", "deformable_psroi_pooling", "nce"))
+def test_auto_cast_leaves_an_op_without_a_16_bit_kernel_alone(case):
+    program, feeds = recorded_legacy_program(case)
+    low = program.apply("auto-cast{level=O2 dtype=bfloat16 promote=false block=cos}")
+    assert_close(xpir.Executor(low).run(feeds), recorded_results(case))
+
+
+@pytest.mark.parametrize("case", cases_of("bipartite_match", "hash", "chunk_eval"))
+def test_onnx_runtime_gives_paddles_values(case, tmp_path):
+    program, feeds = recorded_legacy_program(case)
+    assert_close(run_onnx(program, feeds, tmp_path), recorded_results(case))
 
 
 @pytest.mark.parametrize("case", cases("json"))
