@@ -11,6 +11,8 @@ from xpir.dialects.core.locations import Location
 from xpir.errors import XpirError
 from xpir.formats import proto
 
+_NOWHERE = Location()
+
 
 @dataclass(slots=True)
 class Variable:
@@ -46,7 +48,7 @@ class LegacyOp:
     attributes: dict[str, Any]
     attribute_types: dict[str, str] = field(default_factory=dict[str, str])
     """Each attribute's type, by its name in the format: "INTS". Ops may share this table."""
-    origin: Location = field(default_factory=Location)
+    origin: Location = _NOWHERE
 
 
 @dataclass

@@ -53,9 +53,11 @@ class Kind(Generic[T]):
         """Building an xDSL attribute is slow and programs repeat few values, so they are shared."""
         if self.by_value:
             try:
-                return self._built[tuple(value) if type(value) is list else value]
-            except (KeyError, TypeError):
-                pass
+                known = self._built.get(tuple(value) if type(value) is list else value)
+            except TypeError:  # an array, for one, is no key until it is coerced
+                known = None
+            if known is not None:
+                return known
         value = self.coerce(value)
         key = value if self.by_value else repr(value)
         if (attribute := self._built.get(key)) is None:

@@ -9,7 +9,7 @@ that stands for one, has its field's name. A plain string renames a slot or an a
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from operator import methodcaller
 from typing import Any
 
@@ -60,7 +60,7 @@ class Mapping:
     """If so, `legacy_type` is that of the forward op."""
 
     def slot(self, name: str) -> str | None:
-        spec = self.stated.get(name, name.title().replace("_", ""))
+        spec = self.stated.get(name, _camel_case(name))
         assert spec is None or isinstance(spec, str)
         return spec
 
@@ -114,6 +114,12 @@ class Mapping:
         new = op.op(self.op_class, **self.fields(op, skip=overrides), **overrides)
         self.bind(op, new)
         return new
+
+
+@cache
+def _camel_case(name: str) -> str:
+    """Cached, so that the ops of a written program share the string."""
+    return name.title().replace("_", "")
 
 
 def _operand_reader(field: Operand[Any], spec: Spec) -> Callable[[Translation], Any]:
