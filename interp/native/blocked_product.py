@@ -115,8 +115,10 @@ class BlockedProduct:
                                 numbers = ((row + i).at_most(bottom - 1) for i in range(height))
                                 first = x + run * n.between_runs + start
                                 rows = [first + self._offset(f, n, i) for i in numbers]
-                            tile = self._multiplied(f, block, rows, panel)
                             corner = out + row * n.out_step + column
+                            for i in range(height):
+                                (corner + i * n.out_step).prefetch()
+                            tile = self._multiplied(f, block, rows, panel)
                             _add_to(f, block, corner, tile, bottom - row, right - column)
             if self.epilogue:
                 above = batch * n.rows

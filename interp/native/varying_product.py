@@ -6,14 +6,24 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from xpir.dialects import pd_op
+from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.types import Array, Ints, Shape, tensor_of
+from xpir.dialects.pd_kernel import KernelOp
 from xpir.dialects.pd_op.window import Window
 from xpir.interp.buffers import aligned_empty
 from xpir.interp.native.blocked_product import BlockedProduct, Sizes, task_shape
 from xpir.interp.native.builder import Target
 from xpir.interp.native.routines import Bound, Routines
-from xpir.interp.native.selection import Argument, Fit, Head, Site, expect, in_order, result_sizes
+from xpir.interp.native.selection import (
+    Argument,
+    Fit,
+    Head,
+    Site,
+    copy_in_order,
+    expect,
+    in_order,
+    result_sizes,
+)
 
 _TASKS_PER_THREAD = 4
 _TASKS_OF_A_HEAD = 8
@@ -22,6 +32,7 @@ _PIXELS_PER_SUM = 1 << 10
 _MOST_PARTS = 16
 _MOST_PLANS, _MOST_GEOMETRIES = 256, 32
 _ITEM = 4
+_GRADIENTS = (pd_op.MatmulGradOp.name, pd_op.LinearV2GradOp.name)
 
 _View: TypeAlias = tuple[Shape, Ints]
 """An array's shape and strides."""
@@ -46,6 +57,10 @@ def _layout(shape: Shape, strides: Ints) -> _Layout | None:
         return None
     by_columns = across != 1 and shape[-1] != 1
     return _Layout(by_columns, across if by_columns else down, *[0, 0, *batch][-2:])
+
+
+def _contiguous_strides(shape: Shape) -> Ints:
+    return tuple(_ITEM * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def _sizes(
@@ -101,7 +116,7 @@ class Products:
         if like and like[0] == shape and like[1][-1] == _ITEM:
             order[:-1] = sorted(order[:-1], key=lambda axis: -like[1][axis])
         laid_shape, axes = tuple(shape[axis] for axis in order), tuple(np.argsort(order).tolist())
-        strides = tuple(_ITEM * math.prod(laid_shape[place + 1 :]) for place in axes)
+        strides = tuple(_contiguous_strides(laid_shape)[place] for place in axes)
         return laid_shape, axes, self._bind((shape, strides), (depth, 1, 0), x_layout, y_layout)
 
     def _bind(
@@ -142,21 +157,43 @@ class Products:
         return np.ascontiguousarray(total.transpose(3, 2, 0, 1))
 
 
+def is_trained(op: pd_op.MatmulOp | pd_op.LinearV2Op, site: Site) -> bool:
+    """Whether its right-hand matrix is a weight that changes, or takes part in a backward pass.
+
+    There are then many rows to repay packing it, as there are not in a step of decoding.
+    """
+    right, users = op.operands[1], (use.operation for use in op.operands[1].uses)
+    has_gradient = any(isinstance(u, KernelOp) and u.op_name.data in _GRADIENTS for u in users)
+    changes = has_gradient or isinstance(right.owner, builtin.ParameterOp)
+    is_flat = tensor_of(right).rank == 2
+    return changes and right not in site.constants and (is_flat or tensor_of(op.out).rank <= 4)
+
+
 def trained_layer(op: pd_op.MatmulOp | pd_op.LinearV2Op, site: Site, flip_y: bool) -> Head:
-    """Rows times a matrix that is no constant."""
-    order = tuple(range(rank := tensor_of(op.results[0]).rank))
-    sizes, y_order = result_sizes(op, order), (0, 1)
+    order = tuple(range(rank := tensor_of(op.out).rank))
+    sizes = result_sizes(op, order)
 
     def fit(x: Array, y: Array) -> Fit:
-        depth, columns = y.shape[::-1] if flip_y else y.shape
+        # Rows that share one matrix are taken as a single batch.
+        x = in_order(x, range(x.ndim)) if y.ndim == 2 else _with_contiguous_rows(x)
+        y = _with_contiguous_rows(y)
+        depth, columns = y.shape[:-3:-1] if flip_y else y.shape[-2:]
         expect(x.shape[-1] == depth)
-        shape = (math.prod(x.shape[:-1]), columns)
-        layouts = (_Layout(False, columns), _Layout(False, depth), _Layout(flip_y, y.shape[1]))
-        more = _sizes(site.target, _TASKS_OF_A_HEAD, shape, (depth, 1, 0), layouts)
-        return Fit(
-            (*x.shape[:-1], columns), [in_order(x, order), in_order(y, y_order)], more, depth
-        )
+        shape = (*np.broadcast_shapes(x.shape[:-2], y.shape[:-2]), x.shape[-2], columns)
+        left = x.reshape(-1, depth) if y.ndim == 2 else x
+        flat = (len(left), columns) if y.ndim == 2 else shape
+        out = _layout(flat, _contiguous_strides(flat))
+        x_layout, y_layout = (_layout(each.shape, each.strides) for each in (left, y))
+        assert out and x_layout and y_layout
+        layouts = (out, x_layout, y_layout._replace(by_columns=flip_y))
+        more = _sizes(site.target, _TASKS_OF_A_HEAD, flat, (depth, 1, 0), layouts)
+        return Fit(shape, [x, y], more, depth)
 
     nest = partial(BlockedProduct, y_by_columns=flip_y, first_size=rank)
     finish = [(pd_op.AddOp, Argument((bias,))) for bias in op.operands[2:]]
     return Head(nest, sizes, order, fit, op.operands[:2], finish=finish)
+
+
+def _with_contiguous_rows(array: Array) -> Array:
+    is_plain = array.flags.aligned and array.strides[-1] == _ITEM
+    return array if is_plain else copy_in_order(array, range(array.ndim))
