@@ -201,17 +201,17 @@ def deformable_psroi_pooling(
     part_size: Sequence[int],
     sample_per_part: int,
     trans_std: float,
-) -> tuple[Expr, Expr]:
+) -> tuple[Expr, ...]:
     """The mean of the samples in each bin that lie in the image, and their number.
 
-    The axes are the RoI, the channel, the bin's row and column, and the sample.
+    The channels of one class share their shifts. The samples' axes are the RoI, the class, the
+    bin's row and column, the sample, and the channel.
     """
-    ops, bins = x.ops, (pooled_height, pooled_width)
+    ops, bins, groups = x.ops, (pooled_height, pooled_width), math.prod(group_size)
+    classes = 1 if no_trans else shifts.size(1) // 2
     corners = round_away(rois.share_data())[:, :, None, None, None, None] * spatial_scale
     if not no_trans:
-        classes = shifts.size(1) // 2
         shifts = shifts.unflatten(1, [classes, 2])
-        shifts = shifts.gather(ops.iota(output_dim) // (output_dim // classes), 1)
         for axis, (size, parts) in enumerate(zip(bins, part_size, strict=True), 3):
             shifts = shifts.gather(ops.literal(_cells(size, parts), "int64"), axis)
     within = np.indices([sample_per_part] * 2).reshape(2, -1) / sample_per_part
@@ -226,12 +226,16 @@ def deformable_psroi_pooling(
         point, last = start + spread * side, x.like(x.size(2 + axis) - 1)
         inside.append((point >= -0.5) & (point <= last + 0.5))
         points.append(point.relu().minimum(last))
+
+    # Each image, class and group of bins has a stack of channels of its own.
+    stacks = x[:, : output_dim * groups].unflatten(1, [classes, output_dim // classes, groups])
     rows, columns = (np.array(_cells(*pair)) for pair in zip(bins, group_size, strict=True))
-    groups = rows[:, None] * group_size[1] + columns
-    channels = np.arange(output_dim)[:, None, None] * math.prod(group_size) + groups
-    images = Ragged(offsets, rois.size(0)).owners[:, None, None, None] * x.size(1)
-    planes = (images + ops.literal(channels, "int64"))[..., None]
-    samples = Pixels(x.merge_axes(0, 2)[:, None]).linear(planes, points)[..., 0]
-    weights = (inside[0] & inside[1]).astype(x.dtype) + samples.full_like(0)
+    own = Ragged(offsets, rois.size(0)).owners[:, None] * classes + ops.iota(classes)
+    group = ops.literal((rows[:, None] * group_size[1] + columns)[..., None], "int64")
+    pixels = Pixels(stacks.moveaxis(3, 2).merge_axes(0, 3))
+    samples = pixels.linear(own[..., None, None, None] * groups + group, points)
+    weights = (inside[0] & inside[1]).astype(x.dtype)[..., None]
     counts = weights.sum([4])
-    return (samples * weights).sum([4]) / counts.maximum(1), counts
+    means = (samples * weights).sum([4]) / counts.maximum(1)
+    results = means, counts.expand(means.sizes())
+    return tuple(each.moveaxis(4, 2).merge_axes(1, 3) for each in results)
