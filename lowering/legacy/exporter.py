@@ -148,7 +148,9 @@ class _Exporter:
         return self._names(values)
 
     def _local(self, type: Type, name: str = "") -> str:
-        variable = self._declare(name or self._fresh(), type)
+        # `tensor_array_to_tensor` overwrites the variables named as its array plus an index.
+        suffix = ".array" if isinstance(type, TensorArray) else ""
+        variable = self._declare(name or self._fresh(suffix), type)
         variable.stop_gradient = STOP_GRADIENT in self.source.attributes
         return variable.name
 
@@ -371,10 +373,10 @@ class _Exporter:
         old = self._holder(name).variables[name]
         return Variable(new, old.kind, old.dtype, old.shape)
 
-    def _fresh(self) -> str:
+    def _fresh(self, suffix: str = "") -> str:
         stem = self.source.name.partition(".")[2].rstrip("_")
         while True:
-            name = f"{stem}.tmp_{self.counts[stem]}"
+            name = f"{stem}.tmp_{self.counts[stem]}{suffix}"
             self.counts[stem] += 1
             if name not in self.taken:
                 return name
