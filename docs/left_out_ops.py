@@ -49,8 +49,8 @@ KINDS = [
         "Serving and training kernels for GPUs",
         "Most work on packed weights, caches or scales in a layout of their kernel's own, and a "
         "CPU Paddle runs few. Export the model without them.",
-        """fused_* fp8_* weight_*quantize llm_int8_linear apply_per_channel_scale
-        *multihead_attention blha_get_max_len calc_reduced_attn_scores
+        """fused_[!e]* fused_elemwise_* fp8_* weight_*quantize llm_int8_linear
+        apply_per_channel_scale *multihead_attention blha_get_max_len calc_reduced_attn_scores
         cross_entropy_with_softmax_bwd_w_downcast""",
     ),
     Kind(
@@ -76,21 +76,16 @@ KINDS = [
         """generate_mask_labels""",
     ),
     Kind(
-        "Decoding and recurrence on nested sequences",
-        "They rebuild sequence boundaries inside a loop. `while` and `rnn` have replaced them.",
-        """beam_search* recurrent lod_rank_table max_sequence_len *lod_tensor* shrink_rnn_memory
-        lod_array_length write_to_array""",
+        "Beams and branches on nested sequences",
+        "They rebuild sequence boundaries as the program runs. `while` and `cond` have replaced "
+        "them.",
+        """beam_search* merge_lod_tensor* split_lod_tensor lod_array_length write_to_array""",
     ),
     Kind(
         "Sequence ops in JSON",
         "Paddle 3's forms carry no offsets. Load the model's `.pdmodel`, from which they run.",
-        """gru lod_reset lstm row_conv sequence_conv sequence_expand sequence_pool
-        sequence_softmax im2sequence fusion_gru fusion_lstm fusion_seqconv_eltadd_relu
-        fusion_seqpool_concat""",
-    ),
-    Kind(
-        "Not written yet",
-        "Nothing in xpir's design keeps these out.",
-        """attention_lstm match_matrix_tensor var_conv_2d fusion_*""",
+        """gru lod_reset lstm row_conv sequence_conv sequence_expand sequence_pool sequence_softmax
+        attention_lstm match_matrix_tensor fusion_gru fusion_lstm fusion_seq*
+        fused_embedding_fc_lstm""",
     ),
 ]

@@ -61,7 +61,7 @@ saved in its own format, but it does not run. An op with a † is read from one 
 from the other.
 """
 STRUCTURE = """feed conditional_block conditional_block_infer select_input select_output while
-    pylayer""".split()  # noqa: SIM905
+    pylayer recurrent""".split()  # noqa: SIM905
 """The legacy ops that the importer reads itself, without a rule."""
 MOST_NAMED = 50
 """A kind with more ops than this is given by its patterns."""

@@ -55,7 +55,7 @@ class _Cursor:
 class ControlFlowGradients:
     def __init__(self, program: LegacyProgram, values: Variables) -> None:
         self._blocks, self._values = program.blocks, values
-        ops = [op for op in program.blocks[0].ops if op.type in GRADIENT_TYPES]
+        ops = [op for op in program.blocks[0].ops if op.type in (*GRADIENT_TYPES, "recurrent_grad")]
         self._scopes = {name for op in ops for name in _scope_names(op.inputs)}
         self._differentiated = {
             _forward_name(name)
@@ -196,8 +196,8 @@ class ControlFlowGradients:
 
 def _scope_names(slots: dict[str, list[str]]) -> Iterator[str]:
     """The variable that holds a region's scopes pairs its op with the gradient op."""
-    yield from slots.get("Scope", ())
-    yield from slots.get("StepScopes", ())
+    for slot in ("Scope", "StepScopes", "step_scopes"):
+        yield from slots.get(slot, ())
 
 
 def _forward_name(gradient: str) -> str:

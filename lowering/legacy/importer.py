@@ -28,7 +28,9 @@ from xpir.lowering.legacy import opaque, rules  # noqa: F401  (importing rules r
 from xpir.lowering.legacy.control_flow_gradients import GRADIENT_TYPES, ControlFlowGradients
 from xpir.lowering.legacy.lod import LodLost, Lods, uses_lod
 from xpir.lowering.legacy.opaque import declared_type, names_read, names_written, nested_blocks
+from xpir.lowering.legacy.rules.gradients import gradient
 from xpir.lowering.legacy.rules.optimized import apply_with_fusions
+from xpir.lowering.legacy.static_rnn import recurrent
 from xpir.lowering.legacy.translation import ARRAY_RULES, LOD_RULES, RULES, Translation
 from xpir.lowering.pylayer import inline_pylayer
 from xpir.lowering.ssa.regions import drop_unused_results, merge_branches
@@ -74,6 +76,8 @@ class _Importer:
             "conditional_block": self.gradients.forward(self._conditional_block),
             "conditional_block_infer": self._conditional_block,
             "pylayer": self._pylayer,
+            "recurrent": self.gradients.forward(partial(recurrent, self.values, self._sub_block)),
+            "recurrent_grad": gradient,
             "select_input": self._select_input,
             "select_output": self._select_output,
             "while": self.gradients.forward(self._while),

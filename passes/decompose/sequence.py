@@ -117,7 +117,7 @@ def sequence_ctc_align(
     return x.ops.concat([out, marker], 0)[: new_offsets[-1].maximum(1)][:, None], new_offsets
 
 
-def _pieces(x: Expr, starts: Expr, lengths: Expr) -> tuple[Expr, Expr]:
+def pieces(x: Expr, starts: Expr, lengths: Expr) -> tuple[Expr, Expr]:
     """Ranges of rows, as sequences."""
     new = Ragged.of_lengths(lengths)
     return x.gather(new.spread(starts) + new.steps, 0), new.offsets
@@ -126,7 +126,7 @@ def _pieces(x: Expr, starts: Expr, lengths: Expr) -> tuple[Expr, Expr]:
 @decomposition(pd_op.SequenceExpandOp, exact=True)
 def sequence_expand(x: Expr, offsets: Expr, ref_offsets: Expr) -> tuple[Expr, Expr]:
     copies = Ragged(ref_offsets, ref_offsets[-1])
-    return _pieces(x, copies.spread(offsets[:-1]), copies.spread(lengths_of(offsets)))
+    return pieces(x, copies.spread(offsets[:-1]), copies.spread(lengths_of(offsets)))
 
 
 @decomposition(pd_op.SequenceExpandAsOp, exact=True)
@@ -142,13 +142,13 @@ def sequence_concat(x: list[Expr], offsets: list[Expr]) -> tuple[Expr, Expr]:
         starts.append(own[:-1] + earlier)
         earlier += part.size(0)
     lengths = ops.stack([lengths_of(own) for own in offsets], axis=1)
-    out, _ = _pieces(ops.concat(x, 0), ops.stack(starts, axis=1).ravel(), lengths.ravel())
+    out, _ = pieces(ops.concat(x, 0), ops.stack(starts, axis=1).ravel(), lengths.ravel())
     return out, reduce(Expr.__add__, offsets)
 
 
 @decomposition(pd_op.SequenceSliceOp, exact=True)
 def sequence_slice(x: Expr, offsets: Expr, start: Expr, length: Expr) -> tuple[Expr, Expr]:
-    return _pieces(x, offsets[:-1] + start.ravel(), length.ravel())
+    return pieces(x, offsets[:-1] + start.ravel(), length.ravel())
 
 
 @decomposition(pd_op.SequenceReshapeOp, exact=True)
@@ -171,14 +171,14 @@ def sequence_pad(
 @decomposition(pd_op.SequenceUnpadOp, exact=True)
 def sequence_unpad(x: Expr, length: Expr) -> tuple[Expr, Expr]:
     rows = for_rows(x, max(x.rank, 3)).merge_axes(0, 2)
-    return _pieces(rows, x.ops.iota(x.size(0)) * x.size(1), length)
+    return pieces(rows, x.ops.iota(x.size(0)) * x.size(1), length)
 
 
 def _initial(given: Expr | None, x: Expr, offsets: Expr, size: Size) -> Expr:
     return given or x.ops.filled([offsets.size(0) - 1, size], 0, x.dtype)
 
 
-def _recur(
+def recur(
     cell: Step, x: Expr, offsets: Expr, is_reverse: bool, *state: Expr, kept: int = 1
 ) -> State:
     """The first `kept` states after each row, from `cell(rows, *state)`."""
@@ -213,10 +213,10 @@ def gru(
         return x.ops.op(pd_op.GruUnitOp, rows, hidden, weight, **options)[2:]
 
     initial = _initial(h0, x, offsets, weight.size(0))
-    return _recur(cell, plus(x, bias), offsets, op.is_reverse, initial)[0]
+    return recur(cell, plus(x, bias), offsets, op.is_reverse, initial)[0]
 
 
-def _activated(x: Expr, activation: str) -> Expr:
+def activated(x: Expr, activation: str) -> Expr:
     return x if activation == "identity" else x.ops.op(activation, x)[0]
 
 
@@ -245,16 +245,16 @@ def lstm(
 
         def gate(index: int, seen: Expr) -> Expr:
             total = gates[index] + seen * peepholes[index] if peepholes else gates[index]
-            return _activated(total, op.gate_activation)
+            return activated(total, op.gate_activation)
 
-        added = _activated(candidate, op.candidate_activation) * gate(0, memory)
+        added = activated(candidate, op.candidate_activation) * gate(0, memory)
         memory = _clipped(added + memory * gate(1, memory), op.cell_clip)
-        hidden = gate(2, memory) * _activated(memory, op.cell_activation)
+        hidden = gate(2, memory) * activated(memory, op.cell_activation)
         if proj_weight:
-            hidden = _clipped(_activated(hidden @ proj_weight, op.proj_activation), op.proj_clip)
+            hidden = _clipped(activated(hidden @ proj_weight, op.proj_activation), op.proj_clip)
         return [hidden, memory]
 
     state = _initial(h0, x, offsets, weight.size(0)), _initial(c0, x, offsets, size)
     return tuple(
-        _recur(cell, x + bias[:, : size * 4], offsets, op.is_reverse, *state, kept=1 + wanted[1])
+        recur(cell, x + bias[:, : size * 4], offsets, op.is_reverse, *state, kept=1 + wanted[1])
     )

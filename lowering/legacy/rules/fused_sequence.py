@@ -5,7 +5,10 @@ from typing import Any
 from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, Ops
 from xpir.errors import XpirError
+from xpir.lowering.formulas.layers import cvm
 from xpir.lowering.legacy.translation import Translation, translates
+from xpir.passes.decompose.common import plus
+from xpir.passes.decompose.sequence import activated
 
 
 def _tensor(op: Translation, slot: str) -> Expr:
@@ -39,8 +42,22 @@ def fusion_seqconv_eltadd_relu(op: Translation) -> None:
     op.names.lods.give(rows, offsets)
 
 
-@translates("fusion_seqpool_concat")
+@translates("fusion_seqexpand_concat_fc")
+def fusion_seqexpand_concat_fc(op: Translation) -> None:
+    """The first input holds sequences, and each of the others a row for each sequence."""
+    ops, bias = Ops(op), op.optional_input("FCBias")
+    first, *others = map(ops.wrap, op.inputs("X"))
+    offsets = op.names.lods.needed(first.ir)
+    joined = ops.concat([first, *(x.sequence_expand_as(offsets) for x in others)], 1)
+    out = plus(joined @ _tensor(op, "FCWeight"), bias and ops.wrap(bias))
+    op.bind(rows := activated(out, op.attribute("fc_activation", "identity")).ir)
+    op.names.lods.give(rows, offsets)
+
+
+@translates("fusion_seqpool_concat", "fusion_seqpool_cvm_concat")
 def fusion_seqpool_concat(op: Translation) -> None:
-    pooltype, lods = op.attribute("pooltype", "SUM"), op.names.lods
-    pools = [op(pd_op.SequencePoolOp, x, lods.needed(x), pooltype=pooltype) for x in op.inputs("X")]
-    op.bind(op(pd_op.ConcatOp, pools, op.attribute("axis", 1)))
+    ops, pooltype, lods = Ops(op), op.attribute("pooltype", "SUM"), op.names.lods
+    pools = [ops.sequence_pool(x, lods.needed(x), pooltype=pooltype) for x in op.inputs("X")]
+    if op.optional_input("CVM"):
+        pools = [cvm(pool, pool) for pool in pools]
+    op.bind(ops.concat(pools, op.attribute("axis", 1)).ir)

@@ -23,7 +23,7 @@ from xpir.passes.autodiff import Backward
 
 _EMPTY = "@EMPTY@"
 _IRREGULAR = {"cross_entropy_grad2": "cross_entropy2_grad"}
-_BOOKKEEPING = re.compile(r"op_.*|use_\w*dnn|is_test")
+_BOOKKEEPING = re.compile(r"op_.*|use_\w*dnn|is_test|sub_block")
 
 Slots = dict[str, list[str]]
 
@@ -190,7 +190,7 @@ def _path(forward: Translation, roles: _Roles) -> list[Operation]:
 
 
 def gradient(op: Translation) -> None:
-    if "sub_block" in op.source.attributes:
+    if "sub_block" in op.source.attributes and op.source.type != "recurrent_grad":
         raise XpirError("save the forward program alone, and differentiate it with append-backward")
     roles = _Roles.of(op.source)
     incoming = _incoming_values(op, roles)
@@ -270,6 +270,14 @@ def _bind(op: Translation, back: Backward, forward: Translation, roles: _Roles) 
         for name, term in zip(names, terms, strict=False):
             if name != _EMPTY:
                 op.bound[name] = term if isinstance(term, SSAValue) else back.zeros_like(value)
+
+
+@translates("reorder_lod_tensor_by_rank_grad")
+def reorder_grad(op: Translation) -> None:
+    """It has the slots of its forward op."""
+    inputs, outputs = {"Out" + GRAD: op.source.inputs["X"]}, {"X" + GRAD: op.source.outputs["Out"]}
+    op.source = replace(op.source, inputs=inputs, outputs=outputs)
+    gradient(op)
 
 
 import_families(str(__package__))  # every forward rule must be known by now

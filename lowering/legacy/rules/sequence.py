@@ -9,6 +9,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, Ops
 from xpir.dialects.core.op import PdOp
 from xpir.errors import XpirError
+from xpir.lowering.formulas.sequences import windows
 from xpir.lowering.legacy.lod import LodLost
 from xpir.lowering.legacy.mapping import Mapping, Spec, maps
 from xpir.lowering.legacy.translation import RULES, Translation, translates
@@ -152,24 +153,13 @@ def sequence_scatter(op: Translation) -> None:
 @translates("im2sequence")
 def im2sequence(op: Translation) -> None:
     """The windows of each image, as a sequence. Y holds the images' sizes before padding."""
-    ops, kernels = Ops(op), op.attribute("kernels")
-    strides, paddings = op.attribute("strides", (1, 1)), op.attribute("paddings", (0,) * 4)
-    x, real_sizes = ops.wrap(op.input()), op.optional_input("Y")
-    columns = x.unfold(kernel_sizes=kernels, strides=strides, paddings=paddings, dilations=(1, 1))
-    rows = columns.permute(0, 2, 1).merge_axes(0, 2)
-    if real_sizes is None:
-        bind_sequences(op, rows.ir, lambda: ops.iota(x.size(0) + 1) * columns.size(2), "Out")
-        return
-
-    def is_inside(axis: int) -> Expr:
-        """For each image, whether each window along the axis lies within its real size."""
-        margin = paddings[axis] + paddings[axis + 2] - kernels[axis]
-        size, shrink = ops.tensor(x.size(axis + 2)), op.attribute("out_stride", (1, 1))[axis]
-        real = (ops.wrap(real_sizes)[:, axis, None].astype("int64") + (shrink - 1)) // shrink
-        starts = ops.iota((size + margin) // strides[axis] + 1) * strides[axis]
-        # Paddle ignores Y for a single image.
-        return starts <= (ops.tensor(x.size(0)) > 1).where(real, size) + margin
-
-    kept = (is_inside(0)[:, :, None] & is_inside(1)[:, None]).astype("int64")
-    out = rows.gather_nd(kept.ravel().nonzero())
-    bind_sequences(op, out.ir, lambda: offsets_of(kept.sum([1, 2])), "Out")
+    ops, real_sizes = Ops(op), op.optional_input("Y")
+    rows, counts = windows(
+        ops.wrap(op.input()),
+        real_sizes and ops.wrap(real_sizes),
+        op.attribute("kernels"),
+        op.attribute("strides", (1, 1)),
+        op.attribute("paddings", (0,) * 4),
+        op.attribute("out_stride", (1, 1)),
+    )
+    bind_sequences(op, rows.ir, lambda: offsets_of(counts()), "Out")
