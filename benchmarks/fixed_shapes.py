@@ -7,21 +7,21 @@ time of its fastest run after warming up, with default settings. Lower ratios ar
 import argparse
 import json
 import math
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import engines
 import harness
 import numpy as np
+from engines import PEERS
 
 TARGET, WORST = 0.85, 0.85 * 1.4
-PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
 WARM_UP_RUNS = range(20, 200)
 """Small programs get the most, since xpir compiles them late. The rest stop after a second."""
 
@@ -32,25 +32,10 @@ class Timing(NamedTuple):
     """The sum of the outputs' absolute values, to show that two engines did the same work."""
 
 
-def load(engine: str, model: str, feeds: dict[str, np.ndarray], threads: int) -> Callable:
-    library = __import__(engine)
-    if engine == "xpir":
-        executor = library.Executor(library.load(model), threads=threads)
-        return lambda: executor.run(feeds)
-    if engine == "onnxruntime":
-        options = library.SessionOptions()
-        options.intra_op_num_threads = threads
-        session = library.InferenceSession(model, options, ["CPUExecutionProvider"])
-        feeds = {each.name: feeds[each.name] for each in session.get_inputs()}
-        return lambda: session.run(None, feeds)
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
-    compiled = library.Core().compile_model(model, "CPU", settings)
-    feeds = {name: feeds[name] for each in compiled.inputs for name in each.names & feeds.keys()}
-    return lambda: compiled(feeds).to_tuple()
-
-
 def work(engine: str, model: str, inputs: str, threads: int, seconds: float) -> None:
-    run, clock = load(engine, model, dict(np.load(inputs)), threads), time.perf_counter
+    loaded, names = engines.load(engine, model, threads)
+    feeds = {name: array for name, array in np.load(inputs).items() if name in names}
+    run, clock = partial(loaded, feeds), time.perf_counter
     magnitude = sum(np.abs(output.astype(np.float64)).sum() for output in run())
     start = clock()
     for count in range(WARM_UP_RUNS.stop):
@@ -70,31 +55,8 @@ class Bench:
         self.notes: dict[str, None] = {}
 
     def time(self, engine: str, model: Path, folder: Path, threads: int) -> Timing:
-        python = sys.executable if engine == "xpir" else self.args.peers
-        job = [engine, str(model), str(folder / "inputs.npz"), threads, self.args.seconds]
-        limits = dict.fromkeys(harness.ONE_THREAD, str(threads))
-        environment = os.environ | limits | {"XPIR_CACHE_DIR": str(self.scratch / "kernels")}
-        command = [python, __file__, "--work", json.dumps(job)]
-        done = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", env=environment
-        )
-        if done.returncode:
-            raise harness.Failure(done)
-        return Timing(*json.loads(done.stdout.splitlines()[-1]))
-
-    def onnx_files(self, folder: Path) -> dict[str, Path]:
-        """By who wrote them."""
-        import xpir
-
-        files = {}
-        try:
-            xpir.load(folder).save(ours := self.scratch / f"{folder.name}.onnx")
-            files["xpir"] = ours
-        except xpir.XpirError as error:
-            self.notes[f"xpir cannot export {folder.name}: {str(error).splitlines()[0]}"] = None
-        if (theirs := self.args.paddle2onnx) and (theirs / f"{folder.name}.onnx").exists():
-            files["Paddle2ONNX"] = theirs / f"{folder.name}.onnx"
-        return files
+        job = [engine, model, folder / "inputs.npz", threads, self.args.seconds]
+        return Timing(*engines.in_new_process(self.args, job, threads, self.scratch))
 
     def peer(
         self, engine: str, files: dict[str, Path], folder: Path, threads: int, ours: Timing
@@ -116,7 +78,7 @@ class Bench:
 
     def compare(self, folder: Path) -> list[float | None]:
         """Prints a model's row, and returns its ratio for each number of threads."""
-        files, cells, ratios = self.onnx_files(folder), [], []
+        files, cells, ratios = engines.onnx_files(self.args, folder, self.scratch), [], []
         for threads in self.args.threads:
             ours = self.time("xpir", folder, folder, threads)
             peers = [self.peer(engine, files, folder, threads, ours) for engine in PEERS]
@@ -141,11 +103,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("models", nargs="*", type=Path, help="model folders, each with inputs.npz")
-    add("--peers", default=sys.executable, help="a Python with onnxruntime and openvino")
-    add("--paddle2onnx", type=Path, metavar="FOLDER", help="holds Paddle2ONNX's MODEL.onnx files")
     add("--threads", type=int, nargs="+", default=[1, 2], help="the numbers to try (default 1 2)")
     add("--seconds", type=float, default=0.5, help="for timing each figure (default 0.5)")
-    add("--work", type=json.loads, help=argparse.SUPPRESS)
+    engines.add_options(parser)
     args = parser.parse_args()
     if args.work:
         work(*args.work)

@@ -1,20 +1,18 @@
 """CPU time and peak memory on a stream of inputs whose sizes keep changing, as text's do.
 
 Each figure comes from a fresh process on one thread, from loading the model to the last result.
-The peer is the faster of ONNX Runtime and OpenVINO, on xpir's ONNX file.
+The peer is the faster of ONNX Runtime and OpenVINO, on xpir's ONNX file or Paddle2ONNX's.
 """
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
+import engines
 import harness
 import numpy as np
 from worker import peak_memory
@@ -30,57 +28,43 @@ def shapes(count: int, height: int) -> list[tuple[int, ...]]:
     return [(1, 3, 32 * draw(6, 21), 32 * draw(6, 21)) for _ in range(count)]
 
 
-def load(engine: str, model: str, passes: str) -> Callable[[np.ndarray], object]:
-    library = sys.modules[engine]
-    if engine == "xpir":
-        program = library.load(model)
-        executor = library.Executor(program.apply(passes) if passes else program, threads=1)
-        (name,) = program.input_names
-        return lambda x: executor.run({name: x})
-    if engine == "onnxruntime":
-        options = library.SessionOptions()
-        options.intra_op_num_threads = 1
-        session = library.InferenceSession(model, options, ["CPUExecutionProvider"])
-        name = session.get_inputs()[0].name
-        return lambda x: session.run(None, {name: x})
-    settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
-    return library.Core().compile_model(model, "CPU", settings)
-
-
 def work(engine: str, model: str, passes: str, count: int, height: int) -> None:
     __import__(engine)
     stream = shapes(count, height)
     pixels = np.random.default_rng(0).uniform(-1, 1, max(map(np.prod, stream))).astype("float32")
     start = time.process_time()
-    run = load(engine, model, passes)
+    run, (name,) = engines.load(engine, model, 1, passes)
     for shape in stream:
-        run(pixels[: np.prod(shape)].reshape(shape))
+        run({name: pixels[: np.prod(shape)].reshape(shape)})
     print(json.dumps([time.process_time() - start, peak_memory()]))
 
 
-def compare(model: Path, height: int, args: argparse.Namespace, scratch: str) -> list[float]:
+def compare(folder: Path, height: int, args: argparse.Namespace, scratch: Path) -> list[float]:
     """Prints a model's row, and returns its ratios in the order of `TARGETS`."""
-    import xpir
 
-    def cost(engine: str, file: Path, passes: str = "", count: int = args.count) -> list[float]:
-        python = sys.executable if engine == "xpir" else args.peers
-        job = json.dumps([engine, str(file), passes, count, height])
-        environment = os.environ | harness.ONE_THREAD | {"XPIR_CACHE_DIR": scratch}
-        command = [python, __file__, "--work", job]
-        done = subprocess.run(command, capture_output=True, text=True, env=environment)
-        if done.returncode:
-            sys.exit(str(harness.Failure(done)))
-        return json.loads(done.stdout.splitlines()[-1])
+    def cost(engine: str, model: Path, passes: str = "", count: int = args.count) -> list[float]:
+        return engines.in_new_process(args, [engine, model, passes, count, height], 1, scratch)
 
-    xpir.load(model).save(onnx := Path(scratch, "model.onnx"))
-    (cold, _), (onnx_runtime, their_memory) = cost("xpir", model), cost("onnxruntime", onnx)
-    (warm, memory), (openvino, _) = cost("xpir", model), cost("openvino", onnx)
-    cost("xpir", model, "auto-cast{level=O2}", count=12)  # fills the cache
-    low, _ = cost("xpir", model, "auto-cast{level=O2}")
+    def peer_cost(engine: str) -> list[float]:
+        """On the faster of the files that it can run."""
+        costs = []
+        for writer, file in files.items():
+            try:
+                costs.append(cost(engine, file))
+            except harness.Failure:
+                if writer == "xpir":
+                    raise
+        return min(costs)
+
+    files = engines.onnx_files(args, folder, scratch)
+    (cold, _), (onnx_runtime, their_memory) = cost("xpir", folder), peer_cost("onnxruntime")
+    (warm, memory), (openvino, _) = cost("xpir", folder), peer_cost("openvino")
+    cost("xpir", folder, "auto-cast{level=O2}", count=12)  # fills the cache
+    low, _ = cost("xpir", folder, "auto-cast{level=O2}")
     peer = min(onnx_runtime, openvino)
     ratios = [warm / peer, low / peer, cold / peer, memory / their_memory]
     seconds = (f"{each:.2f} s" for each in (onnx_runtime, openvino, warm))
-    harness.print_row([model.parent.name, *seconds, *(f"{ratio:.2f}x" for ratio in ratios)])
+    harness.print_row([folder.name, *seconds, *(f"{ratio:.2f}x" for ratio in ratios)])
     return ratios
 
 
@@ -96,9 +80,8 @@ def main() -> None:
         metavar=("MODEL", "HEIGHT"),
         help="a recogniser",
     )
-    add("--peers", default=sys.executable, help="a Python with onnxruntime and openvino")
     add("--count", type=int, default=200, help="inputs in each stream (default 200)")
-    add("--work", type=json.loads, help=argparse.SUPPRESS)
+    engines.add_options(parser)
     args = parser.parse_args()
     if args.work:
         work(*args.work)
@@ -106,13 +89,14 @@ def main() -> None:
     if not (args.pages or args.lines):
         parser.error("give at least one model, with --pages or --lines")
 
-    from xpir.formats.folder import find_program
-
     harness.print_header("model", "ONNX Runtime", "OpenVINO", "xpir", *TARGETS)
     rows = []
     for model, height in [*((model, 0) for model in args.pages), *args.lines]:
         with tempfile.TemporaryDirectory() as scratch:
-            rows.append(compare(find_program(Path(model)), int(height), args, scratch))
+            try:
+                rows.append(compare(Path(model), int(height), args, Path(scratch)))
+            except harness.Failure as failure:
+                sys.exit(str(failure))
     means = (statistics.geometric_mean(column) for column in zip(*rows, strict=True))
     harness.print_row(["geometric mean", "", "", "", *(f"{mean:.2f}x" for mean in means)])
     harness.print_row(["target", "", "", "", *(f"{each:.2f}x" for each in TARGETS.values())])
