@@ -8,7 +8,6 @@ from itertools import islice
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.builtin import ParameterOp
 from xpir.dialects.core.types import Array, is_static, tensor_of
 from xpir.dialects.pd_op.conv import transposed_sizes
 from xpir.dialects.pd_op.window import Window
@@ -31,7 +30,7 @@ from xpir.interp.native.selection import (
 )
 from xpir.interp.native.sizes import Size, Walk, contiguous_strides, given, product
 from xpir.interp.native.tile import packed, tile_shape
-from xpir.interp.native.varying_product import trained_layer
+from xpir.interp.native.varying_product import is_trained, trained_layer
 from xpir.interp.native.winograd import Winograd, transformed_filter
 
 _NEAR_CACHE, _FAR_CACHE = 1 << 12, 1 << 16
@@ -251,8 +250,7 @@ def matmul(op: pd_op.MatmulOp | pd_op.LinearV2Op, site: Site) -> Head:
     is_linear = isinstance(op, pd_op.LinearV2Op)
     flip_x, flip_y = (False, op.transpose_weight) if is_linear else (op.transpose_x, op.transpose_y)
     expect(tensor_of(left).rank > 1 and tensor_of(right).rank > 1)
-    is_trained = right not in site.constants and isinstance(right.owner, ParameterOp)
-    if is_trained and site.arrays[right].ndim == 2 and not flip_x:
+    if is_trained(op, site) and not flip_x:
         return trained_layer(op, site, flip_y)
     order = tuple(range(rank := tensor_of(op.results[0]).rank))
     sizes = result_sizes(op, order)
