@@ -28,8 +28,8 @@ from xpir.errors import XpirError
 from xpir.interp import kernels  # noqa: F401  (importing them registers them)
 from xpir.interp.binding import Binding, Call
 from xpir.interp.buffers import Buffer, is_fresh, plan_buffers
-from xpir.interp.native.hot_suppression import HotSuppression
-from xpir.interp.native.policy import HotKernel, HotSteps, Jit
+from xpir.interp.inner_loops import inner_loops
+from xpir.interp.native.policy import HotKernel, Jit
 from xpir.interp.registry import KERNELS, Memo
 from xpir.interp.replay.segments import Segments, Studio
 from xpir.interp.rounding import rounded
@@ -186,18 +186,16 @@ class Plan:
         return self._step(op, call, members)
 
     def _kernel(self, op: KernelOp, dead: Collection[SSAValue], memo: Memo) -> Step:
-        kernel, source, compiled = KERNELS[op.op_name.data], op.source, None
+        kernel, source = KERNELS[op.op_name.data], op.source
         self.is_random |= "rng" in kernel.keywords and not is_pure(op)
         if self._instrument:  # it may keep operands, so none is overwritten
             call = Binding(source, kernel, self._rng, None, memo).call
             return self._step(op, self._instrument(op, call))
         spare = _spare_operand(source, dead) if dead and "out" in kernel.keywords else None
-        if self._jit and isinstance(source, pd_op.RnnOp):
-            compiled = HotSteps(self._jit, source.weight_list in self._constants)
-        elif self._jit and isinstance(source, _SUPPRESS):
-            compiled = HotSuppression(self._jit)
-        elif self._jit and "compiled" in kernel.keywords and not kernel.is_composite:
-            compiled = self._jit.training
+        # The members of a group run only while that is not compiled.
+        jit = None if isinstance(op.parent_op(), FusedOp) else self._jit
+        is_fixed = isinstance(source, pd_op.RnnOp) and source.weight_list in self._constants
+        compiled = inner_loops(source, kernel, jit, is_fixed)
         binding = Binding(source, kernel, self._rng, spare, memo, compiled)
         return self._step(op, binding.call, binding)
 
@@ -270,7 +268,6 @@ class Plan:
 
 
 _RETURN_LISTS = (builtin.SplitOp, pd_op.IfOp, pd_op.WhileOp)
-_SUPPRESS = (pd_op.NmsOp, pd_op.MulticlassNms3Op, pd_op.ProposalsOp)
 _BOUNDARY = (
     builtin.ParameterOp,
     builtin.SetParameterOp,

@@ -9,6 +9,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array, Ints, Shape
 from xpir.dialects.pd_op.conv import column_window, transposed_sizes
 from xpir.dialects.pd_op.window import Window
+from xpir.interp.compiled import Compiled
 from xpir.interp.layout import from_channels_last, padded, strided_view, to_channels_last
 from xpir.interp.registry import Remember, kernel, no_memo
 from xpir.interp.sampling import sample_linear
@@ -50,6 +51,7 @@ def conv(
     groups: int,
     data_format: str,
     memo: Remember = no_memo,
+    compiled: Compiled = None,
 ) -> Array:
     image = to_channels_last(x, data_format)
     if image.shape[-1] != filter.shape[1] * groups:
@@ -58,7 +60,10 @@ def conv(
         image.shape[1:-1], filter.shape[2:], strides, paddings, padding_algorithm, dilations
     )
     image = padded(image, window.covering_padding(positions))
-    if groups > 1 and filter.shape[:2] == (groups, 1) and x.ndim == 4:
+    is_depthwise = groups > 1 and filter.shape[:2] == (groups, 1) and x.ndim == 4
+    if is_depthwise and compiled and compiled.takes(x, filter) and all(positions):
+        result = compiled.depthwise.forward(image, filter[:, 0].transpose(1, 2, 0), window)
+    elif is_depthwise:
         result = _depthwise(image, memo(_taps_along_row, filter, positions[1]), window, positions)
     else:
         result = _dense(patches(image, window, positions), memo(_as_matrices, filter, groups))

@@ -12,6 +12,7 @@ from xpir.dialects.core.types import Array, Shape
 from xpir.dialects.pd_op.window import Window
 from xpir.interp.buffers import aligned_empty
 from xpir.interp.native import by_rows
+from xpir.interp.native.depthwise import Depthwise
 from xpir.interp.native.pool_gradient import PoolGradient
 from xpir.interp.native.routines import Bound, Routines
 from xpir.interp.native.varying_product import Products
@@ -30,6 +31,7 @@ class Training(Products):
 
     def __init__(self, routines: Routines) -> None:
         super().__init__(routines)
+        self.depthwise = Depthwise(routines)
         self._sweep_plan = lru_cache(_MOST_PLANS)(self._new_sweep_plan)
 
     @staticmethod

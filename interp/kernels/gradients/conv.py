@@ -46,6 +46,7 @@ def _correlate(
         dilations=window.dilations,
         groups=groups,
         data_format="NHWC",
+        compiled=compiled,
     )
 
 
@@ -70,6 +71,9 @@ def filter_gradient(
     if compiled and suits and compiled.takes(image, g):
         return compiled.filter_gradient(image, g, window)
     inputs, outputs = image.shape[-1] // groups, g.shape[-1] // groups
+    if compiled and inputs == outputs == 1 and g.ndim == 4 and compiled.takes(image, g):
+        taps = compiled.depthwise.filter_gradient(g, image, window)
+        return np.ascontiguousarray(taps.transpose(2, 0, 1)[:, None])
     result = np.zeros((groups, outputs, math.prod(window.size) * inputs), g.dtype)
     if groups > 1 and inputs == outputs == 1:
         # Summing along a row last lets numpy's inner loop run over a whole row of pixels.
@@ -101,7 +105,11 @@ def image_gradient(
     # Otherwise each tap's share is added to the pixels that it was read from.
     padding = window.covering_padding(g.shape[1:-1])
     sizes = [size + sum(pads) for size, pads in zip(window.image, padding, strict=True)]
-    canvas = np.zeros((len(g), *sizes, groups * inputs), g.dtype)
+    shape = (len(g), *sizes, groups * inputs)
+    if compiled and inputs == outputs == 1 and g.ndim == 4 and compiled.takes(g, filter):
+        taps = filter[:, 0].transpose(1, 2, 0)
+        return inside(compiled.depthwise.image_gradient(g, taps, window, shape), window)
+    canvas = np.zeros(shape, g.dtype)
     view = patches(canvas, window, g.shape[1:-1])
     taps = np.ascontiguousarray(np.moveaxis(grouped, (0, 1, 2), (-3, -2, -1)))
     for piece in _pieces(view) if g.size else ():

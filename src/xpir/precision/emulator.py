@@ -12,19 +12,17 @@ from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Array, DType
 from xpir.dialects.pd_kernel import FusedOp
 from xpir.dialects.pd_op import RnnOp
-from xpir.interp.binding import Binding, Call
+from xpir.interp.binding import Call
 from xpir.interp.buffers import plan_buffers
-from xpir.interp.native.policy import HotSteps
 from xpir.interp.weights import read_only
 from xpir.lowering.fusion import FuseKernelsPass
 from xpir.lowering.to_kernel import LowerToKernelPass
 from xpir.passes.core.value_names import computing_ops
-from xpir.passes.decompose.registry import kernel_of
 from xpir.precision.arithmetic import Arithmetic
 from xpir.precision.choice import Choice, LowForms, Observer, Screen
 from xpir.precision.folding import unscaled_filters
 from xpir.precision.gpu_kernels import as_on_a_gpu
-from xpir.precision.instrumented import InstrumentedExecutor, require_unsharded
+from xpir.precision.instrumented import InstrumentedExecutor, bind_compiled, require_unsharded
 from xpir.precision.logits import fetch_logits
 from xpir.precision.runs import Run, jit_for
 from xpir.precision.samples import Feeds
@@ -126,10 +124,9 @@ class Emulator:
         def bound(is_low: bool, on_a_gpu: bool = False) -> Call:
             if on_a_gpu:
                 return as_on_a_gpu(op, bound(True), self.arithmetic)
-            kernel, source = kernel_of(op), self.forms.twins[op] if is_low else op
-            assert kernel
-            steps = self._steps(op) if isinstance(op, RnnOp) else None
-            return Binding(source, kernel, self._rng, None, compiled=steps).call
+            source = self.forms.twins[op] if is_low else op
+            is_fixed = isinstance(op, RnnOp) and op.weight_list in self.forms.constants
+            return bind_compiled(source, self._rng, self._jit, is_fixed)
 
         def call(*operands: Any) -> Any:
             choice = self._choice
@@ -150,9 +147,6 @@ class Emulator:
 
         is_constant = len(op.results) == 1 and op.results[0] in self.forms.constants
         return self._remembering(op, call) if is_constant else call
-
-    def _steps(self, op: RnnOp) -> HotSteps | None:
-        return self._jit and HotSteps(self._jit, op.weight_list in self.forms.constants)
 
     def _remembering(self, op: PdOp, call: Call) -> Call:
         """An op on constants runs again only if a choice changes its result."""

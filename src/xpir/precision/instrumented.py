@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin
@@ -10,8 +11,12 @@ from xpir.dialects.core.op import PdOp
 from xpir.dialects.pd_kernel import FusedOp, KernelOp
 from xpir.errors import XpirError
 from xpir.executor import Executor
-from xpir.interp.binding import Call
+from xpir.interp.binding import Binding, Call
+from xpir.interp.inner_loops import inner_loops
+from xpir.interp.native.policy import Jit
+from xpir.interp.registry import KERNELS
 from xpir.passes.core.value_names import computing_ops
+from xpir.passes.decompose.registry import kernel_of
 from xpir.program import Program
 
 Wrapper: TypeAlias = Callable[[Operation, Call], Call]
@@ -25,9 +30,17 @@ class InstrumentedExecutor(Executor):
     """It folds no constants and overwrites no operands, so `wrap` sees every value of every run."""
 
     def __init__(
-        self, program: Program, wrap: Wrapper, takes_groups: bool = False, **options: Any
+        self,
+        program: Program,
+        wrap: Wrapper,
+        takes_groups: bool = False,
+        jit: Jit | None = None,
+        **options: Any,
     ) -> None:
-        """With `takes_groups`, `wrap` is given each fused kernel too, after its members."""
+        """With `takes_groups`, `wrap` is given each fused kernel too, after its members.
+
+        With `jit`, the kernels that it is given run their inner loops compiled.
+        """
         require_unsharded(program)
         originals: dict[Operation, Operation] = {}
 
@@ -38,12 +51,25 @@ class InstrumentedExecutor(Executor):
                 )
                 originals.update((copy, op) for (copy, _), (op, _) in pairs)
             if not isinstance(lowered, FusedOp):
+                kernel = KERNELS[lowered.op_name.data]
+                if jit and "compiled" in kernel.keywords and "rng" not in kernel.keywords:
+                    call = bind_compiled(lowered.source, np.random.default_rng(0), jit)
                 return wrap(originals[lowered], call)
             group = originals[lowered.kernels()[0]].parent_op()
             return wrap(group, call) if group and takes_groups else call
 
         self._instrument = instrument
         super().__init__(program, **options)
+
+
+def bind_compiled(
+    op: PdOp, rng: np.random.Generator, jit: Jit | None, has_constant_weights: bool = False
+) -> Call:
+    """The op's kernel, with its inner loops compiled if there is a `jit`."""
+    kernel = kernel_of(op)
+    assert kernel
+    compiled = inner_loops(op, kernel, jit, has_constant_weights)
+    return Binding(op, kernel, rng, None, compiled=compiled).call
 
 
 def require_unsharded(program: Program) -> None:

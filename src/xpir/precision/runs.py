@@ -62,8 +62,8 @@ class Runs:
 
     def _new_executor(self, feeds: Feeds) -> Executor:
         if self._on_a_gpu:
-            wrap = partial(with_gpu_kernel, jit=jit_for(self._program, feeds))
-            return InstrumentedExecutor(self._program, wrap)
+            jit = jit_for(self._program, feeds)
+            return InstrumentedExecutor(self._program, partial(with_gpu_kernel, jit=jit), jit=jit)
         if self._is_random:  # it serves one sample
             return Executor(self._program, kernels="numpy")
         return executor_for(self._program, feeds)

@@ -15,6 +15,7 @@ from xpir.interp.binding import Call
 from xpir.passes.autodiff.engine import Backward
 from xpir.precision.instrumented import InstrumentedExecutor
 from xpir.precision.judge import Judge
+from xpir.precision.runs import jit_for
 from xpir.program import Program
 
 Changes: TypeAlias = Callable[[SSAValue, Array], Sequence[Array]]
@@ -68,7 +69,9 @@ class Gradients:
 
             return met if op in meetings else wrap(makers[op], call) if op in makers else call
 
-        self._executor, self._judge, self._seeds = InstrumentedExecutor(copy, watch), judge, seeds
+        jit = jit_for(program, next(judge.feeds(judge.cases)))
+        self._executor = InstrumentedExecutor(copy, watch, jit=jit)
+        self._judge, self._seeds = judge, seeds
 
     def run(self, cases: Sequence[int]) -> None:
         rng = np.random.default_rng(0)

@@ -16,13 +16,12 @@ from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import LOW_FLOATS, Array, DType, tensor_of, tensors_in, type_of
 from xpir.dialects.pd_op.gradients.base import GradOp
 from xpir.errors import XpirError, XpirWarning
-from xpir.interp.binding import Call, bind
+from xpir.interp.binding import Call
 from xpir.interp.native.policy import Jit
 from xpir.interp.rounding import to_storage
 from xpir.interp.tensor_array import Tensors
 from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes, widen
 from xpir.passes.core.value_names import computing_ops, is_float_cast, op_names
-from xpir.passes.decompose.registry import kernel_of
 from xpir.pipeline import Pipeline
 from xpir.precision import causes, work
 from xpir.precision.arithmetic import Arithmetic
@@ -30,7 +29,12 @@ from xpir.precision.attribution import attribute
 from xpir.precision.causes import Cause, Evidence, Rounding
 from xpir.precision.diagnosis import Diagnosis, OpRecord
 from xpir.precision.gpu_kernels import half_kernel
-from xpir.precision.instrumented import KERNEL_FAULTS, InstrumentedExecutor, producers
+from xpir.precision.instrumented import (
+    KERNEL_FAULTS,
+    InstrumentedExecutor,
+    bind_compiled,
+    producers,
+)
 from xpir.precision.limits import Limits, limits_of
 from xpir.precision.metrics import (
     Aggregate,
@@ -107,10 +111,10 @@ def side_by_side(
     wide.parameters |= {name: weights[name] for name in weights.keys() & wide.parameters.keys()}
     references = reference_outputs(wide, feeds)
     metric = resolve_metric(metric, references, wide)
-    twins = _Twins(low, weights, limits, jit_for(low, feeds[0]))
+    twins = _Twins(low, weights, limits, jit := jit_for(low, feeds[0]))
     try:
         errors = sample_errors(
-            metric, run_each(InstrumentedExecutor(low, twins), feeds), references
+            metric, run_each(InstrumentedExecutor(low, twins, jit=jit), feeds), references
         )
     except XpirError:  # such as an index that rounding took out of range
         if not any(record.cause for record in twins.records()):
@@ -192,9 +196,8 @@ class _Twins:
 
     def __call__(self, op: Operation, call: Call) -> Call:
         watched, wide_op = self._watched[op], self._wide_ops[op]
-        kernel, on_a_gpu = kernel_of(wide_op), with_gpu_kernel(op, call, self._jit)
-        assert kernel
-        wide_call = bind(wide_op, kernel, self._rng, None)
+        on_a_gpu = with_gpu_kernel(op, call, self._jit)
+        wide_call = bind_compiled(wide_op, self._rng, self._jit)
         weights = [self._weights.get(_parameter_name(value)) for value in op.operands]
         is_cast = is_float_cast(watched.op) and not self._narrows_a_result(op)
         is_recorded, is_random = _is_worth_a_row(op), watched.op.is_random

@@ -7,7 +7,8 @@ import pytest
 
 import xpir
 from xpir.dialects import pd_op
-from xpir.interp.native import compiler, training, varying_product
+from xpir.dialects.pd_op.window import Window
+from xpir.interp.native import compiler, depthwise, training, varying_product
 from xpir.interp.native.routines import Routines
 
 from .test_compiled_kernels import fenced, processor  # noqa: F401
@@ -23,7 +24,7 @@ def fence(array, at_end):
 
 @pytest.fixture
 def loops(monkeypatch, processor):  # noqa: F811
-    for module in (training, varying_product):
+    for module in (depthwise, training, varying_product):
         monkeypatch.setattr(module, "aligned_empty", lambda s: fence(np.full(s, np.nan, "f"), True))
     return training.Training(Routines(compiler.Library(compiler.host()), None))
 
@@ -55,9 +56,13 @@ def test_a_product_lies_as_the_value_that_it_is_the_gradient_of(loops):
 
 def test_shapes_that_do_not_fit_are_refused(loops):
     matrix, other = np.ones((3, 4), "f"), np.ones((3, 5), "f")
+    image = np.ones((1, 3, 3, 2), "f")
     for call in (
         lambda: loops.product(matrix, other),
         lambda: loops.by_rows("centred_squares", "mcS", matrix, other[0]),
+        lambda: loops.depthwise.filter_gradient(
+            image, image, Window.over((3, 3), (2, 2), (1, 1), (0, 0), "EXPLICIT")
+        ),
         lambda: loops.elementwise("relu_grad", 1, matrix, other),
     ):
         with pytest.raises(ValueError, match="do not fit"):
@@ -75,6 +80,8 @@ def images(b, size=(9, 11), batch=3):
         h = b.conv2d(h, b.parameter(f"conv{index}", (width, h.shape[1], 3, 3)), **options)
         state = [b.parameter(f"{n}{index}", (width,), "ones", trainable=n in "sb") for n in "mvsb"]
         h = b.relu(b.batch_norm(h, *state))
+    for index, options in enumerate(settings):
+        h = b.conv2d(h, b.parameter(f"each{index}", (8, 1, 3, 2)), groups=8, **options)
     h = b.conv2d_transpose(h, b.parameter("up", (8, 6, 3, 2)), [], strides=(2, 2))
     h = b.pool2d(b.relu(h), (3, 3), strides=(2, 2), paddings=(1, 1), pooling_type="max")
     return b.pool2d(h, (2, 3), strides=(1, 2), paddings=(0, 1), pooling_type="avg", ceil_mode=True)
