@@ -243,10 +243,14 @@ _LIBRARY = re.compile(rb"[/\\]paddle[/\\]|[/\\]decorator\.py|[/\\]contextlib\.py
 
 def _users_line(callstack: Any) -> tuple[str, int]:
     """The innermost frame outside Paddle itself."""
-    for line in reversed(callstack):
-        if (frame := _FRAME.match(line)) and not _LIBRARY.search(frame[1]):
-            return frame[1].decode(errors="replace"), int(frame[2])
-    return "", 0
+    return next(filter(None, map(_users_frame, reversed(callstack[:]))), ("", 0))
+
+
+@lru_cache(maxsize=1024)
+def _users_frame(line: bytes) -> tuple[str, int] | None:
+    if (frame := _FRAME.match(line)) and not _LIBRARY.search(frame[1]):
+        return frame[1].decode(errors="replace"), int(frame[2])
+    return None
 
 
 _TYPE_CODES = {
