@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from xpir.passes.quantize.matching import (
 from xpir.precision import work
 from xpir.precision.instrumented import InstrumentedExecutor
 from xpir.precision.metrics import Aggregate, Metric, aggregated
-from xpir.precision.runs import Run, executor_for
+from xpir.precision.runs import Run, executor_for, is_random
 from xpir.precision.samples import Feeds, sample_errors, without_updates
 from xpir.program import Program
 
@@ -95,9 +96,12 @@ def footprint(
     if _work_is_alike(program, counted):
         counted = counted[:1]
     outputs = _outputs(InstrumentedExecutor(program, count).run, counted)
-    if len(samples) > len(counted):
-        deque(outputs, maxlen=0)
-        outputs = _outputs(run or executor_for(program, samples[0]).run, samples)
+    if rest := samples[len(counted) :]:
+        if is_random(program):  # the references have the draws of one executor
+            deque(outputs, maxlen=0)
+            outputs = _outputs(executor_for(program, samples).run, samples)
+        else:
+            outputs = chain(outputs, _outputs(run or executor_for(program, rest).run, rest))
     errors = [
         math.inf if got is None else sample_errors(metric, [got[: len(want)]], [want])[0]
         for got, want in zip(outputs, references, strict=True)

@@ -1,6 +1,6 @@
 """Runs whole programs on samples, so that each sample's outputs do not depend on the others."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
 
@@ -26,6 +26,8 @@ Run: TypeAlias = Callable[[Feeds], list[Array]]
 
 _WORTH_COMPILING = 1 << 15
 """The elements of the weights and of a sample, from which an analysis compiles its kernels."""
+_WORTH_ONE_PASS = 1 << 22
+"""The same for the elements of all samples, if each is run only once."""
 
 
 def jit_for(program: Program, sample: Feeds) -> Jit | None:
@@ -38,7 +40,14 @@ def jit_for(program: Program, sample: Feeds) -> Jit | None:
     return jit if jit.is_active else None
 
 
-def executor_for(program: Program, sample: Feeds) -> Executor:
+def executor_for(program: Program, samples: Sequence[Feeds]) -> Executor:
+    """For a single pass over `samples`, which seldom repays compiling."""
+    size = len(samples) * sum(map(np.size, samples[0].values()))
+    is_worth_it = size >= _WORTH_ONE_PASS or mode_of(None) == "compiled"
+    return _executor(program, samples[0]) if is_worth_it else Executor(program, kernels="numpy")
+
+
+def _executor(program: Program, sample: Feeds) -> Executor:
     return Executor(program, kernels="compiled" if jit_for(program, sample) else "numpy")
 
 
@@ -66,7 +75,7 @@ class Runs:
             return InstrumentedExecutor(self._program, partial(with_gpu_kernel, jit=jit), jit=jit)
         if self._is_random:  # it serves one sample
             return Executor(self._program, kernels="numpy")
-        return executor_for(self._program, feeds)
+        return _executor(self._program, feeds)
 
 
 def with_gpu_kernel(op: Operation, call: Call, jit: Jit | None = None) -> Call:

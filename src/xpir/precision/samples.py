@@ -64,7 +64,7 @@ def reference_outputs(program: Program, samples: Sequence[Feeds]) -> Sequence[Se
     if not program.output_names:
         raise XpirError("the program has no outputs to compare; add a fetch")
     references = Spool()
-    for index, outputs in enumerate(run_each(executor_for(program, samples[0]), samples)):
+    for index, outputs in enumerate(run_each(executor_for(program, samples), samples)):
         for name, array in zip(program.output_names, outputs, strict=True):
             if not all_finite(array):
                 raise XpirError(

@@ -7,6 +7,7 @@ import xpir
 from xpir.interp.native.compiler import Library
 from xpir.passes.amp.low_set import run_low
 from xpir.passes.core.value_names import computing_ops, kind_of
+from xpir.precision import output_error
 from xpir.precision.arithmetic import Arithmetic
 from xpir.precision.emulator import Emulator
 from xpir.precision.runs import jit_for
@@ -131,3 +132,16 @@ def test_compiled_statistics_are_numpys(dtype, special, monkeypatch):
     np.testing.assert_array_equal(compiled.narrow(ideal), low)
     assert compiled.magnitudes(wide[:, ::2]) == plain.magnitudes(wide[:, ::2])
     assert compiled.errors(low, ideal, wide) == pytest.approx(plain.errors(low, ideal, wide), 1e-4)
+
+
+@pytest.mark.parametrize("is_random", [False, True])
+def test_a_tuned_programs_errors_are_those_of_an_executor(is_random):
+    b = xpir.Builder()
+    h = b.linear(b.input("x", [16, 3, 6, 7]), 9)
+    b.output("y", b.tanh(h + b.uniform([9], -1.0, 1.0) if is_random else h))
+    program, samples = b.program(), [sample(seed) for seed in range(6)]
+    tuned = xpir.tune(program, samples)
+    low, wide = (xpir.Executor(each, kernels="numpy") for each in (tuned.program, program))
+    errors = [output_error(low.run(feeds), wide.run(feeds)) for feeds in samples]
+    assert min(errors) > 0
+    assert tuned.footprint.errors == pytest.approx(errors, rel=0.01)
