@@ -45,6 +45,7 @@ from xpir.lowering.pir import opaque, optimized
 from xpir.lowering.pir.array_gradients import ARRAY_GRADIENTS, ungroup_arrays
 from xpir.lowering.pir.formulas import FormulaReader, has_formula, overwritten_operands
 from xpir.lowering.pir.opaque import stated_type
+from xpir.lowering.pir.stacks import STACK_OPS, Stacks
 from xpir.lowering.pylayer import inline_pylayer
 from xpir.lowering.ssa.regions import drop_unused_results
 from xpir.lowering.ssa.variables import CONSTANTS, Key, Variables
@@ -96,7 +97,7 @@ def _op_class(tag: str) -> type[PdOp] | None:
 
 
 def is_known(tag: str) -> bool:
-    special = ("p", _PYLAYER, _SELECT, *_COPIES_INTO, *ARRAY_GRADIENTS)
+    special = ("p", _PYLAYER, _SELECT, *_COPIES_INTO, *ARRAY_GRADIENTS, *STACK_OPS)
     if tag in special or _op_class(tag):
         return True
     return optimized.fusion_of(tag) is not None or has_formula(decode_op_name(tag))
@@ -162,6 +163,7 @@ class _Reader:
         self.version = version
         self.parameters: dict[Key, SSAValue] = {}
         self.variables = Variables(self.parameters.get)
+        self.stacks: Stacks | None = None
         self.aliases: dict[int, Key] = {}
         """The buffer of a parameter, or of an in-place op's result."""
         self.members: dict[Key, list[Key]] = {}
@@ -188,6 +190,8 @@ class _Reader:
         if any(tag[2:].removesuffix("_") in VIEWS for tag in tags):
             self.unsafe_views = unsafe_json_views(_all_ops(top))
         self.has_unknown_ops = bool(self.unsafe_views) or not all(map(is_known, tags))
+        if any(tag in tags for tag in STACK_OPS):
+            self.prepare_stacks(Stacks(top, _all_ops))
         self.formulas = FormulaReader(decode_op_name(tag) for tag in tags if not _op_class(tag))
         self.ops(top, is_last_time=True)
         block = self.variables.top
@@ -198,6 +202,15 @@ class _Reader:
         module = ModuleOp(Region(block))
         drop_implied_stop_gradients(module)
         return module
+
+    def prepare_stacks(self, stacks: Stacks) -> None:
+        if not stacks.are_readable:
+            self.has_unknown_ops = True
+            return
+        self.stacks = stacks
+        self.variables = Variables(
+            lambda key: self.parameters.get(key) or stacks.first_value(key, self.variables)
+        )
 
     # Buffers.
 
@@ -304,6 +317,11 @@ class _Reader:
                 self.aliases[source["O"][0]["%"]] = key = self.key(source["I"][0]["%"])
                 return self.overwrite(key, value)
             return self.define(_ids(source["O"]), [value])
+        if self.stacks and tag in STACK_OPS:
+            given = [self.read(self.key(id)) for id in self.stacks.operand_ids(source)]
+            emit = Emitter.at_end(self.variables.block, location)
+            results = self.stacks.translate(source, given, self.variables, emit)
+            return self.define(list(results), list(results.values()))
         if tag in ARRAY_GRADIENTS:
             back = self.backward(location)
             array = ARRAY_GRADIENTS[tag](back, self.operands(source), stated)
