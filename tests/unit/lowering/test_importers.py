@@ -337,12 +337,12 @@ def test_one_error_lists_every_unknown_op():
     p = Legacy(x=X)
     p.variables["x"].lod_level = 1
     p.op("beam_search", "y", X=p.op("tanh", "x", X="x"))
-    p.holder("recurrent", lambda: p.op("inner_mystery", "z", X="y"))
+    p.holder("odd_loop", lambda: p.op("inner_mystery", "z", X="y"))
     p.repeat(1, lambda: p.op("mystery", "y", X="y"))
     program = p.program("y")
-    names = ["beam_search", "recurrent", "inner_mystery", "mystery"]
+    names = ["beam_search", "odd_loop", "inner_mystery", "mystery"]
     assert list(unsupported_ops(program.module)) == names
-    with pytest.raises(XpirError, match=r"(?s)beam_search: .*\(LoD\).*recurrent.*mystery"):
+    with pytest.raises(XpirError, match=r"(?s)beam_search: .*\(LoD\).*odd_loop.*mystery"):
         xpir.Executor(program)
 
 
@@ -405,12 +405,12 @@ def test_a_loop_whose_own_results_are_integers_still_passes_gradients():
 def test_an_unknown_op_comes_back_with_its_block(tmp_path):
     p = Legacy(x=X)
     p.variables["x"].lod_level = 1
-    p.holder("recurrent", lambda: p.op("tanh", "x", X="x"), In="x")
+    p.holder("odd_loop", lambda: p.op("tanh", "x", X="x"), In="x")
     p.ops[-1].attributes["states"], p.ops[-1].attribute_types["states"] = ("x",), "STRINGS"
     p.program("x").save(tmp_path / "model.mlir")
     xpir.load(tmp_path / "model.mlir").save(tmp_path / "model.pdmodel")
     top, inner = parse_binary((tmp_path / "model.pdmodel").read_bytes(), "model").blocks
-    (op,) = (op for op in top.ops if op.type == "recurrent")
+    (op,) = (op for op in top.ops if op.type == "odd_loop")
     (name,) = op.inputs["In"]
     assert op.attributes["sub_block"] == 1
     assert op.attributes["states"] == (name,)
