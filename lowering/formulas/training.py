@@ -40,15 +40,19 @@ def ftrl(
     new_squares = squares + grad * grad
     inertia = new_squares**-lr_power / rate
     linear = linear + grad - (inertia - squares**-lr_power / rate) * param
-    shrunk = (linear.sign() * l1 - linear) / (inertia + 2 * l2)
-    return (linear.abs() > l1).where(shrunk, 0), new_squares, linear
+    solved = (linear.sign() * l1 - linear) / (inertia + 2 * l2)
+    return (linear.abs() > l1).where(solved, 0), new_squares, linear
 
 
 @float32_formula("", "proximal_gd: Param Grad LearningRate -> ParamOut")
 def proximal_gd(param: Expr, grad: Expr, rate: Expr, *, l1: float = 0.0, l2: float = 0.0) -> Expr:
     rate = rate.reshape_to([])
-    moved = param - rate * grad
-    return moved.sign() * (moved.abs() - rate * max(l1, 0.0)).relu() / (rate * l2 + 1)
+    return shrunk(param - rate * grad, rate, l1, l2)
+
+
+def shrunk(param: Expr, rate: Expr, l1: float, l2: float) -> Expr:
+    """The proximal step for the two penalties."""
+    return param.sign() * (param.abs() - rate * max(l1, 0.0)).relu() / (rate * l2 + 1)
 
 
 @float32_formula("dpsgd", "dpsgd: Param Grad LearningRate -> ParamOut")

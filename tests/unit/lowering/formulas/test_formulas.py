@@ -1,7 +1,7 @@
 """Each formula, read from each format that has its op.
 
-recorded.json holds what Paddle 2.6.2 computed on a CPU, or 3.3.1 for an op that only it has: the
-outputs with their LoDs, and the gradients of `sin(first output).sum()`.
+recorded.json holds what Paddle 2.6.2 computed on a CPU, or 3.3.1 or 1.8.5 for an op that 2.6
+lacks: the outputs with their LoDs, and the gradients of `sin(first output).sum()`.
 """
 
 import json
@@ -15,7 +15,9 @@ from support import run_onnx
 import xpir
 from xpir.dialects import pd_op
 from xpir.dialects.analysis.unsupported import unsupported_ops
+from xpir.formats.program_desc import LegacyBlock, LegacyOp, LegacyProgram, Variable
 from xpir.lowering.formulas.registry import all_formulas
+from xpir.lowering.legacy.importer import translate
 from xpir.lowering.pir.signatures import signatures_of
 
 RECORDED = json.loads(Path(__file__).with_name("recorded.json").read_text("utf-8"))
@@ -257,3 +259,20 @@ def test_a_gradient_op_without_a_class_differentiates_its_forward_op(name, resul
     given = known | out | {"grad_out": g, "grad_x_grad": h}
     _, gradients = file.call(f"{name}_double_grad", given, {})
     np.testing.assert_allclose(file.run([gradients[result]])[0], curvature(x) * X * (X + 1), 1e-5)
+
+
+def test_a_metric_whose_state_keeps_a_lod_between_runs_stays_opaque():
+    boxes = {"DetectRes": ["found"], "Label": ["true"]}
+    state = {
+        "HasState": ["has"],
+        "PosCount": ["count"],
+        "TruePos": ["hits"],
+        "FalsePos": ["alarms"],
+    }
+    op = LegacyOp("detection_map", boxes | state, {"MAP": ["map"]}, {"class_num": 2})
+    op.attribute_types = {"class_num": "INT"}
+    variables = [Variable("map"), *(Variable(n, persistable=True) for (n,) in state.values())]
+    for (name,) in boxes.values():
+        variables.append(Variable(name, shape=(-1, 6), lod_level=1, need_check_feed=True))
+    module = translate(LegacyProgram([LegacyBlock({v.name: v for v in variables}, [op])]), {})
+    assert list(unsupported_ops(module)) == ["detection_map"]

@@ -92,16 +92,3 @@ def test_batch_norm_with_relu():
     expected = (x - x.mean(0)) / np.sqrt(x.var(0) + 1e-5) * scale + bias
     np.testing.assert_allclose(y, expected.clip(0), atol=1e-6)
     np.testing.assert_allclose(mean, (bias + x.mean(0)) / 2, atol=1e-6)
-
-
-def test_target_assign_which_paddle_has_dropped():
-    targets, weights = run_legacy(
-        "target_assign",
-        "Out OutWeight",
-        {"mismatch_value": 9},
-        X=(np.int32([1, 2, 3]).reshape(3, 1, 1), np.array([0, 2, 3])),
-        MatchIndices=np.int32([[1, -1, 0], [-1, -1, 0]]),
-        NegIndices=(np.int32([[1]]), np.array([0, 0, 1])),
-    )
-    assert targets[..., 0].tolist() == [[2, 9, 1], [9, 9, 3]]
-    assert weights[..., 0].tolist() == [[1, 0, 1], [0, 1, 1]]
