@@ -276,3 +276,10 @@ def test_a_metric_whose_state_keeps_a_lod_between_runs_stays_opaque():
         variables.append(Variable(name, shape=(-1, 6), lod_level=1, need_check_feed=True))
     module = translate(LegacyProgram([LegacyBlock({v.name: v for v in variables}, [op])]), {})
     assert list(unsupported_ops(module)) == ["detection_map"]
+
+
+def test_the_third_gradient_of_a_product_is_summed_where_it_broadcasts():
+    x, y, g, hx, hy, a, b, c = (X[1] + k if k in (1, 4, 6) else X * k + 1 for k in range(8))
+    got = run_json("multiply_triple_grad", x, y, g, hx, hy, a, b, c)
+    expected = hy * c, (hx * c).sum(0), a * hy + hx * b, b * g + y * c, (a * g + x * c).sum(0)
+    assert_close(got, expected)
