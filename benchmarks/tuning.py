@@ -53,7 +53,7 @@ def time_on_pictures(model: Path, pictures: Path, budget: float) -> float:
     from PIL import Image
 
     program = xpir.load(model)
-    arrays = (np.atleast_3d(Image.open(path)) for path in sorted(pictures.iterdir()))
+    arrays = (np.atleast_3d(np.asarray(Image.open(path))) for path in sorted(pictures.iterdir()))
     scaled = (np.ascontiguousarray(a.transpose(2, 0, 1)[None] / 127.5 - 1, "f") for a in arrays)
     samples = [{program.input_names[0]: array} for array in scaled]
     start = time.process_time()

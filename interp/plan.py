@@ -192,8 +192,9 @@ class Plan:
             call = Binding(source, kernel, self._rng, None, memo).call
             return self._step(op, self._instrument(op, call))
         spare = _spare_operand(source, dead) if dead and "out" in kernel.keywords else None
-        # The members of a group run only while that is not compiled.
-        jit = None if isinstance(op.parent_op(), FusedOp) else self._jit
+        # A group's members run only while it is not compiled, and BLAS is best at large matrices.
+        is_product = isinstance(source, pd_op.MatmulOp | pd_op.LinearV2Op)
+        jit = None if is_product or isinstance(op.parent_op(), FusedOp) else self._jit
         is_fixed = isinstance(source, pd_op.RnnOp) and source.weight_list in self._constants
         compiled = inner_loops(source, kernel, jit, is_fixed)
         binding = Binding(source, kernel, self._rng, spare, memo, compiled)

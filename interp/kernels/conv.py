@@ -61,13 +61,21 @@ def conv(
     )
     image = padded(image, window.covering_padding(positions))
     is_depthwise = groups > 1 and filter.shape[:2] == (groups, 1) and x.ndim == 4
-    if is_depthwise and compiled and compiled.takes(x, filter) and all(positions):
+    compiled = compiled if compiled and compiled.takes(x, filter) and all(positions) else None
+    if compiled and has_contiguous_taps(window, groups):
+        result = compiled.correlation(image, filter, window, positions)
+    elif compiled and is_depthwise:
         result = compiled.depthwise.forward(image, filter[:, 0].transpose(1, 2, 0), window)
     elif is_depthwise:
         result = _depthwise(image, memo(_taps_along_row, filter, positions[1]), window, positions)
     else:
         result = _dense(patches(image, window, positions), memo(_as_matrices, filter, groups))
     return from_channels_last(result, data_format)
+
+
+def has_contiguous_taps(window: Window, groups: int) -> bool:
+    """Whether each row of a window in two dimensions is one stretch of a channels-last image."""
+    return groups == 1 and window.dilations[1:] == (1,)
 
 
 def _as_matrices(filter: Array, groups: int) -> Array:

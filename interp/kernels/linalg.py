@@ -5,17 +5,28 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array
 from xpir.dialects.pd_op.linalg import FC_PADDING, einsum_labels
+from xpir.interp.compiled import Compiled
 from xpir.interp.registry import kernel
 
 
 @kernel(pd_op.MatmulOp, fresh=True)
-def matmul(x: Array, y: Array, *, transpose_x: bool = False, transpose_y: bool = False) -> Array:
+def matmul(
+    x: Array,
+    y: Array,
+    *,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    compiled: Compiled = None,
+) -> Array:
     x = x.mT if transpose_x and x.ndim > 1 else x
     y = y.mT if transpose_y and y.ndim > 1 else y
+    times = np.matmul
+    if compiled and min(x.ndim, y.ndim) > 1 and compiled.takes(x, y):
+        times = compiled.product
     if x.ndim > 2 and y.ndim == 2:  # one large product is faster than a batch of small ones
         rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-        return (rows @ y).reshape(*x.shape[:-1], y.shape[1])
-    return np.matmul(x, y)
+        return times(rows, y).reshape(*x.shape[:-1], y.shape[1])
+    return times(x, y)
 
 
 @kernel(pd_op.EinsumOp)
@@ -30,8 +41,10 @@ def product(x: Array, y: Array) -> Array:
 
 
 @kernel(pd_op.LinearV2Op, fresh=True)
-def linear(input: Array, weight: Array, bias: Array, *, transpose_weight: bool) -> Array:
-    result = matmul(input, weight, transpose_y=transpose_weight)
+def linear(
+    input: Array, weight: Array, bias: Array, *, transpose_weight: bool, compiled: Compiled = None
+) -> Array:
+    result = matmul(input, weight, transpose_y=transpose_weight, compiled=compiled)
     result += bias
     return result
 

@@ -3,7 +3,7 @@
 Each element is summed in one order, however the work is divided.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -19,8 +19,14 @@ _PANEL = 1 << 12
 """The elements of a packed block of the right-hand matrix, which stays in the nearest cache."""
 _PACKED_TILES, _PLAIN_TILES = 22, 44
 """The most tiles down a task, if it packs its rows and if not."""
+_MOST_COLUMNS = 1024
+"""Across a task, whose part of the result is read again for each block of the depth."""
 _SLOT = 8
 """A packed column of a tile takes this many elements."""
+_LINE = 16
+"""A cache line's elements. One more between packed rows puts them in different cache sets."""
+_FAR, _WORTH_COPYING = 512, 128
+"""Rows further apart compete for a few sets. A copy pays if more columns than this read it."""
 _SQUARE = 4
 """A transposed matrix is packed in squares of this side."""
 
@@ -55,8 +61,8 @@ def _tile(target: Target) -> tuple[int, int]:
 
 
 def _pitch(target: Target) -> int:
-    """From one packed tile to the next. The extra line puts them in different cache sets."""
-    return _PANEL // _tile(target)[1] * _SLOT + 16
+    """From one packed tile to the next."""
+    return _PANEL // _tile(target)[1] * _SLOT + _LINE
 
 
 def task_shape(
@@ -65,7 +71,8 @@ def task_shape(
     """Large tasks pack less, so they are halved only until there are enough."""
     height, width = _tile(target)
     tiles, panels = -(-rows // height), -(-columns // width)
-    down, across = -(-tiles // (_PACKED_TILES if packs_x else _PLAIN_TILES)), 1
+    down = -(-tiles // (_PACKED_TILES if packs_x else _PLAIN_TILES))
+    across = -(-columns // _MOST_COLUMNS)
     while down * across < least_tasks and (panels >= 4 * across or tiles >= 8 * down):
         down, across = (down, 2 * across) if panels >= 4 * across else (2 * down, across)
     return -(-tiles // down) * height, -(-panels // across) * width
@@ -88,7 +95,8 @@ class BlockedProduct:
         height, width = _tile(f.target)
         depth = _PANEL // width
         panel = _on_the_stack(f, _PANEL)
-        strip = _on_the_stack(f, _PACKED_TILES * _pitch(f.target) if self.x_by_columns else 0)
+        plain = _PLAIN_TILES * height * (depth + _LINE)
+        strip = _on_the_stack(f, _PACKED_TILES * _pitch(f.target) if self.x_by_columns else plain)
         down, across = ceil_div(n.rows, n.task_rows), ceil_div(n.columns, n.task_columns)
         assert isinstance(down, Register) and isinstance(across, Register)
         for task in f.tasks(n.outer_batches * n.inner_batches * down * across):
@@ -105,6 +113,9 @@ class BlockedProduct:
                     block = _Block(n, run * n.run + start, (n.run - start).at_most(depth))
                     if self.x_by_columns:
                         self._pack_x(f, block, x, strip, top, bottom)
+                    else:
+                        stretch = x + run * n.between_runs + start
+                        row_at = self._rows(f, block, stretch, strip, top, bottom)
                     for column in f.range(left, right, width):
                         self._pack_y(f, block, y, panel, column)
                         for row in f.range(top, bottom, height):
@@ -112,9 +123,9 @@ class BlockedProduct:
                                 slots = strip + (row - top) // height * _pitch(f.target)
                                 rows = [slots + i for i in range(height)]
                             else:
-                                numbers = ((row + i).at_most(bottom - 1) for i in range(height))
-                                first = x + run * n.between_runs + start
-                                rows = [first + self._offset(f, n, i) for i in numbers]
+                                rows = [
+                                    row_at((row + i).at_most(bottom - 1)) for i in range(height)
+                                ]
                             corner = out + row * n.out_step + column
                             for i in range(height):
                                 (corner + i * n.out_step).prefetch()
@@ -126,6 +137,22 @@ class BlockedProduct:
 
     def _offset(self, f: Function, n: Sizes, line: Register) -> Register:
         return f.array(3).index_at(line) if self.has_offsets else line * n.x_step
+
+    def _rows(
+        self, f: Function, block: "_Block", x: Pointer, to: Pointer, top: Register, end: Register
+    ) -> Callable[[Register], Pointer]:
+        """Where each row's stretch is. Rows that lie far apart are copied closer together."""
+        n, pitch = block.sizes, _PANEL // _tile(f.target)[1] + _LINE
+        if self.has_offsets:
+            return lambda row: x + self._offset(f, n, row)
+        are_far = (n.x_step > _FAR) & (n.task_columns > _WORTH_COPYING)
+        with f.when(are_far):
+            for row in f.range(top, end):
+                for start, count in f.spans(block.length, f.target.lanes):
+                    values = (x + row * n.x_step + start).load(count)
+                    (to + (row - top) * pitch + start).store(values, count)
+        first, step = (x + top * n.x_step).where(are_far, to), n.x_step.where(are_far, pitch)
+        return lambda row: first + (row - top) * step
 
     def _multiplied(
         self, f: Function, block: "_Block", rows: Sequence[Pointer], panel: Pointer

@@ -11,7 +11,7 @@ from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array, Ints
 from xpir.dialects.pd_op.window import Window
 from xpir.interp.compiled import Compiled
-from xpir.interp.kernels.conv import conv, geometry, patches
+from xpir.interp.kernels.conv import conv, geometry, has_contiguous_taps, patches
 from xpir.interp.kernels.gradients.common import Gradients, Wanted, only
 from xpir.interp.layout import from_channels_last, padded, to_channels_last
 from xpir.interp.registry import kernel
@@ -24,19 +24,9 @@ def _window(op: Any, image: Array, filter: Array) -> Window:
     return geometry(*sizes, op.strides, op.paddings, op.padding_algorithm, op.dilations)[0]
 
 
-def _has_contiguous_taps(window: Window, groups: int) -> bool:
-    """Whether each row of a window in two dimensions is one stretch of a channels-last image."""
-    return groups == 1 and window.dilations[1:] == (1,)
-
-
 def _correlate(
     image: Array, filter: Array, window: Window, groups: int, compiled: Compiled = None
 ) -> Array:
-    if compiled and _has_contiguous_taps(window, groups) and compiled.takes(image, filter):
-        window = replace(window, image=image.shape[1:-1])
-        if all(positions := window.positions()) and image.shape[-1] == filter.shape[1]:
-            image = padded(image, window.covering_padding(positions))
-            return compiled.correlation(image, filter, window, positions)
     return conv(
         image,
         filter,
@@ -67,7 +57,7 @@ def filter_gradient(
 ) -> Array:
     positions, g = g.shape[1:-1], np.ascontiguousarray(g)
     view = patches(image := padded(image, window.covering_padding(positions)), window, positions)
-    suits = _has_contiguous_taps(window, groups) and len(image) == len(g)
+    suits = has_contiguous_taps(window, groups) and len(image) == len(g)
     if compiled and suits and compiled.takes(image, g):
         return compiled.filter_gradient(image, g, window)
     inputs, outputs = image.shape[-1] // groups, g.shape[-1] // groups
@@ -96,7 +86,7 @@ def image_gradient(
         (extent - 1 - before, extent - 1 - after)
         for extent, (before, after) in zip(window.extent, window.padding, strict=True)
     )
-    is_cheap = outputs <= 2 * inputs or (compiled and _has_contiguous_taps(window, groups))
+    is_cheap = outputs <= 2 * inputs or (compiled and has_contiguous_taps(window, groups))
     if set(window.strides) == {1} and min(map(min, margins)) >= 0 and is_cheap:
         mirrored = np.flip(grouped.swapaxes(1, 2), tuple(range(3, grouped.ndim)))
         mirrored = mirrored.reshape(groups * inputs, outputs, *window.size)

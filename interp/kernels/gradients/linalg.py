@@ -36,11 +36,9 @@ def matmul_grad(
 
     def times(a: Array, b: Array, like: Array) -> Array:
         """A gradient that lies as its value does needs no copy where the value was a view."""
-        if not (compiled and compiled.takes(a, b)):
-            return matmul(a, b)
-        if a.ndim > 2 and b.ndim == 2:
-            return compiled.product(_rows(a), b).reshape(*a.shape[:-1], b.shape[1])
-        return compiled.product(a, b, like)
+        if compiled and b.ndim > 2 and compiled.takes(a, b):
+            return compiled.product(a, b, like)
+        return matmul(a, b, compiled=compiled)
 
     def by_x() -> Array:
         product = times(right, g.mT, x) if transpose_x else times(g, right.mT, x)

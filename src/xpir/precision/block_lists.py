@@ -19,6 +19,7 @@ from xpir.passes.core.value_names import kind_of
 from xpir.precision import work
 from xpir.precision.folding import deployed_forms
 from xpir.precision.judge import Judge
+from xpir.precision.runs import on_one_blas_thread
 from xpir.precision.scheme import LowSet
 from xpir.precision.side_by_side import quietly
 from xpir.precision.sixteen_bits import SixteenBits
@@ -65,6 +66,7 @@ class BlockLists:
     convert_to_mixed_precision: OpLists
 
     @staticmethod
+    @on_one_blas_thread
     def of(scheme: SixteenBits, judge: Judge, low: LowSet, budget: float) -> "BlockLists":
         adviser = _Adviser(scheme, judge, low, budget)
         return BlockLists(scheme.emulator.dtype, adviser.auto_cast(), adviser.converter())

@@ -26,7 +26,7 @@ from xpir.passes.quantize.matching import (
 from xpir.precision import work
 from xpir.precision.instrumented import InstrumentedExecutor
 from xpir.precision.metrics import Aggregate, Metric, aggregated
-from xpir.precision.runs import Run, executor_for, is_random
+from xpir.precision.runs import Run, executor_for, is_random, on_one_blas_thread
 from xpir.precision.samples import Feeds, sample_errors, without_updates
 from xpir.program import Program
 
@@ -55,6 +55,7 @@ def percent(share: float) -> str:
     return f"{share if share == 1 else min(share, 0.999):.1%}"
 
 
+@on_one_blas_thread
 def footprint(
     program: Program,
     samples: Sequence[Feeds],

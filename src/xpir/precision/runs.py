@@ -1,8 +1,8 @@
 """Runs whole programs on samples, so that each sample's outputs do not depend on the others."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import TypeAlias
+from functools import partial, wraps
+from typing import ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from xpir.dialects.core.types import LOW_FLOATS, Array
 from xpir.dialects.pd_kernel import KernelOp
 from xpir.executor import Executor
 from xpir.interp.binding import Call
+from xpir.interp.blas import with_blas_threads
 from xpir.interp.native.policy import Jit, mode_of
 from xpir.passes.amp.casting import dtypes_of
 from xpir.passes.core.value_names import computing_ops
@@ -21,6 +22,8 @@ from xpir.precision.gpu_kernels import as_on_a_gpu
 from xpir.precision.instrumented import InstrumentedExecutor
 from xpir.program import Program
 
+P = ParamSpec("P")
+T = TypeVar("T")
 Feeds: TypeAlias = Mapping[str, ArrayLike]
 Run: TypeAlias = Callable[[Feeds], list[Array]]
 
@@ -49,6 +52,16 @@ def executor_for(program: Program, samples: Sequence[Feeds]) -> Executor:
 
 def _executor(program: Program, sample: Feeds) -> Executor:
     return Executor(program, kernels="compiled" if jit_for(program, sample) else "numpy")
+
+
+def on_one_blas_thread(analysis: Callable[P, T]) -> Callable[P, T]:
+    """BLAS sums in another order on more threads, so an answer would depend on the cores."""
+
+    @wraps(analysis)
+    def limited(*arguments: P.args, **keywords: P.kwargs) -> T:
+        return with_blas_threads(1, partial(analysis, *arguments, **keywords))
+
+    return limited
 
 
 def is_random(program: Program) -> bool:

@@ -45,7 +45,7 @@ from xpir.precision.metrics import (
     is_float,
     resolve_metric,
 )
-from xpir.precision.runs import jit_for, with_gpu_kernel
+from xpir.precision.runs import jit_for, on_one_blas_thread, with_gpu_kernel
 from xpir.precision.samples import (
     Feeds,
     Samples,
@@ -96,6 +96,7 @@ def quietly(program: Program, pipeline: str) -> Program:
         return program.apply(pipeline)
 
 
+@on_one_blas_thread
 def side_by_side(
     low: Program,
     original: Program,
