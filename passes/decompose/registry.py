@@ -145,7 +145,8 @@ def decomposition_of(op_class: type[Operation]) -> Decomposition | None:
 
 def kernel_of(op: Operation) -> Kernel | None:
     """The op's own kernel, or else the one that its decomposition makes."""
-    if op.name not in KERNELS:
+    # One family may have been imported alone, while its parts are decomposed in others.
+    if op.name not in KERNELS or KERNELS[op.name].is_composite:
         load_decompositions()
     return KERNELS.get(op.name)
 
