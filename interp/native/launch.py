@@ -18,11 +18,11 @@ from xpir.interp.native.compiler import Library
 from xpir.interp.native.selection import (
     Argument,
     Broadcast,
-    EpilogueBuilder,
     Site,
     Unsupported,
     expect,
 )
+from xpir.interp.native.stages import EpilogueBuilder
 from xpir.interp.native.thread_pool import Team
 
 _WORTH_SHARING = 1 << 18

@@ -20,11 +20,11 @@ from xpir.interp.native.policy import Jit
 from xpir.interp.native.selection import (
     Argument,
     Broadcast,
-    EpilogueBuilder,
     Head,
     operands_of,
     stage_of,
 )
+from xpir.interp.native.stages import EpilogueBuilder
 
 _KEPT_LAUNCHES = 3
 """For a kernel's weights as they are, rounded, and folded."""
