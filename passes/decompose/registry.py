@@ -87,6 +87,7 @@ class Decomposition:
         self, op: PdOp, ops: Ops, operands: Sequence[Any], wanted: Sequence[bool]
     ) -> list[Any]:
         """`compute` for a run, whose sizes must obey the op's rules: its parts may take more."""
+        load_decompositions()  # its family may have been imported without those of its parts
         if not isinstance(op, GradOp):
             ops.op(type(op), *operands, **op.attribute_values())
         return self.compute(op, ops, operands, wanted)
@@ -145,8 +146,7 @@ def decomposition_of(op_class: type[Operation]) -> Decomposition | None:
 
 def kernel_of(op: Operation) -> Kernel | None:
     """The op's own kernel, or else the one that its decomposition makes."""
-    # One family may have been imported alone, while its parts are decomposed in others.
-    if op.name not in KERNELS or KERNELS[op.name].is_composite:
+    if op.name not in KERNELS:
         load_decompositions()
     return KERNELS.get(op.name)
 
