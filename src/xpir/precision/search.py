@@ -21,6 +21,9 @@ _AIM = 0.95
 """The share of the budget that a proposal aims at."""
 _CLOSE_ENOUGH = 0.9
 _MOST_ROUNDS = 40
+_RETREAT = 0.98
+_LEAST_GAIN = 0.01
+"""In worth, which is about the share of the compute."""
 
 
 @dataclass(frozen=True)
@@ -161,9 +164,30 @@ class Search:
                 break
             if self._learns or attempt >= rounds:
                 self._learn(low)
+        if self._judge.aggregate == "mean":
+            self._look_past_failures(tried, budget)
         if passing := [each for each, bound in tried.items() if bound <= budget]:
             return max(passing, key=lambda each: model.worth(model.mask(each)))
         return min(tried, key=tried.__getitem__)
+
+    def _look_past_failures(self, tried: dict[LowSet, float], budget: float) -> None:
+        """Tries the sets that all bounds near the budget together put within it, the best first.
+
+        A few close decisions sway each bound of a mean, so one failure is no ceiling.
+        """
+        model = self._model
+        passing = [model.worth(model.mask(low)) for low in tried if tried[low] <= budget]
+        for attempt in range(_ATTEMPTS if passing else 0):
+            near = [low for low, bound in tried.items() if budget / 2 < bound < 2 * budget]
+            if not near:
+                return
+            rate = geometric_mean(max(model.error(model.mask(x)), 1e-30) / tried[x] for x in near)
+            low = self._best(rate * budget * _RETREAT**attempt)
+            if model.worth(model.mask(low)) <= max(passing) + _LEAST_GAIN:
+                return
+            tried[low] = self._bound(low, budget)
+            if tried[low] <= budget:
+                return
 
     def _propose(self, tried: Mapping[LowSet, float], budget: float) -> LowSet:
         """The set that the latest bounds point to, or else one between a pass and a failure."""

@@ -21,7 +21,7 @@ from xpir.precision.instrumented import producers
 from xpir.precision.judge import Judge
 from xpir.precision.logits import heads_of
 from xpir.precision.metrics import Aggregate, Metric, aggregated
-from xpir.precision.quantization.results import round_results
+from xpir.precision.quantization.finishing import choose_finish
 from xpir.precision.quantization.scheme import EightBits, prepared, replayed
 from xpir.precision.samples import Samples, sample_list, without_updates
 from xpir.precision.search import Search
@@ -84,8 +84,8 @@ def tune(
 
     reasons, copy = scheme.reasons(choice.low, search.avoided), program.apply()
     if isinstance(scheme, EightBits):
-        rounded, choice = round_results(scheme, judge, choice, budget)
-        recipe = scheme.recipe(choice.low, reasons, rounded)
+        finish, choice = choose_finish(scheme, judge, choice, budget)
+        recipe = scheme.recipe(choice.low, reasons, finish)
         copy = replayed(recipe, program)
     else:
         names = op_names(wide.module)

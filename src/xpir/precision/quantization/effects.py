@@ -63,7 +63,7 @@ class Effects:
                 call, operands = self._calls[layer]
                 error = each.emulate(call, *operands) - returned
                 of_layers[layer].append(float((gradient * error).sum()))
-                if each.quantized.result:
+                if each.result:
                     error = each.rounding_error(returned)
                     of_results[layer].append(float((gradient * error).sum()))
 

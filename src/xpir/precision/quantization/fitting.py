@@ -26,11 +26,13 @@ _ELEMENTS_PER_OP = 4000
 
 @dataclass(frozen=True)
 class Fitted:
-    """A layer in 8 bits. It has a range for its result if an integer kernel may need one."""
+    """A layer in 8 bits."""
 
     layer: Layer
     quantized: QuantizedLayer
     encoding: Encoding
+    result: Range | None
+    """The range that its result would get, if an integer kernel can use one."""
     feeds: Layer | None
     """The layer whose quantizer would round its result anyway."""
 
@@ -43,7 +45,7 @@ class Fitted:
 
     def rounding_error(self, returned: Array) -> Array:
         """What rounding adds to the result. `returned` lacks the bias."""
-        layer, result = self.layer, self.quantized.result
+        layer, result = self.layer, self.result
         assert result is not None
         exact = result.adjusted(returned + layer.per_channel(layer.bias), layer.trailing_axes)
         error = result.rounded(exact, self.encoding) - exact
@@ -79,24 +81,33 @@ class Calibration:
         self._readers = {sources[each]: each for each in self._inputs if each in sources}
         least = sum(min(each.squared_error for each in found) for found in self._inputs.values())
         self._error_per_time = least / sum((_time(each.input) for each in observed.values()), 1)
+        self._fits: dict[tuple[Layer, int, int], QuantizedLayer] = {}
+        """By the identities of the input's range and of the one whose gains the result has."""
 
-    def fit(self, thrift: float) -> list[Fitted]:
+    def fit(self, layer: Layer, thrift: float, rounds_result: bool = False) -> Fitted:
         """A pass over all activations is taken if it saves `thrift` times their squared error."""
+        statistics, reader = self._observed[layer], self._readers.get(layer)
+        input = self._input(layer, thrift)
+        result = self._best(self._results.get(layer, ()), statistics.result, thrift)
+        following = result if rounds_result else reader and self._input(reader, thrift)
+        if (key := (layer, id(input), id(following))) not in self._fits:
+            gains = following.gains if following else None
+            gains = np.ones_like(layer.bias) if gains is None else gains
+            self._fits[key] = fit_layer(layer, statistics, input, self._encoding, gains)
+        quantized = replace(self._fits[key], result=result if rounds_result else None)
+        feeds = reader if reader and feeds_directly(layer, reader) else None
+        return Fitted(layer, quantized, self._encoding, result, feeds)
 
-        def best(options: Sequence[Option], statistics: ChannelStatistics) -> Range:
-            price = thrift * self._error_per_time * _time(statistics)
-            return min(options, key=lambda each: each.squared_error + price * each.passes).range
+    def _input(self, layer: Layer, thrift: float) -> Range | None:
+        return self._best(self._inputs.get(layer, ()), self._observed[layer].input, thrift)
 
-        observed, fitted = self._observed, list[Fitted]()
-        inputs = {each: best(found, observed[each].input) for each, found in self._inputs.items()}
-        for layer, statistics in observed.items():
-            reader, options = self._readers.get(layer), self._results.get(layer)
-            feeds = reader if reader and feeds_directly(layer, reader) else None
-            result = best(options, statistics.result) if options else None
-            gains = _gains_of(inputs[reader] if reader and (feeds or not result) else result, layer)
-            quantized = fit_layer(layer, statistics, inputs.get(layer), self._encoding, gains)
-            fitted.append(Fitted(layer, replace(quantized, result=result), self._encoding, feeds))
-        return fitted
+    def _best(
+        self, options: Sequence[Option], statistics: ChannelStatistics, thrift: float
+    ) -> Range | None:
+        if not options:
+            return None
+        price = thrift * self._error_per_time * _time(statistics)
+        return min(options, key=lambda each: each.squared_error + price * each.passes).range
 
 
 def _importances(
@@ -130,7 +141,3 @@ def _importances(
 def _time(statistics: ChannelStatistics) -> float:
     """That of an elementwise op on the activation, in elements."""
     return statistics.size + _ELEMENTS_PER_OP
-
-
-def _gains_of(result: Range | None, layer: Layer) -> Array:
-    return np.ones_like(layer.bias) if result is None or result.gains is None else result.gains

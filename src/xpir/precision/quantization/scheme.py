@@ -3,10 +3,9 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.ir import Operation
@@ -42,10 +41,22 @@ _PROBED_FOR_A_MEAN = 16
 _FOR_CHANNELS, _FOR_TERMS = 16, 48
 """The most cases that are differentiated before the layers are fitted, and after."""
 _NANOSECONDS_PER_OP, _NANOSECONDS_PER_ELEMENT, _NANOSECONDS_PER_MULTIPLY_ADD = 1e4, 0.5, 0.03
-_THRIFT = 0.03
+_THRIFT, _LEAN_THRIFT = 0.03, 5.0
 """See `Calibration.fit`."""
 _PER_OP = 0.02
 """The part of the worth that layers share equally; the rest goes by their multiply-adds."""
+
+
+class Finish(NamedTuple):
+    """Ways to give up some accuracy for speed, once the layers are chosen."""
+
+    rounded: LowSet = frozenset()
+    """The layers whose results have 8 bits too."""
+    is_lean: bool = False
+    """Whether only the gains and offsets that matter most get an op of their own."""
+
+
+PLAIN = Finish()
 
 
 def prepared(program: Program) -> Program:
@@ -95,7 +106,9 @@ class EightBits:
             self._affordable(_FOR_CHANNELS) if has_gains else []
         )
         self._calibration = Calibration(self._layers, observed, sensitivities, self._encoding)
-        self._fitted = self._fit(_THRIFT)
+        self._fitted: dict[Operation, Fitted] = {
+            layer.op: self._calibration.fit(layer, _THRIFT) for layer in observed
+        }
         self._loads = {op: observed[each.layer].multiply_adds for op, each in self._fitted.items()}
         self.model = self._model_of(dict.fromkeys(self._fitted, _FIRST_GUESS**2))
         self.forms = lru_cache(maxsize=1)(self._forms)
@@ -120,7 +133,7 @@ class EightBits:
         return frozenset(
             op
             for op, each in self._fitted.items()
-            if op in low and each.quantized.result and not (each.feeds and each.feeds.op in low)
+            if op in low and each.result and not (each.feeds and each.feeds.op in low)
         )
 
     def result_model(self, ops: Collection[Operation]) -> ErrorModel:
@@ -131,23 +144,19 @@ class EightBits:
         )
 
     def recipe(
-        self,
-        low: Collection[Operation],
-        reasons: Mapping[Operation, str],
-        rounded: Collection[Operation] = (),
+        self, low: Collection[Operation], reasons: Mapping[Operation, str], finish: Finish = PLAIN
     ) -> QuantizationRecipe:
-        """The results of the layers `rounded` have 8 bits too."""
         names, entries = op_names(self._program.module), list[Entry]()
+        thrift = _LEAN_THRIFT if finish.is_lean else _THRIFT
         for layer in self._layers:
             op, choice = layer.op, reasons.get(layer.op, "")
             if op in low:
-                choice = self._fitted[op].quantized
-                choice = choice if op in rounded else replace(choice, result=None)
+                choice = self._calibration.fit(layer, thrift, op in finish.rounded).quantized
             entries.append(Entry(names[op], checksum(layer), choice))
         return QuantizationRecipe(self._dtype, entries)
 
-    def program(self, low: Collection[Operation], rounded: Collection[Operation] = ()) -> Program:
-        return replayed(self.recipe(low, {}, rounded), self._program)
+    def program(self, low: Collection[Operation], finish: Finish = PLAIN) -> Program:
+        return replayed(self.recipe(low, {}, finish), self._program)
 
     def to_avoid(self, low: LowSet, sample: Feeds, attempt: int) -> dict[Operation, str]:
         """Levels saturate, so it takes a later op, such as a logarithm of 0, to give inf or NaN."""
@@ -176,9 +185,6 @@ class EightBits:
 
     def _forms(self, low: LowSet) -> Iterable[Run]:
         return [Runs(with_logits(self.program(low), self._judge.heads))]
-
-    def _fit(self, thrift: float) -> dict[Operation, Fitted]:
-        return {each.layer.op: each for each in self._calibration.fit(thrift)}
 
     @cached_property
     def _squares(self) -> tuple[dict[Layer, float], dict[Layer, float]]:

@@ -32,7 +32,7 @@ def fit_layer(
     encoding: Encoding,
     output_gains: Array,
 ) -> QuantizedLayer:
-    """`output_gains` are those that its steps will most likely be multiplied by."""
+    """`output_gains` are those that its steps will be multiplied by."""
     matrices = layer.matrices(layer.weight).astype(np.float64)
     groups, rows, columns = matrices.shape
 
