@@ -7,10 +7,11 @@ import numpy as np
 from onnx import TensorProto
 from xdsl.dialects.builtin import IntAttr, ModuleOp, UnitAttr
 
-from xpir.dialects import pd_op
+from xpir.dialects import builtin, pd_op
+from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.expression import Expr, Ops
 from xpir.dialects.core.shapes import axis_of
-from xpir.dialects.core.types import Array, tensor_of
+from xpir.dialects.core.types import Array, Tensor, tensor_of
 from xpir.dialects.pd_op.quantize import TIES_TO_EVEN, largest_level
 from xpir.lowering.onnx.graph import Graph, rule
 from xpir.passes.core.base import Parameters, Pattern, Rewriter
@@ -19,7 +20,7 @@ from xpir.passes.quantize.encodings import FLOAT8_TOP
 from xpir.passes.quantize.layers import Linear
 from xpir.passes.quantize.matching import has_quantized_input
 from xpir.passes.quantize.saturation import saturates
-from xpir.passes.quantize.zero_points import asymmetric_pair
+from xpir.passes.quantize.zero_points import asymmetric_pair, converted
 
 _INT8 = np.iinfo(np.int8)
 _FLOAT8, _FLOAT8_OPSET = TensorProto.FLOAT8E4M3FN, 21
@@ -143,6 +144,10 @@ def linear_quantization(
         y = _in_float8(g, x, scale, axis, op)
     elif isinstance(op, pd_op.QuantizeLinearOp):
         y = _quantized(g, x, scale, op.qmax, axis, op.round_type)
+    elif (
+        x.dtype == "int32" and scale.dtype == "float32" and (step := _step(g, scale, op.qmax, axis))
+    ):
+        y = g.DequantizeLinear(x, step[0], **_along(axis, x))
     else:
         y = _dequantized(g, _levels_in(g, x), scale, op.qmax, axis)
     return y, state, accum, scale
@@ -208,6 +213,34 @@ def mark_quantizers(module: ModuleOp, parameters: Parameters) -> None:
             pair.quantize.operands[0] = pair.x
             if pair.out is not op.y:
                 pair.out.replace_all_uses_with(op.y)
+            if isinstance(layer := op.y.get_user_of_unique_use(), pd_op.MatmulOp):
+                _use_integer_bias(layer, pair.step, constants)
+
+
+def _use_integer_bias(layer: pd_op.MatmulOp, input_step: float, constants: Constants) -> None:
+    """ONNX Runtime makes a Gemm of a product of matrices and its bias, and only so a QGemm."""
+    weight, add = layer.y.owner, layer.out.get_user_of_unique_use()
+    if not isinstance(weight, pd_op.DequantizeLinearOp) or not isinstance(add, pd_op.AddOp):
+        return
+    bias, scale = constants.array(add.y), constants.array(weight.scale)
+    is_plain = tensor_of(layer.out).rank == 2 and weight.quant_axis == 1 and not layer.transpose_y
+    if not is_plain or bias is None or scale is None or bias.shape != scale.shape:
+        return
+    units = scale / weight.qmax * input_step
+    levels = np.rint(bias / np.where(units > 1e-30, units, np.inf))
+    if np.abs(levels).max() >= 2**31 or not np.allclose(levels * units, bias, rtol=1e-6, atol=0):
+        return
+    emit, stem = Emitter.before(add), getattr(add.y.owner, "parameter_name", "bias")
+    stored, scales = (
+        emit(
+            builtin.ParameterOp,
+            parameter_name=constants.add(f"{stem}.{array.dtype.name}", array),
+            result_types=[Tensor(array.shape, array.dtype.name)],
+        )
+        for array in (levels.astype(np.int32), units * weight.qmax)
+    )
+    dequantized = converted(emit, pd_op.DequantizeLinearOp, stored, scales, None, weight.qmax, 0)
+    add.operands[1] = dequantized
 
 
 def _may_stay_signed(op: pd_op.DequantizeLinearOp, constants: Constants) -> bool:
