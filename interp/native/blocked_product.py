@@ -6,7 +6,7 @@ Each element is summed in one order, however the work is divided.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
 
@@ -29,6 +29,9 @@ _FAR, _WORTH_COPYING = 512, 128
 """Rows further apart compete for a few sets. A copy pays if more columns than this read it."""
 _SQUARE = 4
 """A transposed matrix is packed in squares of this side."""
+
+_TileRows: TypeAlias = Callable[[Register], list[Pointer]]
+"""From the number of a tile's first row to where each of its rows is read."""
 
 
 class Sizes(NamedTuple):
@@ -112,24 +115,17 @@ class BlockedProduct:
                 for start in f.range(0, n.run, depth):
                     block = _Block(n, run * n.run + start, (n.run - start).at_most(depth))
                     if self.x_by_columns:
-                        self._pack_x(f, block, x, strip, top, bottom)
+                        rows_from = self._pack_x(f, block, x, strip, top, bottom)
                     else:
                         stretch = x + run * n.between_runs + start
-                        row_at = self._rows(f, block, stretch, strip, top, bottom)
+                        rows_from = self._rows(f, block, stretch, strip, top, bottom)
                     for column in f.range(left, right, width):
                         self._pack_y(f, block, y, panel, column)
                         for row in f.range(top, bottom, height):
-                            if self.x_by_columns:
-                                slots = strip + (row - top) // height * _pitch(f.target)
-                                rows = [slots + i for i in range(height)]
-                            else:
-                                rows = [
-                                    row_at((row + i).at_most(bottom - 1)) for i in range(height)
-                                ]
                             corner = out + row * n.out_step + column
                             for i in range(height):
                                 (corner + i * n.out_step).prefetch()
-                            tile = self._multiplied(f, block, rows, panel)
+                            tile = self._multiplied(f, block, rows_from(row), panel)
                             _add_to(f, block, corner, tile, bottom - row, right - column)
             if self.epilogue:
                 above = batch * n.rows
@@ -140,19 +136,24 @@ class BlockedProduct:
 
     def _rows(
         self, f: Function, block: "_Block", x: Pointer, to: Pointer, top: Register, end: Register
-    ) -> Callable[[Register], Pointer]:
-        """Where each row's stretch is. Rows that lie far apart are copied closer together."""
-        n, pitch = block.sizes, _PANEL // _tile(f.target)[1] + _LINE
+    ) -> _TileRows:
+        """Rows that lie far apart are copied closer together."""
+        n, (height, width) = block.sizes, _tile(f.target)
+
+        def numbers(first: Register) -> list[Register]:
+            return [(first + i).at_most(end - 1) for i in range(height)]
+
         if self.has_offsets:
-            return lambda row: x + self._offset(f, n, row)
+            return lambda first: [x + self._offset(f, n, row) for row in numbers(first)]
+        pitch = _PANEL // width + _LINE
         are_far = (n.x_step > _FAR) & (n.task_columns > _WORTH_COPYING)
         with f.when(are_far):
             for row in f.range(top, end):
                 for start, count in f.spans(block.length, f.target.lanes):
                     values = (x + row * n.x_step + start).load(count)
                     (to + (row - top) * pitch + start).store(values, count)
-        first, step = (x + top * n.x_step).where(are_far, to), n.x_step.where(are_far, pitch)
-        return lambda row: first + (row - top) * step
+        origin, step = (x + top * n.x_step).where(are_far, to), n.x_step.where(are_far, pitch)
+        return lambda first: [origin + (row - top) * step for row in numbers(first)]
 
     def _multiplied(
         self, f: Function, block: "_Block", rows: Sequence[Pointer], panel: Pointer
@@ -168,7 +169,7 @@ class BlockedProduct:
 
     def _pack_x(
         self, f: Function, block: "_Block", x: Pointer, to: Pointer, top: Register, end: Register
-    ) -> None:
+    ) -> _TileRows:
         (height, _), pitch, rows = _tile(f.target), _pitch(f.target), block.sizes.rows
         tiles = f.index(ceil_div(end - top, height))
         # A slot is longer than a tile is high, so the last ones would read past the column's end.
@@ -182,6 +183,7 @@ class BlockedProduct:
                 numbers = [(top + tile * height + i).at_most(rows - 1) for i in range(_SLOT)]
                 values = f.gather([column + number for number in numbers])
                 (to + tile * pitch + k * _SLOT).store(values, _SLOT)
+        return lambda first: [to + (first - top) // height * pitch + i for i in range(height)]
 
     def _pack_y(
         self, f: Function, block: "_Block", y: Pointer, panel: Pointer, left: Register

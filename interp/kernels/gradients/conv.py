@@ -13,6 +13,7 @@ from xpir.dialects.pd_op.window import Window
 from xpir.interp.compiled import Compiled
 from xpir.interp.kernels.conv import conv, geometry, has_contiguous_taps, patches
 from xpir.interp.kernels.gradients.common import Gradients, Wanted, only
+from xpir.interp.kernels.linalg import matmul
 from xpir.interp.layout import from_channels_last, padded, to_channels_last
 from xpir.interp.registry import kernel
 
@@ -73,7 +74,7 @@ def filter_gradient(
     elif g.size:
         for piece in _pieces(view):
             rows = _by_group(view[piece], groups, g.ndim - 1)
-            result += _by_group(g[piece], groups, g.ndim - 1).mT @ rows
+            result += matmul(_by_group(g[piece], groups, g.ndim - 1).mT, rows, compiled=compiled)
     return np.ascontiguousarray(np.moveaxis(result.reshape(-1, *window.size, inputs), -1, 1))
 
 
@@ -109,7 +110,8 @@ def image_gradient(
             if inputs == outputs == 1:
                 target += part * taps[tap].ravel()
             else:
-                target += (part @ taps[tap]).swapaxes(0, 1).reshape(target.shape)
+                shares = matmul(part, taps[tap], compiled=compiled)
+                target += shares.swapaxes(0, 1).reshape(target.shape)
     return inside(canvas, window)
 
 

@@ -53,6 +53,22 @@ def matmul_grad(
     return only(wanted, by_x, by_y)
 
 
+@kernel(pd_op.LinearV2GradOp, fresh=True)
+def linear_grad(
+    x: Array,
+    weight: Array,
+    bias: Array,
+    g: Array,
+    *,
+    wanted: Wanted,
+    transpose_weight: bool,
+    compiled: Compiled = None,
+) -> Gradients:
+    flips = {"transpose_x": False, "transpose_y": transpose_weight}
+    products = matmul_grad(x, weight, g, wanted=wanted[:2], compiled=compiled, **flips)
+    return *products, np.array(unbroadcast(g, bias.shape, compiled)) if wanted[2] else None
+
+
 @kernel(pd_op.DetGradOp, fresh=True)
 def determinant_grad(x: Array, out: Array, g: Array) -> Array:
     """The cofactors come from the singular values, so a singular matrix has them too."""

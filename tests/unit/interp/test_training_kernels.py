@@ -99,6 +99,7 @@ def tokens(b, size=(7, 12), batch=3):
         x, b.parameter("scale", (width,)), b.parameter("bias", (width,)), begin_norm_axis=2
     )
     x = b.matmul(x, b.parameter("tied", (21, width)), transpose_y=True)
+    x = b.linear_v2(x, b.parameter("last", (21, 9)), b.parameter("shift", (9,)))
     return b.layer_norm(x, begin_norm_axis=1)
 
 
