@@ -11,7 +11,8 @@ import xpir.passes.decompose.sequence
 b = xpir.Builder()
 x, offsets = b.input("x", [2, 3]), b.input("offsets", [2], "int64")
 b.output("out", x.gru(offsets, b.constant(np.ones((1, 3), "float32"))))
-print(xpir.Executor(b.program()).run({"x": np.zeros((2, 3)), "offsets": [0, 2]})[0].tolist())
+feeds = {"x": np.zeros((2, 3), "float32"), "offsets": [0, 2]}
+print(xpir.Executor(b.program()).run(feeds)[0].tolist())
 """
 
 
