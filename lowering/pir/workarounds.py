@@ -33,6 +33,15 @@ def _rnn(op: pd_op.RnnOp, emit: Emitter) -> PdOp | None:
     return pd_op.RnnOp(*op.arguments()[:-1], state, **op.attribute_values())
 
 
+def _copy_gradient_used_twice(op: Any, emit: Emitter) -> None:
+    """Paddle frees the operands that a gradient op reads only for their shapes, before it runs."""
+    gradients = {value for value in op.incoming().values() if not isinstance(value.type, VecType)}
+    operands = {name: getattr(op, name) for name in op.sources}
+    twice = [n for n, s in op.sources.items() if not s.is_gradient and operands[n] in gradients]
+    for name in twice:
+        op.operands[list(op.operands).index(operands[name])] = emit(pd_op.AssignOp, operands[name])
+
+
 def _assert(op: pd_op.AssertOp, emit: Emitter) -> PdOp | None:
     """Paddle needs something to quote."""
     if op.data is not None:
@@ -125,6 +134,7 @@ def _listed(emit: Emitter, values: Sequence[float], shape: Shape, dtype: DType) 
 
 
 EVERY_RELEASE: dict[type[PdOp], Rewrite] = {
+    pd_op.GradOp: _copy_gradient_used_twice,
     builtin.ConstantOp: _constant,
     pd_op.AssertOp: _assert,
     pd_op.AssignValueOp: _assign_value,

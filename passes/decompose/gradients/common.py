@@ -77,8 +77,7 @@ def reshaped_like(g: Expr, x: Expr) -> Expr:
 def unbroadcast(g: Expr, x: Expr) -> Expr:
     """The sum of `g` over the axes along which `x` was broadcast."""
     if DYNAMIC in x.type.shape and x.rank <= g.rank:
-        # Paddle 3 fails on one value in both places, so one is a copy.
-        return x.astype(g.dtype).add_grad(g.assign(), g)
+        return x.astype(g.dtype).add_grad(g, g)
     sizes = with_rank(x.shape, g.rank)[-g.rank :]
     return reshaped_like(summed(g, (a for a in range(g.rank) if sizes[a] == 1 != g.shape[a])), x)
 
