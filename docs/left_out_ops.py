@@ -72,20 +72,19 @@ KINDS = [
     ),
     Kind(
         "Polygons in nested sequences",
-        "Its input has three levels of LoD, for images, objects and polygons, and xpir takes one.",
+        "Its input has three levels of LoD, for images, objects and polygons, and xpir takes two.",
         """generate_mask_labels""",
     ),
     Kind(
-        "Beams and branches on nested sequences",
-        "They rebuild sequence boundaries as the program runs. `while` and `cond` have replaced "
-        "them.",
-        """beam_search* merge_lod_tensor* split_lod_tensor lod_array_length write_to_array""",
+        "Branches on rows",
+        "They are Paddle 1's `IfElse`, whose branches each get some rows of a batch. Use `where`.",
+        """merge_lod_tensor* split_lod_tensor""",
     ),
     Kind(
         "Sequence ops in JSON",
         "Paddle 3's forms carry no offsets. Load the model's `.pdmodel`, from which they run.",
         """gru lod_reset lstm row_conv sequence_conv sequence_expand sequence_pool sequence_softmax
         attention_lstm match_matrix_tensor fusion_gru fusion_lstm fusion_seq*
-        fused_embedding_fc_lstm""",
+        fused_embedding_fc_lstm beam_search* lod_array_length write_to_array""",
     ),
 ]

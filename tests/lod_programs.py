@@ -29,7 +29,8 @@ def pool(x):
 def program(*ops, levels=1, body=(), **others):
     """It takes `x` and the `others`, given by their shapes, and returns `out`.
 
-    `body` is a second block. Variables whose names end in `_array` are tensor arrays.
+    `body` is a second block. Variables whose names end in `_array` are tensor arrays, and
+    `id_array` holds integers.
     """
     variables = {
         name: Variable(name, shape=shape, lod_level=levels, need_check_feed=True)
@@ -38,7 +39,8 @@ def program(*ops, levels=1, body=(), **others):
     written = (names for each in (*ops, *body) for names in each.outputs.values())
     for name in chain(*written):
         kind = "LOD_TENSOR_ARRAY" if name.endswith("_array") else "LOD_TENSOR"
-        variables.setdefault(name, Variable(name, kind, shape=(-1, 1)))
+        dtype = "int64" if name == "id_array" else "float32"
+        variables.setdefault(name, Variable(name, kind, dtype, (-1, 1)))
     block = LegacyBlock(variables, [*ops, op("fetch", X="out", col=0)])
     verify(module := translate(LegacyProgram([block, LegacyBlock({}, list(body), 0)]), {}))
     return xpir.Program(module)

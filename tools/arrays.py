@@ -20,6 +20,7 @@ from xpir.dialects.core.types import (
     numpy_dtype,
     tensor_of,
 )
+from xpir.dialects.pd_op.io import INNER_SUFFIX
 from xpir.errors import XpirError, listing, suggestion
 from xpir.formats import overwriting, sniffing
 from xpir.program import Program
@@ -118,7 +119,8 @@ def random_feeds(
     for rows, offsets in sequence_inputs(program.module).items():
         # The rows are one sequence, or are shared evenly if the offsets have a stated length.
         count = max(len(feeds[offsets]), 2)
-        feeds[offsets] = np.linspace(0, len(feeds[rows]), count).astype(np.int64)
+        end = len(feeds[rows]) - rows.endswith(INNER_SUFFIX)
+        feeds[offsets] = np.linspace(0, end, count).astype(np.int64)
     return feeds
 
 

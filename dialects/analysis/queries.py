@@ -10,7 +10,7 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.modules import ops_in, ops_of
 from xpir.dialects.core.types import Tensor, tensor_of
 from xpir.dialects.pd_kernel import KernelOp
-from xpir.dialects.pd_op.io import OFFSETS_SUFFIX
+from xpir.dialects.pd_op.io import INNER_SUFFIX, OFFSETS_SUFFIX
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -25,11 +25,18 @@ def inputs(module: ModuleOp) -> dict[str, pd_op.DataOp]:
 
 
 def sequence_inputs(module: ModuleOp) -> dict[str, str]:
-    """For each input that has a second one for the offsets of its sequences, the name of that."""
+    """For each input that has a second one for the offsets of its sequences, the name of that.
+
+    With two levels, the outer offsets divide the sequences of the inner ones.
+    """
     types = {name: tensor_of(op.out) for name, op in inputs(module).items()}
     vectors = {name for name, type in types.items() if (type.rank, type.dtype) == (1, "int64")}
-    named = {name: name + OFFSETS_SUFFIX for name, type in types.items() if type.rank}
-    return {name: offsets for name, offsets in named.items() if offsets in vectors}
+    found: dict[str, str] = {}
+    for name in (name for name, type in types.items() if type.rank):
+        outer, inner = name + OFFSETS_SUFFIX, name + INNER_SUFFIX
+        if outer in vectors:
+            found |= {name: inner, inner: outer} if inner in vectors else {name: outer}
+    return found
 
 
 def outputs(module: ModuleOp) -> list[tuple[str, SSAValue]]:

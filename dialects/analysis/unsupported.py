@@ -45,7 +45,7 @@ def require_supported(root: Operation | Block, action: str) -> None:
 _CAUSES = {
     "sequences": "works on variable-length (LoD) sequences; if docs/sequences.md lists it, load "
     "the model's .pdmodel, else pad them and export a dense model",
-    "lod": "needs sequences (LoD) of one level that do not come out of a loop or a branch; pad "
-    "them and export a dense model",
+    "lod": "is given sequences (LoD) that have too many levels, or come out of a loop or a branch; "
+    "pad them and export a dense model",
     "operands": "on this type of value",
 }

@@ -16,6 +16,8 @@ LOD_OF = "lod_of"
 """On an output that has the sequences of an input whose offsets no op needs: that input's name."""
 OFFSETS_SUFFIX = ".lod0"
 """The input `NAME.lod0` holds the offsets of the sequences among the rows of the input `NAME`."""
+INNER_SUFFIX = ".lod1"
+"""With two levels, `NAME.lod1` holds those instead, and `NAME.lod0` groups its sequences."""
 
 
 class DataOp(StructuralOp):

@@ -49,15 +49,19 @@ class SequenceOp(PdOp):
 
 
 class LodResetOp(SequenceOp):
-    """`x`, whose rows `offsets` must fit. In a `.pdmodel` it gives them that LoD."""
+    """`x`, whose rows `offsets` must fit. In a `.pdmodel` it gives them that LoD.
+
+    `outer_offsets` is a second level, which groups the sequences.
+    """
 
     name = "pd_op.lod_reset"
     auto_casts = False
     x = operand()
     offsets = operand(INDICES)
+    outer_offsets = optional(operand(OFFSETS))
     out = result()
 
-    def infer(self, x: Tensor, offsets: Tensor) -> Tensor:
+    def infer(self, x: Tensor, offsets: Tensor, outer_offsets: Tensor | None) -> Tensor:
         _count(x, offsets)
         return x
 

@@ -12,7 +12,7 @@ from xpir.interp.registry import kernel
 
 
 @kernel(pd_op.LodResetOp, exact=True)
-def lod_reset(x: Array, offsets: Array) -> Array:
+def lod_reset(x: Array, offsets: Array, outer_offsets: Array | None) -> Array:
     checked_lengths(x, offsets)
     return x
 

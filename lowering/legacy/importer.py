@@ -90,8 +90,8 @@ class _Importer:
         self.has_opaque_ops = bool(self.unknown)
         self.has_gradient_ops = any("_grad" in op.type for op in ops)
         self.current: LegacyOp | None = None
-        self.lods, self.lost_at = Lods(), lost_at
         on_sequences = {op.type for op in ops if uses_lod(op)}
+        self.lods, self.lost_at = Lods(follows_arrays="beam_search" in on_sequences), lost_at
         self.keeps_lods = lost_at is not None or bool(on_sequences & self.unknown)
         self.follows_lods = bool(on_sequences) and not self.keeps_lods
 
@@ -262,6 +262,9 @@ class _Importer:
             self.lods.mark_output(fetch)
         else:
             self.lods.pass_on(op)
+        is_replaced = self.lods.follows_arrays and op.source.type != "write_to_array"
+        if is_replaced and any(self.values.written(name + OFFSETS_SUFFIX) for name in op.bound):
+            raise LodLost  # the array's offsets would be left behind
 
     def _apply_rule(self, op: Translation) -> None:
         source = op.source

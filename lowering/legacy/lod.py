@@ -16,7 +16,7 @@ from xpir.dialects.core.expression import Ops
 from xpir.dialects.core.locations import suggest_name
 from xpir.dialects.core.traits import is_pure
 from xpir.dialects.core.types import Tensor, tensor_of, type_of
-from xpir.dialects.pd_op.io import LOD_LEVEL, LOD_OF, OFFSETS_SUFFIX
+from xpir.dialects.pd_op.io import INNER_SUFFIX, LOD_LEVEL, LOD_OF, OFFSETS_SUFFIX
 from xpir.formats.program_desc import LegacyOp
 
 if TYPE_CHECKING:
@@ -63,8 +63,12 @@ def uses_lod(op: LegacyOp) -> bool:
     return op.type in _LOD_OPS or (op.type.startswith(_PREFIXES) and op.type not in _DENSE_OPS)
 
 
+def offsets_name(name: str, level: int) -> str:
+    return name + (OFFSETS_SUFFIX, INNER_SUFFIX)[level]
+
+
 class LodLost(Exception):
-    """An op needs a LoD that has two levels, or that came through a loop or an unknown op."""
+    """An op needs a LoD that has too many levels, or that came through a loop or an unknown op."""
 
 
 @dataclass(frozen=True)
@@ -76,14 +80,18 @@ class _Lod:
     """If not, it came through an op that only may have kept it, such as `gather`."""
     doubted_at: tuple[SSAValue, Translation] | None = None
     """The first such op, and its operand that surely had the LoD."""
+    outer: SSAValue | None = None
+    """Of two levels, the offsets that group the sequences."""
 
 
 class Lods:
     """The LoD of each value that has one. `levels` are always those that the file declares."""
 
-    def __init__(self) -> None:
+    def __init__(self, follows_arrays: bool = False) -> None:
+        self.follows_arrays = follows_arrays
+        """Whether a tensor that is written to an array keeps its LoD."""
         self._lods: dict[SSAValue, _Lod] = {}
-        self._inputs: dict[pd_op.DataOp, pd_op.DataOp] = {}
+        self._inputs: dict[pd_op.DataOp, list[pd_op.DataOp]] = {}
         self._made: set[SSAValue] = set()
         """The offsets that ops gave their outputs."""
         self._offered: list[Operation] = []
@@ -95,19 +103,37 @@ class Lods:
         return value is not None and value in self._lods and self._lods[value].levels > 0
 
     def add_input(self, emit: Emitter, rows: pd_op.DataOp, levels: int) -> None:
-        name = rows.input_name + OFFSETS_SUFFIX
-        self._inputs[rows] = op = emit.op(pd_op.DataOp, input_name=name, shape=[-1], dtype="int64")
-        suggest_name(op.out, name)
-        self._lods[rows.out] = _Lod(op.out, levels)
+        names = [offsets_name(rows.input_name, level) for level in range(2 if levels == 2 else 1)]
+        ops = [emit.op(pd_op.DataOp, input_name=name, shape=[-1], dtype="int64") for name in names]
+        for op in ops:
+            suggest_name(op.out, op.input_name)
+        self._inputs[rows] = ops
+        self._lods[rows.out] = _Lod(ops[-1].out, levels, outer=ops[0].out if levels == 2 else None)
 
-    def give(self, value: SSAValue, offsets: SSAValue, makers: Sequence[Operation] = ()) -> None:
+    def give(
+        self,
+        value: SSAValue,
+        offsets: SSAValue,
+        makers: Sequence[Operation] = (),
+        outer: Sequence[SSAValue] = (),
+    ) -> None:
         """The ops in `makers` are removed in the end, if nothing needs them."""
-        self._lods[value] = _Lod(offsets)
+        self._lods[value] = _Lod(offsets, 1 + len(outer), outer=next(iter(outer), None))
         self._made.add(offsets)
         self._offered += makers
 
+    def levels_of(self, value: SSAValue) -> list[SSAValue]:
+        """The offsets of each level that the value is known to have, outermost first."""
+        return self.nested(value) if value in self else []
+
+    def nested(self, value: SSAValue) -> list[SSAValue]:
+        """The same, for an op that Paddle cannot run without a LoD."""
+        if (lod := self._lods.get(value)) and lod.outer:
+            return [lod.outer, lod.offsets]
+        return [self.needed(value)]
+
     def needed(self, value: SSAValue) -> SSAValue:
-        """The offsets, for an op that Paddle cannot run without a LoD."""
+        """The offsets, for an op that takes one level."""
         if (lod := self._lods.get(value)) is None or lod.levels > 1:
             raise LodLost
         return lod.offsets
@@ -126,6 +152,8 @@ class Lods:
             return
         for slot, names in source.outputs.items():
             for name, value in ((name, op.bound[name]) for name in names if name in op.bound):
+                if not isinstance(type_of(value), Tensor):
+                    continue
                 if _joins_rows(source, value):
                     self._join(main, value)
                 elif (slot in _MAIN_OUTPUTS and _is_row_wise(source, value)) or (
@@ -142,7 +170,7 @@ class Lods:
         # It is imported here, since few files need it.
         from xpir.dialects.analysis.sizes import SymbolicSizes
 
-        if not all(isinstance(type := type_of(each), Tensor) and type.rank for each in values):
+        if not all(tensor_of(each).rank for each in values):
             return False
         self._sizes = self._sizes or SymbolicSizes(nonempty_inputs=True)
         for op in self._unsized:
@@ -169,12 +197,13 @@ class Lods:
     def mark_output(self, fetch: pd_op.FetchOp) -> None:
         """Marks the output with its LoD, so that a `.pdmodel` gives that to its caller again."""
         lod = self._lods.get(fetch.x)
-        if not lod or lod.levels != 1:
+        if not lod or not (lod.levels == 1 or lod.outer):
             return
         maker = lod.offsets.owner
-        if isinstance(maker, pd_op.DataOp) and not (lod.offsets.uses or lod.offsets in self._made):
+        is_needed = lod.offsets.uses or lod.offsets in self._made or (lod.outer and lod.outer.uses)
+        if isinstance(maker, pd_op.DataOp) and not is_needed:
             if lod.is_certain:
-                name = maker.input_name.removesuffix(OFFSETS_SUFFIX)
+                name = maker.input_name.rpartition(".")[0]
                 fetch.attributes[LOD_OF] = STR.encode(name)
         elif lod.is_certain:
             self._mark(fetch.x, [fetch])
@@ -182,24 +211,26 @@ class Lods:
             self._mark(lod.doubted_at[0], lod.doubted_at[1].emitted)
 
     def _mark(self, rows: SSAValue, users: Sequence[Operation]) -> None:
-        offsets = self._lods[rows].offsets
+        lod = self._lods[rows]
         # Where `sequence_ctc_align` leaves nothing, its one row is in no sequence.
-        if isinstance(rows.owner, pd_op.SequenceOp) or isinstance(
-            offsets.owner, pd_op.SequenceCtcAlignOp
-        ):
+        if isinstance(lod.offsets.owner, pd_op.SequenceCtcAlignOp):
+            return
+        made = rows.owner.sequences_out() if isinstance(rows.owner, pd_op.SequenceOp) else ()
+        if (rows, lod.offsets) in made and not lod.outer:
             return
         for use in [use for use in rows.uses if use.operation in users]:
             emit = Emitter.before(use.operation)
-            use.operation.operands[use.index] = emit(pd_op.LodResetOp, rows, offsets)
+            use.operation.operands[use.index] = emit(pd_op.LodResetOp, rows, lod.offsets, lod.outer)
 
     def drop_unneeded(self) -> None:
         for op in reversed(self._offered):
             if is_pure(op) and not any(result.uses for result in op.results):
                 Rewriter.erase_op(op)
-        for rows, offsets in self._inputs.items():
-            if offsets.out.uses:
-                rows.attributes[LOD_LEVEL] = I32.encode(1)
-            else:
+        for rows, levels in self._inputs.items():
+            if any(offsets.out.uses for offsets in levels):
+                rows.attributes[LOD_LEVEL] = I32.encode(len(levels))
+                continue
+            for offsets in levels:
                 Rewriter.erase_op(offsets)
 
 

@@ -90,6 +90,10 @@ class Translation(Emitter):
         """Those of the sequences in an input, which must have some."""
         return self.names.lods.needed(self.input(slot))
 
+    def nested_offsets(self, slot: str) -> list[SSAValue]:
+        """The same for each of one or two levels, outermost first."""
+        return self.names.lods.nested(self.input(slot))
+
     def optional_offsets(self, slot: str) -> SSAValue | None:
         value = self.input(slot)
         return self.names.lods.optional(value, self.names.lod_level(self.source.inputs[slot][0]))

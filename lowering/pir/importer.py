@@ -45,16 +45,17 @@ from xpir.lowering.pir import opaque, optimized
 from xpir.lowering.pir.array_gradients import ARRAY_GRADIENTS, ungroup_arrays
 from xpir.lowering.pir.formulas import FormulaReader, has_formula, overwritten_operands
 from xpir.lowering.pir.opaque import stated_type
-from xpir.lowering.pir.stacks import STACK_OPS, Stacks
 from xpir.lowering.pylayer import inline_pylayer
 from xpir.lowering.ssa.regions import drop_unused_results
 from xpir.lowering.ssa.variables import CONSTANTS, Key, Variables
 from xpir.lowering.views import VIEWS, unsafe_json_views
 
 if TYPE_CHECKING:
+    from xpir.lowering.pir.stacks import Stacks
     from xpir.passes.autodiff import Backward
 
 _YIELD, _PYLAYER, _SELECT = "2.yield", "1.pylayer", "1.select_input"
+_STACK_OPS = ("2.stack_create", "2.tuple_push", "2.tuple_pop", "2.has_elements")
 _COPIES_INTO = ("1.assign_out_", "1.assign_array_")
 """They copy their first operand into their last."""
 _NOT_PERSISTABLE = "__non_persistable"
@@ -97,7 +98,7 @@ def _op_class(tag: str) -> type[PdOp] | None:
 
 
 def is_known(tag: str) -> bool:
-    special = ("p", _PYLAYER, _SELECT, *_COPIES_INTO, *ARRAY_GRADIENTS, *STACK_OPS)
+    special = ("p", _PYLAYER, _SELECT, *_COPIES_INTO, *ARRAY_GRADIENTS, *_STACK_OPS)
     if tag in special or _op_class(tag):
         return True
     return optimized.fusion_of(tag) is not None or has_formula(decode_op_name(tag))
@@ -190,8 +191,8 @@ class _Reader:
         if any(tag[2:].removesuffix("_") in VIEWS for tag in tags):
             self.unsafe_views = unsafe_json_views(_all_ops(top))
         self.has_unknown_ops = bool(self.unsafe_views) or not all(map(is_known, tags))
-        if any(tag in tags for tag in STACK_OPS):
-            self.prepare_stacks(Stacks(top, _all_ops))
+        if any(tag in tags for tag in _STACK_OPS):
+            self.prepare_stacks(top)
         self.formulas = FormulaReader(decode_op_name(tag) for tag in tags if not _op_class(tag))
         self.ops(top, is_last_time=True)
         block = self.variables.top
@@ -203,8 +204,10 @@ class _Reader:
         drop_implied_stop_gradients(module)
         return module
 
-    def prepare_stacks(self, stacks: Stacks) -> None:
-        if not stacks.are_readable:
+    def prepare_stacks(self, top: Json) -> None:
+        from xpir.lowering.pir.stacks import Stacks  # few files need it
+
+        if not (stacks := Stacks(top, _all_ops)).are_readable:
             self.has_unknown_ops = True
             return
         self.stacks = stacks
@@ -317,7 +320,7 @@ class _Reader:
                 self.aliases[source["O"][0]["%"]] = key = self.key(source["I"][0]["%"])
                 return self.overwrite(key, value)
             return self.define(_ids(source["O"]), [value])
-        if self.stacks and tag in STACK_OPS:
+        if self.stacks and tag in _STACK_OPS:
             given = [self.read(self.key(id)) for id in self.stacks.operand_ids(source)]
             emit = Emitter.at_end(self.variables.block, location)
             results = self.stacks.translate(source, given, self.variables, emit)

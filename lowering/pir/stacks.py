@@ -18,8 +18,8 @@ from xpir.dialects.core.types import DType, VecType, tensor_of
 from xpir.formats.pir_encoding import Json
 from xpir.lowering.ssa.variables import Variables
 
-STACK_OPS = ("2.stack_create", "2.tuple_push", "2.tuple_pop", "2.has_elements")
-_CREATE, _PUSH, _POP, _HAS_ELEMENTS = STACK_OPS
+_CREATE, _HAS_ELEMENTS = "2.stack_create", "2.has_elements"
+_PUSH, _POP = "2.tuple_push", "2.tuple_pop"
 _LITERALS = (pd_op.FullOp, pd_op.FullIntArrayOp)
 
 
@@ -54,7 +54,7 @@ class Stacks:
         """Whether each stack is made at the top, filled before it is read, and holds no array."""
         used = {id for op in ops for id in _ids(op.get("I", ()))}
         filled = set[int]()
-        for op in (op for op in ops if op["#"] in STACK_OPS):
+        for op in (op for op in ops if op["#"] in (_CREATE, _HAS_ELEMENTS, _PUSH, _POP)):
             if (stack := self._stack(op)) is None:
                 return False
             if op["#"] == _PUSH:

@@ -18,7 +18,7 @@ from xpir.passes.decompose.registry import decomposition
 
 
 @decomposition(pd_op.LodResetOp, exact=True)
-def lod_reset(x: Expr, offsets: Expr) -> Expr:
+def lod_reset(x: Expr, offsets: Expr, outer_offsets: Expr | None) -> Expr:
     return x
 
 

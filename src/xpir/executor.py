@@ -21,7 +21,7 @@ from xpir.dialects.core.types import (
     tensor_of,
 )
 from xpir.dialects.pd_dist import is_partitioned
-from xpir.dialects.pd_op.io import LOD_LEVEL, OFFSETS_SUFFIX
+from xpir.dialects.pd_op.io import INNER_SUFFIX, LOD_LEVEL, OFFSETS_SUFFIX
 from xpir.errors import XpirError, listing, suggestion
 from xpir.interp import stats
 from xpir.interp.native.policy import mode_of
@@ -84,7 +84,8 @@ class Executor:
         """For each input, the latest shape that has passed the checks."""
         self._sequences = sequence_inputs(program.module)
         declared = (n for n, op in inputs(program.module).items() if LOD_LEVEL in op.attributes)
-        self._idle_offsets = {name + OFFSETS_SUFFIX for name in declared} - self._inputs.keys()
+        suffixes = (OFFSETS_SUFFIX, INNER_SUFFIX)
+        self._idle_offsets = {n + s for n in declared for s in suffixes} - self._inputs.keys()
         """A caller may give the offsets of any sequences, whether or not an op needs them."""
         updated = {name: tensor_of(value) for name, value in updates(program.module).items()}
         self._updated, self._types = set(updated), updated | parameter_types(program.module)
@@ -181,7 +182,7 @@ class Executor:
             if missing[0] in self._sequences.values():
                 raise XpirError(
                     f"the input '{missing[0]}' is not given; it holds the int64 offsets of the "
-                    f"sequences in '{missing[0].removesuffix(OFFSETS_SUFFIX)}', such as {EXAMPLE}"
+                    f"sequences in '{missing[0].rpartition('.')[0]}', such as {EXAMPLE}"
                 )
             raise XpirError(f"the input '{missing[0]}' is not given; the program takes {takes}")
         arrays: dict[str, Array] = {}
@@ -193,7 +194,8 @@ class Executor:
                 self._accepted[name] = array.shape
             arrays[name] = array
         for rows, offsets in self._sequences.items():
-            if problem := misfit(arrays[offsets], len(arrays[rows])):
+            count = len(arrays[rows]) - rows.endswith(INNER_SUFFIX)
+            if problem := misfit(arrays[offsets], count):
                 raise XpirError(f"the input '{offsets}' does not suit '{rows}': {problem}")
         return arrays
 

@@ -6,7 +6,7 @@ Offsets that an input or a sequence op brings have a *carrier*: the tensor whose
 
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.rewriter import Rewriter
 
@@ -14,10 +14,10 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import inputs
 from xpir.dialects.core.attributes import STR
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.expression import Ops
+from xpir.dialects.core.expression import Expr, Ops
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import COMPLEX, DYNAMIC, Tensor, tensor_of
-from xpir.dialects.pd_op.io import LOD_LEVEL, LOD_OF, OFFSETS_SUFFIX
+from xpir.dialects.core.types import COMPLEX, DYNAMIC, DType, Tensor, tensor_of
+from xpir.dialects.pd_op.io import INNER_SUFFIX, LOD_LEVEL, LOD_OF, OFFSETS_SUFFIX
 from xpir.lowering.legacy.draft import Draft
 from xpir.lowering.legacy.export import mapped, spell, spells
 from xpir.lowering.legalize import IllegalOp
@@ -25,6 +25,8 @@ from xpir.passes.decompose.ragged import offsets_of
 from xpir.passes.decompose.rewriting import decompose
 
 _OFFSETS = ("offsets", "ref_offsets", "out_offsets")
+_APPEND = "append"
+"""On a `lod_reset` that adds a level to the LoD."""
 _RESET_TYPES = ("float32", "float64", "int32", "int64")
 _BY_PRODUCTS = {
     pd_op.GruOp: ("BatchGate", "BatchResetHiddenPrev", "BatchHidden"),
@@ -37,19 +39,22 @@ def carrier(offsets: SSAValue) -> SSAValue | None:
     op = offsets.owner
     if isinstance(op, pd_op.SequenceOp) and offsets is getattr(op, "out_offsets", None):
         return op.results[0]
-    if isinstance(op, pd_op.DataOp) and op.input_name.endswith(OFFSETS_SUFFIX):
+    if isinstance(op, pd_op.DataOp) and op.input_name.endswith((OFFSETS_SUFFIX, INNER_SUFFIX)):
         module = op.get_toplevel_object()
         assert isinstance(module, ModuleOp)
-        rows = inputs(module).get(op.input_name.removesuffix(OFFSETS_SUFFIX))
+        rows = inputs(module).get(op.input_name.rpartition(".")[0])
         return rows.out if rows and LOD_LEVEL in rows.attributes else None
     return None
 
 
 def restore_lods(module: ModuleOp) -> None:
     """Afterwards only sequence ops read offsets that have a carrier, and their rows have a LoD."""
+    measuring = _measure_nested_inputs(module)
     for op in list(module.ops):
         if isinstance(op, pd_op.FetchOp) and (name := op.attributes.get(LOD_OF)):
             _share_lod(op, inputs(module).get(STR.read(name)) if STR.holds(name) else None)
+        elif isinstance(op, pd_op.LodResetOp) and op.outer_offsets:
+            _reset_two_levels(op, op.outer_offsets)
         elif isinstance(op, pd_op.LodResetOp) and tensor_of(op.x).dtype not in _RESET_TYPES:
             _reset_as_float(op)
     if not any(isinstance(op, pd_op.SequenceOp) for op in module.walk()) and not any(
@@ -58,7 +63,7 @@ def restore_lods(module: ModuleOp) -> None:
         return
     decompose(module, lambda op: isinstance(op, pd_op.SequenceOp) and not _is_legal(op))
     for op in list(module.walk()):
-        if isinstance(op, pd_op.SequenceOp):
+        if isinstance(op, pd_op.SequenceOp) and op not in measuring:
             _give_lods(op)
     for value in [result for op in module.walk() for result in op.results]:
         if rows := carrier(value):
@@ -66,15 +71,54 @@ def restore_lods(module: ModuleOp) -> None:
 
 
 def _share_lod(fetch: pd_op.FetchOp, source: pd_op.DataOp | None) -> None:
-    """A product has the LoD of its first factor. `lod_reset` would fail on an input without one."""
+    """`lod_reset` would fail on an input that is fed without a LoD."""
     ops = Ops(Emitter.before(fetch))
-    x = ops.wrap(fetch.x)
-    if source is None or x.dtype in COMPLEX:
-        return
+    if source is not None:
+        fetch.operands[0] = _with_lod_of(ops.wrap(source.out), ops.wrap(fetch.x)).ir
+
+
+def _ones(rows: Expr, dtype: DType) -> Expr:
+    """A column with the LoD of `rows`."""
+    return rows.full_like(1, dtype=dtype).merge_axes(1, rows.rank)[:, :1]
+
+
+def _with_lod_of(rows: Expr, x: Expr) -> Expr:
+    """A product has the LoD of its first factor."""
+    if x.dtype in COMPLEX:
+        return x
     dtype = x.dtype if x.dtype in _RESET_TYPES else "float32"
-    ones = ops.wrap(source.out).full_like(1, dtype=dtype)
-    column = ones.merge_axes(1, ones.rank)[:, :1].reshape([-1, *[1] * (x.rank - 1)])
-    fetch.operands[0] = (column * x.astype(dtype)).astype(x.dtype).ir
+    column = _ones(rows, dtype).reshape([-1, *[1] * (x.rank - 1)])
+    return (column * x.astype(dtype)).astype(x.dtype)
+
+
+def _measure_nested_inputs(module: ModuleOp) -> set[object]:
+    """Computes both levels of offsets by pooling ones. Returns the ops that read the LoD so."""
+    fed, pools = inputs(module), set[object]()
+    for name, rows in fed.items():
+        levels = [fed.get(name + suffix) for suffix in (INNER_SUFFIX, OFFSETS_SUFFIX)]
+        if LOD_LEVEL not in rows.attributes or not all(levels):
+            continue
+        ops = Ops(Emitter.after(list(fed.values())[-1]))
+        counted = ops.wrap(rows.out)
+        for level in filter(None, levels):
+            uses = list(level.out.uses)
+            counted = _ones(counted, "float64").sequence_pool(level.out, pooltype="SUM")
+            pools.add(counted.ir.owner)
+            computed = offsets_of(counted.ravel().astype("int64")).ir
+            for use in uses:
+                use.operation.operands[use.index] = computed
+    return pools
+
+
+def _reset_two_levels(op: pd_op.LodResetOp, outer: SSAValue) -> None:
+    """Paddle appends a level to a LoD that no longer fits the rows, as `gather` leaves one."""
+    ops = Ops(Emitter.before(op))
+    x, inner = ops.wrap(op.x), ops.wrap(op.offsets)
+    grouped = inner[1:].lod_reset(outer).gather(ops.filled([x.size(0)], 0, "int64"), 0)
+    nested = grouped.lod_reset(inner).ir
+    assert isinstance(nested.owner, Operation)
+    nested.owner.attributes[_APPEND] = UnitAttr()
+    Rewriter.replace_op(op, [], [_with_lod_of(ops.wrap(nested), x).ir])
 
 
 def _reset_as_float(op: pd_op.LodResetOp) -> None:
@@ -173,4 +217,5 @@ def lod_reset(op: pd_op.LodResetOp) -> Draft:
     if tensor_of(op.x).dtype not in _RESET_TYPES:
         raise IllegalOp("it has no kernel for this element type")
     y = carrier(op.offsets) or op.offsets
-    return Draft(op, "lod_reset").reads(X=op.x, Y=y).writes(Out=op.out)
+    draft = Draft(op, "lod_reset").reads(X=op.x, Y=y).writes(Out=op.out)
+    return draft.set(append=_APPEND in op.attributes)

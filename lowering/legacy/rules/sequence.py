@@ -33,8 +33,6 @@ def _translate(mapping: Mapping, op: Translation, **fields: Any) -> None:
         op.names.lods.give(rows, offsets)
 
 
-_maps(pd_op.SequencePoolOp)
-_maps(pd_op.SequenceSoftmaxOp)
 _maps(pd_op.SequenceReverseOp, out="Y")
 _maps(pd_op.SequenceEnumerateOp)
 _maps(pd_op.SequenceEraseOp)
@@ -43,6 +41,8 @@ _maps(pd_op.SequenceReshapeOp)
 _maps(pd_op.SequencePadOp)
 _maps(pd_op.GruOp)
 _maps(pd_op.LstmOp, proj_weight=None, proj_activation=None, cell_clip=None, proj_clip=None)
+_POOL = _maps(pd_op.SequencePoolOp)
+_SOFTMAX = _maps(pd_op.SequenceSoftmaxOp)
 _LSTMP = _maps(pd_op.LstmOp, "lstmp", hidden="Projection")
 _CONV = _maps(pd_op.SequenceConvOp, context_length="contextLength", context_start="contextStart")
 _ROW_CONV = _maps(pd_op.RowConvOp)
@@ -52,6 +52,21 @@ _EXPAND_AS = _maps(pd_op.SequenceExpandAsOp, ref_offsets=None)
 _UNPAD = _maps(pd_op.SequenceUnpadOp)
 _CTC_ALIGN = _maps(pd_op.SequenceCtcAlignOp, "ctc_align", x="Input", out="Output")
 _PADDED_CTC_ALIGN = maps(pd_op.CtcAlignOp)
+
+
+@translates("sequence_pool")
+def sequence_pool(op: Translation) -> None:
+    """Of two levels it pools the inner one, and the result has the outer."""
+    *outer, offsets = op.nested_offsets("X")
+    pooled = _POOL.translate(op, offsets=offsets).results[0]
+    if outer:
+        op.names.lods.give(pooled, outer[0])
+
+
+@translates("sequence_softmax")
+def sequence_softmax(op: Translation) -> None:
+    *outer, offsets = op.nested_offsets("X")
+    op.names.lods.give(_SOFTMAX.translate(op, offsets=offsets).results[0], offsets, outer=outer)
 
 
 @translates("lstmp")
@@ -97,10 +112,13 @@ def sequence_expand_as(op: Translation) -> None:
 @translates("sequence_expand")
 def sequence_expand(op: Translation) -> None:
     """Without a LoD each row is repeated, and the result has no LoD either."""
+    levels = op.nested_offsets("Y")
+    if (level := op.attribute("ref_level", -1)) >= len(levels):
+        raise LodLost
     if offsets := op.optional_offsets("X"):
-        _translate(_EXPAND, op, offsets=offsets, ref_offsets=op.offsets("Y"))
+        _translate(_EXPAND, op, offsets=offsets, ref_offsets=levels[level])
     else:
-        _EXPAND_AS.translate(op, ref_offsets=op.offsets("Y"))
+        _EXPAND_AS.translate(op, ref_offsets=levels[level])
 
 
 @translates("sequence_unpad")
@@ -129,15 +147,15 @@ def lod_reset(op: Translation) -> None:
     """The new LoD is that of Y, or else the values of Y, or else an attribute."""
     ops, x, y = Ops(op), op.input(), op.optional_input("Y")
     if y is None:
-        offsets = ops.literal(op.attribute("target_lod"), "int64").ir
+        levels = [ops.literal(op.attribute("target_lod"), "int64").ir]
     elif ops.wrap(y).dtype != "int32":
-        offsets = op.offsets("Y")
+        levels = op.nested_offsets("Y")
     else:
-        offsets = op.optional_offsets("Y") or ops.wrap(y).ravel().astype("int64").ir
+        levels = [op.optional_offsets("Y") or ops.wrap(y).ravel().astype("int64").ir]
     if op.attribute("append", False) and op.optional_offsets("X"):
         raise LodLost
-    op.bind(out := op(pd_op.LodResetOp, x, offsets))
-    op.names.lods.give(out, offsets)
+    op.bind(out := op(pd_op.LodResetOp, x, levels[-1]))
+    op.names.lods.give(out, levels[-1], outer=levels[:-1])
 
 
 @translates("sequence_scatter")

@@ -75,13 +75,13 @@ def test_random_inputs_have_valid_offsets():
     assert random_feeds(summed, {"x": (6, 1), "x.lod0": (3,)}, 4, 0)["x.lod0"].tolist() == [0, 3, 6]
 
 
-def test_two_levels_name_the_op_and_can_still_be_saved(tmp_path):
-    nested = program(op("tanh", "a", X="x"), pool("a"), levels=2)
-    with pytest.raises(XpirError, match=r"ops.md\)\n  sequence_pool: .*of one level"):
+def test_three_levels_name_the_op_and_can_still_be_saved(tmp_path):
+    nested = program(op("tanh", "a", X="x"), pool("a"), levels=3)
+    with pytest.raises(XpirError, match=r"ops.md\)\n  sequence_pool: .*too many levels"):
         xpir.Executor(nested)
     block = saved(nested, tmp_path / "model.pdmodel")
     assert [each.type for each in block.ops] == ["feed", "tanh", "sequence_pool", "fetch"]
-    assert block.variables["x"].lod_level == 2
+    assert block.variables["x"].lod_level == 3
 
 
 def test_an_unknown_op_keeps_the_lod_that_passes_through_it(tmp_path):
