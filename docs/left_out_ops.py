@@ -19,7 +19,7 @@ KINDS = [
     Kind(
         "One vendor's devices or engines",
         "What they compute is defined by a library or a compiler that the file does not hold.",
-        """*_xpu ap_* cudnn_lstm tensorrt_engine fusion_group *_float_status resnet_*
+        """*_xpu ap_* tensorrt_engine fusion_group *_float_status resnet_*
         fused_dconv_drelu_dbn fused_scale_bias_* add_group_norm_silu squeeze_excitation_block
         conv2d_inception_fusion yolo_box_head yolo_box_post onednn_to_paddle_layout transfer_layout
         max_pool2d_v2 quantize dequantize requantize multi_gru quant_linear""",

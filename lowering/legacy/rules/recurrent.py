@@ -1,4 +1,6 @@
 from xpir.dialects import pd_op
+from xpir.dialects.core.expression import Ops
+from xpir.lowering.formulas.recurrent import cudnn_lstm
 from xpir.lowering.legacy.mapping import maps
 from xpir.lowering.legacy.translation import Translation, translates
 
@@ -12,6 +14,21 @@ def rnn(op: Translation) -> None:
     RNN.translate(op)
     for name in op.source.outputs.get("DropoutState", ()):
         del op.bound[name]
+
+
+@translates("cudnn_lstm")
+def legacy_cudnn_lstm(op: Translation) -> None:
+    """Paddle 1 gives it scratch space as `Cache`, and has other names for the last states."""
+    ops = Ops(op)
+    op.unread.discard("Cache")
+    x, h0, c0 = (ops.wrap(op.input(slot)) for slot in ("Input", "InitH", "InitC"))
+    flat, lengths = (v and ops.wrap(v) for v in map(op.optional_input, ("W", "SequenceLength")))
+    weights = [*map(ops.wrap, op.inputs("WeightList"))]
+    names = ("hidden_size", "num_layers", "is_bidirec", "dropout_prob", "is_test", "seed")
+    settings = {name: op.attribute(name) for name in names if name in op.source.attributes}
+    out, h, c, *_ = cudnn_lstm(x, h0, c0, flat, weights, lengths, **settings)
+    for slot, result in {"Out": out, "LastH": h, "last_h": h, "LastC": c, "last_c": c}.items():
+        op.bind(result.ir, slot)
 
 
 @translates("lstm_unit")
