@@ -11,11 +11,13 @@ from support import ROOT
 from xpir.dialects import BUILT_IN_OPS
 from xpir.dialects.core.op import OPS
 from xpir.interp.registry import KERNELS
+from xpir.passes.decompose.registry import load_decompositions
 
 BUILT_IN = {name: OPS[name] for name in sorted(BUILT_IN_OPS)}
 
 
 def test_every_op_has_a_kernel():
+    load_decompositions()
     assert [name for name, op in BUILT_IN.items() if op.has_kernel and name not in KERNELS] == []
 
 
