@@ -39,6 +39,9 @@ if TYPE_CHECKING:
     from xdsl.parser import AttrParser, Parser
     from xdsl.printer import Printer
 
+TRAINS = "trains"
+"""A unit attribute on a fused kernel."""
+
 
 @irdl_attr_definition
 class KeyAttr(ParametrizedAttribute):
@@ -193,6 +196,14 @@ class FusedOp(_QuickOp):
         append(body, make(YieldOp, [result], (), {}))
         return fused
 
+    @property
+    def trains(self) -> bool:
+        """Whether it is part of a program with gradients, which may compute a value twice.
+
+        Each of its ops must then give the bits that it would give in any other group.
+        """
+        return TRAINS in self.attributes
+
     def kernels(self) -> list[KernelOp]:
         return [op for op in ops_of(self.body.block) if isinstance(op, KernelOp)]
 
@@ -242,6 +253,12 @@ class FusedOp(_QuickOp):
             groups[-1].append(source)
         if len(groups) > 1 and not fusible.is_attention(groups):
             raise _misplaced(groups[1][0])
+
+
+def is_in_training(op: PdOp) -> bool:
+    """For the `source` of a kernel: whether its group `trains`."""
+    kernel = op.results[0].owner
+    return isinstance(group := kernel.parent_op(), FusedOp) and group.trains
 
 
 def _misplaced(op: PdOp) -> InvalidOp:

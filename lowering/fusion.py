@@ -3,16 +3,17 @@
 import math
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis import fusible
 from xpir.dialects.analysis.invariants import loop_invariants
 from xpir.dialects.analysis.queries import parameter_ops, updates
-from xpir.dialects.core.op import PdOp
+from xpir.dialects.core.modules import ops_in
+from xpir.dialects.core.op import OPS, PdOp
 from xpir.dialects.core.types import is_static, tensor_of
-from xpir.dialects.pd_kernel import FusedOp, KernelOp
+from xpir.dialects.pd_kernel import TRAINS, FusedOp, KernelOp
 from xpir.lowering.shape_operands import release_shape_operands
 from xpir.passes.core.base import Parameters, Pass
 
@@ -38,10 +39,19 @@ class FuseKernelsPass(Pass):
         release_shape_operands(module)
         updated = updates(module)
         fixed = {op.out for op in parameter_ops(module) if op.parameter_name not in updated}
-        _fuse(module.body.block, set[SSAValue](fixed), _MOST_PACKED, self.attention)
+        trains = any(_is_gradient(op) for op in ops_in(module))
+        attention = self.attention and not trains
+        _fuse(module.body.block, set[SSAValue](fixed), _MOST_PACKED, attention, trains)
+        for op in ops_in(module) if trains else ():
+            if isinstance(op, FusedOp):
+                op.attributes[TRAINS] = UnitAttr()
 
 
-def _fuse(block: Block, constants: set[SSAValue], room: int, attention: bool) -> int:
+def _is_gradient(op: Operation) -> bool:
+    return isinstance(op, KernelOp) and issubclass(OPS[op.op_name.data], pd_op.GradOp)
+
+
+def _fuse(block: Block, constants: set[SSAValue], room: int, attention: bool, trains: bool) -> int:
     """Leaves out work on constants, which is done only once anyway.
 
     `room` is for packed matrices, and what is left of it is returned.
@@ -52,12 +62,14 @@ def _fuse(block: Block, constants: set[SSAValue], room: int, attention: bool) ->
             constants.update(op.results)
         elif isinstance(op, KernelOp) and op.op_name.data in fusible.NAMES:
             _forward_state(source := op.source)
+            if trains and isinstance(source, fusible.HEADS) and len(source.results) > 1:
+                continue  # a norm runs unfused wherever its gradient reads its statistics
             if fusible.can_start(source) and (packed := _packed_size(source, constants)) <= room:
                 room -= packed
                 candidates[op] = (position, source)
         elif not isinstance(op, FusedOp):
             for region in op.regions:
-                room = _fuse(region.block, constants, room, attention)
+                room = _fuse(region.block, constants, room, attention, trains)
     # A loop runs its invariant ops only once, unless they share a group with one that is not.
     invariants = loop_invariants(block)
     _group({op: each for op, each in candidates.items() if op in invariants}, attention)

@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import LOW_FLOATS, Array, tensor_of
+from xpir.dialects.pd_kernel import is_in_training
 from xpir.interp.native.affine import Affine, affine_of
 from xpir.interp.native.epilogue import Epilogue, Source, Stage
 from xpir.interp.native.selection import (
@@ -48,7 +49,7 @@ class EpilogueBuilder:
             rounding = stage_of(first, [value], pd_op.CastOp)
             self._known[first.results[0]] = self._add(rounding) if rounding.round_to else value
         # Without a head, whose sums differ anyway, a kernel keeps numpy's bits where it can.
-        runs = self._affine_runs(others) if first else {}
+        runs = self._affine_runs(others) if first and not is_in_training(first) else {}
         for op in others:
             if op not in runs:
                 stage = stage_of(op, list(map(self._operand, operands_of(op))), type(op))

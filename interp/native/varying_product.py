@@ -8,7 +8,7 @@ import numpy as np
 
 from xpir.dialects import builtin, pd_op
 from xpir.dialects.core.types import Array, Ints, Shape, tensor_of
-from xpir.dialects.pd_kernel import KernelOp
+from xpir.dialects.pd_kernel import is_in_training
 from xpir.dialects.pd_op.window import Window
 from xpir.interp.buffers import aligned_empty
 from xpir.interp.native.blocked_product import BlockedProduct, Sizes, task_shape
@@ -32,7 +32,6 @@ _PIXELS_PER_SUM = 1 << 10
 _MOST_PARTS = 16
 _MOST_PLANS, _MOST_GEOMETRIES = 256, 32
 _ITEM = 4
-_GRADIENTS = (pd_op.MatmulGradOp.name, pd_op.LinearV2GradOp.name)
 
 _View: TypeAlias = tuple[Shape, Ints]
 """An array's shape and strides."""
@@ -158,13 +157,12 @@ class Products:
 
 
 def is_trained(op: pd_op.MatmulOp | pd_op.LinearV2Op, site: Site) -> bool:
-    """Whether its right-hand matrix is a weight that changes, or takes part in a backward pass.
+    """Whether its right-hand matrix is a weight that changes, or varies in a training program.
 
     There are then many rows to repay packing it, as there are not in a step of decoding.
     """
-    right, users = op.operands[1], (use.operation for use in op.operands[1].uses)
-    has_gradient = any(isinstance(u, KernelOp) and u.op_name.data in _GRADIENTS for u in users)
-    changes = has_gradient or isinstance(right.owner, builtin.ParameterOp)
+    right = op.operands[1]
+    changes = is_in_training(op) or isinstance(right.owner, builtin.ParameterOp)
     is_flat = tensor_of(right).rank == 2
     return changes and right not in site.constants and (is_flat or tensor_of(op.out).rank <= 4)
 

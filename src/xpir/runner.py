@@ -32,6 +32,9 @@ from xpir.lowering.fusion import FuseKernelsPass
 from xpir.lowering.to_kernel import lowered
 from xpir.program import Program, checked_weights
 
+_FILTER_WORTH = 15
+"""In deciding whether to compile training, a filter counts this many more times."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -142,6 +145,9 @@ class Runner:
         if not self._compiles:
             return None
         weight_count = sum(map(np.size, self._weights.values()))
+        if self._trains:  # a filter does its work at every pixel
+            filters = (array.size for array in self._weights.values() if array.ndim > 3)
+            weight_count += _FILTER_WORTH * sum(filters)
         mode, threads = self._settings.kernels, self._settings.threads
         jit = new_jit(mode, threads, weight_count, self._trains, self._outline)
         self._compiles = jit is not None

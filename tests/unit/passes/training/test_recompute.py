@@ -38,6 +38,30 @@ def test_training_is_the_same_to_the_bit_with_dropout(plain, recomputing):
         assert after.op_stats[name] == {k: 2 * n for k, n in before.op_stats[name].items()}
 
 
+def frozen_norms():
+    b, rng = xpir.Builder(), np.random.default_rng(0)
+    h = b.input("x", [2, 3, 5, 5])
+    for layer in range(2):
+        with b.recompute():
+            h = b.conv2d(h, b.parameter(f"filter{layer}", (6, h.shape[1], 1, 1)))
+            state = [
+                b.parameter(f"{name}{layer}", rng.uniform(0.5, 2, 6).astype("f"), trainable=False)
+                for name in "mvsb"
+            ]
+            h = b.tanh(b.batch_norm(h, *state, is_test=True))
+    b.output("loss", b.mean(h, []))
+    return b.program(), {"x": rng.standard_normal((2, 3, 5, 5), "float32")}
+
+
+@pytest.mark.parametrize("network", [lambda: encoder(2, tokens=270, width=44), frozen_norms])
+def test_compiled_training_is_the_same_to_the_bit(network, monkeypatch):
+    """Without their gradients' claims on them, the first ops of a region could fuse further."""
+    monkeypatch.setenv("XPIR_KERNELS", "compiled")
+    program, feeds = network()
+    expected, got = (trained(program.apply(TRAIN, each), feeds)[1] for each in ("", "recompute"))
+    np.testing.assert_equal(got, expected)
+
+
 def test_running_statistics_are_updated_once(tmp_path):
     program = mlp()
     for op in program.module.ops:
