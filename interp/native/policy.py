@@ -48,7 +48,7 @@ _BREAK_EVEN = 128
 """About the number of runs that repay compiling a small program."""
 _SMALL = 1 << 12
 """Inputs and weights with fewer elements than this are no reason to hurry."""
-_WORTH_TRAINING = 1 << 16
+_WORTH_TRAINING = 1 << 19
 """The elements of weights, the optimizer's included, from which training is compiled."""
 _LARGEST_RECURRENT = 1 << 18
 """With more elements in a hidden weight, a step's time goes to BLAS and not to Python."""
