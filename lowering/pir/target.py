@@ -22,6 +22,7 @@ from xpir.lowering.paddle.in_place import protect_values
 from xpir.lowering.paddle.indices import NEGATIVE_INDICES
 from xpir.lowering.paddle.target import PaddleTarget, rewrites_for
 from xpir.lowering.pir import inference, opaque
+from xpir.lowering.pir.ragged_arrays import pad_ragged_arrays
 from xpir.lowering.pir.spelling import spell
 from xpir.lowering.pir.workarounds import EVERY_RELEASE, RESIZING
 from xpir.passes.core.base import Parameters
@@ -52,6 +53,7 @@ class JsonTarget(PaddleTarget):
         tensors = (tensor for type in types.values() for tensor in tensors_in(view_of(type)))
         self._runs_on_cpu = all(tensor.dtype not in LOW_FLOATS for tensor in tensors)
         shift_around_quantizers(module)
+        pad_ragged_arrays(module)
 
     def workarounds(self, op: Operation) -> Iterator[Rewrite]:
         if issubclass(forward_class(op), pd_op.InterpolateOp):
