@@ -22,8 +22,9 @@ from xpir.lowering.onnx.complex import COMPLEX_RULES, is_complex
 from xpir.lowering.onnx.dimensions import Dimensions, name_dimensions
 from xpir.lowering.onnx.graph import OPSETS, RULES, Graph, needs_opset
 from xpir.lowering.onnx.open_ranks import settle_open_ranks
+from xpir.lowering.onnx.quantized_layers import mark_quantizers
 from xpir.lowering.onnx.rules.control_flow import use_scalar_conditions
-from xpir.lowering.onnx.rules.quantize import DequantizeBeforeLayer, mark_quantizers
+from xpir.lowering.onnx.rules.quantize import DequantizeBeforeLayer
 from xpir.lowering.ssa.arrays import create_array
 from xpir.passes.core.base import Parameters, apply_patterns
 from xpir.passes.core.constants import SMALL_BYTES, Constants

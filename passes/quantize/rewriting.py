@@ -92,7 +92,7 @@ def quantize_layers(
 def _spell_out_hardswish(module: ModuleOp) -> None:
     """Engines differ in its last bit, which may decide a level. They agree on its two parts."""
     for op in list(module.walk()):
-        if isinstance(op, pd_op.HardswishOp):
+        if isinstance(op, pd_op.HardswishOp) and tensor_of(op.x).dtype == "float32":
             emit = Emitter.before(op)
             gate = emit(pd_op.HardsigmoidOp, op.x, slope=1 / 6, offset=0.5)
             op.out.replace_all_uses_with(emit(pd_op.MultiplyOp, op.x, gate))

@@ -5,26 +5,19 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 from onnx import TensorProto
-from xdsl.dialects.builtin import IntAttr, ModuleOp, UnitAttr
 
-from xpir.dialects import builtin, pd_op
-from xpir.dialects.core.emitter import Emitter
+from xpir.dialects import pd_op
 from xpir.dialects.core.expression import Expr, Ops
 from xpir.dialects.core.shapes import axis_of
-from xpir.dialects.core.types import Array, Tensor, tensor_of
+from xpir.dialects.core.types import Array
 from xpir.dialects.pd_op.quantize import TIES_TO_EVEN, largest_level
 from xpir.lowering.onnx.graph import Graph, rule
-from xpir.passes.core.base import Parameters, Pattern, Rewriter
-from xpir.passes.core.constants import Constants
+from xpir.lowering.onnx.quantized_layers import SIGNED, WEIGHT_ONLY, ZERO_POINT
+from xpir.passes.core.base import Pattern, Rewriter
 from xpir.passes.quantize.encodings import FLOAT8_TOP
-from xpir.passes.quantize.layers import Linear
-from xpir.passes.quantize.matching import has_quantized_input
-from xpir.passes.quantize.saturation import saturates
-from xpir.passes.quantize.zero_points import asymmetric_pair, converted
 
 _INT8 = np.iinfo(np.int8)
 _FLOAT8, _FLOAT8_OPSET = TensorProto.FLOAT8E4M3FN, 21
-_ZERO_POINT, _WEIGHT_ONLY, _SIGNED = "onnx.zero_point", "onnx.weight_only", "onnx.signed"
 _NEVER_NEGATIVE = ("Relu", "HardSigmoid", "Sigmoid", "Softmax")
 
 
@@ -63,7 +56,7 @@ def _quantized(
 def _dequantized(g: Graph, levels: Expr | None, scale: Expr, top: float, axis: int | None) -> Any:
     if levels is None or scale.dtype == "float64" or not (step := _step(g, scale, top, axis)):
         return None
-    if _SIGNED not in g.source.attributes and (array := g.constant_of(levels)) is not None:
+    if SIGNED not in g.source.attributes and (array := g.constant_of(levels)) is not None:
         # Kernels for signed weights may saturate on x86 processors without VNNI.
         name = getattr(levels.ir.owner, "parameter_name", "weight").removesuffix(".int8")
         levels = g.array((array.astype(np.int16) - _INT8.min).astype(np.uint8), f"{name}.uint8")
@@ -136,9 +129,9 @@ def linear_quantization(
     axis = op.quant_axis if op.quant_axis >= 0 else None
     if op.only_observer or not op.is_test:
         return None
-    if _WEIGHT_ONLY in op.attributes:
+    if WEIGHT_ONLY in op.attributes:
         return None
-    if _ZERO_POINT in op.attributes:
+    if ZERO_POINT in op.attributes:
         y = _with_zero_point(g, x, scale, op)
     elif op.qmax == FLOAT8_TOP:
         y = _in_float8(g, x, scale, axis, op)
@@ -157,7 +150,7 @@ def _with_zero_point(g: Graph, x: Expr, scale: Expr, op: Any) -> Expr:
     """For the ops that `mark_quantizers` has marked. x86 kernels take unsigned levels."""
     step = _step(g, scale, op.qmax, None)
     assert step is not None
-    zero = g.array(np.array(op.attributes[_ZERO_POINT].data - _INT8.min, np.uint8), "zero_point")
+    zero = g.array(np.array(op.attributes[ZERO_POINT].data - _INT8.min, np.uint8), "zero_point")
     if isinstance(op, pd_op.QuantizeLinearOp):
         return g.QuantizeLinear(x, step[0], zero, result=x.type.with_dtype("uint8"))
     (levels,) = g.producer(x, "Cast") or [x]
@@ -197,72 +190,6 @@ def fake_channel_wise_dequantize(g: Graph, x: Expr, scales: list[Expr], *, op: A
         return None
     top = largest_level(op.quant_bits[0])
     return _dequantized(g, _levels_in(g, x), scales[0], top, op.quant_axis)
-
-
-def mark_quantizers(module: ModuleOp, parameters: Parameters) -> None:
-    """Notes what shows only before any op is a node: zero points, and what reads each weight."""
-    constants = Constants(module, parameters)
-    for op in [op for op in module.walk() if isinstance(op, pd_op.DequantizeLinearOp)]:
-        if _is_weight_only(op):
-            op.attributes[_WEIGHT_ONLY] = UnitAttr()
-        elif _may_stay_signed(op, constants):
-            op.attributes[_SIGNED] = UnitAttr()
-        if pair := asymmetric_pair(op, constants):
-            zero_point = IntAttr(pair.zero_point)
-            pair.quantize.attributes[_ZERO_POINT] = op.attributes[_ZERO_POINT] = zero_point
-            pair.quantize.operands[0] = pair.x
-            if pair.out is not op.y:
-                pair.out.replace_all_uses_with(op.y)
-            if isinstance(layer := op.y.get_user_of_unique_use(), pd_op.MatmulOp):
-                _use_integer_bias(layer, pair.step, constants)
-
-
-def _use_integer_bias(layer: pd_op.MatmulOp, input_step: float, constants: Constants) -> None:
-    """ONNX Runtime makes a Gemm of a product of matrices and its bias, and only so a QGemm."""
-    weight, add = layer.y.owner, layer.out.get_user_of_unique_use()
-    if not isinstance(weight, pd_op.DequantizeLinearOp) or not isinstance(add, pd_op.AddOp):
-        return
-    bias, scale = constants.array(add.y), constants.array(weight.scale)
-    is_plain = tensor_of(layer.out).rank == 2 and weight.quant_axis == 1 and not layer.transpose_y
-    if not is_plain or bias is None or scale is None or bias.shape != scale.shape:
-        return
-    units = scale / weight.qmax * input_step
-    levels = np.rint(bias / np.where(units > 1e-30, units, np.inf))
-    if np.abs(levels).max() >= 2**31 or not np.allclose(levels * units, bias, rtol=1e-6, atol=0):
-        return
-    emit, stem = Emitter.before(add), getattr(add.y.owner, "parameter_name", "bias")
-    stored, scales = (
-        emit(
-            builtin.ParameterOp,
-            parameter_name=constants.add(f"{stem}.{array.dtype.name}", array),
-            result_types=[Tensor(array.shape, array.dtype.name)],
-        )
-        for array in (levels.astype(np.int32), units * weight.qmax)
-    )
-    dequantized = converted(emit, pd_op.DequantizeLinearOp, stored, scales, None, weight.qmax, 0)
-    add.operands[1] = dequantized
-
-
-def _may_stay_signed(op: pd_op.DequantizeLinearOp, constants: Constants) -> bool:
-    """Signed weights have the faster kernels, and TensorRT takes no others."""
-    levels = constants.array(op.x)
-    return levels is not None and all(
-        isinstance(use.operation, Linear)
-        and use.index == 1
-        and not saturates(use.operation, levels)
-        for use in op.y.uses
-    )
-
-
-def _is_weight_only(op: pd_op.DequantizeLinearOp) -> bool:
-    """Such a matrix is written as a cast and a product, which engines fold as they load it.
-
-    Given DequantizeLinear, ONNX Runtime would round the other operand too, and fail in a loop.
-    """
-    users = [use.operation for use in op.y.uses]
-    return tensor_of(op.x).dtype == "int8" and all(
-        isinstance(user, pd_op.MatmulOp) and not has_quantized_input(user) for user in users
-    )
 
 
 class DequantizeBeforeLayer(

@@ -23,6 +23,7 @@ from xpir.precision.logits import heads_of
 from xpir.precision.metrics import Aggregate, Metric, aggregated
 from xpir.precision.quantization.finishing import choose_finish
 from xpir.precision.quantization.scheme import EightBits, prepared, replayed
+from xpir.precision.runs import on_one_blas_thread
 from xpir.precision.samples import Samples, sample_list, without_updates
 from xpir.precision.search import Search
 from xpir.precision.side_by_side import quietly
@@ -35,6 +36,7 @@ DTYPES = ("float16", "bfloat16", *ENCODINGS)
 _TRADE_OFF_STEPS = 7
 
 
+@on_one_blas_thread
 def tune(
     program: Program,
     samples: Samples,

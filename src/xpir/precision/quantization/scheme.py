@@ -29,7 +29,7 @@ from xpir.precision.metrics import all_finite
 from xpir.precision.quantization.effects import Effects
 from xpir.precision.quantization.fitting import Calibration, Fitted
 from xpir.precision.quantization.statistics import LayerStatistics
-from xpir.precision.runs import Run, Runs, is_random
+from xpir.precision.runs import Run, Runs, is_random, jit_for
 from xpir.precision.samples import Feeds
 from xpir.precision.scheme import LowSet
 from xpir.program import Program
@@ -215,8 +215,9 @@ class EightBits:
         return terms
 
     def _watching(self, wrap: Wrapper) -> InstrumentedExecutor:
+        jit = jit_for(self._program, next(self._judge.feeds(self._judge.cases)))
         return InstrumentedExecutor(
-            self._with_logits, lambda op, call: wrap(self._originals.get(op, op), call)
+            self._with_logits, lambda op, call: wrap(self._originals.get(op, op), call), jit=jit
         )
 
     def _observe(self, samples: Iterable[Feeds], count: int) -> dict[Layer, LayerStatistics]:
