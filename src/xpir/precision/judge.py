@@ -55,6 +55,8 @@ class Row(NamedTuple):
     """What it would be if a decision of the last softmax or sigmoid were close."""
     signal: float
     """An error that grows smoothly with the rounding, for the search to steer by."""
+    of_batch: float = 0.0
+    """The error of the whole sample, if a batch. A few bad rows raise it above their mean."""
 
 
 Errors: TypeAlias = Mapping[int, Sequence[Row]]
@@ -152,7 +154,7 @@ class Judge:
 
     def bound(self, errors: Errors) -> float:
         """What the worst or the mean error of unseen inputs should stay within."""
-        measured, hidden, _ = np.array([row for rows in errors.values() for row in rows]).T
+        measured, hidden, *_ = np.array([row for rows in errors.values() for row in rows]).T
         if not np.isfinite(measured).all():
             return math.inf
         real = _errors_of(errors, range(len(self._samples)))
@@ -183,7 +185,8 @@ class Judge:
     def _bound_of_mean(self, errors: Errors, real: Sequence[float], spread: float) -> float:
         copies = _errors_of(errors, range(len(self._samples), len(self._wanted)))
         # Real rows may have been fitted to, and copies may be easier than they are.
-        mean = max(fmean(each) for each in (real, copies) if each)
+        batches = [errors[case][0].of_batch for case in range(len(self._samples)) if case in errors]
+        mean = max(fmean(each) for each in (real, copies, batches) if each)
         rows, perturbed = self.support.rows, self.support.perturbed
         # A sample's perturbed copies, however many, count as one more sample.
         doubt = max(_STANDARD_ERRORS * spread, mean / 2) / math.sqrt(rows + min(perturbed, rows))
@@ -245,6 +248,9 @@ class Judge:
             rows = [self._l2_row(got, want)] * self._batches[case]
         else:
             rows = list(map(self._l2_row, self._rows(case, got), self._rows(case, want)))
+        if self._is_l2 and len(rows) > 1 and self.aggregate == "mean":
+            (whole,) = sample_errors(self.metric, [got[outputs]], [want[outputs]])
+            return [row._replace(of_batch=whole) for row in rows]
         if self._is_l2:
             return rows
         # Any other metric is given whole samples, as its author expects.

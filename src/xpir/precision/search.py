@@ -17,9 +17,9 @@ from xpir.precision.judge import Errors, Judge, hardest, signal
 from xpir.precision.scheme import LowSet, Scheme
 
 _ATTEMPTS = 7
-_AIM = 0.95
-"""The share of the budget that a proposal aims at."""
-_CLOSE_ENOUGH = 0.9
+_AIM = {"worst": 0.98, "mean": 0.95}
+"""The share of the budget that a proposal aims at, by the aggregate."""
+_CLOSE_ENOUGH = {"worst": 0.96, "mean": 0.9}
 _MOST_ROUNDS = 40
 _RETREAT = 0.98
 _LEAST_GAIN = 0.01
@@ -159,7 +159,7 @@ class Search:
             if not low or low in tried:
                 break
             tried[low] = self._bound(low, budget)
-            is_close = _CLOSE_ENOUGH * budget <= tried[low] <= budget
+            is_close = _CLOSE_ENOUGH[self._judge.aggregate] * budget <= tried[low] <= budget
             if is_close or (attempt + 1 >= rounds and min(tried.values()) <= budget):
                 break
             if self._learns or attempt >= rounds:
@@ -195,7 +195,8 @@ class Search:
         passes = max((error for error, bound in points if bound <= budget), default=0.0)
         failures = [error for error, bound in points if bound > budget and error > passes]
         fails = min(failures, default=2 * passes)
-        aims = [error * max(_AIM * budget / max(bound, 1e-30), 1 / 64) for error, bound in points]
+        target = _AIM[self._judge.aggregate] * budget
+        aims = [error * max(target / max(bound, 1e-30), 1 / 64) for error, bound in points]
         aim = geometric_mean(max(each, 1e-30) for each in aims[1:][-2:] or aims)
         if passes:
             low = self._best(aim) if passes < aim < fails else frozenset[Operation]()

@@ -15,8 +15,8 @@ from xpir.precision import work
 
 _PIXELS = 2048
 """About how many pixels of an activation are kept, over all samples."""
-_PATCHES = 8192
-"""About how many go into its covariance."""
+_PATCHES, _PATCHES_PER_COLUMN = 8192, 256
+"""About how many go into the covariance of a layer's input, at most."""
 _PATCHES_AT_ONCE = 512
 _EXTREMES = 256
 BLOCK = 1024
@@ -122,7 +122,8 @@ class LayerStatistics:
 
     def _patches(self, x: Array, pixels: Array) -> Array:
         """[groups, some positions, columns]."""
-        wanted = _PATCHES / self._samples
+        columns = self._layer.matrices(self._layer.weight).shape[2]
+        wanted = min(_PATCHES, _PATCHES_PER_COLUMN * columns) / self._samples
         if not isinstance(op := self._layer.op, pd_op.ConvOp):
             return pixels[_some(len(pixels), wanted, self._rng)][None]
         window, positions = geometry(
