@@ -73,11 +73,14 @@ def test_running_statistics_are_updated_once(tmp_path):
     assert executor.op_stats["pd_op.batch_norm"] == {"float32": 6}
 
 
-def test_peak_memory_falls_on_a_deep_encoder():
-    program, feeds = encoder(layers=12, tokens=128, width=16)
+@pytest.mark.parametrize("kernels", ["numpy", "compiled"])
+def test_peak_memory_falls_on_a_deep_encoder(kernels):
+    program, feeds = encoder(layers=12, tokens=256, width=16)
 
     def peak(pipeline):
-        executor = xpir.Executor(program.apply(TRAIN, pipeline))
+        training = program.apply(TRAIN, pipeline)
+        xpir.Executor(training, kernels=kernels).run(feeds)  # so that compiling does not count
+        executor = xpir.Executor(training, kernels=kernels)
         tracemalloc.start()
         try:
             executor.run(feeds)
