@@ -1,4 +1,4 @@
-"""The cost of tuning against one float32 run, and its result beside O1's and O2's.
+"""The cost of tuning against one run on numpy, and its result beside O1's and O2's.
 
 Each folder holds a model and `inputs.npz`; a `case.json` there may state its `budget`.
 
@@ -28,7 +28,7 @@ import xpir
 def measure(folder: Path, budget: float) -> list[str]:
     """Needs a fresh process, for its peak memory. Times are CPU time."""
     program, feeds = xpir.load(folder), dict(np.load(folder / "inputs.npz"))
-    executor, runs = xpir.Executor(program), []
+    executor, runs = xpir.Executor(program, kernels="numpy"), []
     for _ in range(3):
         start = time.process_time()
         executor.run(feeds)
