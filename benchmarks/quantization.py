@@ -46,10 +46,8 @@ def runner(model: onnx.ModelProto) -> Run:
 
 
 def read_pictures(folder: Path, model: onnx.ModelProto) -> list[Feeds]:
-    name, arrays = (
-        model.graph.input[0].name,
-        map(np.atleast_3d, map(Image.open, sorted(folder.iterdir()))),
-    )
+    name, paths = model.graph.input[0].name, sorted(folder.iterdir())
+    arrays = (np.atleast_3d(np.asarray(Image.open(path))) for path in paths)
     return [{name: (a.transpose(2, 0, 1)[None] / 127.5 - 1).astype("float32")} for a in arrays]
 
 
@@ -98,7 +96,7 @@ def with_xpir(model: Path, given: Path, unseen: Path, budget: float) -> list[str
         seconds, memory = time.process_time(), peak_memory()
         program = xpir.load(model)
         program.save(wide)
-        ours = xpir.Executor(program.apply(f"quantize{{recipe={recipe}}}")).run
+        ours = xpir.Executor(program.apply(f"quantize{{recipe={recipe}}}"), kernels="numpy").run
         original, quantized = onnx.load(wide), onnx.load(low)
     exact, theirs = runner(original), runner(quantized)
     seen, samples = read_pictures(given, original), read_pictures(unseen, original)
@@ -147,7 +145,7 @@ def main() -> None:
     args = parser.parse_args()
     if len(args.cases) % 3:
         parser.error("each model needs two folders of pictures")
-    os.environ.update(harness.ONE_THREAD)
+    os.environ.update(harness.ONE_THREAD.items())
     if args.nncf:
         harness.print_header("model", "share", "unseen error", "tuning")
     else:

@@ -11,6 +11,7 @@ from xdsl.utils.disjoint_set import DisjointSet
 from xpir.dialects.analysis.queries import is_lowered
 from xpir.dialects.core.types import DType
 from xpir.errors import XpirError, XpirWarning, listing, suggestion
+from xpir.executor import Executor
 from xpir.passes.amp.recipe import Recipe
 from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes
 from xpir.passes.core.value_names import computing_ops, op_names
@@ -94,7 +95,9 @@ def tune(
         kept = {names[op]: reasons[op] for op in scheme.emulator.capable if op not in choice.low}
         recipe = Recipe.of(wide.module, dtype, kept)
         recipe.apply(copy.module, copy.parameters)
-    measured = baseline.measure(copy, emulator and emulator.runner(choice.low))
+    # numpy's pooling adds more exactly than the compiled one, and so gives other engines' levels.
+    run = emulator.runner(choice.low) if emulator else Executor(copy, kernels="numpy").run
+    measured = baseline.measure(copy, run)
     held_out = [measured.errors[case] for case in judge.held_out if choice.was_held_out]
     tuned = Tuned(
         copy,

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects.core.types import Array
 from xpir.errors import XpirError
@@ -24,7 +24,7 @@ class Effects:
     """Its answers leave out the layers that no gradient reaches, such as those in a loop."""
 
     def __init__(self, program: Program, layers: Sequence[Layer], judge: Judge) -> None:
-        self._layers = {
+        self._layers: dict[SSAValue, Layer] = {
             each.op.out: each for each in layers if each.op.parent_op() is program.module
         }
         self._calls: dict[Layer, tuple[Call, Sequence[Any]]] = {}
@@ -53,7 +53,7 @@ class Effects:
 
     def of_rounding(
         self, fitted: Iterable[Fitted], cases: Sequence[int]
-    ) -> tuple[dict[Layer, float], dict[Layer, float]]:
+    ) -> tuple[dict[Operation, float], dict[Operation, float]]:
         """The squared error that each layer adds in 8 bits, and that rounding its result adds."""
         by_layer = {each.layer: each for each in fitted}
         of_layers, of_results = (defaultdict[Layer, list[float]](list) for _ in range(2))
@@ -88,7 +88,7 @@ class Effects:
         self._visit(self._layers[value], returned, gradient)
 
 
-def _squares(effects: dict[Layer, list[float]]) -> dict[Layer, float]:
+def _squares(effects: dict[Layer, list[float]]) -> dict[Operation, float]:
     """Going by the mean size of the draws, which a close decision sways less than their squares."""
     squares = {layer: math.pi / 2 * fmean(map(abs, each)) ** 2 for layer, each in effects.items()}
-    return {layer: square for layer, square in squares.items() if 0 < square < math.inf}
+    return {layer.op: square for layer, square in squares.items() if 0 < square < math.inf}

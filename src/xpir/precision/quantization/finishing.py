@@ -7,9 +7,9 @@ from xpir.precision.judge import Judge
 from xpir.precision.quantization.scheme import PLAIN, EightBits, Finish
 from xpir.precision.search import Choice
 
-_ATTEMPTS = 3
+_ATTEMPTS, _RETREAT = 4, 0.8
 _AIM = 0.9
-"""The share of the budget that a proposal aims at."""
+"""The share of the budget that a proposal aims at, at least."""
 _AMPLE = 0.6
 """Within this share of the budget, a model can do without most of its gains."""
 
@@ -22,21 +22,20 @@ def choose_finish(
     def bound_of(finish: Finish) -> float:
         return judge.bound(judge.run(scheme.program(choice.low, finish), judge.cases))
 
-    wanted = rounded = scheme.unrounded(choice.low)
+    wanted = scheme.unrounded(choice.low)
     if not wanted or choice.bound > budget:
         return PLAIN, choice
     if choice.bound <= _AMPLE * budget:
         lean = Finish(wanted, is_lean=True)
         if (bound := bound_of(lean)) <= _AMPLE * budget:
             return lean, replace(choice, bound=bound)
-    for _ in range(_ATTEMPTS):
-        if (bound := bound_of(Finish(rounded))) <= budget:
-            was_held_out = choice.was_held_out and rounded == wanted
-            return Finish(rounded), replace(choice, bound=bound, was_held_out=was_held_out)
-        if (room := (_AIM * budget) ** 2 - choice.bound**2) <= 0:
-            break
-        model = scheme.result_model(wanted)
-        error = model.error(model.mask(rounded)) * math.sqrt(room / (bound**2 - choice.bound**2))
-        if not (rounded := model.members(model.best(error, model.mask(wanted)))):
-            break
+    if (bound := bound_of(Finish(wanted))) <= budget:
+        return Finish(wanted), replace(choice, bound=bound)
+    model, aim = scheme.result_model(wanted), max(_AIM * budget, (choice.bound + budget) / 2)
+    share = (aim**2 - choice.bound**2) / (bound**2 - choice.bound**2)
+    error = model.error(model.mask(wanted)) * math.sqrt(share)
+    for attempt in range(_ATTEMPTS):
+        rounded = model.members(model.best(error * _RETREAT**attempt, model.mask(wanted)))
+        if rounded and (bound := bound_of(Finish(rounded))) <= budget:
+            return Finish(rounded), replace(choice, bound=bound, was_held_out=False)
     return PLAIN, choice

@@ -125,7 +125,9 @@ def _importances(
             np.maximum(widths, np.median(widths[widths > 0]) / 16 if widths.any() else 1) ** 2
         )
     totals = {
-        layer: sensitivities[layer] @ squares[layer] for layer in observed if layer in sensitivities
+        layer: float(sensitivities[layer] @ squares[layer])
+        for layer in observed
+        if layer in sensitivities
     }
     usual, found = median(totals.values() or [1.0]), dict[Layer, Array]()
     for layer, each in squares.items():

@@ -121,7 +121,7 @@ class EightBits:
             yield self._executor.run(feeds)
 
     def measure_terms(self, cases: Sequence[int]) -> bool:
-        terms = {layer.op: square for layer, square in self._squares[0].items()}
+        terms = self._squares[0]
         if self._judge.aggregate == "mean":  # the hardest cases may all fail at the same layers
             cases = self._cases[:_PROBED_FOR_A_MEAN]
         terms = self._probe([op for op in self.model.ops if op not in terms], cases) | terms
@@ -138,7 +138,7 @@ class EightBits:
 
     def result_model(self, ops: Collection[Operation]) -> ErrorModel:
         """For the choice of those among `ops` whose results are rounded."""
-        terms = {layer.op: square for layer, square in self._squares[1].items()}
+        terms = self._squares[1]
         return self._model_of(
             {op: terms.get(op, _FIRST_GUESS**2) for op in self._fitted if op in ops}
         )
@@ -187,7 +187,7 @@ class EightBits:
         return [Runs(with_logits(self.program(low), self._judge.heads))]
 
     @cached_property
-    def _squares(self) -> tuple[dict[Layer, float], dict[Layer, float]]:
+    def _squares(self) -> tuple[dict[Operation, float], dict[Operation, float]]:
         return self._effects.of_rounding(self._fitted.values(), self._affordable(_FOR_TERMS))
 
     def _affordable(self, most: int) -> Sequence[int]:
