@@ -57,11 +57,14 @@ def plan_buffers(block: Block, kept: Collection[SSAValue]) -> dict[Operation, Bu
     escaping = {holder for value in kept for holder in holders.get(value, ())}
 
     buffers: dict[Operation, Buffer] = {}
-    released: dict[Operation, list[Buffer]] = {}
-    free: list[Buffer] = []
+    released: dict[Operation, list[tuple[list[Buffer], Buffer]]] = {}
+    pools: dict[object, list[Buffer]] = {}
     for op in block.ops:
-        if op in last_reader and op not in escaping:
+        if isinstance(op, FusedOp) and op not in escaping:
+            # In training many values live long, and a small one would hold a large one's buffer.
+            free = pools.setdefault(op.out.type if op.trains else None, [])
             buffers[op] = free.pop() if free else Buffer()  # the latest is still in the cache
-            released.setdefault(last_reader[op], []).append(buffers[op])
-        free += released.pop(op, ())
+            released.setdefault(last_reader[op], []).append((free, buffers[op]))
+        for free, buffer in released.pop(op, ()):
+            free.append(buffer)
     return buffers
