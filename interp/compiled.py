@@ -3,6 +3,6 @@
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
-    from xpir.interp.native.training import Training
+    from xpir.interp.native.training.kernels import Training
 
 Compiled: TypeAlias = "Training | None"

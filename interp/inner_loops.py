@@ -4,8 +4,8 @@ from typing import Any
 
 from xpir.dialects import pd_op
 from xpir.dialects.core.op import PdOp
-from xpir.interp.native.hot_suppression import HotSuppression
-from xpir.interp.native.policy import HotSteps, Jit
+from xpir.interp.native.hot import HotSteps, HotSuppression
+from xpir.interp.native.policy import Jit
 from xpir.interp.registry import Kernel
 
 

@@ -29,7 +29,8 @@ from xpir.interp import kernels  # noqa: F401  (importing them registers them)
 from xpir.interp.binding import Binding, Call
 from xpir.interp.buffers import Buffer, is_fresh, plan_buffers
 from xpir.interp.inner_loops import inner_loops
-from xpir.interp.native.policy import HotKernel, Jit
+from xpir.interp.native.hot import HotKernel
+from xpir.interp.native.policy import Jit
 from xpir.interp.registry import KERNELS, Memo
 from xpir.interp.replay.segments import Segments, Studio
 from xpir.interp.rounding import rounded

@@ -1,4 +1,4 @@
 """Compiles fused kernels with LLVM, for their weights' shapes and the host's vectors.
 
-Only `policy` may be imported from outside: most other modules need llvmlite.
+Only `policy` and `hot` may be imported before a `Jit` has its library: the rest need llvmlite.
 """

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpir.dialects.core.types import Array
-from xpir.interp.native.builder import INDEX, POINTER, Function, Pointer
-from xpir.interp.native.compiler import Library
-from xpir.interp.native.sizes import Given
+from xpir.interp.native.codegen.builder import INDEX, POINTER, Function, Pointer
+from xpir.interp.native.codegen.compiler import Library
+from xpir.interp.native.codegen.sizes import Given
 from xpir.interp.native.thread_pool import Team
 
 _AXES = 4

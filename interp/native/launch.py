@@ -13,16 +13,10 @@ from xdsl.ir import SSAValue
 from xpir.dialects.core.types import Array, Ints, InvalidOp, Shape, tensor_of
 from xpir.dialects.pd_kernel import FusedOp
 from xpir.interp.buffers import Buffer, aligned_empty
-from xpir.interp.native import heads
-from xpir.interp.native.compiler import Library
-from xpir.interp.native.selection import (
-    Argument,
-    Broadcast,
-    Site,
-    Unsupported,
-    expect,
-)
-from xpir.interp.native.stages import EpilogueBuilder
+from xpir.interp.native.codegen.compiler import Library
+from xpir.interp.native.heads import registry
+from xpir.interp.native.heads.selection import Argument, Broadcast, Site, Unsupported, expect
+from xpir.interp.native.heads.stages import EpilogueBuilder
 from xpir.interp.native.thread_pool import Team
 
 _WORTH_SHARING = 1 << 18
@@ -73,7 +67,7 @@ class Launch:
         )
         site = Site(arrays, constants, library.target)
         ops = [kernel.source for kernel in op.kernels()]
-        head, first, others = heads.head_of(ops, site)
+        head, first, others = registry.head_of(ops, site)
         origins = head.inputs if head.origins is None else head.origins
         builder = epilogue_builder(head, arrays, 1 + len(origins) + len(head.weights), constants)
         nest = head.nest(builder.build(first, others))

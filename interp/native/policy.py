@@ -5,33 +5,24 @@ It counts runs and kernels, and never looks at a clock.
 
 from __future__ import annotations
 
+import importlib
 import math
 import os
 import sys
-from collections.abc import Callable, Collection, Sequence
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
-import numpy as np
-from xdsl.ir import SSAValue
-
-from xpir.dialects.core.types import Array, InvalidOp
-from xpir.dialects.pd_kernel import FusedOp
-from xpir.dialects.pd_op.recurrent import GATES
+from xpir.dialects.core.types import Array
 from xpir.errors import XpirError
-from xpir.interp.buffers import Buffer
-from xpir.interp.kernels.recurrent import State, run_steps
-from xpir.interp.native import cache
-from xpir.interp.native.memory import headroom
-from xpir.interp.native.shield import shielded
-from xpir.interp.registry import Memo
+from xpir.interp.native.codegen import cache
+from xpir.interp.native.codegen.memory import headroom
+from xpir.interp.native.codegen.shield import shielded
 
 if TYPE_CHECKING:
-    from xpir.interp.native.compiler import Library
-    from xpir.interp.native.launch import Launch
-    from xpir.interp.native.recurrent import CompiledSteps
+    from xpir.interp.native.codegen.compiler import Library
     from xpir.interp.native.thread_pool import Team
-    from xpir.interp.native.training import Training
+    from xpir.interp.native.training.kernels import Training
 
 T = TypeVar("T")
 
@@ -50,8 +41,6 @@ _SMALL = 1 << 12
 """Inputs and weights with fewer elements than this are no reason to hurry."""
 _WORTH_TRAINING = 1 << 19
 """The elements of weights, the optimizer's included, from which training is compiled."""
-_LARGEST_RECURRENT = 1 << 18
-"""With more elements in a hidden weight, a step's time goes to BLAS and not to Python."""
 _MOST_THREADS = 8
 _ROOM_TO_LOAD, _ROOM_TO_COMPILE = 320 << 20, 64 << 20
 """The bytes that loading LLVM takes, and that are ample for one kernel."""
@@ -105,7 +94,7 @@ class Jit:
         """
         self._required, self._at_once = required, at_once
         self._threads, self._weight_count = threads, weight_count
-        self._note = outline and cache.key_of(outline.encode())
+        self._note = outline and cache.key_of(cache.generator_digest() + outline.encode())
         """An empty file in the cache says that this program's kernels are there."""
         self._is_warm = bool(self._note and not at_once and cache.read(self._note) is not None)
         self._function_limit = self._kernels_left = 0
@@ -181,7 +170,7 @@ class Jit:
     @cached_property
     def training(self) -> Training | None:
         from xpir.interp.native.routines import Routines
-        from xpir.interp.native.training import Training
+        from xpir.interp.native.training.kernels import Training
 
         return self.library and Training(Routines(self.library, self.team))
 
@@ -192,89 +181,8 @@ def _room_for_llvm() -> int:
 
 def _new_library() -> Library:
     # It imports every module that needs llvmlite, so that Ctrl-C cannot leave one half imported.
-    from xpir.interp.native import batches, compiler, launch, recurrent, suppression, training  # noqa: F401
+    for name in ("batches", "launch", "nests.recurrent", "nests.suppression", "training.kernels"):
+        importlib.import_module(f"{__package__}.{name}")
+    from xpir.interp.native.codegen import compiler
 
     return compiler.Library(compiler.host())
-
-
-class HotKernel:
-    """Runs a fused kernel on numpy, until it is compiled, and whenever the operands do not fit."""
-
-    def __init__(
-        self,
-        op: FusedOp,
-        reference: Callable[..., Array],
-        memos: Collection[Memo],
-        constants: Collection[SSAValue],
-        buffer: Buffer | None,
-        jit: Jit,
-    ) -> None:
-        """`memos` hold the weights that `reference` has packed."""
-        self._op, self._reference, self._memos = op, reference, memos
-        self._constants, self._buffer, self._jit = constants, buffer, jit
-        self.launch: Launch | None = None
-        self._next_try: float = 0
-        """The run in which to look for its code again."""
-
-    @property
-    def is_settled(self) -> bool:
-        """Whether later runs will compute it in the same way."""
-        return self.launch is not None or self._next_try == math.inf
-
-    def __call__(self, *operands: Any) -> Array:
-        if self.launch is None and self._jit.runs >= self._next_try:
-            self._load(operands)
-        result = self.launch(operands) if self.launch else None
-        return self._reference() if result is None else result
-
-    def _load(self, operands: tuple[Array, ...]) -> None:
-        from xpir.interp.native.launch import Launch
-
-        def build(library: Library, compile: bool) -> Launch:
-            shared = (library, self._jit.team, compile)
-            return Launch(self._op, operands, self._constants, self._buffer, *shared)
-
-        self._next_try = self._jit.runs + 1
-        try:
-            self.launch = self._jit.load(build, operands)
-        except (ValueError, InvalidOp):
-            self._next_try = math.inf
-        for memo in self._memos if self.launch else ():
-            memo.clear()
-
-
-class HotSteps:
-    """Runs the steps of one op's recurrent layers on numpy, until they are compiled."""
-
-    def __init__(self, jit: Jit, has_constant_weights: bool) -> None:
-        self._has_constant_weights = has_constant_weights
-        self._jit, self._next_try = jit, 0
-        self._compiled: CompiledSteps | None = None
-        self._packed: dict[int, tuple[Array, Array]] = {}
-        """By the `id` of a weight, which the entry keeps alive."""
-
-    def __call__(
-        self, mode: str, projected: Array, state: State, weight: Array, *others: Any
-    ) -> tuple[Array, State]:
-        suits = (
-            projected.dtype == np.float32
-            and projected.size
-            and 0 < weight.size <= _LARGEST_RECURRENT
-            and weight.shape == (projected.shape[2], state[0].shape[1])
-            and len(weight) == GATES[mode] * weight.shape[1]
-        )
-        if suits and self._compiled is None and self._jit.runs >= self._next_try:
-            self._load(mode, weight)
-        if not (suits and self._compiled and self._compiled.shape == weight.shape):
-            return run_steps(mode, projected, state, weight, *others)
-        if (entry := self._packed.get(id(weight))) is None:
-            entry = (weight, self._compiled.pack(weight))
-            if self._has_constant_weights:
-                self._packed[id(weight)] = entry
-        return self._compiled(projected, state, entry[1], *others)
-
-    def _load(self, mode: str, weight: Array) -> None:
-        from xpir.interp.native.recurrent import CompiledSteps
-
-        self._next_try = self._jit.runs + 1
-        self._compiled = self._jit.load(partial(CompiledSteps, mode, weight.shape), [weight])

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from xpir.dialects.core.types import Array
-from xpir.interp.native.compiler import Library
-from xpir.interp.native.loops import Nest
+from xpir.interp.native.codegen.compiler import Library
+from xpir.interp.native.nests.loops import Nest
 from xpir.interp.native.thread_pool import Team
 
 _WORTH_SHARING = 1 << 18

@@ -15,8 +15,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from xpir.interp.native.builder import INDEX, POINTER, Function, Register, Variable
-from xpir.interp.native.compiler import Library
+from xpir.interp.native.codegen.builder import INDEX, POINTER, Function, Register, Variable
+from xpir.interp.native.codegen.compiler import Library
 
 _UNCLAIMED, _FINISHED, _KERNEL, _ARRAYS, _SHARES, _YIELD = range(6)
 _EAGER_SPINS, _SPINS = 1 << 8, 1 << 11

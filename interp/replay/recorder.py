@@ -21,7 +21,7 @@ from xpir.garbage import rarely_collected
 from xpir.interp.binding import Binding, Call
 from xpir.interp.buffers import aligned_empty
 from xpir.interp.copying import Copy, copy, with_copies
-from xpir.interp.native.policy import HotKernel
+from xpir.interp.native.hot import HotKernel
 from xpir.interp.replay.direct import direct_calls
 from xpir.interp.replay.places import Place, Places, lay_out, leaves, mapped, owner, twin
 from xpir.interp.replay.tape import Diverged, Entry, Recording

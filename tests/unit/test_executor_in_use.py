@@ -18,7 +18,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import xpir
 from xpir.distributed import launch as ranks
 from xpir.interp import blas, buffers
-from xpir.interp.native import cache, compiler, launch
+from xpir.interp.native import launch
+from xpir.interp.native.codegen import cache, compiler
 
 KERNELS = ["numpy", "auto", "compiled"]
 PRODUCT = """builtin.module attributes {pd_dist.mesh = #pd_dist.mesh<mp = 2>} {

@@ -32,8 +32,8 @@ class Arithmetic:
         self.dtype: DType = dtype
         self._compiled = None
         if jit and jit.library:
-            from xpir.interp.native.half_precision import HalfPrecision  # it needs llvmlite
             from xpir.interp.native.routines import Routines
+            from xpir.interp.native.tuning.half_precision import HalfPrecision  # it needs llvmlite
 
             self._compiled = HalfPrecision(Routines(jit.library, jit.team), dtype)
 

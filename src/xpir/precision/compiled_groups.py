@@ -10,7 +10,7 @@ from xpir.dialects.core.types import Array
 from xpir.dialects.pd_kernel import FusedOp
 from xpir.interp.buffers import Buffer
 from xpir.interp.native.policy import Jit
-from xpir.interp.native.switched import Options, Point, SwitchedKernel
+from xpir.interp.native.tuning.switched import Options, Point, SwitchedKernel
 from xpir.interp.registry import KERNELS
 from xpir.precision.choice import Choice, LowForms
 from xpir.precision.gpu_kernels import half_kernel

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from xpir.interp.native import compiler
 from xpir.interp.native.batches import Batches
+from xpir.interp.native.codegen import compiler
 
 
 def drawn_view(draw, shape, dtype):

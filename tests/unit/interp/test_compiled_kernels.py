@@ -15,17 +15,11 @@ from xpir.dialects.analysis import fusible
 from xpir.dialects.core.types import numpy_dtype
 from xpir.dialects.pd_op.recurrent import GATES
 from xpir.interp import buffers, layout
-from xpir.interp.native import (
-    compiler,
-    formulas,
-    heads,
-    launch,
-    policy,
-    product_heads,
-    selection,
-    tile,
-)
-from xpir.interp.native.builder import Target
+from xpir.interp.native import hot, launch
+from xpir.interp.native.codegen import compiler
+from xpir.interp.native.codegen.builder import Target
+from xpir.interp.native.heads import convolutions, registry, selection
+from xpir.interp.native.nests import formulas, tile
 from xpir.interp.rounding import rounded
 
 SSE2 = frozenset({"64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2"})
@@ -283,7 +277,7 @@ def fence_allocations(monkeypatch, at_end):
         for module in (launch, tile, selection):
             monkeypatch.setattr(module, "aligned_empty", lambda shape: fenced(shape, at_end))
         pad = layout.padded
-        monkeypatch.setattr(product_heads, "padded", lambda *all: fence({0: pad(*all)}, at_end)[0])
+        monkeypatch.setattr(convolutions, "padded", lambda *all: fence({0: pad(*all)}, at_end)[0])
 
 
 def run_compiled(executor, feeds, monkeypatch):
@@ -292,7 +286,7 @@ def run_compiled(executor, feeds, monkeypatch):
     def refuse():
         pytest.fail("a fused kernel ran on numpy")
 
-    kernels = [s.call for s in executor._plan._main.steps if isinstance(s.call, policy.HotKernel)]
+    kernels = [s.call for s in executor._plan._main.steps if isinstance(s.call, hot.HotKernel)]
     assert kernels
     with monkeypatch.context() as patch:
         for kernel in kernels:
@@ -402,7 +396,7 @@ def test_recurrent_layers_at_changing_sizes(mode, processor, monkeypatch):
         feeds["lengths"] = rng.integers(0, steps + 1, batch, np.int32)
         with monkeypatch.context() as patch:
             if steps * batch:
-                patch.delattr(policy, "run_steps")
+                patch.delattr(hot, "run_steps")
             results = executor.run(feeds)
         for got, want in zip(results, reference.run(feeds), strict=True):
             np.testing.assert_allclose(got, want, 1e-5, 1e-5, strict=True)
@@ -476,7 +470,7 @@ def test_every_formula_on_ordinary_and_special_values(processor, monkeypatch):
 
 def test_the_pass_fuses_just_what_can_be_compiled():
     assert (set(fusible.HEADS), set(fusible.ELEMENTWISE)) == (
-        set(heads.HEADS),
+        set(registry.HEADS),
         set(formulas.FORMULAS),
     )
 

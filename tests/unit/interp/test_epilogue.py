@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import xpir
-from xpir.interp.native.compiler import Library
+from xpir.interp.native.codegen.compiler import Library
 
 LOW = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
 

@@ -13,7 +13,8 @@ import xpir
 from xpir.dialects.analysis.queries import outputs
 from xpir.distributed import launch as ranks
 from xpir.interp.buffers import plan_buffers
-from xpir.interp.native import cache, compiler, launch, linker, policy
+from xpir.interp.native import launch, policy
+from xpir.interp.native.codegen import cache, compiler, linker
 from xpir.tools import profiling
 
 
@@ -237,7 +238,7 @@ def in_a_new_process(script):
 def test_llvm_is_loaded_late_and_a_second_process_does_without_it():
     in_a_new_process("run(3); assert 'llvmlite' not in sys.modules; run(4, threads=1)")
     in_a_new_process(
-        "from xpir.interp.native import compiler, linker; del compiler._object_code\n"
+        "from xpir.interp.native.codegen import compiler, linker; del compiler._object_code\n"
         "run(1, threads=1, kernels='compiled')\n"
         "assert ('llvmlite.binding' in sys.modules) != linker.can_link(compiler.host().triple)"
     )

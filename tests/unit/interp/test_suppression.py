@@ -5,8 +5,8 @@ import pytest
 
 import xpir
 from xpir.interp import boxes
-from xpir.interp.native import compiler
-from xpir.interp.native.suppression import CompiledSuppression
+from xpir.interp.native.codegen import compiler
+from xpir.interp.native.nests.suppression import CompiledSuppression
 
 
 def drawn_boxes(draw, count):

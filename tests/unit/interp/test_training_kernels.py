@@ -8,8 +8,9 @@ import pytest
 import xpir
 from xpir.dialects import pd_op
 from xpir.dialects.pd_op.window import Window
-from xpir.interp.native import compiler, depthwise, training, varying_product
+from xpir.interp.native.codegen import compiler
 from xpir.interp.native.routines import Routines
+from xpir.interp.native.training import depthwise, kernels, varying_product
 
 from .test_compiled_kernels import fenced, processor  # noqa: F401
 
@@ -24,9 +25,9 @@ def fence(array, at_end):
 
 @pytest.fixture
 def loops(monkeypatch, processor):  # noqa: F811
-    for module in (depthwise, training, varying_product):
+    for module in (depthwise, kernels, varying_product):
         monkeypatch.setattr(module, "aligned_empty", lambda s: fence(np.full(s, np.nan, "f"), True))
-    return training.Training(Routines(compiler.Library(compiler.host()), None))
+    return kernels.Training(Routines(compiler.Library(compiler.host()), None))
 
 
 def test_products_of_any_size_and_layout_stay_in_bounds(loops):

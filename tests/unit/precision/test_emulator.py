@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import xpir
-from xpir.interp.native.compiler import Library
+from xpir.interp.native.codegen.compiler import Library
 from xpir.passes.amp.low_set import run_low
 from xpir.passes.core.value_names import computing_ops, kind_of
 from xpir.precision import output_error

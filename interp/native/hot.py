@@ -1,0 +1,131 @@
+"""Kernels that run on numpy until the `Jit` has their compiled code."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from xpir.dialects.core.types import Array, InvalidOp
+from xpir.dialects.pd_kernel import FusedOp
+from xpir.dialects.pd_op.recurrent import GATES
+from xpir.interp.boxes import suppress
+from xpir.interp.buffers import Buffer
+from xpir.interp.kernels.recurrent import State, run_steps
+from xpir.interp.native.policy import Jit
+from xpir.interp.registry import Memo
+
+if TYPE_CHECKING:
+    from xpir.interp.native.codegen.compiler import Library
+    from xpir.interp.native.launch import Launch
+    from xpir.interp.native.nests.recurrent import CompiledSteps
+    from xpir.interp.native.nests.suppression import CompiledSuppression
+
+_LARGEST_RECURRENT = 1 << 18
+"""With more elements in a hidden weight, a step's time goes to BLAS and not to Python."""
+
+
+class HotKernel:
+    """Runs a fused kernel on numpy, until it is compiled, and whenever the operands do not fit."""
+
+    def __init__(
+        self,
+        op: FusedOp,
+        reference: Callable[..., Array],
+        memos: Collection[Memo],
+        constants: Collection[SSAValue],
+        buffer: Buffer | None,
+        jit: Jit,
+    ) -> None:
+        """`memos` hold the weights that `reference` has packed."""
+        self._op, self._reference, self._memos = op, reference, memos
+        self._constants, self._buffer, self._jit = constants, buffer, jit
+        self.launch: Launch | None = None
+        self._next_try: float = 0
+        """The run in which to look for its code again."""
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether later runs will compute it in the same way."""
+        return self.launch is not None or self._next_try == math.inf
+
+    def __call__(self, *operands: Any) -> Array:
+        if self.launch is None and self._jit.runs >= self._next_try:
+            self._load(operands)
+        result = self.launch(operands) if self.launch else None
+        return self._reference() if result is None else result
+
+    def _load(self, operands: tuple[Array, ...]) -> None:
+        from xpir.interp.native.launch import Launch
+
+        def build(library: Library, compile: bool) -> Launch:
+            shared = (library, self._jit.team, compile)
+            return Launch(self._op, operands, self._constants, self._buffer, *shared)
+
+        self._next_try = self._jit.runs + 1
+        try:
+            self.launch = self._jit.load(build, operands)
+        except (ValueError, InvalidOp):
+            self._next_try = math.inf
+        for memo in self._memos if self.launch else ():
+            memo.clear()
+
+
+class HotSteps:
+    """Runs the steps of one op's recurrent layers on numpy, until they are compiled."""
+
+    def __init__(self, jit: Jit, has_constant_weights: bool) -> None:
+        self._has_constant_weights = has_constant_weights
+        self._jit, self._next_try = jit, 0
+        self._compiled: CompiledSteps | None = None
+        self._packed: dict[int, tuple[Array, Array]] = {}
+        """By the `id` of a weight, which the entry keeps alive."""
+
+    def __call__(
+        self, mode: str, projected: Array, state: State, weight: Array, *others: Any
+    ) -> tuple[Array, State]:
+        suits = (
+            projected.dtype == np.float32
+            and projected.size
+            and 0 < weight.size <= _LARGEST_RECURRENT
+            and weight.shape == (projected.shape[2], state[0].shape[1])
+            and len(weight) == GATES[mode] * weight.shape[1]
+        )
+        if suits and self._compiled is None and self._jit.runs >= self._next_try:
+            self._load(mode, weight)
+        if not (suits and self._compiled and self._compiled.shape == weight.shape):
+            return run_steps(mode, projected, state, weight, *others)
+        if (entry := self._packed.get(id(weight))) is None:
+            entry = (weight, self._compiled.pack(weight))
+            if self._has_constant_weights:
+                self._packed[id(weight)] = entry
+        return self._compiled(projected, state, entry[1], *others)
+
+    def _load(self, mode: str, weight: Array) -> None:
+        from xpir.interp.native.nests.recurrent import CompiledSteps
+
+        self._next_try = self._jit.runs + 1
+        self._compiled = self._jit.load(partial(CompiledSteps, mode, weight.shape), [weight])
+
+
+class HotSuppression:
+    """Suppresses boxes on numpy, until that is compiled."""
+
+    def __init__(self, jit: Jit) -> None:
+        self._jit, self._next_try = jit, 0
+        self._compiled: CompiledSuppression | None = None
+
+    def __call__(
+        self, boxes: Array, threshold: float, pixel: int, eta: float = 1.0, most: int = 0
+    ) -> Array:
+        if self._compiled is None and self._jit.runs >= self._next_try:
+            from xpir.interp.native.nests.suppression import CompiledSuppression
+
+            self._next_try = self._jit.runs + 1
+            self._compiled = self._jit.load(CompiledSuppression, [])
+        suits = boxes.dtype == np.float32 and boxes.shape[1] == 4 and len(boxes)
+        return ((suits and self._compiled) or suppress)(boxes, threshold, pixel, eta, most)

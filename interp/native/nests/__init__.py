@@ -1,0 +1,1 @@
+"""The loop nests of inference, and the elementwise formulas that finish their results."""

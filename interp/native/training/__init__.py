@@ -1,0 +1,1 @@
+"""The loop nests of gradients and optimizers."""

@@ -1,0 +1,1 @@
+"""Kernels for precision analyses: rounding that is switched at run time, and statistics."""
