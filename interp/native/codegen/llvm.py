@@ -24,7 +24,7 @@ def _new_machine(target: Target, for_engine: bool) -> Any:
     # A virtual machine may hide features that its processor's name implies.
     hidden = (set(binding.get_host_cpu_features()) - target.features) if target.features else ()
     flags = [*(f"+{name}" for name in sorted(target.features)), *(f"-{n}" for n in sorted(hidden))]
-    model = {"jit": True} if for_engine else {"reloc": "pic", "codemodel": "small"}
+    model: Any = {"jit": True} if for_engine else {"reloc": "pic", "codemodel": "small"}
     return binding.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu, features=",".join(flags), opt=1, **model
     )

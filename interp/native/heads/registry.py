@@ -79,10 +79,9 @@ HEADS: dict[type[PdOp], Callable[..., Head]] = {
 
 def head_of(ops: Sequence[PdOp], site: Site) -> tuple[Head, PdOp | None, Sequence[PdOp]]:
     """A group's head, the op whose result that makes, and the ops left for the epilogue."""
-    match [position for position, op in enumerate(ops) if type(op) in HEADS]:
-        case []:
-            return elementwise(ops, site), None, ops
-        case [_]:
-            return HEADS[type(ops[0])](ops[0], site), ops[0], ops[1:]
-        case [*_, last]:
-            return attention(ops[: last + 1], site), ops[last], ops[last + 1 :]
+    positions = [position for position, op in enumerate(ops) if type(op) in HEADS]
+    if not positions:
+        return elementwise(ops, site), None, ops
+    last, end = ops[positions[-1]], positions[-1] + 1
+    head = attention(ops[:end], site) if end > 1 else HEADS[type(last)](last, site)
+    return head, last, ops[end:]
