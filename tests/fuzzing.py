@@ -8,6 +8,7 @@ Each input must work or raise `XpirError`. Input number N is the same on every r
 
 import argparse
 import faulthandler
+import importlib
 import json
 import random
 import re
@@ -24,6 +25,8 @@ from io import BytesIO, StringIO
 from pathlib import Path
 
 import numpy as np
+import pytest
+from random_networks import assert_kernels_agree, random_network
 from support import ROOT
 from xdsl.dialects.builtin import ModuleOp
 
@@ -215,6 +218,9 @@ def model():
     return xpir.load(STORED / "model.mlir")
 
 
+network = cache(random_network)
+
+
 @cache
 def good_arrays(save):
     save(file := BytesIO(), np.ones((2, 3), "float32"))
@@ -233,6 +239,21 @@ def open_program(data, file):
     program = read(data, file.name, None)
     str(program)
     run(program)
+
+
+def mutated_network(rng):
+    """Only numbers change, and results are left to be inferred, so that many of them still open."""
+    text = re.sub(
+        r"(?m)^(.*pd_op\.\w+\(.*\)) : .*$", r"\1", str(network(seed := rng.randrange(40)))
+    )
+    numbers = list(re.finditer(r"(?<=[ \[])-?\d+(?=[,\])])", text))
+    start, end = rng.choice(numbers).span()
+    return f"// {seed}\n{text[:start]}{rng.choice(INTEGERS)}{text[end:]}".encode()
+
+
+def run_compiled(data, file):
+    weights = network(int(data.split()[1])).parameters
+    assert_kernels_agree(xpir.parse(data.decode(), weights), [(2, 9, 17), (1, 1, 1), (3, 6, 2)])
 
 
 def with_file(use):
@@ -271,6 +292,7 @@ TARGETS = {
         lambda rng: mutate_tokens(rng.choice(PIPELINES).encode(), rng),
         lambda data, _: model().apply(passes_of(data.decode(errors="surrogateescape"))),
     ),
+    "network.mlir": (mutated_network, run_compiled),
     "inputs.npz": (
         lambda rng: mutate_bytes(
             good_arrays(rng.choice([np.save, np.savez, np.savez_compressed])), rng
@@ -304,6 +326,7 @@ def set_limits():
     signal.signal(signal.SIGPROF, hang)
     if sys.platform == "linux":
         run(model())  # loads BLAS, and its buffers
+        importlib.import_module("xpir.interp.native.codegen.llvm")
         used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + MEMORY, used + MEMORY))
 
@@ -312,6 +335,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--start", type=int, default=0)
     parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--only", choices=TARGETS, help="skip the inputs of other kinds")
     parser.add_argument("--show", action="store_true", help="print each fault and its input")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -320,11 +344,13 @@ def main():
     with tempfile.TemporaryDirectory() as folder, suppress(KeyboardInterrupt):  # Ctrl-C ends early
         for number in range(args.start, args.start + args.count):
             name = list(TARGETS)[number % len(TARGETS)]
+            if args.only not in (None, name):
+                continue
             make, use = TARGETS[name]
             data = make(random.Random(number))
             try:
                 outcome = attempt(use, data, Path(folder, name))
-            except (Exception, Hang) as error:
+            except (Exception, Hang, pytest.fail.Exception) as error:
                 outcome, frames = "faults", traceback.extract_tb(error.__traceback__)
                 place = " < ".join(f"{Path(f.filename).name}:{f.lineno}" for f in frames[:-5:-1])
                 faults[place] += 1
