@@ -38,6 +38,8 @@ _FIRST_GUESS = 0.005
 """The error that a layer adds, until it is measured."""
 _PROBING_NANOSECONDS = 2e10
 _PROBED_FOR_A_MEAN = 16
+_TIMED = 4
+"""The samples whose work is counted, which is slow in a loop."""
 _FOR_CHANNELS, _FOR_TERMS = 16, 48
 """The most cases that are differentiated before the layers are fitted, and after."""
 _NANOSECONDS_PER_OP, _NANOSECONDS_PER_ELEMENT, _NANOSECONDS_PER_MULTIPLY_ADD = 1e4, 0.5, 0.03
@@ -222,7 +224,7 @@ class EightBits:
 
     def _observe(self, samples: Iterable[Feeds], count: int) -> dict[Layer, LayerStatistics]:
         """Of the layers that can be quantized. The others are pinned."""
-        rng = np.random.default_rng(0)
+        rng, is_timed = np.random.default_rng(0), True
         found = {layer: LayerStatistics(layer, count, rng) for layer in self._layers}
         by_op: dict[Operation, LayerStatistics] = {k.op: each for k, each in found.items()}
 
@@ -231,12 +233,14 @@ class EightBits:
             if op in by_op:
                 by_op[op].add(operands, returned)
             assert isinstance(op, PdOp)
-            self.nanoseconds += _nanoseconds(op, operands, returned) / count
+            if is_timed:
+                self.nanoseconds += _nanoseconds(op, operands, returned) / min(count, _TIMED)
             return returned
 
         executor = self._watching(lambda op, call: partial(observed, op, call))
-        for feeds in samples:
+        for index, feeds in enumerate(samples):
             executor.run(feeds)
+            is_timed = index + 1 < _TIMED
         for layer, statistics in found.items():
             statistics.finish()
             if not statistics.input.calls:

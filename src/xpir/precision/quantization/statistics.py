@@ -85,7 +85,7 @@ class LayerStatistics:
     def __init__(self, layer: Layer, samples: int, rng: np.random.Generator) -> None:
         self._layer, self._samples, self._rng = layer, samples, rng
         self.input, self.result = ChannelStatistics(samples, rng), ChannelStatistics(samples, rng)
-        self.multiply_adds = self.patch_count = 0
+        self.multiply_adds = self.patch_count = self._taken = 0
         self._origin: Array = np.zeros(())
         """Patches are measured from the first ones' mean, so that float32 does not cancel."""
         self._waiting: list[Array] = []
@@ -103,7 +103,8 @@ class LayerStatistics:
         self.result.add(y.reshape(-1, y.shape[-1]) + self._layer.bias)
         if self.is_finite:
             self._waiting.append(self._patches(x, pixels))
-            if sum(each.shape[1] for each in self._waiting) >= _PATCHES_AT_ONCE:
+            self.patch_count += self._waiting[-1].shape[1]
+            if self.patch_count - self._taken >= _PATCHES_AT_ONCE:
                 self.finish()
 
     @property
@@ -144,10 +145,10 @@ class LayerStatistics:
         if not self._waiting:
             return
         patches, self._waiting = np.concatenate(self._waiting, 1), []
-        if not self.patch_count:
+        if not self._taken:
             self._origin = patches.mean(1)
         patches = np.ascontiguousarray(patches - self._origin[:, None])
-        self.patch_count += patches.shape[1]
+        self._taken = self.patch_count
         self._sum = self._sum + patches.sum(1, np.float64)
         for start in range(0, patches.shape[2], BLOCK):
             block = patches[:, :, start : start + BLOCK]
