@@ -72,7 +72,10 @@ def assert_kernels_agree(program, sizes, error=None):
         feeds = {name: x * 4 - 2 for name, x in random_feeds(program, shapes, 2, seed).items()}
         try:
             expected = reference.run(feeds)
-        except xpir.XpirError:  # of two ops that fail, fusion may put the other first
+        except xpir.XpirError as fault:
+            if isinstance(fault.__cause__, MemoryError):  # fused attention needs less
+                continue
+            # Of two ops that fail, fusion may put the other first.
             with pytest.raises(xpir.XpirError, match=error):
                 compiled.run(feeds)
             continue

@@ -54,8 +54,10 @@ def _adaptive(image: Array, counts: Ints, maximum: bool) -> Array:
     reduce = np.max if maximum else np.mean
     for axis, count in enumerate(counts, 1):
         lines = image.swapaxes(0, axis)
-        bins = [reduce(lines[start:end], 0) for start, end in adaptive_bounds(len(lines), count)]
-        image = np.stack(bins).swapaxes(0, axis)
+        bins = np.empty((count, *lines.shape[1:]), image.dtype)  # first, to refuse a huge count
+        for index, (start, end) in enumerate(adaptive_bounds(len(lines), count)):
+            bins[index] = reduce(lines[start:end], 0)
+        image = bins.swapaxes(0, axis)
     return np.ascontiguousarray(image)
 
 
