@@ -108,12 +108,14 @@ class Jit:
         self._may_be_limited = True
         if self._at_once or self.runs < _PATIENCE:
             return
-        small = self._weight_count + sum(array.size for array in inputs) < _SMALL
-        if (small and self.runs < _BREAK_EVEN) or not self.library:
+        is_early = self.runs < _BREAK_EVEN
+        if is_early and self._weight_count + sum(array.size for array in inputs) < _SMALL:
             return
-        self._function_limit = self.library.function_count + _FUNCTIONS_PER_RUN
+        if not (library := self.library):
+            return
+        self._function_limit = library.function_count + _FUNCTIONS_PER_RUN
         self._kernels_left, self.is_active = _KERNELS_PER_RUN, True
-        if self._note and not (small or self._is_warm):
+        if is_early and self._note and not self._is_warm:
             cache.write(self._note, b"")
             self._note = None
 
