@@ -139,6 +139,12 @@ def full_like(op: pd_op.FullLikeOp, emit: Emitter) -> SSAValue | None:
     return emit(pd_op.FullWithTensorOp, op.value, shape, dtype=like.dtype)
 
 
+@spells(pd_op.FullLikeOp)
+def fill_any_like(op: pd_op.FullLikeOp) -> Draft:
+    """Paddle's API always states the type, and OpenVINO rejects the -1 that stands for `x`'s."""
+    return mapped(op).set(dtype=DTYPE_CODES[tensor_of(op.out).dtype])
+
+
 @spells(pd_op.MeshgridOp)
 def meshgrid(op: pd_op.MeshgridOp) -> Draft:
     if len(tensors_in(type_of(op.inputs))) < 2:

@@ -6,6 +6,7 @@ import pytest
 import xpir
 from xpir.dialects.core.locations import Location
 from xpir.formats.program_desc import LegacyBlock, LegacyOp, LegacyProgram, Variable, parse_binary
+from xpir.formats.proto import DTYPE_CODES
 from xpir.lowering.legacy.exporter import to_legacy
 from xpir.lowering.legacy.importer import translate
 
@@ -80,3 +81,8 @@ def test_a_lone_constant_output_is_written_twice_so_that_its_fetch_is_not_folded
     ops = written_ops(lambda b, x: b.full(shape=[2], value=7.0), [1], tmp_path)
     assert ops["assign"].inputs["X"] == ops["assign"].outputs["Out"] == ops["fetch"].inputs["X"]
     assert "assign" not in written_ops(lambda b, x: x + x, [1], tmp_path)
+
+
+def test_a_fill_states_its_type_as_openvino_needs(tmp_path):
+    ops = written_ops(lambda b, x: b.full_like(x, 2.0) + x, [-1, 3], tmp_path)
+    assert ops["fill_any_like"].attributes["dtype"] == DTYPE_CODES["float32"]
