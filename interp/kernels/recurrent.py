@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from xpir.interp.registry import kernel
 State: TypeAlias = Sequence[Array]
 Cell: TypeAlias = Callable[[Array, Array, State], State]
 """The next state, from the projected input, the projected hidden state and the last state."""
-Steps: TypeAlias = Callable[..., tuple[Array, State]]
-"""`run_steps`, or a compiled form of it."""
 
 
 def _sigmoid(x: Array) -> Array:
@@ -73,8 +71,19 @@ def run_steps(
     return out if valid is None else np.where(valid, out, 0), state
 
 
+class Layers:
+    """The two inner loops of a layer. A subclass may run them as compiled code."""
+
+    def project(self, x: Array, weight: Array, bias: Array | int) -> Array:
+        """The inputs' share of the gates, for the rows of all steps at once."""
+        return x @ weight.T + bias
+
+    def run_steps(self, mode: str, projected: Array, *operands: Any) -> tuple[Array, State]:
+        return run_steps(mode, projected, *operands)
+
+
 def _scan(
-    steps: Steps,
+    layers: Layers,
     mode: str,
     x: Array,
     state: State,
@@ -86,9 +95,9 @@ def _scan(
     input_weight, hidden_weight, *biases = weights
     input_bias, hidden_bias = biases or (0, 0)
     length, batch, features = x.shape
-    projected = x.reshape(length * batch, features) @ input_weight.T + input_bias
+    projected = layers.project(x.reshape(length * batch, features), input_weight, input_bias)
     projected = projected.reshape(length, batch, len(input_weight))
-    return steps(mode, projected, state, hidden_weight, hidden_bias, valid, backwards)
+    return layers.run_steps(mode, projected, state, hidden_weight, hidden_bias, valid, backwards)
 
 
 @kernel(pd_op.RnnOp, fresh=True)
@@ -101,10 +110,10 @@ def rnn(
     *,
     op: pd_op.RnnOp,
     rng: np.random.Generator,
-    compiled: Steps | None = None,
+    compiled: Layers | None = None,
 ) -> tuple[Array, Array, list[Array], Array]:
     """`reserve` holds the dropout masks between the layers, for the gradient."""
-    directions, steps = 1 + op.is_bidirec, compiled or run_steps
+    directions, layers = 1 + op.is_bidirec, compiled or Layers()
     if any(s.shape != (op.num_layers * directions, x.shape[1], op.hidden_size) for s in pre_state):
         raise ValueError("the states do not fit the input")
     valid = None
@@ -123,7 +132,7 @@ def rnn(
             index = layer * directions + direction
             own = slice(2 * index, 2 * index + 2)
             state, weights = [s[index] for s in pre_state], weight_list[own] + biases[own]
-            out, final = _scan(steps, op.mode, x, state, weights, valid, backwards=direction == 1)
+            out, final = _scan(layers, op.mode, x, state, weights, valid, backwards=direction == 1)
             outputs.append(out)
             finals.append(final)
         x = np.concatenate(outputs, 2)

@@ -15,14 +15,14 @@ from xpir.dialects.pd_kernel import FusedOp
 from xpir.dialects.pd_op.recurrent import GATES
 from xpir.interp.boxes import suppress
 from xpir.interp.buffers import Buffer
-from xpir.interp.kernels.recurrent import State, run_steps
+from xpir.interp.kernels.recurrent import Layers, State
 from xpir.interp.native.policy import Jit
 from xpir.interp.registry import Memo
 
 if TYPE_CHECKING:
     from xpir.interp.native.codegen.compiler import Library
     from xpir.interp.native.launch import Launch
-    from xpir.interp.native.nests.recurrent import CompiledSteps
+    from xpir.interp.native.nests.recurrent import CompiledProjection, CompiledSteps
     from xpir.interp.native.nests.suppression import CompiledSuppression
 
 _LARGEST_RECURRENT = 1 << 18
@@ -75,8 +75,8 @@ class HotKernel:
             memo.clear()
 
 
-class HotSteps:
-    """Runs the steps of one op's recurrent layers on numpy, until they are compiled."""
+class HotLayers(Layers):
+    """Runs one op's recurrent layers on numpy, until they are compiled."""
 
     def __init__(self, jit: Jit, has_constant_weights: bool) -> None:
         self._has_constant_weights = has_constant_weights
@@ -84,10 +84,29 @@ class HotSteps:
         self._compiled: CompiledSteps | None = None
         self._packed: dict[int, tuple[Array, Array]] = {}
         """By the `id` of a weight, which the entry keeps alive."""
+        self._projections: dict[tuple[int, int], tuple[object, CompiledProjection]] = {}
+        """Likewise, by those of a weight and a bias."""
 
-    def __call__(
-        self, mode: str, projected: Array, state: State, weight: Array, *others: Any
-    ) -> tuple[Array, State]:
+    def project(self, x: Array, weight: Array, bias: Array | int) -> Array:
+        suits = (
+            self._has_constant_weights
+            and x.dtype == weight.dtype == np.float32
+            and x.size
+            and x.shape[1:] == weight.shape[1:]
+            and 0 < weight.size <= _LARGEST_RECURRENT
+        )
+        key = id(weight), id(bias)
+        if suits and key not in self._projections:
+            from xpir.interp.native.nests.recurrent import CompiledProjection
+
+            build = partial(CompiledProjection, weight, bias, self._jit.team)
+            if compiled := self._jit.load(build, [weight]):
+                self._projections[key] = (weight, bias), compiled
+        entry = suits and self._projections.get(key)
+        return entry[1](x) if entry else super().project(x, weight, bias)
+
+    def run_steps(self, mode: str, projected: Array, *operands: Any) -> tuple[Array, State]:
+        state, weight, *others = operands
         suits = (
             projected.dtype == np.float32
             and projected.size
@@ -98,7 +117,7 @@ class HotSteps:
         if suits and self._compiled is None and self._jit.runs >= self._next_try:
             self._load(mode, weight)
         if not (suits and self._compiled and self._compiled.shape == weight.shape):
-            return run_steps(mode, projected, state, weight, *others)
+            return super().run_steps(mode, projected, *operands)
         if (entry := self._packed.get(id(weight))) is None:
             entry = (weight, self._compiled.pack(weight))
             if self._has_constant_weights:

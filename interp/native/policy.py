@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, TypeVar
 from xpir.dialects.core.types import Array
 from xpir.errors import XpirError
 from xpir.interp.native.codegen import cache
-from xpir.interp.native.codegen.memory import headroom
+from xpir.interp.native.codegen.memory import headroom, keep_freed_memory
 from xpir.interp.native.codegen.shield import shielded
 
 if TYPE_CHECKING:
@@ -187,4 +187,5 @@ def _new_library() -> Library:
         importlib.import_module(f"{__package__}.{name}")
     from xpir.interp.native.codegen import compiler
 
+    keep_freed_memory()
     return compiler.Library(compiler.host())

@@ -1,7 +1,10 @@
-"""How much more memory the process may take. LLVM aborts when an allocation fails."""
+"""The memory of the process. LLVM aborts when an allocation fails, so room is checked first."""
 
+import ctypes
 import math
 import re
+import sys
+from functools import cache
 from pathlib import Path
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -25,6 +28,19 @@ def headroom(above_peak: bool = False) -> float:
         *((system_file(path), used["HWM" if above_peak else "RSS"]) for path in _CONTAINER_LIMITS),
     ]
     return min((int(limit) - use for limit, use in pairs if _binds(limit)), default=math.inf)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Spares each run the page faults of the memory that the one before has freed.
+
+    glibc gives free memory back to the system once there is twice as much as the largest block
+    that it has freed, up to 32 MiB. This block is never touched, so it costs none.
+    """
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        libc.free(ctypes.c_void_p(libc.malloc(31 << 20)))
 
 
 def _binds(limit: str) -> bool:

@@ -3,7 +3,6 @@
 Whatever does not fit raises `Unsupported`, and is left to the numpy kernels and their errors.
 """
 
-import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -26,7 +25,7 @@ from xpir.interp.native.codegen.sizes import Size, given
 from xpir.interp.native.nests.epilogue import Epilogue, Source, Stage
 from xpir.interp.native.nests.formulas import FORMULAS
 from xpir.interp.native.nests.loops import Nest
-from xpir.interp.registry import KERNELS
+from xpir.interp.registry import KERNELS, keywords_of
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -201,11 +200,10 @@ def stage_of(
     dtype = tensor_of(op.results[0]).dtype
     is_rounded = dtype in LOW_FLOATS and not KERNELS[op.name].exact
     offered = op.attribute_values() | {"is_rounded": is_rounded or may_be_rounded}
-    parameters = inspect.signature(FORMULAS[formula]).parameters.values()
     return Stage(
         formula,
         tuple(operands),
-        tuple((p.name, offered[p.name]) for p in parameters if p.kind is p.KEYWORD_ONLY),
+        tuple((name, offered[name]) for name in keywords_of(FORMULAS[formula])),
         dtype if is_rounded else None,
         any(tensor_of(value).dtype != dtype for value in data_of(op)),
     )

@@ -6,16 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array
+from xpir.interp.buffers import aligned_empty
 from xpir.interp.native.codegen.builder import Function, Index, Pointer, Register
 from xpir.interp.native.codegen.compiler import Library
 from xpir.interp.native.codegen.sizes import Given, Walk
 from xpir.interp.native.nests import formulas
-from xpir.interp.native.nests.epilogue import Epilogue
+from xpir.interp.native.nests.epilogue import Epilogue, Source, Stage
 from xpir.interp.native.nests.product import Product
-from xpir.interp.native.nests.tile import packed
+from xpir.interp.native.nests.tile import packed, tile_shape
+from xpir.interp.native.routines import Routines
+from xpir.interp.native.thread_pool import Team
 
 _STEPS, _BATCH, _FIRST, _DIRECTION = (Given((entry,)) for entry in range(4))
+_ROWS = Given((0,))
 _FROM_HIDDEN, _HIDDEN, _WEIGHTS, _BIAS, _FROM_INPUT, _MEMORY, _VALID, _OUT = range(8)
 _HEIGHT = 3
 """Batches are often small, so the product's tile is low."""
@@ -122,6 +127,38 @@ class CompiledSteps:
         sizes = (steps, batch, *((steps - 1, -1) if backwards else (0, 1)))
         self._function(struct.pack("13q", 1 + len(arrays), *map(id, arrays), *sizes), 0, 1)
         return out, state
+
+
+class CompiledProjection:
+    """`x @ weight.T + bias`, for float32 rows. BLAS's threads would compete with the team's."""
+
+    def __init__(
+        self, weight: Array, bias: Array | int, team: Team | None, library: Library, compile: bool
+    ) -> None:
+        columns, depth = weight.shape
+        height, width = tile_shape(library.target, columns)
+        sums = Source(0, Walk.of([_ROWS], [columns]), has_channels=True)
+        add_bias = Stage(pd_op.AddOp, (sums, Source(3, Walk(), has_channels=True)))
+        self._nest = Product(
+            Epilogue(columns, (add_bias,)),
+            x_rows=Walk.of([_ROWS], [depth]),
+            x_depth=Walk.of([depth], [1]),
+            columns=columns,
+            y_block_stride=depth * width,
+            y_depth_stride=width,
+            height=height,
+            width=width,
+            rows_per_task=8 * height,
+        )
+        library.load(repr(self._nest), self._nest.emit, compile)
+        self._routines, self._columns = Routines(library, team), columns
+        self._weights = packed(weight.T[None], width), _filled((columns,), bias)
+
+    def __call__(self, x: Array) -> Array:
+        out = aligned_empty((len(x), self._columns))
+        arrays = (out, np.ascontiguousarray(x), *self._weights)
+        self._routines.run(self._nest, arrays, [len(x)], x.size * self._columns)
+        return out
 
 
 def _filled(shape: tuple[int, ...], values: Array | int) -> Array:

@@ -1,10 +1,8 @@
 """The compiled inner loops of training, which numpy kernels are offered as `compiled`."""
 
-import ctypes
 import math
-import sys
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -80,7 +78,6 @@ class Training(Products):
                 raise ValueError("the shapes do not fit together")
         made = {"M": first, "R": first[:-1], "S": (-(-rows // height), width)}
         nest, sizes = by_rows.ByRows(getattr(by_rows, name), kinds), (size, width, height)
-        _keep_freed_memory()
         call = self._routines.bind(nest, len(kinds) + 1, sizes, size * _STEPS_PER_ELEMENT)
         return call, [(kind == "S", made[kind]) for kind in kinds[len(shapes) :]]
 
@@ -95,16 +92,3 @@ class Training(Products):
         sizes = (*image.shape, *g.shape[1:3], *window.size, *window.strides, *borders)
         self._routines.run(PoolGradient(is_maximum), arrays, sizes, image.size * _STEPS_PER_ELEMENT)
         return result
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Spares each step the page faults of the memory that the one before has freed.
-
-    glibc gives free memory back to the system once there is twice as much as the largest block
-    that it has freed, up to 32 MiB. This block is never touched, so it costs none.
-    """
-    if sys.platform == "linux":
-        libc = ctypes.CDLL(None)
-        libc.malloc.restype = ctypes.c_void_p
-        libc.free(ctypes.c_void_p(libc.malloc(31 << 20)))

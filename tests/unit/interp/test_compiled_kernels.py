@@ -15,6 +15,7 @@ from xpir.dialects.analysis import fusible
 from xpir.dialects.core.types import numpy_dtype
 from xpir.dialects.pd_op.recurrent import GATES
 from xpir.interp import buffers, layout
+from xpir.interp.kernels import recurrent
 from xpir.interp.native import hot, launch
 from xpir.interp.native.codegen import compiler
 from xpir.interp.native.codegen.builder import Target
@@ -396,7 +397,7 @@ def test_recurrent_layers_at_changing_sizes(mode, processor, monkeypatch):
         feeds["lengths"] = rng.integers(0, steps + 1, batch, np.int32)
         with monkeypatch.context() as patch:
             if steps * batch:
-                patch.delattr(hot, "run_steps")
+                patch.delattr(recurrent, "run_steps")
             results = executor.run(feeds)
         for got, want in zip(results, reference.run(feeds), strict=True):
             np.testing.assert_allclose(got, want, 1e-5, 1e-5, strict=True)
