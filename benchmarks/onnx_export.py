@@ -64,9 +64,9 @@ def run_times(files: list[Path], feeds: dict[str, np.ndarray]) -> list[float] | 
     best, end = [np.inf, np.inf], time.process_time() + _SECONDS_PER_MODEL
     while time.process_time() < end:
         for index, session in enumerate(sessions):
-            start = time.process_time()
+            start = time.perf_counter()  # CPU time can stand still over a run of microseconds
             session.run(None, feeds)
-            best[index] = min(best[index], time.process_time() - start)
+            best[index] = min(best[index], time.perf_counter() - start)
     return best
 
 
