@@ -1,6 +1,6 @@
 """ONNX export against Paddle2ONNX: nodes, time in ONNX Runtime, and start to saved file.
 
-Each model is a folder that also holds `inputs.npz`. Times are CPU seconds on one thread.
+Each model is a folder that also holds `inputs.npz`. Times are on one thread.
 """
 
 import argparse
