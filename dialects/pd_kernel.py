@@ -255,6 +255,11 @@ class FusedOp(_QuickOp):
             raise _misplaced(groups[1][0])
 
 
+def runs(op: Operation, kind: type[PdOp]) -> bool:
+    """Whether `op` is the kernel of an op of that kind."""
+    return isinstance(op, KernelOp) and issubclass(OPS[op.op_name.data], kind)
+
+
 def is_in_training(op: PdOp) -> bool:
     """For the `source` of a kernel: whether its group `trains`."""
     kernel = op.results[0].owner

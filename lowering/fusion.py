@@ -11,9 +11,9 @@ from xpir.dialects.analysis import fusible
 from xpir.dialects.analysis.invariants import loop_invariants
 from xpir.dialects.analysis.queries import parameter_ops, updates
 from xpir.dialects.core.modules import ops_in
-from xpir.dialects.core.op import OPS, PdOp
+from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import is_static, tensor_of
-from xpir.dialects.pd_kernel import TRAINS, FusedOp, KernelOp
+from xpir.dialects.pd_kernel import TRAINS, FusedOp, KernelOp, runs
 from xpir.lowering.shape_operands import release_shape_operands
 from xpir.passes.core.base import Parameters, Pass
 
@@ -39,16 +39,12 @@ class FuseKernelsPass(Pass):
         release_shape_operands(module)
         updated = updates(module)
         fixed = {op.out for op in parameter_ops(module) if op.parameter_name not in updated}
-        trains = any(_is_gradient(op) for op in ops_in(module))
+        trains = any(runs(op, pd_op.GradOp) for op in ops_in(module))
         attention = self.attention and not trains
         _fuse(module.body.block, set[SSAValue](fixed), _MOST_PACKED, attention, trains)
         for op in ops_in(module) if trains else ():
             if isinstance(op, FusedOp):
                 op.attributes[TRAINS] = UnitAttr()
-
-
-def _is_gradient(op: Operation) -> bool:
-    return isinstance(op, KernelOp) and issubclass(OPS[op.op_name.data], pd_op.GradOp)
 
 
 def _fuse(block: Block, constants: set[SSAValue], room: int, attention: bool, trains: bool) -> int:

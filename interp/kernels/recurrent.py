@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -51,26 +51,6 @@ CELLS: dict[str, Cell] = {
 }
 
 
-def run_steps(
-    mode: str,
-    projected: Array,
-    state: State,
-    weight: Array,
-    bias: Array | int,
-    valid: Array | None,
-    backwards: bool,
-) -> tuple[Array, State]:
-    """Past a sequence's end the state stays and the output is 0."""
-    cell, steps = CELLS[mode], len(projected)
-    out = np.empty((steps, *state[0].shape), projected.dtype)
-    for step in reversed(range(steps)) if backwards else range(steps):
-        new = cell(projected[step], state[0] @ weight.T + bias, state)
-        if valid is not None:
-            new = [np.where(valid[step], *pair) for pair in zip(new, state, strict=True)]
-        out[step], state = new[0], new
-    return out if valid is None else np.where(valid, out, 0), state
-
-
 class Layers:
     """The two inner loops of a layer. A subclass may run them as compiled code."""
 
@@ -78,8 +58,25 @@ class Layers:
         """The inputs' share of the gates, for the rows of all steps at once."""
         return x @ weight.T + bias
 
-    def run_steps(self, mode: str, projected: Array, *operands: Any) -> tuple[Array, State]:
-        return run_steps(mode, projected, *operands)
+    def run_steps(
+        self,
+        mode: str,
+        projected: Array,
+        state: State,
+        weight: Array,
+        bias: Array | int,
+        valid: Array | None,
+        backwards: bool,
+    ) -> tuple[Array, State]:
+        """Past a sequence's end the state stays and the output is 0."""
+        cell, steps = CELLS[mode], len(projected)
+        out = np.empty((steps, *state[0].shape), projected.dtype)
+        for step in reversed(range(steps)) if backwards else range(steps):
+            new = cell(projected[step], state[0] @ weight.T + bias, state)
+            if valid is not None:
+                new = [np.where(valid[step], *pair) for pair in zip(new, state, strict=True)]
+            out[step], state = new[0], new
+        return out if valid is None else np.where(valid, out, 0), state
 
 
 def _scan(

@@ -105,8 +105,16 @@ class HotLayers(Layers):
         entry = suits and self._projections.get(key)
         return entry[1](x) if entry else super().project(x, weight, bias)
 
-    def run_steps(self, mode: str, projected: Array, *operands: Any) -> tuple[Array, State]:
-        state, weight, *others = operands
+    def run_steps(
+        self,
+        mode: str,
+        projected: Array,
+        state: State,
+        weight: Array,
+        bias: Array | int,
+        valid: Array | None,
+        backwards: bool,
+    ) -> tuple[Array, State]:
         suits = (
             projected.dtype == np.float32
             and projected.size
@@ -117,12 +125,12 @@ class HotLayers(Layers):
         if suits and self._compiled is None and self._jit.runs >= self._next_try:
             self._load(mode, weight)
         if not (suits and self._compiled and self._compiled.shape == weight.shape):
-            return super().run_steps(mode, projected, *operands)
+            return super().run_steps(mode, projected, state, weight, bias, valid, backwards)
         if (entry := self._packed.get(id(weight))) is None:
             entry = (weight, self._compiled.pack(weight))
             if self._has_constant_weights:
                 self._packed[id(weight)] = entry
-        return self._compiled(projected, state, entry[1], *others)
+        return self._compiled(projected, state, entry[1], bias, valid, backwards)
 
     def _load(self, mode: str, weight: Array) -> None:
         from xpir.interp.native.nests.recurrent import CompiledSteps

@@ -17,10 +17,7 @@ from xpir.interp.native.codegen.compiler import Library
 from xpir.interp.native.heads import registry
 from xpir.interp.native.heads.selection import Argument, Broadcast, Site, Unsupported, expect
 from xpir.interp.native.heads.stages import EpilogueBuilder
-from xpir.interp.native.thread_pool import Team
-
-_WORTH_SHARING = 1 << 18
-"""Multiplications and epilogue steps, below which one thread is faster."""
+from xpir.interp.native.thread_pool import WORTH_SHARING, Team
 
 _MOST_CALLS = 16
 """The layouts of operands that a kernel remembers. After a global pooling, few ever occur."""
@@ -207,7 +204,7 @@ class Launch:
             if (array := read(operands, sizes)) is not arrays[position]:
                 arrays[position] = array
                 copies.append((position, read))
-        numbers, is_shared = (*sizes, *more), count * (depth + self._steps) >= _WORTH_SHARING
+        numbers, is_shared = (*sizes, *more), count * (depth + self._steps) >= WORTH_SHARING
         if self._fill is None:  # every fit of one head gives as many numbers
             length = 2 + len(arrays) + len(numbers)
             self._table = (ctypes.c_int64 * length)()

@@ -10,10 +10,7 @@ import numpy as np
 from xpir.dialects.core.types import Array
 from xpir.interp.native.codegen.compiler import Library
 from xpir.interp.native.nests.loops import Nest
-from xpir.interp.native.thread_pool import Team
-
-_WORTH_SHARING = 1 << 18
-"""Multiplications, or like steps, below which one thread is faster."""
+from xpir.interp.native.thread_pool import WORTH_SHARING, Team
 
 Bound: TypeAlias = Callable[..., None]
 """A nest with its sizes. It takes the arrays."""
@@ -36,7 +33,7 @@ class Routines:
 
         def call(*given: Array) -> None:
             fill(table, 8, *map(id, given))
-            if team and work >= _WORTH_SHARING:
+            if team and work >= WORTH_SHARING:
                 team.run(address, ctypes.addressof(table))
             else:
                 function(table, 0, 1)

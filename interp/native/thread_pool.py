@@ -18,6 +18,9 @@ from llvmlite import ir
 from xpir.interp.native.codegen.builder import INDEX, POINTER, Function, Register, Variable
 from xpir.interp.native.codegen.compiler import Library
 
+WORTH_SHARING = 1 << 18
+"""Multiplications, or like steps, below which one thread is faster."""
+
 _UNCLAIMED, _FINISHED, _KERNEL, _ARRAYS, _SHARES, _YIELD = range(6)
 _EAGER_SPINS, _SPINS = 1 << 8, 1 << 11
 """After the first many a waiting thread offers its core to others; after the second it sleeps."""

@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 
 from xpir.dialects import pd_op
 from xpir.dialects.analysis.queries import inputs, outputs, parameter_ops, updates
 from xpir.dialects.analysis.unsupported import require_supported
 from xpir.dialects.analysis.verifier import verify
 from xpir.dialects.core.modules import clone, ops_in
-from xpir.dialects.core.op import OPS
 from xpir.dialects.core.types import Array, dtype_of, tensor_of
-from xpir.dialects.pd_kernel import KernelOp
+from xpir.dialects.pd_kernel import KernelOp, runs
 from xpir.errors import XpirError, listing
 from xpir.garbage import rarely_collected
 from xpir.interp.blas import with_blas_threads
@@ -85,9 +83,9 @@ class Runner:
         self._rng = np.random.default_rng(settings.seed)
         initial = {n: _stored(frozen(a)) for n, a in self._weights.items() if n in self._updates}
         self._progress = _Progress(initial, self._rng.bit_generator.state)
-        self._printed = [Memo() for op in ops_in(module) if _runs(op, pd_op.PrintOp)]
+        self._printed = [Memo() for op in ops_in(module) if runs(op, pd_op.PrintOp)]
         self._compiles = not instrument and settings.kernels != "numpy"
-        self._trains = bool(self._updates) and any(_runs(op, pd_op.GradOp) for op in ops_in(module))
+        self._trains = bool(self._updates) and any(runs(op, pd_op.GradOp) for op in ops_in(module))
         self._jit = self._new_jit()
         self._fused: ModuleOp | None = None
         if self._jit and self._jit.is_active:  # no copy is needed, as Ctrl-C would end the runner
@@ -238,10 +236,6 @@ class Runner:
 
 def _stored(weight: Array) -> Array:
     return to_storage(weight, dtype_of(weight))
-
-
-def _runs(op: Operation, kind: type[Operation]) -> bool:
-    return isinstance(op, KernelOp) and issubclass(OPS[op.op_name.data], kind)
 
 
 def _fused(module: ModuleOp) -> ModuleOp:

@@ -74,6 +74,7 @@ class Library:
         self.target = target
         self._addresses: dict[str, int] = {}
         self._mapped: list[linker.MappedCode] = []
+        # A system that forbids new code must say so now, while numpy can still take over.
         if linker.can_link(target.triple):
             linker.MappedCode(b"\0")
         else:

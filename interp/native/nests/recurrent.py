@@ -79,23 +79,13 @@ class Recurrence:
 
 
 class CompiledSteps:
-    """Does what `recurrent.run_steps` does, for float32 arrays that are not empty."""
+    """Does what `Layers.run_steps` does, for float32 arrays that are not empty."""
 
     def __init__(self, mode: str, shape: tuple[int, ...], library: Library, compile: bool) -> None:
         """`shape` is the hidden weight's."""
         self.shape = columns, size = shape
         self._width = width = 3 * library.target.lanes
-        product = Product(
-            Epilogue(columns, ()),
-            x_rows=Walk.of([_BATCH], [size]),
-            x_depth=Walk.of([size], [1]),
-            columns=columns,
-            y_block_stride=size * width,
-            y_depth_stride=width,
-            height=_HEIGHT,
-            width=width,
-            rows_per_task=32 * _HEIGHT,
-        )
+        product = _product(Epilogue(columns, ()), _BATCH, size, _HEIGHT, width, tiles_per_task=32)
         nest = Recurrence(mode, size, product)
         self._function = library.load(repr(nest), nest.emit, compile)
 
@@ -139,17 +129,8 @@ class CompiledProjection:
         height, width = tile_shape(library.target, columns)
         sums = Source(0, Walk.of([_ROWS], [columns]), has_channels=True)
         add_bias = Stage(pd_op.AddOp, (sums, Source(3, Walk(), has_channels=True)))
-        self._nest = Product(
-            Epilogue(columns, (add_bias,)),
-            x_rows=Walk.of([_ROWS], [depth]),
-            x_depth=Walk.of([depth], [1]),
-            columns=columns,
-            y_block_stride=depth * width,
-            y_depth_stride=width,
-            height=height,
-            width=width,
-            rows_per_task=8 * height,
-        )
+        epilogue = Epilogue(columns, (add_bias,))
+        self._nest = _product(epilogue, _ROWS, depth, height, width, tiles_per_task=8)
         library.load(repr(self._nest), self._nest.emit, compile)
         self._routines, self._columns = Routines(library, team), columns
         self._weights = packed(weight.T[None], width), _filled((columns,), bias)
@@ -159,6 +140,23 @@ class CompiledProjection:
         arrays = (out, np.ascontiguousarray(x), *self._weights)
         self._routines.run(self._nest, arrays, [len(x)], x.size * self._columns)
         return out
+
+
+def _product(
+    epilogue: Epilogue, rows: Given, depth: int, height: int, width: int, tiles_per_task: int
+) -> Product:
+    """Contiguous rows times a packed matrix."""
+    return Product(
+        epilogue,
+        x_rows=Walk.of([rows], [depth]),
+        x_depth=Walk.of([depth], [1]),
+        columns=epilogue.channels,
+        y_block_stride=depth * width,
+        y_depth_stride=width,
+        height=height,
+        width=width,
+        rows_per_task=tiles_per_task * height,
+    )
 
 
 def _filled(shape: tuple[int, ...], values: Array | int) -> Array:

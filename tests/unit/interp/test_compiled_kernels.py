@@ -335,7 +335,7 @@ KINDS = [
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_drawn_programs_agree_and_stay_in_bounds(kind, processor, monkeypatch, request):
-    monkeypatch.setattr(launch, "_WORTH_SHARING", 0)
+    monkeypatch.setattr(launch, "WORTH_SHARING", 0)
     first = 100 * request.node.callspec.indices["processor"]
     for seed in range(first, first + 2):
         case = Case([seed, KINDS.index(kind)], dtype := ["float32", *LOW][seed % 3])
@@ -348,7 +348,7 @@ def test_drawn_programs_agree_and_stay_in_bounds(kind, processor, monkeypatch, r
 @pytest.mark.parametrize("kind", KINDS)
 def test_one_compilation_serves_changing_sizes(kind, processor, monkeypatch, request):
     """Among them are 1, 0, and sizes below the vector width and the window."""
-    monkeypatch.setattr(launch, "_WORTH_SHARING", 0)
+    monkeypatch.setattr(launch, "WORTH_SHARING", 0)
     first = 100 * request.node.callspec.indices["processor"]
     for seed in range(first, first + SEEDS):
         dtype, drawn = ["float32", *LOW][seed % 3], [seed, KINDS.index(kind)]
@@ -397,7 +397,7 @@ def test_recurrent_layers_at_changing_sizes(mode, processor, monkeypatch):
         feeds["lengths"] = rng.integers(0, steps + 1, batch, np.int32)
         with monkeypatch.context() as patch:
             if steps * batch:
-                patch.delattr(recurrent, "run_steps")
+                patch.delattr(recurrent.Layers, "run_steps")
             results = executor.run(feeds)
         for got, want in zip(results, reference.run(feeds), strict=True):
             np.testing.assert_allclose(got, want, 1e-5, 1e-5, strict=True)
