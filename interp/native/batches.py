@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpir.dialects.core.types import Array
-from xpir.interp.native.codegen.builder import INDEX, POINTER, Function, Pointer
+from xpir.interp.native.codegen.builder import Function, Pointer
 from xpir.interp.native.codegen.compiler import Library
 from xpir.interp.native.codegen.sizes import Given
 from xpir.interp.native.thread_pool import Team
@@ -33,12 +33,9 @@ class CompiledCall(NamedTuple):
 
 def _call_each(f: Function) -> None:
     """The table holds a count, and then the address of each function and where its table is."""
-    entries = Pointer(f, f.table)
-    for call in f.range(0, entries.index_at(f.index(0))):
-        address, start = (entries.index_at(call * 2 + n).ir for n in (1, 2))
-        kernel = f.builder.inttoptr(address, Function.TYPE.as_pointer())
-        table = f.builder.gep(f.table, [start], source_etype=INDEX)
-        f.builder.call(kernel, [f.builder.bitcast(table, POINTER), INDEX(0), INDEX(1)])
+    for call in f.range(0, f.table.index_at(0)):
+        address, start = (f.table.index_at(call * 2 + n) for n in (1, 2))
+        f.call(address, f.table + 2 * start, f.index(0), f.index(1))
 
 
 def _copy_runs(f: Function) -> None:

@@ -13,10 +13,9 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-from llvmlite import ir
-
-from xpir.interp.native.codegen.builder import INDEX, POINTER, Function, Register, Variable
+from xpir.interp.native.codegen.builder import Function, Pointer
 from xpir.interp.native.codegen.compiler import Library
+from xpir.interp.native.codegen.registers import Register, Variable
 
 WORTH_SHARING = 1 << 18
 """Multiplications, or like steps, below which one thread is faster."""
@@ -26,16 +25,16 @@ _EAGER_SPINS, _SPINS = 1 << 8, 1 << 11
 """After the first many a waiting thread offers its core to others; after the second it sleeps."""
 
 
-def _field(f: Function, number: int) -> Any:
-    return f.builder.gep(f.table, [INDEX(number)], source_etype=INDEX)
+def _field(f: Function, number: int) -> Pointer:
+    return f.table + 2 * number
 
 
 def _read(f: Function, number: int) -> Register:
-    return Register(f.builder, f.builder.load_atomic(_field(f, number), "acquire", 8, typ=INDEX))
+    return Register(f.code, f.code.read(f"load atomic i64, {_field(f, number)} acquire, align 8"))
 
 
-def _write(f: Function, number: int, value: Register) -> None:
-    f.builder.atomic_rmw("xchg", _field(f, number), value.ir, "seq_cst")
+def _change(f: Function, how: str, number: int, value: Register) -> None:
+    f.code.read(f"atomicrmw {how} {_field(f, number)}, {value} seq_cst")
 
 
 def _take_a_share(f: Function, idle: Variable) -> None:
@@ -43,32 +42,29 @@ def _take_a_share(f: Function, idle: Variable) -> None:
     idle.set(idle.get() + 1)
     left = _read(f, _UNCLAIMED)
     with f.when(left > 0):
-        claim = f.builder.cmpxchg(_field(f, _UNCLAIMED), left.ir, (left - 1).ir, "seq_cst")
-        with f.builder.if_then(f.builder.extract_value(claim, 1)):
+        claim = f.code.read(f"cmpxchg {_field(f, _UNCLAIMED)}, {left}, {left - 1} seq_cst seq_cst")
+        with f.when(left.made(f"extractvalue {{i64, i1}} {claim}, 1", "i1")):
             shares = _read(f, _SHARES)
-            share = [(shares - left).ir, shares.ir]
-            kernel = f.builder.inttoptr(_read(f, _KERNEL).ir, Function.TYPE.as_pointer())
-            f.builder.call(kernel, [f.builder.inttoptr(_read(f, _ARRAYS).ir, POINTER), *share])
-            f.builder.atomic_rmw("add", _field(f, _FINISHED), INDEX(1), "seq_cst")
+            f.call(_read(f, _KERNEL), f.at(_read(f, _ARRAYS)), shares - left, shares)
+            _change(f, "add", _FINISHED, f.index(1))
             idle.set(f.index(0))
 
 
 def _work(f: Function, leads: bool) -> None:
-    idle, nothing = Variable(f.index(0)), ir.FunctionType(ir.VoidType(), [])
+    idle, code = Variable(f.index(0)), f.code
     if leads:
-        _write(f, _FINISHED, f.index(0))
-        _write(f, _UNCLAIMED, _read(f, _SHARES))
-    again, done = f.builder.append_basic_block(), f.builder.append_basic_block()
-    f.builder.branch(again)
-    f.builder.position_at_end(again)
+        _change(f, "xchg", _FINISHED, f.index(0))
+        _change(f, "xchg", _UNCLAIMED, _read(f, _SHARES))
+    code.jump("again")
+    code.start_block("again")
     _take_a_share(f, idle)
     if f.target.triple.startswith("x86"):
-        f.builder.call(ir.Function(f.builder.module, nothing, "llvm.x86.sse2.pause"), [])
+        code.do(code.intrinsic("void", "x86.sse2.pause", ()))
     with f.when((idle.get() > _EAGER_SPINS) & (_read(f, _YIELD) > 0)):
-        f.builder.call(f.builder.inttoptr(_read(f, _YIELD).ir, nothing.as_pointer()), [])
+        f.call(_read(f, _YIELD))
     busy = _read(f, _FINISHED) < _read(f, _SHARES) if leads else idle.get() < _SPINS
-    f.builder.cbranch(busy.ir, again, done)
-    f.builder.position_at_end(done)
+    code.branch(str(busy), "again", "done")
+    code.start_block("done")
 
 
 def _serve(spin: Any, board: Any, calls: SimpleQueue[bool], asleep: list[None]) -> None:

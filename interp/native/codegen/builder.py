@@ -1,25 +1,17 @@
-"""A thin layer over LLVM's IR builder, in which a kernel reads like the loops that it makes."""
+"""A thin layer over LLVM's assembly, in which a kernel reads like the loops that it makes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, TypeAlias
 
-import numpy as np
-from llvmlite import ir
-
+from xpir.interp.native.codegen.assembly import Assembly
+from xpir.interp.native.codegen.registers import Index, Register, Variable, lane_numbers
 from xpir.interp.native.codegen.sizes import Given, Size, Walk
-
-FLOAT, INT32, INDEX, POINTER = ir.FloatType(), ir.IntType(32), ir.IntType(64), ir.PointerType()
 
 _DATA_FIELD = object.__basicsize__ // 8
 """In numpy's ABI, the address of an array's data comes right after Python's object header."""
-
-Index: TypeAlias = "Register | int"
-Number: TypeAlias = "Register | float"
 
 
 @dataclass(frozen=True)
@@ -47,152 +39,6 @@ class Target:
         return self.is_arm or "f16c" in self.features
 
 
-def _operator(
-    on_floats: str, on_ints: str, swap: bool = False
-) -> Callable[[Register, Any], Register]:
-    def apply(self: Register, other: Number) -> Register:
-        operands = (self.ir, self.like(other).ir)
-        emit = getattr(self.builder, on_floats if self.is_float else on_ints)
-        return self.wrap(emit(*(operands[::-1] if swap else operands)))
-
-    return apply
-
-
-class Register:
-    """An index, or a vector of float32 or int32. No operator reassociates or contracts."""
-
-    def __init__(self, builder: Any, value: Any) -> None:
-        self.builder, self.ir = builder, value
-
-    __add__ = __radd__ = _operator("fadd", "add")
-    __mul__ = __rmul__ = _operator("fmul", "mul")
-    __sub__, __rsub__ = _operator("fsub", "sub"), _operator("fsub", "sub", swap=True)
-    __truediv__, __rtruediv__ = _operator("fdiv", ""), _operator("fdiv", "", swap=True)
-    __floordiv__, __mod__ = _operator("", "udiv"), _operator("", "urem")
-    __and__, __or__ = _operator("", "and_"), _operator("", "or_")
-    __lshift__, __rshift__ = _operator("", "shl"), _operator("", "ashr")
-
-    def __neg__(self) -> Register:
-        return self * -1
-
-    def __abs__(self) -> Register:
-        return self.intrinsic("fabs")
-
-    def __lt__(self, other: Number) -> Register:
-        compare = self.builder.fcmp_ordered if self.is_float else self.builder.icmp_signed
-        return self.wrap(compare("<", self.ir, self.like(other).ir))
-
-    def __gt__(self, other: Number) -> Register:
-        return self.like(other) < self
-
-    def below(self, bound: Index) -> Register:
-        """Whether an index lies from 0 up to `bound`."""
-        return self.wrap(self.builder.icmp_unsigned("<", self.ir, self.like(bound).ir))
-
-    @property
-    def is_float(self) -> bool:
-        return getattr(self.ir.type, "element", None) == FLOAT
-
-    @property
-    def lanes(self) -> int:
-        return self.ir.type.count
-
-    def wrap(self, value: Any) -> Register:
-        return Register(self.builder, value)
-
-    def like(self, number: Number) -> Register:
-        """A constant of this value's type."""
-        if isinstance(number, Register):
-            return number
-        if not isinstance(self.ir.type, ir.VectorType):
-            return self.wrap(ir.Constant(self.ir.type, number))
-        return self.wrap(_Splat(self.ir.type, number))
-
-    def is_nan(self) -> Register:
-        return self.wrap(self.builder.fcmp_unordered("uno", self.ir, self.ir))
-
-    def any(self) -> Register:
-        """Whether a comparison holds in any lane."""
-        bits = self.builder.bitcast(self.ir, ir.IntType(self.lanes))
-        return self.wrap(self.builder.icmp_unsigned("!=", bits, bits.type(0)))
-
-    def where(self, condition: Register, other: Number) -> Register:
-        """This value, but `other` where `condition` holds."""
-        return self.wrap(self.builder.select(condition.ir, self.like(other).ir, self.ir))
-
-    def at_least(self, bound: Number) -> Register:
-        return self.where(self < bound, bound)
-
-    def at_most(self, bound: Number) -> Register:
-        return self.where(self > bound, bound)
-
-    def clip(self, low: Number, high: Number) -> Register:
-        return self.at_least(low).at_most(high)
-
-    def multiply_add(self, factor: Number, term: Number) -> Register:
-        """One instruction with one rounding, on a processor that has it."""
-        return self.intrinsic("fmuladd", factor, term)
-
-    def intrinsic(self, name: str, *others: Number) -> Register:
-        operands = [self.ir, *(self.like(other).ir for other in others)]
-        module, name = self.builder.module, f"llvm.{name}.v{self.lanes}f32"
-        type = ir.FunctionType(self.ir.type, [self.ir.type] * len(operands))
-        function = module.globals.get(name) or ir.Function(module, type, name)
-        return self.wrap(self.builder.call(function, operands))
-
-    def convert(self, instruction: str, element: Any) -> Register:
-        emit = getattr(self.builder, instruction)
-        return self.wrap(emit(self.ir, ir.VectorType(element, self.lanes)))
-
-    def bits(self) -> Register:
-        return self.convert("bitcast", INT32)
-
-    def as_float(self) -> Register:
-        return self.convert("bitcast", FLOAT)
-
-    def shuffle(self, lanes: Sequence[int], fill: float = 0) -> Register:
-        """The chosen lanes. Those past the end hold `fill`."""
-        mask = _mask(tuple(min(lane, self.lanes) for lane in lanes))
-        return self.wrap(self.builder.shuffle_vector(self.ir, self.like(fill).ir, mask))
-
-    def across_lanes(self, combine: Callable[[Register, Register], Register]) -> Register:
-        """All lanes combined, in every lane."""
-        value = self
-        for bit in range(self.lanes.bit_length() - 1):
-            value = combine(value, value.shuffle([i ^ 1 << bit for i in range(self.lanes)]))
-        return value
-
-
-@cache
-def _mask(lanes: tuple[int, ...]) -> Any:
-    return ir.Constant(ir.VectorType(INT32, len(lanes)), lanes)
-
-
-class _Splat(ir.FormattedConstant):
-    """One number in every lane. llvmlite would spell them all out, which is slow."""
-
-    def __init__(self, type: Any, number: float) -> None:
-        element = float(np.float32(number)) if type.element == FLOAT else number
-        self.type, self.constant = type, f"splat ({ir.Constant(type.element, element)})"
-
-
-class Variable:
-    """A value that a loop changes. It ends up in a register."""
-
-    def __init__(self, initial: Register) -> None:
-        self._builder = builder = initial.builder
-        entry = ir.IRBuilder()
-        entry.position_at_start(builder.function.entry_basic_block)
-        self._place = entry.alloca(initial.ir.type)
-        self.set(initial)
-
-    def get(self) -> Register:
-        return Register(self._builder, self._builder.load(self._place))
-
-    def set(self, value: Register) -> None:
-        self._builder.store(value.ir, self._place)
-
-
 def lanes_for(count: int) -> int:
     return max(4, 1 << (count - 1).bit_length())
 
@@ -203,55 +49,54 @@ class Pointer:
     A count that is known only at run time is at most one vector, and masks the other lanes.
     """
 
-    def __init__(self, f: Function, address: Any) -> None:
-        self._f, self._builder, self._address = f, f.builder, address
+    def __init__(self, f: Function, base: str, offset: int = 0) -> None:
+        self._f, self._code, self._base, self._offset = f, f.code, base, offset
+
+    def __str__(self) -> str:
+        """As an operand."""
+        return f"ptr {self._moved(self._offset) if self._offset else self._base}"
+
+    def _moved(self, elements: int | str) -> str:
+        return self._code.pure(f"getelementptr float, ptr {self._base}, i64 {elements}")
 
     def __add__(self, offset: Index) -> Pointer:
-        if isinstance(offset, int) and not offset:
-            return self
-        index = self._f.index(offset).ir
-        return Pointer(self._f, self._builder.gep(self._address, [index], source_etype=FLOAT))
+        index = self._f.index(offset)
+        base = self._moved(index.variable) if index.variable else self._base
+        return Pointer(self._f, base, self._offset + index.offset)
 
     def where(self, condition: Register, other: Pointer) -> Pointer:
         """This pointer, but `other` where `condition` holds."""
-        return Pointer(self._f, self._builder.select(condition.ir, other._address, self._address))
+        return Pointer(self._f, self._code.pure(f"select {condition}, {other}, {self}"))
 
-    def index_at(self, position: Register) -> Register:
+    def index_at(self, position: Index) -> Register:
         """Reads the array as one of int64."""
-        address = self._builder.gep(self._address, [position.ir], source_etype=INDEX)
-        return position.wrap(self._builder.load(address, typ=INDEX))
-
-    def scalar(self) -> Any:
-        return self._builder.load(self._address, typ=FLOAT)
+        return Register(self._code, self._code.read(f"load i64, {self + 2 * position}"))
 
     def _read(self, count: int) -> Register:
-        type = ir.VectorType(FLOAT, count)
-        return Register(self._builder, self._builder.load(self._address, typ=type, align=4))
+        name = self._code.read(f"load <{count} x float>, {self}, align 4")
+        return Register(self._code, name, "float", count)
 
-    def _first_lanes(self, count: Register) -> Any:
+    def _first_lanes(self, count: Register) -> str:
         lanes = self._f.target.lanes
-        limit = self._f.splat(count.wrap(self._builder.trunc(count.ir, INT32)), lanes)
-        return (count.wrap(_mask(tuple(range(lanes)))) < limit).ir
+        numbers = Register(self._code, lane_numbers(tuple(range(lanes))), "i32", lanes)
+        return str(numbers < count.convert("trunc", "i32").splat(lanes))
 
-    def _masked(self, access: str, result: Any, *operands: Any) -> Any:
-        module, name = self._builder.module, f"llvm.masked.{access}.v{self._f.target.lanes}f32.p0"
-        type = ir.FunctionType(result, [operand.type for operand in operands])
-        function = module.globals.get(name) or ir.Function(module, type, name)
-        return self._builder.call(function, operands)
+    def _masked(self, access: str, result: str, *operands: str) -> str:
+        name = f"masked.{access}.v{self._f.target.lanes}f32.p0"
+        return self._code.intrinsic(result, name, operands)
 
     def load(self, count: Index, lanes: int | None = None, fill: float = 0) -> Register:
         """`count` elements, then `fill` up to `lanes` or the next power of two."""
         if isinstance(count, Register):
-            rest, mask = self._f.full(count, fill).ir, self._first_lanes(count)
-            return count.wrap(self._masked("load", rest.type, self._address, INT32(4), mask, rest))
+            rest, mask = self._f.full(count, fill), self._first_lanes(count)
+            call = self._masked("load", rest.type, str(self), "i32 4", mask, str(rest))
+            return Register(self._code, self._code.read(call), "float", rest.lanes)
         value, lanes = self._read(count), lanes or lanes_for(count)
         return value if count == lanes else value.shuffle(range(lanes), fill)
 
     def prefetch(self) -> None:
-        module, name = self._builder.module, "llvm.prefetch.p0"
-        type = ir.FunctionType(ir.VoidType(), [POINTER, INT32, INT32, INT32])
-        function = module.globals.get(name) or ir.Function(module, type, name)
-        self._builder.call(function, [self._address, INT32(0), INT32(3), INT32(1)])
+        operands = (str(self), "i32 0", "i32 3", "i32 1")
+        self._code.do(self._code.intrinsic("void", "prefetch.p0", operands))
 
     def broadcast(self, count: Index) -> Register:
         return self._read(1).shuffle([0] * self._f.lanes_for(count))
@@ -259,10 +104,10 @@ class Pointer:
     def store(self, value: Register, count: Index) -> None:
         if isinstance(count, Register):
             mask = self._first_lanes(count)
-            self._masked("store", ir.VoidType(), value.ir, self._address, INT32(4), mask)
+            self._code.do(self._masked("store", "void", str(value), str(self), "i32 4", mask))
         else:
             value = value if count == value.lanes else value.shuffle(range(count))
-            self._builder.store(value.ir, self._address, align=4)
+            self._code.do(f"store {value}, {self}, align 4")
 
 
 class Function:
@@ -272,30 +117,34 @@ class Function:
     code finds an array's data as numpy's C API does, which is far quicker than asking in Python.
     """
 
-    TYPE = ir.FunctionType(ir.VoidType(), [POINTER, INDEX, INDEX])
-
-    def __init__(self, module: ir.Module, name: str, target: Target) -> None:
-        function = ir.Function(module, self.TYPE, name)
-        function.attributes.add("nounwind")
-        self.target = target
-        self._entry: Any = ir.IRBuilder(function.append_basic_block())
-        self._leave_entry = self._entry.branch(body := function.append_basic_block())
-        self.builder: Any = ir.IRBuilder(body)
-        self.table, share, shares = function.args
-        self._share, self._shares = Register(self.builder, share), Register(self.builder, shares)
-        self._sizes: dict[Given, Register] = {}
+    def __init__(self, name: str, target: Target) -> None:
+        self.code = Assembly(f"void @{name}(ptr %table, i64 %share, i64 %shares)")
+        self.target, self.table = target, Pointer(self, "%table")
+        self._share, self._shares = Register(self.code, "%share"), Register(self.code, "%shares")
         self._result: Pointer | None = None
 
-    def _read_once(self, table: Any, position: Any, type: Any) -> Any:
+    def _read_once(self, table: str, position: int | str, type: str) -> str:
         """In the entry block, since LLVM cannot know that no store changes the table."""
-        self._entry.position_before(self._leave_entry)
-        return self._entry.load(self._entry.gep(table, [position], source_etype=INDEX), typ=type)
+        place = self.code.once(f"getelementptr i64, ptr {table}, i64 {position}")
+        return self.code.once(f"load {type}, ptr {place}")
 
     def array(self, position: int) -> Pointer:
         if position == 0 and self._result:
             return self._result
-        header = self._read_once(self.table, INDEX(1 + position), POINTER)
-        return Pointer(self, self._read_once(header, INDEX(_DATA_FIELD), POINTER))
+        header = self._read_once("%table", 1 + position, "ptr")
+        return Pointer(self, self._read_once(header, _DATA_FIELD, "ptr"))
+
+    def on_the_stack(self, count: int) -> Pointer:
+        return Pointer(self, self.code.allocate(f"[{count} x float], align 64"))
+
+    def at(self, address: Register) -> Pointer:
+        return Pointer(self, self.code.pure(f"inttoptr {address} to ptr"))
+
+    def call(self, address: Register, *arguments: Register | Pointer) -> Register:
+        """Calls the C function there. Its result means nothing unless it returns an address."""
+        function = self.code.pure(f"inttoptr {address} to ptr")
+        call = f"call i64 {function}({', '.join(map(str, arguments))})"
+        return Register(self.code, self.code.read(call))
 
     @contextmanager
     def writing_to(self, result: Pointer) -> Generator[None]:
@@ -307,13 +156,12 @@ class Function:
     def size(self, size: Size) -> Index:
         if isinstance(size, int):
             return size
-        if size not in self._sizes:
-            first, value = self._read_once(self.table, INDEX(0), INDEX), INDEX(size.factor)
-            for entry in size.entries:
-                position = self._entry.add(first, INDEX(entry))
-                value = self._entry.mul(self._read_once(self.table, position, INDEX), value)
-            self._sizes[size] = Register(self.builder, value)
-        return self._sizes[size]
+        first = self.code.once("load i64, ptr %table")
+        sizes = self.code.once(f"getelementptr i64, ptr %table, i64 {first}")
+        name, *factors = (self._read_once(sizes, entry, "i64") for entry in size.entries)
+        for factor in factors if size.factor == 1 else [*factors, size.factor]:
+            name = self.code.once(f"mul i64 {name}, {factor}")
+        return Register(self.code, name)
 
     def index(self, value: Index | Given) -> Register:
         return self._share.like(self.size(value) if isinstance(value, Given) else value)
@@ -322,26 +170,19 @@ class Function:
         return lanes_for(count) if isinstance(count, int) else self.target.lanes
 
     def full(self, count: Index, number: float) -> Register:
-        return Register(self.builder, _Splat(ir.VectorType(FLOAT, self.lanes_for(count)), number))
-
-    def splat(self, scalar: Register, lanes: int) -> Register:
-        empty = ir.Constant(ir.VectorType(scalar.ir.type, 1), None)
-        single = self.builder.insert_element(empty, scalar.ir, INT32(0))
-        return scalar.wrap(self.builder.shuffle_vector(single, empty, _mask((0,) * lanes)))
+        return Register(self.code, "", "float", self.lanes_for(count)).like(number)
 
     def gather(self, places: Sequence[Pointer]) -> Register:
         """One element from each."""
         vector = self.full(len(places), 0)
         for lane, place in enumerate(places):
-            vector = vector.wrap(
-                self.builder.insert_element(vector.ir, place.scalar(), INT32(lane))
-            )
+            element = self.code.read(f"load float, {place}")
+            vector = vector.made(f"insertelement {vector}, float {element}, i32 {lane}")
         return vector
 
     def as_floats(self, number: Index, count: Index) -> Register:
         """An integer in every lane of a vector that holds `count`."""
-        scalar = Register(self.builder, self.builder.sitofp(self.index(number).ir, FLOAT))
-        return self.splat(scalar, self.lanes_for(count))
+        return self.index(number).convert("sitofp", "float").splat(self.lanes_for(count))
 
     def tasks(self, count: Index) -> Iterator[Register]:
         """Loops over this share of `count` tasks."""
@@ -350,17 +191,21 @@ class Function:
 
     def range(self, start: Index, stop: Index, step: int = 1) -> Iterator[Register]:
         """Makes a loop of what the body of a `for` statement emits."""
-        if isinstance(start, int) and isinstance(stop, int) and start + step >= stop:
+        is_fixed = isinstance(start, int) and isinstance(stop, int)
+        if is_fixed and start + step >= stop:
             yield from map(self.index, range(start, stop, step))
             return
-        counter = Variable(self.index(start))
-        body, after = self.builder.append_basic_block(), self.builder.append_basic_block()
-        self.builder.cbranch((self.index(start) < stop).ir, body, after)
-        self.builder.position_at_end(body)
-        yield (index := counter.get())
-        counter.set(following := index + step)
-        self.builder.cbranch((following < stop).ir, body, after)
-        self.builder.position_at_end(after)
+        counter, code = Variable(self.index(start)), self.code
+        body, after = code.new_name(), code.new_name()
+        if is_fixed:
+            code.jump(body)
+        else:
+            code.branch(str(self.index(start) < stop), body, after)
+        with code.nested_block(body):
+            yield (index := counter.get())
+            counter.set(following := index + step)
+            code.branch(str(following < stop), body, after)
+        code.start_block(after)
 
     def spans(self, size: Index, width: int) -> Iterator[tuple[Register, Index]]:
         """Covers `size` with starts and counts: a loop of whole widths, then what is left."""
@@ -373,15 +218,24 @@ class Function:
         elif size % width:
             yield self.index(whole), size % width
 
-    def when(self, condition: Register) -> Any:
-        return self.builder.if_then(condition.ir)
+    @contextmanager
+    def when(self, condition: Register) -> Generator[None]:
+        then, after = self.code.new_name(), self.code.new_name()
+        self.code.branch(str(condition), then, after)
+        with self.code.nested_block(then):
+            yield
+            self.code.jump(after)
+        self.code.start_block(after)
 
     def either(self, condition: Register) -> Iterator[bool]:
         """Makes the two branches of what the body of a `for` statement emits."""
-        with self.builder.if_else(condition.ir) as branches:
-            for holds, branch in zip((True, False), branches, strict=True):
-                with branch:
-                    yield holds
+        then, otherwise, after = (self.code.new_name() for _ in range(3))
+        self.code.branch(str(condition), then, otherwise)
+        for holds, label in ((True, then), (False, otherwise)):
+            with self.code.nested_block(label):
+                yield holds
+                self.code.jump(after)
+        self.code.start_block(after)
 
     def offset(self, walk: Walk, step: Register) -> Register:
         """Where the step with that number lies."""

@@ -9,7 +9,6 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import llvmlite
-from llvmlite import ir
 
 from xpir.interp.native.codegen import cache as disk
 from xpir.interp.native.codegen import linker
@@ -59,8 +58,8 @@ def _version(target: Target) -> bytes:
 def _object_code(name: str, emit: Callable[[Function], None], target: Target) -> bytes:
     from xpir.interp.native.codegen import llvm
 
-    emit(function := Function(source := ir.Module(), name, target))
-    function.builder.ret_void()
+    emit(function := Function(name, target))
+    source = str(function.code)
     with _lock:
         linked = llvm.linked_code(source, target)
         return _LINKED + linked if linked else _OBJECT + llvm.object_code(source, target)

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import binding
 
 from xpir.interp.native.codegen import linker
 from xpir.interp.native.codegen.builder import Target
@@ -33,24 +33,24 @@ def _new_machine(target: Target, for_engine: bool) -> Any:
 _machine = cache(_new_machine)
 
 
-def linked_code(source: ir.Module, target: Target) -> bytes | None:
+def linked_code(source: str, target: Target) -> bytes | None:
     """Code that runs without LLVM, if there is such for this function and processor."""
     if not linker.can_link(target.triple):
         return None
     return linker.link(_emit(source, _machine(target, False)))
 
 
-def object_code(source: ir.Module, target: Target) -> bytes:
+def object_code(source: str, target: Target) -> bytes:
     """For an `Engine`."""
     return _emit(source, _machine(target, True))
 
 
-def _emit(source: ir.Module, machine: Any) -> bytes:
-    source.triple, source.data_layout = machine.triple, str(machine.target_data)
+def _emit(source: str, machine: Any) -> bytes:
+    header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     # A context keeps every constant and type that it has seen, so each module gets its own.
     with (
         binding.create_context() as context,
-        binding.parse_assembly(str(source), context) as module,
+        binding.parse_assembly(header + source, context) as module,
     ):
         module.verify()
         # The loops are written as they should run, so only their variables need work.

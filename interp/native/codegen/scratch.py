@@ -4,14 +4,12 @@ import ctypes
 from collections.abc import Iterator
 
 import numpy as np
-from llvmlite import ir
 
 from xpir.dialects.core.types import Array
-from xpir.interp.native.codegen.builder import INDEX, POINTER, Function, Index, Pointer
+from xpir.interp.native.codegen.builder import Function, Pointer
+from xpir.interp.native.codegen.registers import Index
 
 _ALIGNMENT = 64
-_MALLOC = ir.FunctionType(INDEX, [INDEX])
-_FREE = ir.FunctionType(ir.VoidType(), [INDEX])
 
 ALLOCATOR: Array = np.array(
     [
@@ -25,19 +23,14 @@ ALLOCATOR: Array = np.array(
 
 def scratch(f: Function, size: Index, allocator: Pointer, doubt: Pointer) -> Iterator[Pointer]:
     """The body of a `for` statement gets `size` elements. If there are none, `doubt` is raised."""
-    malloc, free = (
-        f.builder.inttoptr(allocator.index_at(f.index(n)).ir, type.as_pointer())
-        for n, type in enumerate((_MALLOC, _FREE))
-    )
-    wanted = f.index(size) * 4 + _ALIGNMENT
-    address = wanted.wrap(f.builder.call(malloc, [wanted.ir]))
+    malloc, free = allocator.index_at(0), allocator.index_at(1)
+    address = f.call(malloc, f.index(size) * 4 + _ALIGNMENT)
     for has_failed in f.either(address.below(1)):
         if has_failed:
             raise_doubt(f, doubt)
         else:
-            aligned = (address + _ALIGNMENT) & -_ALIGNMENT
-            yield Pointer(f, f.builder.inttoptr(aligned.ir, POINTER))
-            f.builder.call(free, [address.ir])
+            yield f.at((address + _ALIGNMENT) & -_ALIGNMENT)
+            f.call(free, address)
 
 
 def raise_doubt(f: Function, doubt: Pointer) -> None:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from xpir.interp.native.codegen.builder import Function, Index, Pointer, Register, ceil_div
+from xpir.interp.native.codegen.builder import Function, Pointer, ceil_div
+from xpir.interp.native.codegen.registers import Index, Register
 from xpir.interp.native.codegen.scratch import scratch
 from xpir.interp.native.codegen.sizes import Size, Walk
 from xpir.interp.native.nests.epilogue import Epilogue

@@ -6,15 +6,8 @@ from typing import Any
 
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import DType
-from xpir.interp.native.codegen.builder import (
-    Function,
-    Index,
-    Pointer,
-    Register,
-    Variable,
-    ceil_div,
-    lanes_for,
-)
+from xpir.interp.native.codegen.builder import Function, Pointer, ceil_div, lanes_for
+from xpir.interp.native.codegen.registers import Index, Register, Variable
 from xpir.interp.native.codegen.sizes import Size, Walk
 from xpir.interp.native.nests import formulas
 
@@ -177,8 +170,7 @@ def _compute(f: Function, stage: Stage, operands: list[Register]) -> Register:
 
 
 def _check_limit(f: Function, value: Register, alarm: Pointer) -> None:
-    is_past = f.builder.fcmp_unordered(">", abs(value).ir, alarm.broadcast(value.lanes).ir)
-    with f.when(value.wrap(is_past).any()):
+    with f.when(abs(value).compare("ugt", alarm.broadcast(value.lanes)).any()):
         (alarm + 1).store(f.full(1, 1), 1)
 
 

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable, Iterable
 
-from llvmlite import ir
-
 from xpir.dialects import pd_op
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import DType
 from xpir.dialects.pd_op.quantize import TIES_TO_EVEN, largest_level
 from xpir.interp import gaussian
-from xpir.interp.native.codegen.builder import FLOAT, Register, Target
+from xpir.interp.native.codegen.builder import Target
+from xpir.interp.native.codegen.registers import Register
 
 _TO_INTEGER = 1.5 * 2**23
 """Adding this rounds a small number to an integer, and leaves that in the low bits."""
@@ -21,7 +20,7 @@ _EXPONENT = 0x7F800000
 
 def round_to_float16(x: Register, target: Target) -> Register:
     if target.converts_float16:
-        return x.convert("fptrunc", ir.HalfType()).convert("fpext", FLOAT)
+        return x.convert("fptrunc", "half").convert("fpext", "float")
     size = abs(x)
     # In a sum with 2**13 times its binade, a value keeps just float16's bits.
     magic = (size.bits() & _EXPONENT).as_float().clip(2.0**-14, 2.0**15) * 2.0**13
@@ -75,7 +74,7 @@ def log(x: Register) -> Register:
     is_tiny = x < 2.0**-126
     bits = x.where(is_tiny, x * 2.0**24).bits()
     power = bits - x.like(math.sqrt(0.5)).bits() >> 23
-    m, n = (bits - (power << 23)).as_float(), power.convert("sitofp", FLOAT)
+    m, n = (bits - (power << 23)).as_float(), power.convert("sitofp", "float")
     n, ratio = n.where(is_tiny, n - 24), (m - 1) / (m + 1)
     series = _polynomial(ratio * ratio, (2 / k for k in (9, 7, 5, 3, 1))) * ratio
     result = n.multiply_add(_LN2_HIGH, n.multiply_add(math.log(2) - _LN2_HIGH, series))

@@ -14,14 +14,8 @@ from typing import Protocol
 
 import numpy as np
 
-from xpir.interp.native.codegen.builder import (
-    Function,
-    Index,
-    Pointer,
-    Register,
-    Variable,
-    ceil_div,
-)
+from xpir.interp.native.codegen.builder import Function, Pointer, ceil_div
+from xpir.interp.native.codegen.registers import Index, Register, Variable
 from xpir.interp.native.codegen.sizes import Size
 from xpir.interp.native.nests import formulas
 from xpir.interp.native.nests.epilogue import INTERLEAVED, Epilogue

@@ -9,8 +9,9 @@ import numpy as np
 from xpir.dialects import pd_op
 from xpir.dialects.core.types import Array
 from xpir.interp.buffers import aligned_empty
-from xpir.interp.native.codegen.builder import Function, Index, Pointer, Register
+from xpir.interp.native.codegen.builder import Function, Pointer
 from xpir.interp.native.codegen.compiler import Library
+from xpir.interp.native.codegen.registers import Index, Register
 from xpir.interp.native.codegen.sizes import Given, Walk
 from xpir.interp.native.nests import formulas
 from xpir.interp.native.nests.epilogue import Epilogue, Source, Stage

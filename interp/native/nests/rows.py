@@ -6,14 +6,8 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
-from xpir.interp.native.codegen.builder import (
-    Function,
-    Index,
-    Pointer,
-    Register,
-    Variable,
-    ceil_div,
-)
+from xpir.interp.native.codegen.builder import Function, Pointer, ceil_div
+from xpir.interp.native.codegen.registers import Index, Register, Variable
 from xpir.interp.native.codegen.sizes import Size
 from xpir.interp.native.nests import formulas
 from xpir.interp.native.nests.epilogue import Epilogue

@@ -7,8 +7,9 @@ import numpy as np
 
 from xpir.dialects.core.types import Array
 from xpir.interp.boxes import fields_of
-from xpir.interp.native.codegen.builder import INT32, Function, Pointer, Register, Variable
+from xpir.interp.native.codegen.builder import Function, Pointer
 from xpir.interp.native.codegen.compiler import Library
+from xpir.interp.native.codegen.registers import Register, Variable
 from xpir.interp.native.codegen.sizes import Given
 from xpir.interp.native.nests import formulas
 
@@ -44,7 +45,7 @@ def _suppress(f: Function) -> None:
                 worst.set(worst.get().where(is_box, formulas.maximum(worst.get(), overlap)))
             top = worst.get().across_lanes(formulas.maximum)
             loses = (top > limit.get()) | top.is_nan() | limit.get().is_nan()
-            with f.builder.if_then(f.builder.not_(f.builder.extract_element(loses.ir, INT32(0)))):
+            with f.when(~loses.any()):
                 for row, field in zip(rows, box, strict=True):
                     (row + kept.get()).store(field, 1)
                 (f.array(_IS_KEPT) + number).store(f.full(lanes, 1), 1)

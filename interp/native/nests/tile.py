@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from xpir.dialects.core.types import Array
 from xpir.interp.buffers import aligned_empty
-from xpir.interp.native.codegen.builder import Function, Index, Pointer, Register, Target, Variable
+from xpir.interp.native.codegen.builder import Function, Pointer, Target
+from xpir.interp.native.codegen.registers import Index, Register, Variable
 from xpir.interp.native.codegen.sizes import Size, product
 from xpir.interp.native.nests.epilogue import Epilogue
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from xpir.dialects.core.types import Array
-from xpir.interp.native.codegen.builder import Function, Pointer, Register, Variable, ceil_div
+from xpir.interp.native.codegen.builder import Function, Pointer, ceil_div
+from xpir.interp.native.codegen.registers import Register, Variable
 from xpir.interp.native.codegen.scratch import raise_doubt, scratch
 from xpir.interp.native.codegen.sizes import Size
 from xpir.interp.native.nests.epilogue import Epilogue

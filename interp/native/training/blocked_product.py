@@ -8,17 +8,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
-from llvmlite import ir
-
-from xpir.interp.native.codegen.builder import (
-    FLOAT,
-    POINTER,
-    Function,
-    Pointer,
-    Register,
-    Target,
-    ceil_div,
-)
+from xpir.interp.native.codegen.builder import Function, Pointer, Target, ceil_div
+from xpir.interp.native.codegen.registers import Register
 from xpir.interp.native.codegen.sizes import Given, given
 from xpir.interp.native.nests.epilogue import Epilogue
 from xpir.interp.native.nests.tile import Tile, tile_shape
@@ -105,9 +96,9 @@ class BlockedProduct:
         n = Sizes(*map(f.index, islice(given(self.first_size), len(Sizes._fields))))
         height, width = _tile(f.target)
         depth = _PANEL // width
-        panel = _on_the_stack(f, _PANEL)
+        panel = f.on_the_stack(_PANEL)
         plain = _PLAIN_TILES * height * (depth + _LINE)
-        strip = _on_the_stack(f, _PACKED_TILES * _pitch(f.target) if self.x_by_columns else plain)
+        strip = f.on_the_stack(_PACKED_TILES * _pitch(f.target) if self.x_by_columns else plain)
         down, across = ceil_div(n.rows, n.task_rows), ceil_div(n.columns, n.task_columns)
         assert isinstance(down, Register) and isinstance(across, Register)
         for task in f.tasks(n.outer_batches * n.inner_batches * down * across):
@@ -226,22 +217,10 @@ class _Block(NamedTuple):
     length: Register
 
 
-def _on_the_stack(f: Function, count: int) -> Pointer:
-    entry = ir.IRBuilder()
-    entry.position_at_start(f.builder.function.entry_basic_block)
-    place: Any = entry.alloca(ir.ArrayType(FLOAT, count))
-    place.align, place.type = 64, POINTER  # llvmlite would let it hold only single floats
-    return Pointer(f, place)
-
-
 def _transposed(square: list[Register]) -> list[Register]:
-    def zipped(a: Register, b: Register, lanes: Sequence[int]) -> Register:
-        mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
-        return a.wrap(a.builder.shuffle_vector(a.ir, b.ir, mask))
-
     for _ in range(2):
         pairs = zip(square[:2], square[2:], strict=True)
-        square = [zipped(a, b, half) for a, b in pairs for half in ((0, 4, 1, 5), (2, 6, 3, 7))]
+        square = [a.mixed(b, half) for a, b in pairs for half in ((0, 4, 1, 5), (2, 6, 3, 7))]
     return square
 
 
@@ -251,7 +230,7 @@ def _add_to(
     """The first block of the depth sets the result. `rows` and `columns` say how much is left."""
     (height, width), lanes, step = _tile(f.target), f.target.lanes, block.sizes.out_step
     for is_whole in f.either((rows > height - 1) & (columns > width - 1)):
-        sums = _on_the_stack(f, height * width)  # a whole tile's stay in registers all the same
+        sums = f.on_the_stack(height * width)  # a whole tile's stay in registers all the same
         tile.store([sums + i * width for i in range(height)])
         for adds in f.either(block.first > 0):
             for i in range(height) if is_whole else f.range(0, rows.at_most(height)):

@@ -9,14 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 from operator import add
 
-from xpir.interp.native.codegen.builder import (
-    Function,
-    Index,
-    Pointer,
-    Register,
-    Variable,
-    ceil_div,
-)
+from xpir.interp.native.codegen.builder import Function, Pointer, ceil_div
+from xpir.interp.native.codegen.registers import Index, Register, Variable
 from xpir.interp.native.codegen.sizes import given
 
 

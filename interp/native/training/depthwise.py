@@ -11,7 +11,8 @@ import numpy as np
 from xpir.dialects.core.types import Array, DType, Shape
 from xpir.dialects.pd_op.window import Window
 from xpir.interp.buffers import aligned_empty
-from xpir.interp.native.codegen.builder import Function, Index, Pointer, Register, Variable
+from xpir.interp.native.codegen.builder import Function, Pointer
+from xpir.interp.native.codegen.registers import Index, Register, Variable
 from xpir.interp.native.codegen.sizes import given
 from xpir.interp.native.nests import formulas
 from xpir.interp.native.nests.epilogue import INTERLEAVED

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from itertools import islice
 
-from xpir.interp.native.codegen.builder import Function, Variable
+from xpir.interp.native.codegen.builder import Function
+from xpir.interp.native.codegen.registers import Variable
 from xpir.interp.native.codegen.sizes import given
 
 
@@ -37,7 +38,7 @@ class PoolGradient:
                                 place, share = (i * width + j) * channels + start, g
                                 if self.is_maximum:
                                     value, wanted = (x + place).load(count), sought.get()
-                                    hit = g.wrap(f.builder.fcmp_ordered("==", value.ir, wanted.ir))
+                                    hit = value.compare("oeq", wanted)
                                     sought.set(wanted.where(hit, float("nan")))
                                     share = g.like(0).where(hit, 1) * g
                                 (result + place).store((result + place).load(count) + share, count)
