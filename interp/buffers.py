@@ -29,13 +29,16 @@ class Buffer:
     """Grows to the largest result that it has held."""
 
     def __init__(self) -> None:
-        self._memory = np.empty(0, np.float32)
+        self.memory = np.empty(0, np.float32)
+
+    def grow(self, count: int) -> None:
+        self.memory = np.empty(0, np.float32)  # so that both are not held at once
+        self.memory = aligned_empty((count,))
 
     def empty(self, shape: Shape) -> Array:
-        if (count := math.prod(shape)) > self._memory.size:
-            self._memory = np.empty(0, np.float32)  # so that both are not held at once
-            self._memory = aligned_empty((count,))
-        return np.ndarray(shape, _FLOAT32, self._memory)
+        if (count := math.prod(shape)) > self.memory.size:
+            self.grow(count)
+        return np.ndarray(shape, _FLOAT32, self.memory)
 
 
 def is_fresh(op: Operation) -> bool:

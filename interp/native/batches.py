@@ -1,9 +1,11 @@
 """Many compiled calls as one, and copies as compiled calls, so that a tape rarely needs Python."""
 
 import ctypes
+import struct
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import accumulate
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from xpir.dialects.core.types import Array
 from xpir.interp.native.codegen.builder import Function, Pointer
 from xpir.interp.native.codegen.compiler import Library
 from xpir.interp.native.codegen.sizes import Given
-from xpir.interp.native.thread_pool import Team
+from xpir.interp.native.thread_pool import Team, share
 
 _AXES = 4
 """A compiled copy has this many loops around each contiguous run."""
@@ -32,10 +34,18 @@ class CompiledCall(NamedTuple):
 
 
 def _call_each(f: Function) -> None:
-    """The table holds a count, and then the address of each function and where its table is."""
-    for call in f.range(0, f.table.index_at(0)):
-        address, start = (f.table.index_at(call * 2 + n) for n in (1, 2))
-        f.call(address, f.table + 2 * start, f.index(0), f.index(1))
+    """The table holds a count and the address of a team's board, and then three lists.
+
+    For each call they say whether it is shared, its function's address, and where its table is.
+    """
+    count, board = f.table.index_at(0), f.at(f.table.index_at(1))
+    for call in f.range(0, count):
+        is_shared, address, start = (f.table.index_at(count * n + call + 2) for n in range(3))
+        for shares in f.either(is_shared > 0):
+            if shares:
+                share(f, board, address, f.table + 2 * start)
+            else:
+                f.call(address, f.table + 2 * start, f.index(0), f.index(1))
 
 
 def _copy_runs(f: Function) -> None:
@@ -90,23 +100,55 @@ class Batches:
         return CompiledCall(self._copy_address, (to, source), numbers)
 
     def joined(self, calls: Sequence[CompiledCall]) -> list[Callable[[], object]]:
-        """Whoever makes these calls must keep the arrays alive."""
-        joined: list[Callable[[], object]] = []
-        for is_shared, group in groupby(calls, lambda call: call.is_shared and bool(self._team)):
-            if is_shared:
-                joined += [partial(self._share, c.address, _packed(c.table())) for c in group]
-                continue
-            members = list(group)
-            index, tables = [len(members)], list[int]()
-            for call in members:
-                index += [call.address, 1 + 2 * len(members) + len(tables)]
-                tables += call.table()
-            joined.append(partial(self._call_each, _packed(index + tables), _FIRST, _ONE))
-        return joined
+        """One call for them all, if there are any. Whoever makes it must keep the arrays alive."""
+        tables = [call.table() for call in calls]
+        are_shared = [call.is_shared and bool(self._team) for call in calls]
+        index = self._index([call.address for call in calls], list(map(len, tables)), are_shared)
+        table = _packed([*index, *(number for table in tables for number in table)])
+        if self._team and any(are_shared):
+            return [partial(self._team.run_batch, self._call_each, table)]
+        return [partial(self._call_each, table, _FIRST, _ONE)] if calls else []
 
-    def _share(self, address: int, table: Any) -> None:
-        assert self._team
-        self._team.run(address, ctypes.addressof(table))
+    def varying(
+        self, calls: Sequence[tuple[int, Sequence[int], int]]
+    ) -> Callable[[Sequence[Array], Sequence[int], Sequence[bool]], None]:
+        """One call for several, which takes all their arrays and sizes, and which to share.
+
+        Each is given as an address, the positions of its arrays, and the count of its sizes.
+        """
+        addresses, positions, counts = zip(*calls, strict=True)
+        lengths = [1 + len(each) for each in positions]
+        index = self._index(addresses, lengths, [False] * len(calls))
+        # The sizes of all calls come last, so that each table is a distance and some arrays.
+        first_size, starts = len(index) + sum(lengths), index[-len(calls) :]
+        distances = [
+            at - start
+            for at, start in zip(accumulate(counts, initial=first_size), starts, strict=False)
+        ]
+        tables = itemgetter(
+            *(n for k, each in enumerate(positions) for n in (k - len(calls), *each))
+        )
+        table = _packed([*index, *[0] * (sum(lengths) + sum(counts))])
+        fill = struct.Struct(f"{len(table) - len(index)}q").pack_into
+
+        def call(arrays: Sequence[Array], sizes: Sequence[int], are_shared: Sequence[bool]) -> None:
+            fill(table, 8 * len(index), *tables([*map(id, arrays), *distances]), *sizes)
+            if self._team:
+                table[2 : 2 + len(are_shared)] = are_shared
+            if self._team and any(are_shared):
+                self._team.run_batch(self._call_each, table)
+            else:
+                self._call_each(table, _FIRST, _ONE)
+
+        return call
+
+    def _index(
+        self, addresses: Sequence[int], lengths: Sequence[int], are_shared: Sequence[bool]
+    ) -> list[int]:
+        """The start of `_call_each`'s table, after which come tables of these lengths."""
+        *starts, _ = accumulate(lengths, initial=2 + 3 * len(addresses))
+        board = self._team.address if self._team else 0
+        return [len(addresses), board, *are_shared, *addresses, *starts]
 
 
 _FIRST, _ONE = ctypes.c_int64(0), ctypes.c_int64(1)

@@ -5,7 +5,7 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -14,10 +14,23 @@ from xpir.dialects.core.types import Array, Ints, InvalidOp, Shape, tensor_of
 from xpir.dialects.pd_kernel import FusedOp
 from xpir.interp.buffers import Buffer, aligned_empty
 from xpir.interp.native.codegen.compiler import Library
+from xpir.interp.native.codegen.sizes import Holder
 from xpir.interp.native.heads import registry
-from xpir.interp.native.heads.selection import Argument, Broadcast, Site, Unsupported, expect
+from xpir.interp.native.heads.selection import (
+    Argument,
+    Broadcast,
+    Contiguous,
+    Measure,
+    Site,
+    Unsupported,
+    expect,
+    varying_axes,
+)
 from xpir.interp.native.heads.stages import EpilogueBuilder
+from xpir.interp.native.nests.loops import AnyChannels
 from xpir.interp.native.thread_pool import WORTH_SHARING, Team
+
+T = TypeVar("T")
 
 _MOST_CALLS = 16
 """The layouts of operands that a kernel remembers. After a global pooling, few ever occur."""
@@ -41,6 +54,31 @@ class Fitted(NamedTuple):
     """Which of the arrays have to be made anew for each call, and how."""
 
 
+class Link(NamedTuple):
+    """A kernel whose call follows from the shapes of its operands, if they lie as its result does.
+
+    Operands go by their positions, and axes as they lie in memory.
+    """
+
+    address: int
+    order: Ints
+    ranks: dict[int, int]
+    """Of the operands that the code reads."""
+    arrays: list[int | Array]
+    """What the code reads: operands, and arrays that were made from constants."""
+    subject: int
+    measure: Measure
+    """It takes the shape of the operand `subject`."""
+    number_count: int
+    broadcasts: list[tuple[int, tuple[bool, ...]]]
+    """The operands of the epilogue, and the axes along which each must be as long as the result."""
+    fixed: dict[int, int]
+    """The sizes of the result that the code takes for granted."""
+    buffer: Buffer | None
+    steps: int
+    """The cost of the epilogue, for each element."""
+
+
 class Launch:
     """Raises `ValueError` or `InvalidOp` if the op has no compiled form."""
 
@@ -54,40 +92,51 @@ class Launch:
         team: Team | None,
         compile: bool,
         epilogue_builder: Callable[..., EpilogueBuilder] = EpilogueBuilder,
+        general: bool = False,
     ) -> None:
-        """Without `compile`, it raises `NotCached` instead of compiling."""
+        """Without `compile`, it raises `NotCached` instead of compiling.
+
+        A `general` kernel is a little slower, and shares its code with layers of other sizes.
+        """
         self._values = values = op.captured()
-        self._allocate, self._team = buffer.empty if buffer else aligned_empty, team
+        self._buffer, self._team = buffer, team
+        self._allocate = buffer.empty if buffer else aligned_empty
         arrays = dict(zip(values, operands, strict=True))
         expect(
             all(arrays[v].size for v in values if v in constants and "float" in tensor_of(v).dtype)
         )
-        site = Site(arrays, constants, library.target)
+        site = Site(arrays, constants, library.target, general)
         ops = [kernel.source for kernel in op.kernels()]
         head, first, others = registry.head_of(ops, site)
         origins = head.inputs if head.origins is None else head.origins
         builder = epilogue_builder(head, arrays, 1 + len(origins) + len(head.weights), constants)
         nest = head.nest(builder.build(first, others))
+        read = [*head.weights, *builder.broadcasts]
+        if (general or head.is_light) and isinstance(nest, AnyChannels):
+            nest = nest.general(hold := Holder(1 + len(origins) + len(read), library.target.lanes))
+            read.append(Argument.holding(np.array(hold.numbers, np.int64)))
         self._function = library.load(repr(nest), nest.emit, compile)
         self.address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
 
         self._head, self._steps, self.doubt = head, 4 * len(others), head.doubt
         self._axes = tuple(np.argsort(head.order).tolist())
         self._fixed = [(axis, n) for axis, n in enumerate(head.sizes) if isinstance(n, int)]
-        self._inputs = _picker([values.index(value) for value in head.inputs])
+        self._inputs = picker([values.index(value) for value in head.inputs])
         varying = [n for n, value in enumerate(values) if value not in constants]
-        self._varying, self._ranks = _picker(varying), [tensor_of(values[n]).rank for n in varying]
+        self._varying, self._ranks = picker(varying), [tensor_of(values[n]).rank for n in varying]
         self.computes_from = {values.index(v) for v in head.inputs if origins and v not in origins}
         """The operands whose elements are read, and not only copied, before the code runs."""
         self._prepared: list[Array] = []
         """The arrays that are made from constants alone."""
         self._readers: list[tuple[int, _Reader]] = []
         """They make the other arrays that follow a fit's."""
+        self._read: list[Argument | Broadcast] = []
+        """What each of those makes."""
         self._origins = [values.index(value) for value in origins]
         """Where each array comes from, among the operands and then the prepared ones."""
-        for each in [*head.weights, *builder.broadcasts]:
+        for each in read:
             self._add_array(each, arrays, constants)
-        self._arrays = _picker(self._origins)
+        self._arrays = picker(self._origins)
         self._calls: dict[tuple[Any, ...], Fitted] = {}
         """For layouts in which the head reads its inputs where they lie."""
         self._table: Any = None
@@ -110,6 +159,7 @@ class Launch:
             self._prepared.append(read(list(arrays.values()), sizes))
             return
         self._readers.append((len(self._origins), read))
+        self._read.append(each)
         self._origins.append(self._values.index(argument.values[0]) if argument.values else 0)
         if argument.prepare:
             self.computes_from.update(map(self._values.index, argument.values))
@@ -147,6 +197,41 @@ class Launch:
         """None if these operands do not fit."""
         arrays, call = self.fit(operands)
         return call and self.run(arrays, call, self._allocate)
+
+    def link(self) -> Link | None:
+        """None if a call needs more than shapes, or may have to be repeated, or none has fitted."""
+        head, values = self._head, self._values
+        if self.doubt is not None or self._table is None:
+            return None
+        long = [axis for axis, size in enumerate(head.sizes) if size != 1]
+        broadcasts: list[tuple[int, tuple[bool, ...]]] = []
+        for each in self._read:
+            if not isinstance(each, Broadcast) or each.argument.prepare:
+                return None
+            varies = varying_axes(each.argument, {}, head.order)
+            if any(varies[axis] != each.varies[axis] for axis in long):  # it has to be copied
+                return None
+            broadcasts.append((values.index(each.argument.values[0]), each.varies))
+        whole = [n for n, varies in broadcasts if all(varies[axis] for axis in long)]
+        if isinstance(head.fit, Contiguous) and head.fit.order == head.order:
+            subject, measure = self._origins[0], head.fit.measure
+        elif head.origins == () and whole:  # the epilogue is all there is
+            subject, measure = whole[0], _same_shape
+        else:
+            return None
+        return Link(
+            self.address,
+            head.order,
+            {n: tensor_of(values[n]).rank for n in self._origins if n < len(values)},
+            [n if n < len(values) else self._prepared[n - len(values)] for n in self._origins],
+            subject,
+            measure,
+            len(self._table) - 2 - len(self._origins),
+            broadcasts,
+            dict(self._fixed),
+            self._buffer,
+            self._steps,
+        )
 
     def origins(self, operands: Sequence[Array]) -> Sequence[Array]:
         """What each of the arrays that the code reads is made from."""
@@ -217,7 +302,11 @@ class Launch:
         return call
 
 
-def _picker(positions: Sequence[int]) -> Callable[[Sequence[Array]], Sequence[Array]]:
+def _same_shape(shape: Shape) -> tuple[Shape, Ints, int]:
+    return shape, (), 1
+
+
+def picker(positions: Sequence[int]) -> Callable[[Sequence[T]], Sequence[T]]:
     """`itemgetter`, but it returns a sequence for any number of positions."""
     if len(positions) > 1:
         return operator.itemgetter(*positions)

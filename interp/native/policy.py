@@ -183,7 +183,7 @@ def _room_for_llvm() -> int:
 
 def _new_library() -> Library:
     # It imports every module that needs llvmlite, so that Ctrl-C cannot leave one half imported.
-    for name in ("batches", "launch", "nests.recurrent", "nests.suppression", "training.kernels"):
+    for name in ("chains", "nests.recurrent", "nests.suppression", "training.kernels"):
         importlib.import_module(f"{__package__}.{name}")
     from xpir.interp.native.codegen import compiler
 

@@ -20,7 +20,7 @@ from xpir.interp.native.codegen.registers import Register, Variable
 WORTH_SHARING = 1 << 18
 """Multiplications, or like steps, below which one thread is faster."""
 
-_UNCLAIMED, _FINISHED, _KERNEL, _ARRAYS, _SHARES, _YIELD = range(6)
+_UNCLAIMED, _FINISHED, _KERNEL, _ARRAYS, _SHARES, _YIELD, _LEAD, _IN_BATCH = range(8)
 _EAGER_SPINS, _SPINS = 1 << 8, 1 << 11
 """After the first many a waiting thread offers its core to others; after the second it sleeps."""
 
@@ -67,9 +67,18 @@ def _work(f: Function, leads: bool) -> None:
     code.start_block("done")
 
 
+def share(f: Function, board: Pointer, kernel: Register, table: Pointer) -> None:
+    """What `Team.run` does, in compiled code."""
+    f.code.do(f"store {kernel}, {board + 2 * _KERNEL}")
+    f.code.do(f"store {table}, {board + 2 * _ARRAYS}")
+    f.call(board.index_at(_LEAD), board, f.index(0), f.index(0))
+
+
 def _serve(spin: Any, board: Any, calls: SimpleQueue[bool], asleep: list[None]) -> None:
     while calls.get():
         spin(board, 0, 0)
+        while board[_IN_BATCH]:  # no one would wake it before the batch ends
+            spin(board, 0, 0)
         asleep.append(None)
 
 
@@ -80,8 +89,10 @@ class Team:
         self.size = size
         self._lead = library.load("lead", lambda f: _work(f, leads=True))
         spin = library.load("help", lambda f: _work(f, leads=False))
-        self._board = (ctypes.c_int64 * 6)()
+        self._board = (ctypes.c_int64 * 8)()
         self._board[_SHARES] = size
+        self._board[_LEAD] = ctypes.cast(self._lead, ctypes.c_void_p).value
+        self.address = ctypes.addressof(self._board)
         if os.name == "posix":
             self._board[_YIELD] = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
         self._calls = SimpleQueue[bool]()
@@ -95,6 +106,18 @@ class Team:
     def run(self, kernel: int, arrays: int) -> None:
         """Takes the addresses of a kernel and of its table of arrays."""
         self._board[_KERNEL : _ARRAYS + 1] = kernel, arrays
+        self._wake()
+        self._lead(self._board, 0, 0)
+
+    def run_batch(self, function: Any, table: Any) -> None:
+        """Calls compiled code that shares kernels itself."""
+        try:
+            self._board[_IN_BATCH] = 1
+            self._wake()
+            function(table, 0, 1)
+        finally:
+            self._board[_IN_BATCH] = 0
+
+    def _wake(self) -> None:
         while self._asleep:
             self._calls.put(not self._asleep.pop())
-        self._lead(self._board, 0, 0)

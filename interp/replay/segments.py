@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from xpir.interp.native.hot import HotKernel
 from xpir.interp.native.policy import Jit
 from xpir.interp.replay.places import aligned_bytes
 from xpir.interp.replay.recorder import TooEarly, record
@@ -20,6 +21,7 @@ from xpir.interp.routine import KERNEL_FAULTS, Loop, Step, execute
 
 if TYPE_CHECKING:
     from xpir.interp.native.batches import Batches
+    from xpir.interp.native.chains import Chain
 
 _RECORDED_AT = 4
 """A recording costs what the interpreter adds to several runs, so it waits for shapes to recur."""
@@ -47,8 +49,6 @@ class Studio:
         self, steps: Sequence[Step], slots: list[Any], inputs: list[int], outputs: list[int]
     ) -> Tape | None:
         """None if it would not pay, or takes too much memory."""
-        from xpir.interp.native.batches import Batches
-
         if self._jit.runs < self._next_try:
             raise TooEarly
         # Large tensors gain little, and a tape would be a second home for them.
@@ -58,8 +58,7 @@ class Studio:
             return None
         state = self.rng.bit_generator.state
         try:
-            self._batches = self._batches or self._jit.load(partial(Batches, self._jit.team), ())
-            if self._batches is None:
+            if (batches := self._load_batches()) is None:
                 raise TooEarly
             recording, extent = record(steps, slots, inputs, outputs, room)
             if recording.copied > _BYTES_PER_STEP * recording.steps or extent > room:
@@ -67,7 +66,7 @@ class Studio:
             if extent > self._arena.size:  # older tapes keep theirs, so it grows in few steps
                 self._arena = aligned_bytes(min(max(extent, 2 * self._arena.size), _MOST_BYTES))
             self._room -= recording.fixed + _BYTES_PER_ENTRY * (4 + len(recording.entries))
-            return Tape(recording, self._arena, self._batches)
+            return Tape(recording, self._arena, batches)
         except TooEarly:
             self._next_try = self._jit.runs + 1
             raise
@@ -75,6 +74,22 @@ class Studio:
             return None
         finally:
             self.rng.bit_generator.state = state
+
+    def chained(self, steps: Sequence[Step]) -> Sequence[Step | Chain] | None:
+        """None until their kernels are compiled."""
+        from xpir.interp.native.chains import chained
+
+        kernels = [step.call for step in steps if isinstance(step.call, HotKernel)]
+        if len(kernels) < 2:
+            return steps
+        is_ready = all(kernel.is_settled for kernel in kernels)
+        return chained(steps, batches) if is_ready and (batches := self._load_batches()) else None
+
+    def _load_batches(self) -> Batches | None:
+        from xpir.interp.native.batches import Batches
+
+        self._batches = self._batches or self._jit.load(partial(Batches, self._jit.team), ())
+        return self._batches
 
 
 class Segments:
@@ -88,8 +103,7 @@ class Segments:
             if not isinstance(piece, Segment):
                 execute(piece, slots)
             elif not piece.replay(slots):
-                for step in piece.steps:
-                    execute(step, slots)
+                piece.interpret(slots)
                 if new := piece.pieces:
                     at = next(n for n, old in enumerate(self._pieces) if old is piece)
                     self._pieces = [*self._pieces[:at], *new, *self._pieces[at + 1 :]]
@@ -102,6 +116,8 @@ class Segment:
         self.steps, self._studio, self._is_in_loop = steps, studio, is_in_loop
         self._sightings: dict[tuple[Any, ...], int] = {}
         self._tapes: dict[tuple[Any, ...], Tape | None] = {}
+        self._chained: Sequence[Step | Chain] | None = None
+        self._interpreted = 0
         self.pieces: list[Segment | Step] | None = None
         """What is to take its place: a step that has diverged, between two shorter segments."""
         written = {slot for step in steps for slot in step.output_slots()}
@@ -110,6 +126,18 @@ class Segment:
         self._inputs = sorted(slot for slot in read - written if slot not in studio.constants)
         self._outputs = sorted(written - dead)
         self._dead = sorted(dead.intersection(self._inputs))
+
+    def interpret(self, slots: list[Any]) -> None:
+        """Steps that keep coming back with new shapes, or with large tensors, are chained."""
+        self._interpreted += 1
+        if self._chained is None and self._interpreted >= _RECORDED_AT:
+            self._chained = self._studio.chained(self.steps)
+        for each in self._chained or self.steps:
+            if isinstance(each, Step):
+                execute(each, slots)
+            elif not each.run(slots):
+                for step in each.steps:
+                    execute(step, slots)
 
     def replay(self, slots: list[Any]) -> bool:
         """Whether it has had the effect of the steps. If not, it has had none."""

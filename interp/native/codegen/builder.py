@@ -128,11 +128,13 @@ class Function:
         place = self.code.once(f"getelementptr i64, ptr {table}, i64 {position}")
         return self.code.once(f"load {type}, ptr {place}")
 
+    def _data(self, array: int) -> str:
+        return self._read_once(self._read_once("%table", 1 + array, "ptr"), _DATA_FIELD, "ptr")
+
     def array(self, position: int) -> Pointer:
-        if position == 0 and self._result:
-            return self._result
-        header = self._read_once("%table", 1 + position, "ptr")
-        return Pointer(self, self._read_once(header, _DATA_FIELD, "ptr"))
+        return (
+            self._result if position == 0 and self._result else Pointer(self, self._data(position))
+        )
 
     def on_the_stack(self, count: int) -> Pointer:
         return Pointer(self, self.code.allocate(f"[{count} x float], align 64"))
@@ -158,10 +160,12 @@ class Function:
             return size
         first = self.code.once("load i64, ptr %table")
         sizes = self.code.once(f"getelementptr i64, ptr %table, i64 {first}")
-        name, *factors = (self._read_once(sizes, entry, "i64") for entry in size.entries)
+        places = [(sizes, entry) for entry in size.entries]
+        places += [(self._data(array), entry) for array, entry in size.held]
+        name, *factors = (self._read_once(*place, "i64") for place in places)
         for factor in factors if size.factor == 1 else [*factors, size.factor]:
             name = self.code.once(f"mul i64 {name}, {factor}")
-        return Register(self.code, name)
+        return Register(self.code, name, multiple=size.factor)
 
     def index(self, value: Index | Given) -> Register:
         return self._share.like(self.size(value) if isinstance(value, Given) else value)
@@ -191,13 +195,12 @@ class Function:
 
     def range(self, start: Index, stop: Index, step: int = 1) -> Iterator[Register]:
         """Makes a loop of what the body of a `for` statement emits."""
-        is_fixed = isinstance(start, int) and isinstance(stop, int)
-        if is_fixed and start + step >= stop:
+        if isinstance(start, int) and isinstance(stop, int) and start + step >= stop:
             yield from map(self.index, range(start, stop, step))
             return
         counter, code = Variable(self.index(start)), self.code
         body, after = code.new_name(), code.new_name()
-        if is_fixed:
+        if isinstance(start, int) and isinstance(stop, int):
             code.jump(body)
         else:
             code.branch(str(self.index(start) < stop), body, after)
@@ -209,12 +212,14 @@ class Function:
 
     def spans(self, size: Index, width: int) -> Iterator[tuple[Register, Index]]:
         """Covers `size` with starts and counts: a loop of whole widths, then what is left."""
-        whole = size - size % width
+        whole, lanes = size - size % width, self.target.lanes
+        if isinstance(size, Register) and size.is_multiple_of(width):
+            whole = size
         for start in self.range(0, whole, width):
             yield start, width
         if isinstance(size, Register):
-            for start in self.range(whole, size, self.target.lanes):
-                yield start, (size - start).at_most(self.target.lanes)
+            for start in () if whole is size else self.range(whole, size, lanes):
+                yield start, lanes if size.is_multiple_of(lanes) else (size - start).at_most(lanes)
         elif size % width:
             yield self.index(whole), size % width
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import struct
 from collections.abc import Callable, Sequence
@@ -40,14 +41,14 @@ def _folded(instruction: str, x: Register, y: Register) -> Register | None:
     if y.variable:
         if instruction == "add" or (instruction == "sub" and variable):
             name = code.pure(f"{instruction} i64 {variable}, {y.variable}")
-            return Register(code, name, offset=offset)
+            return Register(code, name, offset=offset, multiple=math.gcd(x.multiple, y.multiple))
         return None
     if instruction in ("add", "sub"):
-        return Register(code, variable, offset=offset)
+        return Register(code, variable, offset=offset, multiple=x.multiple)
     if instruction == "mul":
         if variable and y.offset != 1:
             variable = code.pure(f"mul i64 {variable}, {y.offset}") if y.offset else ""
-        return Register(code, variable, offset=x.offset * y.offset)
+        return Register(code, variable, offset=x.offset * y.offset, multiple=x.multiple * y.offset)
     if instruction in _ON_NUMBERS and y.offset == 1:
         return x if instruction == "udiv" else x.like(0)
     if instruction in _ON_NUMBERS and not variable and min(x.offset, y.offset - 1) >= 0:
@@ -62,10 +63,18 @@ class Register:
     """
 
     def __init__(
-        self, code: Assembly, variable: str, element: str = "i64", lanes: int = 0, offset: int = 0
+        self,
+        code: Assembly,
+        variable: str,
+        element: str = "i64",
+        lanes: int = 0,
+        offset: int = 0,
+        multiple: int = 1,
     ) -> None:
         self.code, self.variable, self.offset = code, variable, offset
         self.element, self.lanes = element, lanes
+        self.multiple = multiple if variable else 0
+        """A number that is known to divide `variable`."""
         self.type = f"<{lanes} x {element}>" if lanes else element
 
     @property
@@ -109,6 +118,9 @@ class Register:
         """Whether an index lies from 0 up to `bound`."""
         return self.compare("ult", bound)
 
+    def is_multiple_of(self, number: int) -> bool:
+        return self.multiple % number == self.offset % number == 0
+
     @property
     def is_float(self) -> bool:
         return self.element == "float"
@@ -137,7 +149,10 @@ class Register:
 
     def where(self, condition: Register, other: Number) -> Register:
         """This value, but `other` where `condition` holds."""
-        return self.made(f"select {condition}, {self.like(other)}, {self}")
+        other = self.like(other)
+        chosen = self.made(f"select {condition}, {other}, {self}")
+        chosen.multiple = math.gcd(self.multiple, self.offset, other.multiple, other.offset)
+        return chosen
 
     def at_least(self, bound: Number) -> Register:
         return self.where(self < bound, bound)

@@ -14,11 +14,14 @@ class Given:
 
     entries: tuple[int, ...]
     factor: int = 1
+    held: tuple[tuple[int, int], ...] = ()
+    """Further factors, each an int64 array's number and a position in it."""
 
     def __mul__(self, other: Size) -> Size:
         if isinstance(other, Given):
-            return Given(tuple(sorted(self.entries + other.entries)), self.factor * other.factor)
-        return Given(self.entries, self.factor * other) if other else 0
+            entries = tuple(sorted(self.entries + other.entries))
+            return Given(entries, self.factor * other.factor, self.held + other.held)
+        return Given(self.entries, self.factor * other, self.held) if other else 0
 
     __rmul__ = __mul__
 
@@ -40,6 +43,32 @@ def product(sizes: Iterable[Size]) -> Size:
 
 def contiguous_strides(sizes: Sequence[Size]) -> list[Size]:
     return [product(sizes[axis + 1 :]) for axis in range(len(sizes))]
+
+
+class Holder:
+    """Moves the numbers of a nest into an array, so that other layers can share its code."""
+
+    def __init__(self, array: int, lanes: int) -> None:
+        self._array, self._lanes = array, lanes
+        self.numbers: list[int] = []
+
+    def __call__(self, size: Size, unit: int = 1) -> Size:
+        """The code will know only that it is a multiple of `unit`."""
+        if size == 0:
+            return 0
+        size = Given((), size) if isinstance(size, int) else size
+        self.numbers.append(size.factor // unit)
+        return Given(size.entries, unit, ((self._array, len(self.numbers) - 1),))
+
+    def row(self, size: Size) -> Size:
+        """A row of whole vectors needs no masks. One that varies anyway stays as it is."""
+        if isinstance(size, Given):
+            return size
+        return self(size, 1 if size % self._lanes else self._lanes)
+
+    def walk(self, walk: Walk) -> Walk:
+        """Unit strides stay, since they decide the instructions."""
+        return Walk(tuple((self(n), step if step == 1 else self(step)) for n, step in walk.axes))
 
 
 @dataclass(frozen=True)

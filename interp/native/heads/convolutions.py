@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.types import Array, is_static, tensor_of
+from xpir.dialects.core.types import Array, Ints, Shape, is_static, tensor_of
 from xpir.dialects.pd_op.conv import transposed_sizes
 from xpir.dialects.pd_op.window import Window
 from xpir.interp.layout import padded
@@ -18,12 +19,12 @@ from xpir.interp.native.heads.images import WIDEST_WINDOW, image_order, placer, 
 from xpir.interp.native.heads.products import packed_product
 from xpir.interp.native.heads.selection import (
     Argument,
+    Contiguous,
     Fit,
     Head,
     Site,
     copy_in_order,
     expect,
-    in_order,
     result_sizes,
     steps,
 )
@@ -59,7 +60,8 @@ def convolution(op: pd_op.Conv2dOp, site: Site) -> Head:
 def _depthwise(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
     shape, lanes = site.arrays[op.filter].shape, site.target.lanes
     down, across, fit = slide(op, shape[2:], op.dilations)
-    vectors = 2 if shape[0] % _ALIASING == 0 and lanes < 16 else 1  # to use up each cache line
+    is_aliased = shape[0] % _ALIASING == 0 and not site.is_general
+    vectors = 2 if is_aliased and lanes < 16 else 1  # to use up each cache line
     nest = partial(
         loops.Sliding, images=sizes[0], down=down, across=across, combine="weigh", vectors=vectors
     )
@@ -96,20 +98,18 @@ def _winograd_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size])
     return Head(nest, sizes, image_order(op.data_format), fit, [op.input], weights, doubt=doubt)
 
 
-def _fit_planes(
-    op: pd_op.Conv2dOp, site: Site
-) -> tuple[loops.Axis, loops.Axis, Callable[[Array], Fit]]:
+def _fit_planes(op: pd_op.Conv2dOp, site: Site) -> tuple[loops.Axis, loops.Axis, Contiguous]:
     """As `slide`, for a convolution that mixes the channels."""
     shape = site.arrays[op.filter].shape
     channels, planes, depth = shape[0], shape[1] * op.groups, math.prod(shape[1:])
     down, across, fit_window = slide(op, shape[2:], op.dilations)
 
-    def fit(x: Array) -> Fit:
-        (*pixels, found), arrays, more, _ = fit_window(x)
+    def measure(shape: Shape) -> tuple[Shape, Ints, int]:
+        (images, rows, columns, found), more, _ = fit_window.measure(shape)
         expect(found == planes)
-        return Fit((*pixels, channels), arrays, more, depth)
+        return (images, rows, columns, channels), more, depth
 
-    return down, across, fit
+    return down, across, Contiguous(fit_window.order, measure)
 
 
 def _filter_matrices(op: pd_op.Conv2dOp, pack: Callable[[Array], Array]) -> Argument:
@@ -137,23 +137,29 @@ def _strided_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) 
     (channels, per_group), size = shape[:2], shape[2:]
     planes, depth = per_group * groups, math.prod(shape[1:])
     settings = (op.strides, op.paddings, op.padding_algorithm, op.dilations)
-    like, any_layout = Window.over(size, size, *settings), planes <= _FEW_PLANES
+    like = Window.over(size, size, *settings)
     is_pointwise = size == like.strides == (1, 1) and not any(map(any, like.padding))
+    is_vector = is_pointwise and tuple(sizes[1:3]) == (1, 1)
+    any_layout = planes <= _FEW_PLANES and not is_vector
+    is_pointwise &= not any_layout
+    site = replace(site, is_general=site.is_general or is_vector)
     strides: list[Size] = list(islice(given(4), 4))
     if not any_layout:
         strides[2:] = planes, 1
-        if is_pointwise:
-            strides = contiguous_strides([*sizes[:3], planes])
+    if is_pointwise:
+        strides = contiguous_strides([*sizes[:3], planes])
     between_images, down, across, between_planes = strides
     place = placer(like, op.padding_algorithm)
 
-    def fit(x: Array) -> Fit:
+    def measure_pointwise(shape: Shape) -> tuple[Shape, Ints, int]:
+        images, height, width, found = shape
+        expect(found == planes)
+        return (images, height, width, channels), (), depth
+
+    def fit_patches(x: Array) -> Fit:
         image = x.transpose(order)
         images, height, width, found = image.shape
         expect(found == planes)
-        if is_pointwise and not any_layout:
-            x = x if image.flags.c_contiguous else copy_in_order(x, order)
-            return Fit((images, height, width, channels), [x], (), depth)
         (above, below, rows), (before, after, columns) = place(0, height), place(1, width)
         if above or below or before or after:
             border = ((above, below), (before, after))
@@ -170,7 +176,9 @@ def _strided_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) 
     nest, pack = packed_product(site, x_rows, x_depth, channels // groups, depth)
     x_groups = Walk.of([groups], [between_planes * per_group])
     nest = partial(nest, x_batches=Walk.of(sizes[:lines], rows[:lines]), x_groups=x_groups)
-    return Head(nest, sizes, order, fit, [op.input], [_filter_matrices(op, pack)])
+    fit = Contiguous(order, measure_pointwise) if is_pointwise else fit_patches
+    weights = [_filter_matrices(op, pack)]
+    return Head(nest, sizes, order, fit, [op.input], weights, is_light=is_vector)
 
 
 def transposed_convolution(op: pd_op.Conv2dTransposeOp, site: Site) -> Head:
@@ -190,13 +198,13 @@ def transposed_convolution(op: pd_op.Conv2dTransposeOp, site: Site) -> Head:
     expect(like.size == like.extent == like.strides)
     height, width = islice(given(4), 2)
 
-    def fit(x: Array) -> Fit:
-        images, height, width, found = x.transpose(order).shape
+    def measure(shape: Shape) -> tuple[Shape, Ints, int]:
+        images, height, width, found = shape
         window = Window.over((height, width), (tall, wide), *settings)
         spread = transposed_sizes(window, extra, asked)
         expect(found == depth and spread == (height * tall, width * wide))
         expect(not any(map(any, window.padding)))
-        return Fit((images, *spread, channels), [in_order(x, order)], (height, width), depth)
+        return (images, *spread, channels), (height, width), depth
 
     x_rows, x_depth = Walk.of([width], [depth]), Walk.of([depth], [1])
     nest, pack = packed_product(site, x_rows, x_depth, wide * channels, depth)
@@ -208,7 +216,7 @@ def transposed_convolution(op: pd_op.Conv2dTransposeOp, site: Site) -> Head:
         y_batches=Walk.of(lines, (0, y.of(site.arrays)[0].size)),
         phases=wide,
     )
-    return Head(nest, sizes, order, fit, [op.x], [y])
+    return Head(nest, sizes, order, Contiguous(order, measure), [op.x], [y])
 
 
 def _bordered(image: Array, border: tuple[tuple[int, int], ...]) -> Array:

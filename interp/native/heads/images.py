@@ -12,7 +12,15 @@ from xpir.dialects.core.types import Array, Ints, Shape, tensor_of
 from xpir.dialects.pd_op.window import Window, count_positions, same_padding
 from xpir.interp.kernels.interpolate import axis_taps
 from xpir.interp.native.codegen.sizes import given
-from xpir.interp.native.heads.selection import Fit, Head, Site, expect, in_order, result_sizes
+from xpir.interp.native.heads.selection import (
+    Contiguous,
+    Fit,
+    Head,
+    Site,
+    expect,
+    in_order,
+    result_sizes,
+)
 from xpir.interp.native.nests import loops
 
 WIDEST_WINDOW = 16
@@ -48,7 +56,7 @@ def slide(
     size: Shape,
     dilations: Ints | None,
     ceil_mode: bool = False,
-) -> tuple[loops.Axis, loops.Axis, Callable[[Array], Fit]]:
+) -> tuple[loops.Axis, loops.Axis, Contiguous]:
     """For a nest that minds the border itself. The fit keeps the image's channels."""
     order = image_order(op.data_format)
     settings = (op.strides, op.paddings, op.padding_algorithm, dilations)
@@ -58,13 +66,12 @@ def slide(
     across = loops.Axis(width, sizes[2], before, size[1], like.strides[1], like.dilations[1])
     place = placer(like, op.padding_algorithm, ceil_mode)
 
-    def fit(x: Array) -> Fit:
-        images, height, width, channels = x.transpose(order).shape
+    def measure(shape: Shape) -> tuple[Shape, Ints, int]:
+        images, height, width, channels = shape
         (above, _, rows), (before, _, columns) = place(0, height), place(1, width)
-        more = (height, width, above, before)
-        return Fit((images, rows, columns, channels), [in_order(x, order)], more, size[0] * size[1])
+        return (images, rows, columns, channels), (height, width, above, before), size[0] * size[1]
 
-    return down, across, fit
+    return down, across, Contiguous(order, measure)
 
 
 def pooling(op: pd_op.Pool2dOp, site: Site) -> Head:
@@ -78,13 +85,12 @@ def pooling(op: pd_op.Pool2dOp, site: Site) -> Head:
         nest = partial(loops.Sliding, images=sizes[0], down=down, across=across, combine=combine)
         return Head(partial(nest, exclusive=op.exclusive), sizes, order, fit_window, [op.x])
 
-    def fit(x: Array) -> Fit:
-        images, height, width, channels = x.transpose(order).shape
-        pixels = height * width
-        return Fit((images, 1, 1, channels), [in_order(x, order)], [pixels], pixels)
+    def measure(shape: Shape) -> tuple[Shape, Ints, int]:
+        images, height, width, channels = shape
+        return (images, 1, 1, channels), (height * width,), height * width
 
     nest = partial(loops.GlobalPool, images=sizes[0], pixels=next(given(4)), combine=combine)
-    return Head(nest, sizes, order, fit, [op.x])
+    return Head(nest, sizes, order, Contiguous(order, measure), [op.x], is_light=True)
 
 
 def resizing(op: pd_op.InterpolateOp, site: Site) -> Head:

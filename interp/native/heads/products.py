@@ -7,16 +7,16 @@ from itertools import islice
 import numpy as np
 
 from xpir.dialects import pd_op
-from xpir.dialects.core.types import Array, tensor_of
+from xpir.dialects.core.types import Array, Ints, Shape, tensor_of
 from xpir.interp.native.codegen.sizes import Size, Walk, given, product
 from xpir.interp.native.heads.selection import (
     Argument,
+    Contiguous,
     Fit,
     Head,
     Site,
     copy_in_order,
     expect,
-    in_order,
     result_sizes,
     steps,
 )
@@ -34,7 +34,7 @@ def packed_product(
 ) -> tuple[Callable[..., loops.Nest], Callable[[Array], Array]]:
     """The nest, and what packs its weights."""
     expect(depth)
-    height, width = tile_shape(site.target, columns)
+    height, width = tile_shape(site.target, next(given()) if site.is_general else columns)
     # A task's rows are read again for each block of columns, so they should stay in the cache.
     rows = max(48, min(_NEAR_CACHE // width, _FAR_CACHE // 2 // depth))
     if columns > _NEAR_CACHE and depth <= 256:  # as in a vocabulary: each row is a stream of stores
@@ -71,16 +71,15 @@ def matmul(op: pd_op.MatmulOp | pd_op.LinearV2Op, site: Site) -> Head:
     expect(sizes[-1] == columns)
     x_order = (*order[:-2], rank - 1, rank - 2) if flip_x else order
 
-    def fit(x: Array) -> Fit:
-        *rows, found = x.transpose(x_order).shape
-        expect(found == depth)
-        return Fit((*rows, columns), [in_order(x, x_order)], (), depth)
+    def measure(shape: Shape) -> tuple[Shape, Ints, int]:
+        expect(shape[-1] == depth)
+        return (*shape[:-1], columns), (), depth
 
     x_rows, x_depth = Walk.of([product(sizes[:-1])], [depth]), Walk.of([depth], [1])
     nest, pack = packed_product(site, x_rows, x_depth, columns, depth)
     weights = Argument((right,), lambda y: pack((y.T if flip_y else y)[None]))
     nest = partial(nest, has_single_rows=True)
-    return Head(nest, sizes, order, fit, [left], [weights], finish=finish)
+    return Head(nest, sizes, order, Contiguous(x_order, measure), [left], [weights], finish=finish)
 
 
 def _product_of_inputs(

@@ -51,8 +51,9 @@ def elementwise(ops: Sequence[PdOp], site: Site) -> Head:
         shape = list(map(max, shapes[0], *shapes))
         return Fit(tuple([shape[axis] for axis in order]))
 
+    is_light = len(ops) == 1 and isinstance(ops[0], pd_op.BinaryOp) and axes < rank
     nest = partial(loops.Elementwise, rows=product(sizes[:-axes]))
-    return Head(nest, sizes, order, fit, inputs, channel_axes=axes, origins=())
+    return Head(nest, sizes, order, fit, inputs, channel_axes=axes, origins=(), is_light=is_light)
 
 
 HEADS: dict[type[PdOp], Callable[..., Head]] = {

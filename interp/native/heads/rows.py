@@ -8,15 +8,14 @@ from xdsl.ir import SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.shapes import axis_of
-from xpir.dialects.core.types import Array, is_static, tensor_of
+from xpir.dialects.core.types import Ints, Shape, is_static, tensor_of
 from xpir.interp.native.codegen.sizes import given, product
 from xpir.interp.native.heads.selection import (
     Argument,
-    Fit,
+    Contiguous,
     Head,
     Site,
     expect,
-    in_order,
     result_sizes,
 )
 from xpir.interp.native.nests.rows import Normalise, Reduce
@@ -38,9 +37,7 @@ def _normalising(
         if value is not None
     ]
 
-    def fit(x: Array) -> Fit:
-        return Fit(x.shape, [in_order(x, order)], (), 8)
-
+    fit = Contiguous(order, lambda shape: (shape, (), 8))
     nest = partial(Normalise, rows=product(sizes[:axis]), kind=kind, epsilon=epsilon)
     return Head(nest, sizes, order, fit, op.operands[:1], channel_axes=axes, finish=finish)
 
@@ -76,11 +73,10 @@ def reduction(op: pd_op.SumOp | pd_op.MeanOp | pd_op.MaxOp, site: Site) -> Head:
     sizes = result_sizes(op, order)
     kept = (1,) if op.keepdim else ()
 
-    def fit(x: Array) -> Fit:
-        *rows, length = x.shape
-        expect(length <= _LONGEST_SUM)
-        return Fit((*rows, *kept), [in_order(x, x_order)], (length,), length)
+    def measure(shape: Shape) -> tuple[Shape, Ints, int]:
+        expect((length := shape[-1]) <= _LONGEST_SUM)
+        return (*shape[:-1], *kept), (length,), length
 
     length, kind = next(given(len(sizes))), op.name.removeprefix("pd_op.")
     nest = partial(Reduce, rows=product(sizes[:-1]), length=length, kind=kind)
-    return Head(nest, sizes, order, fit, [op.x])
+    return Head(nest, sizes, order, Contiguous(x_order, measure), [op.x])

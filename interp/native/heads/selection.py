@@ -6,7 +6,7 @@ Whatever does not fit raises `Unsupported`, and is left to the numpy kernels and
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -84,6 +84,8 @@ class Site:
     arrays: Mapping[SSAValue, Array]
     constants: Collection[SSAValue]
     target: Target
+    is_general: bool = False
+    """Whether layers that differ only in their channels are to share a function."""
 
 
 def result_sizes(op: PdOp, order: Ints, channel_axes: int = 1) -> list[Size]:
@@ -111,6 +113,22 @@ class Fit(NamedTuple):
     """The multiplications for each element of the result."""
 
 
+Measure: TypeAlias = Callable[[Shape], tuple[Shape, Ints, int]]
+"""From the shape of an input to a fit's `sizes`, `more_sizes` and `depth`."""
+
+
+@dataclass(frozen=True)
+class Contiguous:
+    """The fit of a nest that reads one input, which is contiguous with its axes in `order`."""
+
+    order: Ints
+    measure: Measure
+
+    def __call__(self, x: Array) -> Fit:
+        sizes, more, depth = self.measure(x.transpose(self.order).shape)
+        return Fit(sizes, [in_order(x, self.order)], more, depth)
+
+
 @dataclass(frozen=True)
 class Head:
     """What comes before the epilogue."""
@@ -132,6 +150,8 @@ class Head:
     """The input from which each of a fit's arrays comes, unless there is one for each."""
     doubt: Array | None = None
     """One element, which the nest makes NaN if this call's result has to be computed on numpy."""
+    is_light: bool = False
+    """Whether it does too little arithmetic to repay a function of its own."""
 
 
 @dataclass(frozen=True)

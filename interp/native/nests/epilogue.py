@@ -1,14 +1,14 @@
 """The elementwise ops that finish a kernel's result, a patch at a time while it is in the cache."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import DType
 from xpir.interp.native.codegen.builder import Function, Pointer, ceil_div, lanes_for
 from xpir.interp.native.codegen.registers import Index, Register, Variable
-from xpir.interp.native.codegen.sizes import Size, Walk
+from xpir.interp.native.codegen.sizes import Holder, Size, Walk
 from xpir.interp.native.nests import formulas
 
 INTERLEAVED = 4
@@ -60,6 +60,17 @@ class Epilogue:
     stages: tuple[Stage, ...]
     line: Size | None = None
     """Within each run of this many rows, every source moves by even steps. None stands for all."""
+
+    def general(self, hold: Holder) -> "Epilogue":
+        sources = {each: replace(each, rows=hold.walk(each.rows)) for each in self._sources()}
+        stages = tuple(
+            replace(
+                stage,
+                operands=tuple(n if isinstance(n, int) else sources[n] for n in stage.operands),
+            )
+            for stage in self.stages
+        )
+        return Epilogue(hold.row(self.channels), stages, self.line)
 
     def emit(self, f: Function, first: Register, end: Register, start: Index, width: Index) -> None:
         """Finishes `width` channels from `start`, in the rows from `first` to `end`."""

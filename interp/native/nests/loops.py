@@ -8,15 +8,15 @@ epilogue.
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import add
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
 from xpir.interp.native.codegen.builder import Function, Pointer, ceil_div
 from xpir.interp.native.codegen.registers import Index, Register, Variable
-from xpir.interp.native.codegen.sizes import Size
+from xpir.interp.native.codegen.sizes import Holder, Size
 from xpir.interp.native.nests import formulas
 from xpir.interp.native.nests.epilogue import INTERLEAVED, Epilogue
 
@@ -34,10 +34,19 @@ class Nest(Protocol):
 
 
 @dataclass(frozen=True)
-class Elementwise:
-    """An epilogue alone."""
+class AnyChannels:
+    """A nest that can learn its channels at run time, at some cost in speed."""
 
     epilogue: Epilogue
+
+    def general(self, hold: Holder) -> Self:
+        return replace(self, epilogue=self.epilogue.general(hold))
+
+
+@dataclass(frozen=True)
+class Elementwise(AnyChannels):
+    """An epilogue alone."""
+
     rows: Size
 
     def emit(self, f: Function) -> None:
@@ -75,13 +84,12 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Sliding:
+class Sliding(AnyChannels):
     """A window over each channel of a contiguous image: depthwise convolution, or pooling.
 
     A task is a row of the result. Taps that fall in the border are left out, not read.
     """
 
-    epilogue: Epilogue
     images: Size
     down: Axis
     across: Axis
@@ -182,10 +190,9 @@ _POOLS: dict[str, Combine] = {"max": formulas.maximum, "mean": add}
 
 
 @dataclass(frozen=True)
-class GlobalPool:
+class GlobalPool(AnyChannels):
     """The "max" or the "mean" of each channel of a contiguous image."""
 
-    epilogue: Epilogue
     images: Size
     pixels: Size
     combine: str
@@ -213,14 +220,13 @@ class GlobalPool:
 
 
 @dataclass(frozen=True)
-class Resize:
+class Resize(AnyChannels):
     """Blends pixels of the contiguous array 1: first along each line, and then the lines.
 
     The further arrays describe each tap down and then each tap across, for every position: its
     pixels as int64 and, unless there is only one tap, their weights.
     """
 
-    epilogue: Epilogue
     grid: tuple[Size, ...]
     """The result's images, height and width."""
     height: Size

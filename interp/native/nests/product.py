@@ -1,14 +1,14 @@
 """The loop nest of matrix products and convolutions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
+from typing import Self
 
 from xpir.interp.native.codegen.builder import Function, Pointer, ceil_div
 from xpir.interp.native.codegen.registers import Index, Register
-from xpir.interp.native.codegen.sizes import Size, Walk
-from xpir.interp.native.nests.epilogue import Epilogue
-from xpir.interp.native.nests.loops import Axis
+from xpir.interp.native.codegen.sizes import Holder, Size, Walk
+from xpir.interp.native.nests.loops import AnyChannels, Axis
 from xpir.interp.native.nests.tile import Tile
 
 _ONCE = Walk()
@@ -21,17 +21,16 @@ class Border:
     images: Size
     down: Axis
     across: Axis
-    planes: int
+    planes: Size
 
 
 @dataclass(frozen=True)
-class Product:
+class Product(AnyChannels):
     """Matrix products and direct convolutions: array 1, read through any strides, times array 2.
 
     A tile of `height` rows by `width` columns stays in registers while the depth is summed.
     """
 
-    epilogue: Epilogue
     x_rows: Walk
     """In each batch."""
     x_depth: Walk
@@ -42,7 +41,7 @@ class Product:
     y_depth_stride: Size
     height: int
     width: int
-    rows_per_task: int
+    rows_per_task: Size
     x_batches: Walk = _ONCE
     y_batches: Walk = _ONCE
     x_groups: Walk = _ONCE
@@ -53,16 +52,30 @@ class Product:
     border: Border | None = None
     """With it, `x_depth` is one pixel's, and only the length of `x_rows` counts."""
 
+    def general(self, hold: Holder) -> Self:
+        if self.phases > 1:
+            return self
+        return replace(
+            super().general(hold),
+            x_rows=hold.walk(self.x_rows),
+            x_depth=hold.walk(self.x_depth),
+            x_groups=hold.walk(self.x_groups),
+            columns=hold.row(self.columns),
+            y_block_stride=hold(self.y_block_stride),
+            rows_per_task=hold(self.rows_per_task),
+            border=self.border and replace(self.border, planes=hold(self.border.planes)),
+        )
+
     def emit(self, f: Function) -> None:
         rows, columns = f.index(self.x_rows.length), f.size(self.columns)
-        strips = ceil_div(rows, self.rows_per_task)
+        strips = ceil_div(rows, rows_per_task := f.size(self.rows_per_task))
         blocks = 1 if self.phases > 1 else ceil_div(columns, self.width)
         across = blocks * f.size(self.x_groups.length)
         for task in f.tasks(strips * across * f.size(self.x_batches.length)):
             block, strip = task % across, task // across % strips
             batch, group = task // across // strips, block // blocks
-            first, above = strip * self.rows_per_task, batch * rows
-            end = (first + self.rows_per_task).at_most(rows)
+            first, above = strip * rows_per_task, batch * rows
+            end = (first + rows_per_task).at_most(rows)
             x = f.array(1) + f.offset(self.x_batches, batch) + f.offset(self.x_groups, group)
             y = f.array(2) + f.offset(self.y_batches, batch) + block * f.size(self.y_block_stride)
             patch = _Patch(x, y, above, first, end)
@@ -84,7 +97,8 @@ class Product:
                     self._multiply(f, patch, 0, channel, self.width)
                     continue
                 for more in f.range(0, left, lanes):
-                    self._multiply(f, patch, more, channel + more, (left - more).at_most(lanes))
+                    count = lanes if columns.is_multiple_of(lanes) else (left - more).at_most(lanes)
+                    self._multiply(f, patch, more, channel + more, count)
         elif columns > self.width and columns % self.width:
             for is_whole in f.either(left > self.width - 1):
                 count = self.width if is_whole else columns % self.width
@@ -139,16 +153,17 @@ class Product:
         """A tap in the border reads zeros, and is left out if it does so for the whole tile."""
         down, across = border.down, border.across
         height, width = f.size(down.length), f.size(across.length)
+        planes = f.size(border.planes)
         grid = (border.images, down.positions, across.positions)
         corners: list[tuple[Register, Register, Pointer]] = []
         for image, row, column in f.coordinates(grid, first, tile.height, last):
             top, left = down.start(f, row), across.start(f, column)
-            corners.append((top, left, x + ((image * height + top) * width + left) * border.planes))
+            corners.append((top, left, x + ((image * height + top) * width + left) * planes))
         between_taps = f.size(self.x_depth.length * self.y_depth_stride)
         for i in f.range(0, down.size):
             for j in f.range(0, across.size):
                 below, right = i * down.dilation, j * across.dilation
-                offset = (below * width + right) * border.planes
+                offset = (below * width + right) * planes
                 inside = [
                     (t + below).below(height) & (u + right).below(width) for t, u, _ in corners
                 ]
