@@ -63,19 +63,22 @@ class Range:
         """What the largest level stands for, after the gains."""
         return (encoding.top - self.zero_point) * self.step
 
-    def adjusted(self, x: Array, trailing_axes: int = 0) -> Array:
-        """`x` with its gains and offsets."""
-        shape = (-1, *[1] * trailing_axes)
+    def grid(self, encoding: Encoding) -> tuple[float, int, int]:
+        """The step, and the least and the largest multiple of it that a level stands for."""
+        return self.step, encoding.bottom - self.zero_point, encoding.top - self.zero_point
+
+    def adjusted(self, x: Array) -> Array:
+        """`x`, whose channels come last, with its gains and offsets."""
         if self.gains is not None:
-            x = x * self.gains.reshape(shape)
-        return x if self.offsets is None else x + (self.offsets * self.step).reshape(shape)
+            x = x * self.gains
+        return x if self.offsets is None else x + self.offsets * self.step
 
     def rounded(self, x: Array, encoding: Encoding) -> Array:
         """What the levels of `x` stand for. It is `adjusted` already."""
         if not encoding.is_integer:
             return encoding.nearest(x / self.step) * self.step
         steps = np.rint(x / self.step)
-        steps.clip(encoding.bottom - self.zero_point, encoding.top - self.zero_point, out=steps)
+        steps.clip(*self.grid(encoding)[1:], out=steps)
         steps *= self.step
         return steps
 

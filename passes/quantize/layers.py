@@ -3,6 +3,7 @@
 import math
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -30,7 +31,7 @@ class Layer:
     def result(self) -> SSAValue:
         return (self.bias_add or self.op).out
 
-    @property
+    @cached_property
     def trailing_axes(self) -> int:
         """How many axes follow the channels, in its input and in its result."""
         return _trailing_axes(self.op)
@@ -65,6 +66,13 @@ class Layer:
 
     def from_matrices(self, matrices: Array) -> Array:
         return (matrices[0].T if self.weight_axis else matrices).reshape(self.weight.shape)
+
+    def channels_last(self, x: Array) -> Array:
+        """A view of its input or its result."""
+        return x.transpose(0, *range(2, x.ndim), 1) if self.trailing_axes else x
+
+    def from_channels_last(self, x: Array) -> Array:
+        return x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1)) if self.trailing_axes else x
 
     def per_channel(self, vector: Array) -> Array:
         """In a shape that broadcasts against its input or its result."""

@@ -64,7 +64,7 @@ class ByRows:
     body: Callable[..., None]
     kinds: str
     """For each other array: "m" for a matrix, "c" for a value a column, "r" for a value a row, and
-    "s" for each task's sums of the columns. A capital marks a result."""
+    "s", "l" or "h" for each task's sums, lows or highs of the columns. A capital marks a result."""
 
     def __repr__(self) -> str:
         return f"ByRows({self.body.__name__}, {self.kinds})"
@@ -74,7 +74,7 @@ class ByRows:
         rows = f.index(ceil_div(size, width))
         for task in f.tasks(ceil_div(rows, height)):
             for row in f.range(task * height, ((task + 1) * height).at_most(rows)):
-                offsets = {"m": row * width, "c": 0, "r": row, "s": task * width}
+                offsets = {"m": row * width, "c": 0, "r": row} | dict.fromkeys("slh", task * width)
                 places = [f.array(n) + offsets[kind] for n, kind in enumerate(self.kinds.lower())]
                 length = (size - row * width).at_most(width)
                 self.body(Row(f, length, f.array(len(places))), *places)

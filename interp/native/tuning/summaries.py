@@ -8,7 +8,8 @@ from operator import add
 import numpy as np
 
 from xpir.dialects.core.types import Array
-from xpir.interp.native.codegen.builder import Function, Register, Variable, ceil_div
+from xpir.interp.native.codegen.builder import Function, ceil_div
+from xpir.interp.native.codegen.registers import Register, Variable
 from xpir.interp.native.codegen.sizes import Given
 from xpir.interp.native.routines import Routines, dense
 

@@ -11,8 +11,10 @@ from xpir import XpirError, XpirWarning
 from xpir.passes.quantize.encodings import ENCODINGS
 from xpir.precision import output_error
 from xpir.precision.judge import Judge
+from xpir.precision.quantization.channelwise import Channelwise
 from xpir.precision.quantization.scheme import EightBits, prepared
-from xpir.precision.quantization.weights import rounded_to_fit
+from xpir.precision.quantization.weights import FittedRounding
+from xpir.precision.runs import jit_for
 from xpir.tools import tune
 
 SHAPE = (2, 4, 10, 10)
@@ -151,14 +153,16 @@ def test_a_quantizer_stands_in_for_relu6():
     assert mean_error(outputs(program, feeds), outputs(b.program(), feeds)) < 0.03
 
 
-def test_fitted_rounding_beats_the_nearest_on_correlated_inputs():
+@pytest.mark.parametrize("kernels", ["numpy", "compiled"])
+def test_fitted_rounding_beats_the_nearest_on_correlated_inputs(kernels, monkeypatch):
+    monkeypatch.setenv("XPIR_KERNELS", kernels)
     rng = np.random.default_rng(0)
     x = rng.normal(size=(2, 500, 6)) @ rng.normal(size=(2, 6, 150)) + rng.normal(
         0, 0.1, (2, 500, 150)
     )
     exact = rng.uniform(-100, 100, (2, 5, 150))
-    top = np.full_like(exact, 127)
-    fitted = rounded_to_fit(exact, x.swapaxes(1, 2) @ x, ENCODINGS["int8"], -top, top)
+    top, channelwise = np.full_like(exact, 127), Channelwise(jit_for(network(), {}))
+    fitted = FittedRounding(x.mT @ x, ENCODINGS["int8"], channelwise)(exact, -top, top)
     assert np.array_equal(fitted, np.rint(fitted))
     ours, nearest = (
         np.linalg.norm(x @ (each - exact).swapaxes(1, 2)) for each in (fitted, np.rint(exact))

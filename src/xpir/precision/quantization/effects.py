@@ -15,6 +15,7 @@ from xpir.errors import XpirError
 from xpir.interp.binding import Call
 from xpir.passes.quantize.layers import Layer
 from xpir.precision.judge import Judge
+from xpir.precision.quantization.channelwise import Channelwise
 from xpir.precision.quantization.fitting import Fitted
 from xpir.precision.sensitivity import Gradients
 from xpir.program import Program
@@ -23,7 +24,10 @@ from xpir.program import Program
 class Effects:
     """Its answers leave out the layers that no gradient reaches, such as those in a loop."""
 
-    def __init__(self, program: Program, layers: Sequence[Layer], judge: Judge) -> None:
+    def __init__(
+        self, program: Program, layers: Sequence[Layer], judge: Judge, channelwise: Channelwise
+    ) -> None:
+        self._channelwise = channelwise
         self._layers: dict[SSAValue, Layer] = {
             each.op.out: each for each in layers if each.op.parent_op() is program.module
         }
@@ -39,8 +43,7 @@ class Effects:
         found: dict[Layer, Array] = {}
 
         def visit(layer: Layer, _: Array, gradient: Array) -> None:
-            squares = np.moveaxis(np.square(gradient), -1 - layer.trailing_axes, -1)
-            sums = squares.sum(tuple(range(squares.ndim - 1))).astype(np.float64)
+            sums = self._channelwise.squares(layer.channels_last(gradient)).astype(np.float64)
             # A mean of errors weighs a sample by its error, not by the square of that.
             found[layer] = found.get(layer, 0) + sums / (math.sqrt(sums.sum()) or 1)
 
@@ -60,12 +63,9 @@ class Effects:
 
         def visit(layer: Layer, returned: Array, gradient: Array) -> None:
             if each := by_layer.get(layer):
-                call, operands = self._calls[layer]
-                error = each.emulate(call, *operands) - returned
-                of_layers[layer].append(float((gradient * error).sum()))
+                of_layers[layer].append(each.effect(*self._calls[layer], returned, gradient))
                 if each.result:
-                    error = each.rounding_error(returned)
-                    of_results[layer].append(float((gradient * error).sum()))
+                    of_results[layer].append(each.effect_of_rounding(returned, gradient))
 
         self._run(cases, visit)
         return _squares(of_layers), _squares(of_results)

@@ -105,17 +105,14 @@ class _Channels:
     ) -> None:
         """`importance` weighs each channel's squared error. Nothing past the `limits` matters."""
         self._encoding, self._importance, self._ceiling = encoding, importance, limits[1]
-        pixels, count = statistics.pixels.clip(-limits[0], limits[1]), statistics.pixel_count
-        lows, highs = statistics.extremes
+        pixels, (lows, highs) = statistics.pixels.clip(-limits[0], limits[1]), statistics.extremes
         # Few pixels, as after global pooling, show little of what a channel can do.
-        doubt = 1 + _DOUBT / math.sqrt(count)
+        doubt = 1 + _DOUBT / math.sqrt(statistics.pixel_count)
         below = np.minimum(_reach(-lows) * doubt, limits[0])
         above = np.minimum(_reach(highs) * doubt, limits[1])
         widths = below + above
-        below, above = (
-            _clipped(-pixels, below, widths, count),
-            _clipped(pixels, above, widths, count),
-        )
+        below = _clipped(statistics, pixels, -1, below, widths)
+        above = _clipped(statistics, pixels, 1, above, widths)
         widest = max(float((below + above).max()), _TINY)
         usual = math.sqrt(np.mean((below + above) ** 2 * importance))
         least = np.clip(_QUIET * doubt * usual / np.sqrt(importance), widest / 1024, widest)
@@ -187,15 +184,17 @@ def _reach(extremes: Array) -> Array:
     return extremes.max(0) + _MARGIN * spread
 
 
-def _clipped(pixels: Array, reach: Array, widths: Array, pixel_count: int) -> Array:
-    """For each channel, the bound at which finer steps stop paying for what is clipped."""
+def _clipped(
+    statistics: ChannelStatistics, pixels: Array, sign: int, reach: Array, widths: Array
+) -> Array:
+    """For each channel, the bound on that side at which finer steps stop paying for clipping."""
     if not reach.any():
         return reach
     errors: list[Array] = []
     for cut in _CUTS:
         lost = reach * (1 - cut)
-        beyond = np.maximum(pixels - (reach * cut).astype(np.float32), 0)
-        clipping = np.einsum("pc,pc->c", beyond, beyond) / len(pixels) + lost**2 / pixel_count
+        beyond = statistics.channelwise.excess_squares(pixels, sign, reach * cut)
+        clipping = beyond / len(pixels) + lost**2 / statistics.pixel_count
         errors.append(_CLIPPING_WEIGHT * clipping + ((widths - lost) / _STEPS) ** 2 / 12)
     return reach * np.array(_CUTS)[np.argmin(errors, 0)]
 

@@ -26,12 +26,14 @@ from xpir.precision.instrumented import InstrumentedExecutor, Wrapper
 from xpir.precision.judge import Errors, Judge
 from xpir.precision.logits import with_logits
 from xpir.precision.metrics import all_finite
+from xpir.precision.quantization.channelwise import Channelwise
 from xpir.precision.quantization.effects import Effects
 from xpir.precision.quantization.fitting import Calibration, Fitted
 from xpir.precision.quantization.statistics import LayerStatistics
 from xpir.precision.runs import Run, Runs, is_random, jit_for
 from xpir.precision.samples import Feeds
 from xpir.precision.scheme import LowSet
+from xpir.precision.threads import Workers
 from xpir.program import Program
 
 _FIRST_GUESS = 0.005
@@ -88,7 +90,8 @@ class EightBits:
     def __init__(self, program: Program, dtype: str, judge: Judge) -> None:
         """`program` is `prepared`."""
         self._program, self._dtype, self._encoding = program, dtype, ENCODINGS[dtype]
-        self._judge = judge
+        self._judge, self._jit = judge, jit_for(program, next(judge.feeds(judge.cases)))
+        self._channelwise, self._workers = Channelwise(self._jit), Workers(self._jit)
         self._layers = find_layers(program.module, program.parameters)
         self._with_logits = with_logits(program, judge.heads)
         twins = find_layers(self._with_logits.module, self._with_logits.parameters)
@@ -102,14 +105,16 @@ class EightBits:
         self._cases = cases = [case for case in judge.cases if case not in judge.held_out]
         self.nanoseconds = 0.0
         observed = self._observe(judge.feeds(cases), len(cases))
-        self._effects = Effects(program, self._layers, judge)
+        self._effects = Effects(program, self._layers, judge, self._channelwise)
         has_gains = self._encoding.has_activations and self._encoding.is_integer
         sensitivities = self._effects.of_channels(
             self._affordable(_FOR_CHANNELS) if has_gains else []
         )
-        self._calibration = Calibration(self._layers, observed, sensitivities, self._encoding)
+        self._calibration = Calibration(
+            self._layers, observed, sensitivities, self._encoding, self._workers
+        )
         self._fitted: dict[Operation, Fitted] = {
-            layer.op: self._calibration.fit(layer, _THRIFT) for layer in observed
+            layer.op: each for layer, each in self._calibration.fit(observed, _THRIFT).items()
         }
         self._loads = {op: observed[each.layer].multiply_adds for op, each in self._fitted.items()}
         self.model = self._model_of(dict.fromkeys(self._fitted, _FIRST_GUESS**2))
@@ -150,11 +155,11 @@ class EightBits:
     ) -> QuantizationRecipe:
         names, entries = op_names(self._program.module), list[Entry]()
         thrift = _LEAN_THRIFT if finish.is_lean else _THRIFT
+        chosen = [layer for layer in self._layers if layer.op in low]
+        fitted = self._calibration.fit(chosen, thrift, finish.rounded)
         for layer in self._layers:
-            op, choice = layer.op, reasons.get(layer.op, "")
-            if op in low:
-                choice = self._calibration.fit(layer, thrift, op in finish.rounded).quantized
-            entries.append(Entry(names[op], checksum(layer), choice))
+            choice = fitted[layer].quantized if layer in fitted else reasons.get(layer.op, "")
+            entries.append(Entry(names[layer.op], checksum(layer), choice))
         return QuantizationRecipe(self._dtype, entries)
 
     def program(self, low: Collection[Operation], finish: Finish = PLAIN) -> Program:
@@ -217,15 +222,18 @@ class EightBits:
         return terms
 
     def _watching(self, wrap: Wrapper) -> InstrumentedExecutor:
-        jit = jit_for(self._program, next(self._judge.feeds(self._judge.cases)))
         return InstrumentedExecutor(
-            self._with_logits, lambda op, call: wrap(self._originals.get(op, op), call), jit=jit
+            self._with_logits,
+            lambda op, call: wrap(self._originals.get(op, op), call),
+            jit=self._jit,
         )
 
     def _observe(self, samples: Iterable[Feeds], count: int) -> dict[Layer, LayerStatistics]:
         """Of the layers that can be quantized. The others are pinned."""
         rng, is_timed = np.random.default_rng(0), True
-        found = {layer: LayerStatistics(layer, count, rng) for layer in self._layers}
+        found = {
+            layer: LayerStatistics(layer, count, rng, self._channelwise) for layer in self._layers
+        }
         by_op: dict[Operation, LayerStatistics] = {k.op: each for k, each in found.items()}
 
         def observed(op: Operation, call: Call, *operands: Any) -> Any:
@@ -241,8 +249,9 @@ class EightBits:
         for index, feeds in enumerate(samples):
             executor.run(feeds)
             is_timed = index + 1 < _TIMED
+            due = [each for each in found.values() if each.is_behind or index + 1 == count]
+            self._workers.each(LayerStatistics.finish, due)
         for layer, statistics in found.items():
-            statistics.finish()
             if not statistics.input.calls:
                 self._pinned[layer.op] = "no sample reaches it"
             elif not statistics.is_finite:

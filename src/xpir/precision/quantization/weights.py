@@ -11,6 +11,7 @@ from xpir.dialects.core.types import Array
 from xpir.passes.quantize.encodings import Encoding, QuantizedLayer, Range, shortened
 from xpir.passes.quantize.layers import Layer
 from xpir.passes.quantize.saturation import PAIR_TOP, partners
+from xpir.precision.quantization.channelwise import Channelwise
 from xpir.precision.quantization.statistics import BLOCK, LayerStatistics
 
 _DAMPING = 0.01
@@ -45,12 +46,12 @@ def fit_layer(
     def by_row(outputs: Array) -> Array:
         return outputs.repeat(groups * rows // outputs.size).reshape(groups, rows, 1)
 
-    pixels = statistics.input.pixels
+    pixels, channelwise = statistics.input.pixels, statistics.channelwise
     gains, offsets, misses = np.ones_like(pixels[0]), np.zeros_like(pixels[0]), 0 * pixels[:1]
     if input:
         gains = gains if input.gains is None else input.gains
-        offsets, pixels = input.adjusted(offsets), input.adjusted(pixels)
-        misses = input.rounded(pixels, encoding) - pixels
+        offsets = input.adjusted(offsets)
+        misses = channelwise.quantized(pixels, input, encoding) - input.adjusted(pixels)
     matrices /= by_column(gains)[:, None]
 
     others = np.zeros_like(matrices)
@@ -61,18 +62,19 @@ def fit_layer(
         steps = np.maximum(steps, np.abs(layer.bias) / (input.step * _LARGEST_BIAS))
 
     blocks = [slice(start, start + BLOCK) for start in range(0, columns, BLOCK)]
-    noise, hessians = by_column(np.square(misses).mean(0)), list[Array]()
+    noise, hessians = by_column(channelwise.squares(misses) / len(misses)), list[Array]()
     for block in blocks:
         scales = by_column(gains)[:, block]
         covariance = statistics.covariance(block.start) * scales[:, :, None] * scales[:, None, :]
         hessians.append(_damped(covariance, noise[:, block], statistics.patch_count))
+    roundings = [FittedRounding(hessian, encoding, channelwise) for hessian in hessians]
 
     def rounded(steps: Array) -> Array:
         exact = matrices / by_row(steps)
         low, high = _bounds(exact, others / by_row(steps), encoding)
         parts = [
-            rounded_to_fit(exact[..., at], hessian, encoding, low[..., at], high[..., at])
-            for at, hessian in zip(blocks, hessians, strict=True)
+            rounding(exact[..., at], low[..., at], high[..., at])
+            for at, rounding in zip(blocks, roundings, strict=True)
         ]
         return np.concatenate(parts, 2)
 
@@ -82,11 +84,12 @@ def fit_layer(
 
     candidates = _steps_from(steps, output_gains, encoding)
     levels = rounded(steps := next(candidates))
-    for other_steps in islice(candidates, _STEPS_TRIED - 1 if columns <= _FEW_COLUMNS else 0):
-        other_levels = rounded(other_steps)
-        is_better = errors(other_levels, other_steps) < errors(levels, steps)
-        levels = np.where(by_row(is_better), other_levels, levels)
-        steps = np.where(is_better, other_steps, steps)
+    if columns <= _FEW_COLUMNS:
+        least = errors(levels, steps)
+        for other_steps in islice(candidates, _STEPS_TRIED - 1):
+            found = errors(other_levels := rounded(other_steps), other_steps)
+            levels = np.where(by_row(is_better := found < least), other_levels, levels)
+            steps, least = np.where(is_better, other_steps, steps), np.minimum(found, least)
 
     mean = statistics.mean_patch * by_column(gains)
     seen = mean + by_column(offsets + misses.mean(0))
@@ -133,27 +136,38 @@ def _damped(covariance: Array, noise: Array, count: int) -> Array:
     return covariance + np.where(usual > 0, added, 1)[:, :, None] * np.eye(size)
 
 
-def rounded_to_fit(
-    exact: Array, hessian: Array, encoding: Encoding, low: Array, high: Array
-) -> Array:
-    """Rounds a column at a time, and lets the later ones make up for it, as GPTQ does.
+class FittedRounding:
+    """Rounds a column at a time, and lets the later ones make up for it, as GPTQ does."""
 
-    `exact` is [groups, rows, columns], in steps, as are its bounds `low` and `high`. `hessian` is
-    [groups, columns, columns].
-    """
-    order = np.argsort(np.einsum("gii->i", hessian), kind="stable")
-    # With H = L Lᵀ, the error is the sum of squares of (levels - exact) L. The last column's term
-    # holds that column alone, and each one before it adds one more.
-    factor = np.linalg.cholesky(hessian[:, order[:, None], order])
-    factor /= np.einsum("gii->gi", factor).copy()[:, None, :]
-    exact, low, high = (a.swapaxes(1, 2).take(order, 1) for a in (exact, low, high))
-    levels, errors = np.empty_like(exact), np.zeros_like(exact)
-    for end in range(len(order), 0, -_BATCH):
-        start = max(end - _BATCH, 0)
-        aims = exact[:, start:end] + factor[:, end:, start:end].swapaxes(1, 2) @ errors[:, end:]
+    def __init__(self, hessian: Array, encoding: Encoding, channelwise: Channelwise) -> None:
+        """`hessian` is [groups, columns, columns]."""
+        self._encoding, self._channelwise = encoding, channelwise
+        self._order = order = np.argsort(np.einsum("gii->i", hessian), kind="stable")
+        # With H = L Lᵀ, the error is the sum of squares of (levels - exact) L. The last column's
+        # term holds that column alone, and each one before it adds one more.
+        factor = np.linalg.cholesky(hessian.take(order, 1).take(order, 2))
+        factor /= np.einsum("gii->gi", factor).copy()[:, None, :]
+        self._factor = np.ascontiguousarray(factor, np.float32)
+
+    def __call__(self, exact: Array, low: Array, high: Array) -> Array:
+        """`exact` is [groups, rows, columns], in steps, as are its bounds."""
+        factor, order = self._factor, self._order
+        given = [np.ascontiguousarray(a.mT, np.float32).take(order, 1) for a in (exact, low, high)]
+        levels, errors, aims = np.empty_like(given[0]), np.zeros_like(given[0]), given[0].copy()
+        for end in range(len(order), 0, -_BATCH):
+            start = max(end - _BATCH, 0)
+            if end < len(order):
+                aims[:, start:end] += factor[:, end:, start:end].mT @ errors[:, end:]
+            self._round_columns([levels, errors, aims, *given], start, end)
+        return levels.take(np.argsort(order), 1).mT
+
+    def _round_columns(self, arrays: list[Array], start: int, end: int) -> None:
+        if self._encoding.is_integer and (compiled := self._channelwise.compiled):
+            compiled.round_columns(arrays, self._factor, start, end)
+            return
+        levels, errors, aims, exact, low, high = arrays
         for column in reversed(range(start, end)):
-            owed = factor[:, None, column + 1 : end, column] @ errors[:, column + 1 : end]
-            aim = (aims[:, column - start] + owed[:, 0]).clip(low[:, column], high[:, column])
-            levels[:, column] = encoding.nearest(aim)
+            owed = self._factor[:, None, column + 1 : end, column] @ errors[:, column + 1 : end]
+            aim = (aims[:, column] + owed[:, 0]).clip(low[:, column], high[:, column])
+            levels[:, column] = self._encoding.nearest(aim)
             errors[:, column] = exact[:, column] - levels[:, column]
-    return levels.swapaxes(1, 2)[:, :, np.argsort(order)]
