@@ -11,7 +11,7 @@ from xpir.interp.native.codegen.sizes import Given
 from xpir.interp.native.nests import formulas
 from xpir.interp.native.routines import Routines, dense
 from xpir.interp.native.training.depthwise import Depthwise
-from xpir.interp.native.tuning.summaries import MAGNITUDES, SQUARES
+from xpir.interp.native.tuning.summaries import MAGNITUDES, SQUARES, Summaries
 
 _BLOCK = 4096
 """The elements of a task."""
@@ -33,10 +33,11 @@ class _Round:
 class HalfPrecision:
     """Its methods take float32 arrays that are not empty."""
 
-    def __init__(self, routines: Routines, dtype: DType) -> None:
+    def __init__(self, routines: Routines, dtype: DType, bounds: tuple[float, float]) -> None:
+        """`magnitudes` counts the values below each of `bounds`."""
         self._run = routines.run
-        self.squares = partial(SQUARES.of, routines)
-        self.magnitudes = partial(MAGNITUDES.of, routines)
+        self.squares = Summaries(SQUARES, routines)
+        self.magnitudes = Summaries(MAGNITUDES, routines, *bounds)
         self.rounded_sums = partial(Depthwise(routines).forward, round_to=dtype)
         self._round = _Round(dtype)
 

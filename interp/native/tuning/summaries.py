@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from operator import add
 
 import numpy as np
@@ -15,11 +16,12 @@ from xpir.interp.native.routines import Routines, dense
 
 _BLOCK = 4096
 """The elements of a task, whose sums are kept apart: they lose few digits, and count exactly."""
+_MOST_SIZES = 256
 
-_FOLDS: dict[str, tuple[Callable[[Register, Register], Register], float, np.ufunc]] = {
-    "+": (add, 0, np.add),
-    "<": (Register.at_most, math.inf, np.minimum),
-    ">": (Register.at_least, 0, np.maximum),
+_FOLDS: dict[str, tuple[Callable[[Register, Register], Register], float, Callable[..., float]]] = {
+    "+": (add, 0, sum),
+    "<": (Register.at_most, math.inf, min),
+    ">": (Register.at_least, 0, max),
 }
 
 
@@ -50,16 +52,30 @@ class _Summary:
             for n, (total, (combine, _, _)) in enumerate(zip(totals, folds, strict=True)):
                 (f.array(0) + task * len(folds) + n).store(total.get().across_lanes(combine), 1)
 
-    def of(self, routines: Routines, arrays: Sequence[Array], *numbers: float) -> list[float]:
+
+class Summaries:
+    """Computes one `_Summary`, for one thread at a time."""
+
+    def __init__(self, summary: _Summary, routines: Routines, *numbers: float) -> None:
+        self._folds, self._numbers = summary.folds, np.array(numbers, np.float32)
+        arrays, steps = summary.inputs + 2, len(summary.folds)
+        self._call = lru_cache(_MOST_SIZES)(
+            lambda size: routines.bind(summary, arrays, (size,), size * steps)
+        )
+
+    def __call__(self, first: Array, *others: Array) -> list[float]:
         """The arrays must have one shape, and not be empty."""
-        first, *others = arrays
-        order = np.argsort((first := dense(first)).strides)[::-1]
-        laid = [np.ascontiguousarray(array.transpose(order)) for array in (first, *others)]
-        rows = np.empty((-(-first.size // _BLOCK), len(self.folds)), np.float32)
-        given = (rows, *laid, np.array(numbers, np.float32))
-        routines.run(self, given, (first.size,), first.size * len(self.folds))
-        columns = zip(self.folds, rows.T.astype(np.float64), strict=True)
-        return [float(_FOLDS[fold][2].reduce(column)) for fold, column in columns]
+        first = dense(first)
+        others = tuple(a if a.strides == first.strides else _laid_like(first, a) for a in others)
+        rows = np.empty((-(-first.size // _BLOCK), len(self._folds)), np.float32)
+        self._call(first.size)(rows, first, *others, self._numbers)
+        columns = zip(self._folds, rows.T.tolist(), strict=True)
+        return [_FOLDS[fold][2](column) for fold, column in columns]
+
+
+def _laid_like(model: Array, array: Array) -> Array:
+    np.copyto(result := np.empty_like(model), array)
+    return result
 
 
 def _squares(a: Register, b: Register, c: Register) -> list[Register]:

@@ -12,7 +12,6 @@ from xpir.interp.rounding import round_in_place, rounded
 from xpir.precision import metrics
 from xpir.precision.limits import limits_of
 
-_WORTH_A_CALL = 1 << 10
 _LEAST_SQUARE = 1e-20
 """Below this, some squares may have left float32's range."""
 
@@ -30,12 +29,14 @@ class Magnitudes(NamedTuple):
 class Arithmetic:
     def __init__(self, dtype: DType, jit: Jit | None) -> None:
         self.dtype: DType = dtype
-        self._compiled = None
+        self._compiled, self.limits = None, limits_of(dtype)
         if jit and jit.library:
             from xpir.interp.native.routines import Routines
             from xpir.interp.native.tuning.half_precision import HalfPrecision  # it needs llvmlite
 
-            self._compiled = HalfPrecision(Routines(jit.library, jit.team), dtype)
+            kept = float(np.nextafter(np.float32(self.limits.least / 2), np.float32(1)))
+            bounds = kept, self.limits.least_normal
+            self._compiled = HalfPrecision(Routines(jit.library, jit.team), dtype, bounds)
 
     def narrow(self, operand: Any) -> Any:
         """A tensor or a vector, after a cast of its float32 values."""
@@ -61,19 +62,16 @@ class Arithmetic:
     def errors(self, low: Array, ideal: Array, wide: Array) -> tuple[float, float, float]:
         """From `ideal` to `low`, from `wide` to `ideal`, and from `wide` to `low`."""
         if self._compiled and _suit_compiled_code(low, ideal, wide):
-            *squares, size = self._compiled.squares((low, ideal, wide))
+            *squares, size = self._compiled.squares(low, ideal, wide)
             if size > _LEAST_SQUARE and math.isfinite(sum(squares) + size):
                 own, inherited, total = (math.sqrt(each / size) for each in squares)
                 return own, inherited, total
         return error(low, ideal, wide), error(ideal, wide, wide), error(low, wide, wide)
 
     def magnitudes(self, array: Array) -> Magnitudes:
-        limits = limits_of(self.dtype)
+        limits = self.limits
         if self._compiled and _suit_compiled_code(array):
-            kept = float(np.nextafter(np.float32(limits.least / 2), np.float32(1)))
-            least, largest, lost, small = self._compiled.magnitudes(
-                [array], kept, limits.least_normal
-            )
+            least, largest, lost, small = self._compiled.magnitudes(array)
             if largest <= limits.largest:
                 return Magnitudes(least, largest, 0, int(lost), int(small - lost))
         sizes = np.abs(array)
@@ -100,4 +98,4 @@ def error(a: Array, b: Array, reference: Array) -> float:
 def _suit_compiled_code(*arrays: Array) -> bool:
     shape = arrays[0].shape
     are_alike = all(array.dtype == np.float32 and array.shape == shape for array in arrays)
-    return are_alike and arrays[0].size >= _WORTH_A_CALL
+    return are_alike and arrays[0].size > 0

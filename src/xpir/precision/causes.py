@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Array
 from xpir.passes.core.value_names import kind_of
 from xpir.precision import work
+from xpir.precision.arithmetic import Arithmetic, Magnitudes
 from xpir.precision.limits import Limits
 from xpir.precision.metrics import norm, peak
 
@@ -52,7 +54,11 @@ class Evidence:
     results: list[Rounding]
     """`exact` is what the op gives in float32, on the operands before their rounding."""
     op: PdOp
-    limits: Limits
+    arithmetic: Arithmetic
+
+    @property
+    def limits(self) -> Limits:
+        return self.arithmetic.limits
 
     def roundings(self) -> Iterator[tuple[str, Rounding]]:
         for role, group in (("an operand", self.operands), ("its result", self.results)):
@@ -66,15 +72,18 @@ def out_of_range(evidence: Evidence) -> Cause | None:
     limits = evidence.limits
     for role, each in evidence.roundings():
         if 0 < _rms(each.exact) < limits.least_normal:
-            return _vanishing(role, each, limits)
+            return _vanishing(role, each, evidence.arithmetic.magnitudes(each.exact), limits)
     return None
 
 
 def loss(evidence: Evidence) -> Cause | None:
     """Information that the op loses, although its result may still be close."""
-    found = [_vanishing(role, each, evidence.limits) for role, each in evidence.roundings()]
-    found = sorted(filter(None, found), key=lambda cause: cause.kind == "underflow")
-    return _lost_index(evidence) or _absorbed(evidence) or next(iter(found), None)
+    measured = [
+        (role, each, evidence.arithmetic.magnitudes(each.exact), evidence.limits)
+        for role, each in evidence.roundings()
+    ]
+    found = [*starmap(_lost_index, measured), _absorbed(evidence), *starmap(_vanishing, measured)]
+    return min(filter(None, found), key=lambda cause: cause.kind == "underflow", default=None)
 
 
 def _overflow(evidence: Evidence) -> Cause | None:
@@ -104,41 +113,37 @@ def _largest_term(evidence: Evidence) -> float:
     return peaks[0] if kind_of(evidence.op) in ("cumsum", "sum") else math.inf
 
 
-def _vanishing(role: str, rounding: Rounding, limits: Limits) -> Cause | None:
+def _vanishing(role: str, rounding: Rounding, sizes: Magnitudes, limits: Limits) -> Cause | None:
     """Values that became zero, or too small to keep their digits."""
-    magnitudes = np.abs(rounding.exact)
-    small = magnitudes[(magnitudes < limits.least_normal) & (magnitudes > 0)]
-    lost = small[small <= limits.least / 2]
-    if lost.size and _is_one_value(lost) and (lost.size > 1 or magnitudes.size == 1):
-        return Cause(
-            "constant",
-            f"the epsilon or constant {lost[0]:.3g} in {role} rounds to zero; "
-            f"{limits.dtype} starts at {limits.least:.1g}",
-        )
-    count = magnitudes.size
-    if not lost.size and not (small.size and peak(magnitudes) < _LONG * limits.least_normal):
+    count = rounding.exact.size
+    if sizes.underflow > 1 or sizes.underflow == count == 1:
+        magnitudes = np.abs(rounding.exact)
+        if _is_one_value(lost := magnitudes[(magnitudes <= limits.least / 2) & (magnitudes > 0)]):
+            return Cause(
+                "constant",
+                f"the epsilon or constant {lost[0]:.3g} in {role} rounds to zero; "
+                f"{limits.dtype} starts at {limits.least:.1g}",
+            )
+    if not (sizes.underflow or (sizes.subnormal and sizes.largest < _LONG * limits.least_normal)):
         return None
     return Cause(
         "underflow",
-        f"{role} underflows: {lost.size} of its {count} values become zero, and "
-        f"{small.size - lost.size} are subnormal, below {limits.least_normal:.1g}",
+        f"{role} underflows: {sizes.underflow} of its {count} values become zero, and "
+        f"{sizes.subnormal} are subnormal, below {limits.least_normal:.1g}",
     )
 
 
-def _lost_index(evidence: Evidence) -> Cause | None:
+def _lost_index(role: str, rounding: Rounding, sizes: Magnitudes, limits: Limits) -> Cause | None:
     """Whole numbers that the type cannot tell apart."""
-    limits = evidence.limits
-    for role, each in evidence.roundings():
-        largest = peak(each.exact)
-        # From 2**23 on, every float32 is whole.
-        counts = limits.largest_index < largest < 2**23 and not np.any(each.exact % 1)
-        if counts and np.any(each.exact != each.held):
-            return Cause(
-                "index",
-                f"{role} is an index or a count up to {largest:.0f}, too large to hold: "
-                f"{limits.dtype} has every whole number only up to {limits.largest_index}",
-            )
-    return None
+    # From 2**23 on, every float32 is whole.
+    counts = limits.largest_index < sizes.largest < 2**23 and not np.any(rounding.exact % 1)
+    if not (counts and np.any(rounding.exact != rounding.held)):
+        return None
+    return Cause(
+        "index",
+        f"{role} is an index or a count up to {sizes.largest:.0f}, too large to hold: "
+        f"{limits.dtype} has every whole number only up to {limits.largest_index}",
+    )
 
 
 def _absorbed(evidence: Evidence) -> Cause | None:

@@ -22,11 +22,15 @@ from xpir.precision.arithmetic import Arithmetic
 from xpir.precision.choice import Choice, LowForms, Observer, Screen
 from xpir.precision.folding import unscaled_filters
 from xpir.precision.gpu_kernels import as_on_a_gpu
-from xpir.precision.instrumented import InstrumentedExecutor, bind_compiled, require_unsharded
+from xpir.precision.instrumented import InstrumentedExecutor, require_unsharded
 from xpir.precision.logits import fetch_logits
+from xpir.precision.op_kernels import MANY_CALLS, OpKernels
 from xpir.precision.runs import Run, jit_for
 from xpir.precision.samples import Feeds
 from xpir.program import Program
+
+_CALLS_OF_A_MEMBER = 6
+"""About how often a fused kernel's ops run one by one."""
 
 
 class Emulator:
@@ -108,7 +112,10 @@ class Emulator:
 
         def wrap(op: Operation, op_by_op: Call) -> Call:
             if not isinstance(op, FusedOp):
-                return self._switched(originals[op])
+                is_member = isinstance(op.parent_op(), FusedOp)
+                return self._switched(
+                    originals[op], _CALLS_OF_A_MEMBER if is_member else MANY_CALLS
+                )
             group = CompiledGroup(op, originals, self.forms, self._held, buffers.get(op), jit)
 
             def call(*operands: Array) -> Array:
@@ -119,14 +126,14 @@ class Emulator:
 
         return InstrumentedExecutor(lowered, wrap, takes_groups=True)
 
-    def _switched(self, op: PdOp) -> Call:
+    def _switched(self, op: PdOp, calls: int = MANY_CALLS) -> Call:
         @cache
         def bound(is_low: bool, on_a_gpu: bool = False) -> Call:
             if on_a_gpu:
                 return as_on_a_gpu(op, bound(True), self.arithmetic)
             source = self.forms.twins[op] if is_low else op
             is_fixed = isinstance(op, RnnOp) and op.weight_list in self.forms.constants
-            return bind_compiled(source, self._rng, self._jit, is_fixed)
+            return OpKernels(self._jit, calls).bind(source, self._rng, is_fixed)
 
         def call(*operands: Any) -> Any:
             choice = self._choice

@@ -11,8 +11,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 from xdsl.ir import Operation
 
 from xpir.dialects.core.types import Array
@@ -145,6 +143,8 @@ class ErrorModel:
 
         An arc from a low op to a float32 one is cut, so each arc holds what that pair costs.
         """
+        from scipy.sparse import csgraph, csr_array  # slow to import, and no diagnosis needs it
+
         count = len(self.ops)
         wide, low, ops = count, count + 1, np.arange(count)
         errors = price * self._terms
@@ -159,8 +159,9 @@ class ErrorModel:
         ends = tails.astype(np.int32), heads.astype(np.int32)  # scipy before 1.15 needs int32
         graph = csr_array((costs * (tails != wide), ends), shape=(count + 2, count + 2))
         graph.data = (np.minimum(graph.data, 2.0) * _CAPACITY).astype(np.int32)
-        residual = graph - maximum_flow(graph, low, wide).flow
-        return np.isin(ops, breadth_first_order(residual > 0, low, return_predecessors=False))
+        residual = graph - csgraph.maximum_flow(graph, low, wide).flow
+        reached = csgraph.breadth_first_order(residual > 0, low, return_predecessors=False)
+        return np.isin(ops, reached)
 
     def _filled(self, mask: Array, error: float, allowed: Array) -> Array:
         """Cuts move whole stretches at once; this spends the error that they leave over."""

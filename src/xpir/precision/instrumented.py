@@ -8,15 +8,14 @@ from xdsl.ir import Operation, SSAValue
 
 from xpir.dialects import builtin
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.pd_kernel import FusedOp, KernelOp
+from xpir.dialects.pd_kernel import FusedOp, KernelOp, runs
+from xpir.dialects.pd_op import PrintOp
 from xpir.errors import XpirError
 from xpir.executor import Executor
-from xpir.interp.binding import Binding, Call
-from xpir.interp.inner_loops import inner_loops
-from xpir.interp.native.policy import Jit
+from xpir.interp.binding import Call
 from xpir.interp.registry import KERNELS
 from xpir.passes.core.value_names import computing_ops
-from xpir.passes.decompose.registry import kernel_of
+from xpir.precision.op_kernels import OpKernels
 from xpir.program import Program
 
 Wrapper: TypeAlias = Callable[[Operation, Call], Call]
@@ -34,15 +33,15 @@ class InstrumentedExecutor(Executor):
         program: Program,
         wrap: Wrapper,
         takes_groups: bool = False,
-        jit: Jit | None = None,
+        compiled: OpKernels | None = None,
         **options: Any,
     ) -> None:
         """With `takes_groups`, `wrap` is given each fused kernel too, after its members.
 
-        With `jit`, the kernels that it is given run their inner loops compiled.
+        With `compiled`, the kernels that it is given are those.
         """
         require_unsharded(program)
-        originals: dict[Operation, Operation] = {}
+        originals, unused = dict[Operation, Operation](), np.random.default_rng(0)
 
         def instrument(lowered: KernelOp | FusedOp, call: Call) -> Call:
             if not originals:
@@ -51,9 +50,8 @@ class InstrumentedExecutor(Executor):
                 )
                 originals.update((copy, op) for (copy, _), (op, _) in pairs)
             if not isinstance(lowered, FusedOp):
-                kernel = KERNELS[lowered.op_name.data]
-                if jit and "compiled" in kernel.keywords and "rng" not in kernel.keywords:
-                    call = bind_compiled(lowered.source, np.random.default_rng(0), jit)
+                if compiled and compiled.jit and _is_stateless(lowered):
+                    call = compiled.bind(lowered.source, unused)
                 return wrap(originals[lowered], call)
             group = originals[lowered.kernels()[0]].parent_op()
             return wrap(group, call) if group and takes_groups else call
@@ -62,14 +60,9 @@ class InstrumentedExecutor(Executor):
         super().__init__(program, **options)
 
 
-def bind_compiled(
-    op: PdOp, rng: np.random.Generator, jit: Jit | None, has_constant_weights: bool = False
-) -> Call:
-    """The op's kernel, with its inner loops compiled if there is a `jit`."""
-    kernel = kernel_of(op)
-    assert kernel
-    compiled = inner_loops(op, kernel, jit, has_constant_weights)
-    return Binding(op, kernel, rng, None, compiled=compiled).call
+def _is_stateless(op: KernelOp) -> bool:
+    """Whether another binding of its kernel can stand in for the executor's own."""
+    return "rng" not in KERNELS[op.op_name.data].keywords and not runs(op, PrintOp)
 
 
 def require_unsharded(program: Program) -> None:

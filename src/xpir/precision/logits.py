@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, softmax
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
@@ -14,6 +13,7 @@ from xpir.dialects.analysis.queries import outputs
 from xpir.dialects.core.emitter import Emitter
 from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.types import Array
+from xpir.interp.kernels.activation import sigmoid, softmax
 from xpir.passes.core.value_names import kind_of
 from xpir.precision.instrumented import producers
 from xpir.precision.metrics import norm, peak
@@ -74,13 +74,15 @@ class Head:
     def _slope(self, logits: Array, floor: float) -> float:
         """The relative change of the output, for a unit change of one margin that is at a tie."""
         if self.axis is None:
-            size, decisions, at_a_tie, slope = norm(expit(logits)), logits.size, 0.25, 0.25
+            decisions, at_a_tie, slope = logits.size, 0.25, 0.25
         else:
-            size, decisions = (
-                norm(softmax(logits, self.axis)),
+            decisions, at_a_tie, slope = (
                 logits.size / logits.shape[self.axis],
+                0.5,
+                math.sqrt(2) / 4,
             )
-            at_a_tie, slope = 0.5, math.sqrt(2) / 4
+        with np.errstate(all="ignore"):
+            size = norm(sigmoid(logits) if self.axis is None else softmax(logits, axis=self.axis))
         squared_size = max(size**2 * (1 - 1 / decisions) + at_a_tie, floor**2 * logits.size)
         # A tie is rare in one decision, and to be expected among many.
         likelihood = min(0.6 * decisions**0.4, 2.8)

@@ -20,6 +20,7 @@ from xpir.passes.core.value_names import computing_ops
 from xpir.precision.arithmetic import Arithmetic
 from xpir.precision.gpu_kernels import as_on_a_gpu
 from xpir.precision.instrumented import InstrumentedExecutor
+from xpir.precision.op_kernels import OpKernels
 from xpir.program import Program
 
 P = ParamSpec("P")
@@ -85,7 +86,8 @@ class Runs:
     def _new_executor(self, feeds: Feeds) -> Executor:
         if self._on_a_gpu:
             jit = jit_for(self._program, feeds)
-            return InstrumentedExecutor(self._program, partial(with_gpu_kernel, jit=jit), jit=jit)
+            wrap = partial(with_gpu_kernel, jit=jit)
+            return InstrumentedExecutor(self._program, wrap, compiled=OpKernels(jit))
         if self._is_random:  # it serves one sample
             return Executor(self._program, kernels="numpy")
         return _executor(self._program, feeds)

@@ -15,6 +15,7 @@ from xpir.interp.binding import Call
 from xpir.passes.autodiff.engine import Backward
 from xpir.precision.instrumented import InstrumentedExecutor
 from xpir.precision.judge import Judge
+from xpir.precision.op_kernels import MANY_CALLS, OpKernels
 from xpir.precision.runs import jit_for
 from xpir.program import Program
 
@@ -32,11 +33,12 @@ class Gradients:
         judge: Judge,
         meet: Callable[[SSAValue, Array, Array], object],
         wrap: Callable[[SSAValue, Call], Call] = lambda _, call: call,
+        runs: int = MANY_CALLS,
     ) -> None:
         """`meet` is given each of `values` that has a gradient, its array, and the gradient's.
 
-        `wrap` is given those values too, with the kernels that compute them. It raises an
-        `XpirError` if the outputs cannot be differentiated.
+        `wrap` is given those values too, with the kernels that compute them. There will be about
+        `runs` runs. It raises an `XpirError` if the outputs cannot be differentiated.
         """
         twins: dict[SSAValue, SSAValue] = {}
         copy = Program(program.module.clone(twins), program.parameters)
@@ -70,7 +72,7 @@ class Gradients:
             return met if op in meetings else wrap(makers[op], call) if op in makers else call
 
         jit = jit_for(program, next(judge.feeds(judge.cases)))
-        self._executor = InstrumentedExecutor(copy, watch, jit=jit)
+        self._executor = InstrumentedExecutor(copy, watch, compiled=OpKernels(jit, runs))
         self._judge, self._seeds = judge, seeds
 
     def run(self, cases: Sequence[int]) -> None:
@@ -99,7 +101,7 @@ def squared_errors(
         effects = [_squared_effect(gradient * each) for each in changes(value, array)]
         totals[value] += float(np.mean(effects)) / len(cases)
 
-    Gradients(program, values, judge, meet).run(cases)
+    Gradients(program, values, judge, meet, runs=len(cases)).run(cases)
     return dict(totals)
 
 

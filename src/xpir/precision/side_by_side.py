@@ -17,7 +17,6 @@ from xpir.dialects.core.types import LOW_FLOATS, Array, DType, tensor_of, tensor
 from xpir.dialects.pd_op.gradients.base import GradOp
 from xpir.errors import XpirError, XpirWarning
 from xpir.interp.binding import Call
-from xpir.interp.native.policy import Jit
 from xpir.interp.rounding import to_storage
 from xpir.interp.tensor_array import Tensors
 from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes, widen
@@ -32,7 +31,6 @@ from xpir.precision.gpu_kernels import half_kernel
 from xpir.precision.instrumented import (
     KERNEL_FAULTS,
     InstrumentedExecutor,
-    bind_compiled,
     producers,
 )
 from xpir.precision.limits import Limits, limits_of
@@ -45,6 +43,7 @@ from xpir.precision.metrics import (
     is_float,
     resolve_metric,
 )
+from xpir.precision.op_kernels import OpKernels
 from xpir.precision.runs import jit_for, on_one_blas_thread, with_gpu_kernel
 from xpir.precision.samples import (
     Feeds,
@@ -112,11 +111,10 @@ def side_by_side(
     wide.parameters |= {name: weights[name] for name in weights.keys() & wide.parameters.keys()}
     references = reference_outputs(wide, feeds)
     metric = resolve_metric(metric, references, wide)
-    twins = _Twins(low, weights, limits, jit := jit_for(low, feeds[0]))
+    twins = _Twins(low, weights, limits, kernels := OpKernels(jit_for(low, feeds[0]), len(feeds)))
     try:
-        errors = sample_errors(
-            metric, run_each(InstrumentedExecutor(low, twins, jit=jit), feeds), references
-        )
+        executor = InstrumentedExecutor(low, twins, compiled=kernels)
+        errors = sample_errors(metric, run_each(executor, feeds), references)
     except XpirError:  # such as an index that rounding took out of range
         if not any(record.cause for record in twins.records()):
             raise
@@ -176,14 +174,15 @@ class _Twins:
     """
 
     def __init__(
-        self, low: Program, weights: Mapping[str, Array], limits: Limits, jit: Jit | None
+        self, low: Program, weights: Mapping[str, Array], limits: Limits, kernels: OpKernels
     ) -> None:
         widened = low.module.clone()
         widen(widened, {})
         pairs = zip(computing_ops(low.module), computing_ops(widened), strict=True)
         self._wide_ops = {op: wide for (op, _), (_, wide) in pairs}
         self._weights = {name: to_storage(array, "float32") for name, array in weights.items()}
-        self._limits, self._jit, self._arithmetic = limits, jit, Arithmetic(limits.dtype, jit)
+        self._limits, self._kernels = limits, kernels
+        self._arithmetic = Arithmetic(limits.dtype, kernels.jit)
         self._rng = np.random.default_rng(0)  # as the executor's, so both draw the same numbers
         self._shadows: dict[int, _Shadow] = {}
         names, watched = op_names(low.module), dict[Operation, _Watched]()
@@ -197,8 +196,8 @@ class _Twins:
 
     def __call__(self, op: Operation, call: Call) -> Call:
         watched, wide_op = self._watched[op], self._wide_ops[op]
-        on_a_gpu = with_gpu_kernel(op, call, self._jit)
-        wide_call = bind_compiled(wide_op, self._rng, self._jit)
+        on_a_gpu = with_gpu_kernel(op, call, self._kernels.jit)
+        wide_call = self._kernels.bind(wide_op, self._rng)
         weights = [self._weights.get(_parameter_name(value)) for value in op.operands]
         is_cast = is_float_cast(watched.op) and not self._narrows_a_result(op)
         is_recorded, is_random = _is_worth_a_row(op), watched.op.is_random
@@ -270,12 +269,17 @@ class _Twins:
         record.own_error = max(record.own_error, own)
         record.inherited_error = max(record.inherited_error, inherited)
         record.error = max(record.error, total)
-        reaching = max((self._error(exact, wide) for _, exact, wide in given), default=0.0)
-        if record.cause or not math.isfinite(reaching):
+        if record.cause:
             return
-        evidence = Evidence(_roundings(given), _roundings(got), watched.op, limits)
-        if record.dtype in LOW_FLOATS and (not watched.loss or watched.loss.kind == "underflow"):
-            watched.loss = causes.loss(evidence) or watched.loss
+        evidence = Evidence(_roundings(given), _roundings(got), watched.op, self._arithmetic)
+        is_open = not watched.loss or watched.loss.kind == "underflow"
+        loss = causes.loss(evidence) if record.dtype in LOW_FLOATS and is_open else None
+        if not loss and max(own, total) <= limits.tolerance:
+            return
+        reaching = max((self._error(exact, wide) for _, exact, wide in given), default=0.0)
+        if not math.isfinite(reaching):
+            return
+        watched.loss = loss or watched.loss
         if own > limits.tolerance and (cause := causes.out_of_range(evidence)):
             record.cause = cause
         elif total > max(limits.tolerance, _JUMP * reaching):

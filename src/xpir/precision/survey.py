@@ -156,7 +156,7 @@ class Survey:
             [Rounding(a, self._narrow(a)) for a in arrays_in(side) if is_float(a)]
             for side in ([operand for _, operand in given], made)
         ]
-        cause = causes.out_of_range(Evidence(sides[0], sides[1], op, limits))
+        cause = causes.out_of_range(Evidence(sides[0], sides[1], op, self._emulator.arithmetic))
         self.out_of_range[op] = (
             cause.text
             if cause

@@ -303,3 +303,48 @@ def test_the_command_writes_a_model_a_recipe_and_a_report(tmp_path, monkeypatch,
     assert "every layer" in (tmp_path / "r.html").read_text()
     assert tune.main([*command, "--diagnose"]) == 1
     assert "are for 16 bits" in capsys.readouterr().err
+
+
+def test_compiled_calibration_finds_what_numpys_does(monkeypatch):
+    def calibrated(kernels):
+        monkeypatch.setenv("XPIR_KERNELS", kernels)
+        program = prepared(network())
+        scheme = EightBits(program, "int8", Judge(program, samples(16), None, "mean"))
+        scheme.measure_terms([])
+        models = scheme.model, scheme.result_model(scheme.unrounded(scheme.model.ops))
+        inputs = [entry.choice.input for entry in scheme.recipe(scheme.model.ops, {}).entries]
+        terms = [model.error(model.mask([op])) for model in models for op in model.ops]
+        return [each.step / (1 if each.gains is None else each.gains) for each in inputs], terms
+
+    (steps, terms), (wanted_steps, wanted_terms) = calibrated("compiled"), calibrated("numpy")
+    np.testing.assert_allclose(np.hstack(steps), np.hstack(wanted_steps), rtol=1e-3)
+    np.testing.assert_allclose(terms, wanted_terms, rtol=0.05)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (70, 9, 11), (33, 24, 8), (5, 25, 20)])
+def test_compiled_moments_of_taps_are_numpys(shape, monkeypatch):
+    monkeypatch.setenv("XPIR_KERNELS", "compiled")
+    patches = np.random.default_rng(0).normal(size=shape).astype("float32")
+    sums, products = Channelwise(jit_for(network(), {})).compiled.tap_moments(patches, patches[0])
+    moved = patches - patches[0]
+    np.testing.assert_allclose(sums, moved.sum(0).T, atol=1e-3)
+    np.testing.assert_allclose(products, np.einsum("ptc,puc->ctu", moved, moved), atol=1e-3)
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
+def test_compiled_extremes_show_what_is_not_finite(special, monkeypatch):
+    monkeypatch.setenv("XPIR_KERNELS", "compiled")
+    pixels = np.random.default_rng(0).normal(size=(300, 11)).astype("float32")
+    pixels[150, 10] = special
+    low, high = Channelwise(jit_for(network(), {})).extremes(pixels)
+    np.testing.assert_array_equal(high - low, np.ptp(pixels, axis=0))
+
+
+def test_the_number_of_threads_changes_no_recipe(monkeypatch):
+    monkeypatch.setenv("XPIR_KERNELS", "compiled")
+    feeds = [{"x": np.tile(each["x"], (40, 1, 1, 1))} for each in samples(4)]
+    recipes = set()
+    for threads in "13":
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        recipes.add(str(xpir.tune(network(), feeds, dtype="int8", budget=0.3).recipe))
+    assert len(recipes) == 1

@@ -30,7 +30,7 @@ class Channelwise(threading.local):
 
     def extremes(self, x: Array) -> list[Array]:
         """The least and the largest values."""
-        if self.compiled and x.size:
+        if self.compiled and x.size > x.shape[-1]:
             return self.compiled.extremes(x)
         return [x.min(_pixel_axes(x)), x.max(_pixel_axes(x))]
 

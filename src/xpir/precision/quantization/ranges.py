@@ -149,7 +149,8 @@ class _Channels:
         below, above = float((self._below * gains).max()), float((self._above * gains).max())
         if not self._encoding.has_zero_point:
             return self._range(max(below, above) / self._encoding.top, 0, gains)
-        negatives = min(math.ceil(_STEPS * below / (below + above)), _STEPS - 1)
+        # With filling gains it is a whole number, which its last bit must not raise.
+        negatives = min(math.ceil(_STEPS * below / (below + above) - 1e-6), _STEPS - 1)
         step = max(below / max(negatives, 1), above / (_STEPS - negatives))
         return self._range(step, negatives + self._encoding.bottom, gains)
 

@@ -16,6 +16,7 @@ from xpir.dialects.core.traits import Quantizer
 from xpir.dialects.core.types import Array
 from xpir.errors import XpirError, listing
 from xpir.interp.binding import Call
+from xpir.interp.weights import frozen
 from xpir.passes.core.value_names import computing_ops, op_names
 from xpir.passes.quantize.encodings import ENCODINGS
 from xpir.passes.quantize.layers import Layer, find_layers
@@ -26,6 +27,7 @@ from xpir.precision.instrumented import InstrumentedExecutor, Wrapper
 from xpir.precision.judge import Errors, Judge
 from xpir.precision.logits import with_logits
 from xpir.precision.metrics import all_finite
+from xpir.precision.op_kernels import OpKernels
 from xpir.precision.quantization.channelwise import Channelwise
 from xpir.precision.quantization.effects import Effects
 from xpir.precision.quantization.fitting import Calibration, Fitted
@@ -74,14 +76,21 @@ def prepared(program: Program) -> Program:
             f"the program updates {listing(updated, 3)}, so its weights cannot be quantized; "
             "export the model for inference"
         )
-    return copy.apply()
+    return _tidied(copy)
 
 
 def replayed(recipe: QuantizationRecipe, program: Program) -> Program:
     """`program` is `prepared`."""
     copy = program.apply()
     recipe.apply_to_prepared(copy.module, copy.parameters)
-    return copy.apply()  # which drops the float32 weights
+    return _tidied(copy)
+
+
+def _tidied(program: Program) -> Program:
+    """Without the weights that were replaced. Executors need not watch the others for edits."""
+    copy = program.apply()
+    copy.parameters |= {name: frozen(array) for name, array in copy.parameters.items()}
+    return copy
 
 
 class EightBits:
@@ -225,7 +234,7 @@ class EightBits:
         return InstrumentedExecutor(
             self._with_logits,
             lambda op, call: wrap(self._originals.get(op, op), call),
-            jit=self._jit,
+            compiled=OpKernels(self._jit),
         )
 
     def _observe(self, samples: Iterable[Feeds], count: int) -> dict[Layer, LayerStatistics]:

@@ -95,6 +95,7 @@ class LayerStatistics:
         self._groups, _, columns = layer.matrices(layer.weight).shape
         self._wanted = min(_PATCHES, _PATCHES_PER_COLUMN * columns) / samples
         """The patches to take from each call."""
+        self._is_pointwise = layer.taps == 1 and not layer.is_padded and _has_unit_strides(layer)
         self._origin: Array = np.zeros(())
         """Patches are measured from the first ones' mean, so that float32 does not cancel."""
         self._waiting: list[Array] = []
@@ -137,7 +138,7 @@ class LayerStatistics:
 
     def _patches(self, x: Array, pixels: Array) -> Array:
         """[some positions, taps, channels]."""
-        if not isinstance(op := self._layer.op, pd_op.ConvOp):
+        if not isinstance(op := self._layer.op, pd_op.ConvOp) or self._is_pointwise:
             return pixels[_some(len(pixels), self._wanted, self._rng), None]
         window, positions = geometry(
             x.shape[1:-1],
@@ -176,6 +177,10 @@ class LayerStatistics:
         self._sum = self._sum + sums.astype(np.float64)
         for start, block in zip(count(0, BLOCK), blocks):
             self._products[start] = block + self._products.get(start, 0)
+
+
+def _has_unit_strides(layer: Layer) -> bool:
+    return isinstance(layer.op, pd_op.ConvOp) and set(layer.op.strides) == {1}
 
 
 def _some(size: int, wanted: float, rng: np.random.Generator) -> Array:
