@@ -90,6 +90,7 @@ class Products:
     def __init__(self, routines: Routines) -> None:
         self._routines = routines
         self._plan = lru_cache(_MOST_PLANS)(self._new_plan)
+        self._bind = lru_cache(_MOST_PLANS)(self._new_call)
         self._corners = lru_cache(_MOST_GEOMETRIES)(_corners)
 
     def product(self, x: Array, y: Array, like: Array | None = None) -> Array:
@@ -118,7 +119,7 @@ class Products:
         strides = tuple(_contiguous_strides(laid_shape)[place] for place in axes)
         return laid_shape, axes, self._bind((shape, strides), (depth, 1, 0), x_layout, y_layout)
 
-    def _bind(
+    def _new_call(
         self, result: _View, depth: _Depth, x: _Layout, y: _Layout, has_offsets: bool = False
     ) -> Bound:
         routines, out = self._routines, _layout(*result)

@@ -51,8 +51,14 @@ def executor_for(program: Program, samples: Sequence[Feeds]) -> Executor:
     return _executor(program, samples[0]) if is_worth_it else Executor(program, kernels="numpy")
 
 
+class _BriefExecutor(Executor):
+    """It runs too seldom to repay compiling a function for each layer."""
+
+    _is_general = True
+
+
 def _executor(program: Program, sample: Feeds) -> Executor:
-    return Executor(program, kernels="compiled" if jit_for(program, sample) else "numpy")
+    return _BriefExecutor(program, kernels="compiled" if jit_for(program, sample) else "numpy")
 
 
 def on_one_blas_thread(analysis: Callable[P, T]) -> Callable[P, T]:
