@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -337,7 +338,9 @@ KINDS = [
 def test_drawn_programs_agree_and_stay_in_bounds(kind, processor, monkeypatch, request):
     monkeypatch.setattr(launch, "WORTH_SHARING", 0)
     first = 100 * request.node.callspec.indices["processor"]
-    for seed in range(first, first + 2):
+    for seed in range(first, first + 3):
+        if seed == first + 2:
+            monkeypatch.setattr(launch, "Launch", partial(launch.Launch, general=True))
         case = Case([seed, KINDS.index(kind)], dtype := ["float32", *LOW][seed % 3])
         program = case.output(kind)
         fence_allocations(monkeypatch, seed % 2)
@@ -372,6 +375,22 @@ def test_one_compilation_serves_changing_sizes(kind, processor, monkeypatch, req
             assert_agree(got, want, kind, dtype, (seed, stream))
             loaded.add(len(executor._runner._jit.library._addresses))
         assert len(loaded) == 1
+
+
+def test_light_kernels_share_their_code_across_channels():
+    def functions(widths):
+        b = xpir.Builder()
+        feeds = {f"x{n}": np.ones((2, n, 3, 5), "float32") for n in widths}
+        for n in widths:
+            x = b.input(f"x{n}", [-1, n, -1, -1])
+            mean = b.pool2d(x, [1, 1], pooling_type="avg", adaptive=True)
+            filter = b.parameter(f"w{n}", np.ones((n, n, 1, 1), "float32"))
+            b.output(f"y{n}", b.relu(b.conv2d(mean, filter)))
+        executor = xpir.Executor(b.program(), kernels="compiled", threads=1)
+        assert [set(y.ravel()) for y in executor.run(feeds)] == [{n} for n in widths]
+        return executor._runner._jit.library.function_count
+
+    assert functions([16, 48, 64, 288]) == functions([16]) == 2
 
 
 @pytest.mark.parametrize("mode", ["LSTM", "GRU", "RNN_TANH", "RNN_RELU"])
