@@ -39,8 +39,8 @@ if TYPE_CHECKING:
     from xdsl.parser import AttrParser, Parser
     from xdsl.printer import Printer
 
-TRAINS = "trains"
-"""A unit attribute on a fused kernel."""
+TRAINS, UNPACKED = "trains", "unpacked"
+"""Unit attributes on a fused kernel. With the second, a filter is to be read where it lies."""
 
 
 @irdl_attr_definition

@@ -12,16 +12,16 @@ from xpir.dialects.analysis.invariants import loop_invariants
 from xpir.dialects.analysis.queries import parameter_ops, updates
 from xpir.dialects.core.modules import ops_in
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import is_static, tensor_of
-from xpir.dialects.pd_kernel import TRAINS, FusedOp, KernelOp, runs
+from xpir.dialects.core.types import Shape, is_static, tensor_of
+from xpir.dialects.pd_kernel import TRAINS, UNPACKED, FusedOp, KernelOp, runs
 from xpir.lowering.shape_operands import release_shape_operands
 from xpir.passes.core.base import Parameters, Pass
 
 _LONGEST = 32
 _MOST_PACKED = 1 << 22
-"""The elements of constant matrices of which compiled products may keep a packed copy.
+"""The elements of constant matrices that compiled kernels may keep packed, and again of filters.
 
-Products past that stay on BLAS, which reads weights where they lie and is nearly as fast.
+Other weights are read where they lie, which is nearly as fast: matrices by BLAS.
 """
 
 
@@ -41,7 +41,8 @@ class FuseKernelsPass(Pass):
         fixed = {op.out for op in parameter_ops(module) if op.parameter_name not in updated}
         trains = any(runs(op, pd_op.GradOp) for op in ops_in(module))
         attention = self.attention and not trains
-        _fuse(module.body.block, set[SSAValue](fixed), _MOST_PACKED, attention, trains)
+        _fuse(module.body.block, constants := set[SSAValue](fixed), _MOST_PACKED, attention, trains)
+        _limit_packed_filters(module, constants)
         for op in ops_in(module) if trains else ():
             if isinstance(op, FusedOp):
                 op.attributes[TRAINS] = UnitAttr()
@@ -71,6 +72,22 @@ def _fuse(block: Block, constants: set[SSAValue], room: int, attention: bool, tr
     _group({op: each for op, each in candidates.items() if op in invariants}, attention)
     _group({op: each for op, each in candidates.items() if op not in invariants}, attention)
     return room
+
+
+def _limit_packed_filters(module: ModuleOp, constants: set[SSAValue]) -> None:
+    """The room goes to the layers with the fewest channels, which gain most from packing."""
+    shapes: dict[FusedOp, Shape] = {}
+    for op in ops_in(module):
+        if isinstance(op, FusedOp) and runs(first := op.kernels()[0], pd_op.Conv2dOp):
+            filter = first.operands[1]
+            if filter in constants and is_static(*tensor_of(filter).shape):
+                shapes[op] = tensor_of(filter).shape
+    room = _MOST_PACKED
+    for op in sorted(shapes, key=lambda op: math.prod(shapes[op][:2])):
+        if (size := math.prod(shapes[op])) <= room:
+            room -= size
+        else:
+            op.attributes[UNPACKED] = UnitAttr()
 
 
 def _group(candidates: dict[Operation, tuple[int, PdOp]], attention: bool) -> None:
@@ -106,7 +123,6 @@ def _join_attention(
 
 
 def _packed_size(op: PdOp, constants: set[SSAValue]) -> int:
-    """A convolution adds nothing, since its numpy kernel keeps a packed filter too."""
     if not isinstance(op, pd_op.MatmulOp | pd_op.LinearV2Op) or op.operands[1] not in constants:
         return 0
     size = math.prod(tensor_of(op.operands[1]).shape)

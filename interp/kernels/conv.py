@@ -16,6 +16,10 @@ from xpir.interp.sampling import sample_linear
 
 _PATCH_ELEMENTS = 1 << 17
 """Patches are copied out in pieces of about this size, which stay in the cache."""
+_FEWEST_ROWS = 256
+"""A piece must also have enough rows to pay for BLAS packing the weights again."""
+_LARGE_FILTER = 1 << 17
+"""One with this many elements is read where it lies, since a packed copy would double it."""
 
 
 @lru_cache(maxsize=1024)
@@ -68,6 +72,8 @@ def conv(
         result = compiled.depthwise.forward(image, filter[:, 0].transpose(1, 2, 0), window)
     elif is_depthwise:
         result = _depthwise(image, memo(_taps_along_row, filter, positions[1]), window, positions)
+    elif filter.size >= _LARGE_FILTER:
+        result = _by_planes(image, filter, window, positions, groups)
     else:
         result = _dense(patches(image, window, positions), memo(_as_matrices, filter, groups))
     return from_channels_last(result, data_format)
@@ -84,6 +90,23 @@ def _as_matrices(filter: Array, groups: int) -> Array:
     return np.ascontiguousarray(grouped.transpose(0, 3, 2, 1)).reshape(groups, -1, grouped.shape[1])
 
 
+def _by_planes(image: Array, filter: Array, window: Window, positions: Shape, groups: int) -> Array:
+    """Takes the patches in the filter's own order: a channel at a time."""
+    matrices = filter.reshape(groups, len(filter) // groups, -1).mT
+    view = patches(image, window, positions)
+    if matrices.shape[1] == filter.shape[1]:
+        return _dense(view, matrices)
+    result = np.empty((len(image), *positions, len(filter)), image.dtype)
+    piece = max(1, _FEWEST_ROWS // math.prod(positions[1:]))
+    for windows, out in zip(view, result, strict=True):
+        for start in range(0, positions[0], piece):
+            rows = np.moveaxis(windows[start : start + piece], -1, len(positions))
+            columns = out[start : start + piece].reshape(-1, groups, matrices.shape[2])
+            rows = rows.reshape(len(columns), groups, -1).swapaxes(0, 1)
+            np.matmul(rows, matrices, out=columns.swapaxes(0, 1))
+    return result
+
+
 def _dense(patches: Array, matrices: Array) -> Array:
     groups, depth, width = matrices.shape
     outer = patches.shape[: patches.ndim // 2]
@@ -97,8 +120,7 @@ def _dense(patches: Array, matrices: Array) -> Array:
             columns = result.reshape(-1, groups, width).swapaxes(0, 1)
             np.matmul(rows.reshape(groups, -1, depth), matrices, out=columns)
 
-    # A piece must also be large enough to pay for BLAS packing the weights again.
-    piece = max(_PATCH_ELEMENTS, 256 * depth * groups)
+    piece = max(_PATCH_ELEMENTS, _FEWEST_ROWS * depth * groups)
     if patches.size <= piece or patches.flags.c_contiguous:
         if result.size:
             multiply(patches, result)

@@ -11,7 +11,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from xpir.dialects.core.types import Array, Ints, InvalidOp, Shape, tensor_of
-from xpir.dialects.pd_kernel import FusedOp
+from xpir.dialects.pd_kernel import UNPACKED, FusedOp
 from xpir.interp.buffers import Buffer, aligned_empty
 from xpir.interp.native.codegen.compiler import Library
 from xpir.interp.native.codegen.sizes import Holder
@@ -105,7 +105,7 @@ class Launch:
         expect(
             all(arrays[v].size for v in values if v in constants and "float" in tensor_of(v).dtype)
         )
-        site = Site(arrays, constants, library.target, general)
+        site = Site(arrays, constants, library.target, general, UNPACKED not in op.attributes)
         ops = [kernel.source for kernel in op.kernels()]
         head, first, others = registry.head_of(ops, site)
         origins = head.inputs if head.origins is None else head.origins

@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 import threading
+import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -271,7 +272,9 @@ def test_a_print_keeps_count_when_kernels_are_compiled(capsys):
 @pytest.fixture
 def launches(monkeypatch):
     made, build = [], launch.Launch
-    monkeypatch.setattr(launch, "Launch", lambda *all: made.append(build(*all)) or made[-1])
+    monkeypatch.setattr(
+        launch, "Launch", lambda *all, **named: made.append(build(*all, **named)) or made[-1]
+    )
     return made
 
 
@@ -281,6 +284,22 @@ def test_packed_weights_are_bounded_and_shared_between_shapes(launches):
         executor.run({"x": np.ones((rows, 1024), "float32")})
     packed = {id(array): array.nbytes for each in launches for array in each._prepared}
     assert sum(packed.values()) >> 20 == 16  # of 32
+
+
+@pytest.mark.parametrize(("kernels", "most"), [("compiled", 20), ("numpy", 4)])
+def test_large_filters_are_not_held_twice(kernels, most):
+    b = xpir.Builder()
+    h = b.input("x", [1, 512, 4, 4])
+    for layer in range(6):  # of 9 MiB each
+        filter = b.parameter(f"w{layer}", np.full((512, 512, 3, 3), 2**-9, "float32"))
+        h = b.relu(b.conv2d(h, filter, paddings=[1, 1]))
+    b.output("y", h)
+    executor = xpir.Executor(b.program(), kernels=kernels, threads=1)
+    tracemalloc.start()
+    [y] = executor.run({"x": np.ones((1, 512, 4, 4), "float32")})
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert y.min() > 0 and held >> 20 < most
 
 
 def test_numpy_takes_over_when_the_buffers_do_not_fit(monkeypatch):

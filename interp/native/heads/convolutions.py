@@ -29,6 +29,7 @@ from xpir.interp.native.heads.selection import (
     steps,
 )
 from xpir.interp.native.nests import loops
+from xpir.interp.native.nests.dot_products import DotProducts
 from xpir.interp.native.nests.epilogue import Epilogue
 from xpir.interp.native.nests.product import Border
 from xpir.interp.native.nests.tile import packed, tile_shape
@@ -40,6 +41,9 @@ _MANY_PLANES = 16
 """With this many channels, checking each tap against the border costs less than padding."""
 _WIDEST_WINOGRAD = 256
 """Wider layers work on small images, where reading a larger filter outweighs the products saved."""
+_DEEP = 256
+"""In a shorter dot product, adding up the lanes takes too much of the time."""
+_MOST_LANES, _WIDEST_GATHERED = 16, 7
 _ALIASING = 128
 """Pixels a multiple of this many elements apart compete for a few sets of the nearest cache."""
 
@@ -50,6 +54,8 @@ def convolution(op: pd_op.Conv2dOp, site: Site) -> Head:
     expect(sizes[3] == channels and channels % op.groups == 0)
     if op.groups > 1 and (channels, per_group) == (op.groups, 1) and size[1] <= WIDEST_WINDOW:
         return _depthwise(op, site, sizes)
+    if not site.packs_filter and _suits_dot_products(op, site):
+        return _dot_products(op, site, sizes)
     if _suits_winograd(op, site):
         return _winograd_convolution(op, site, sizes)
     if per_group >= _MANY_PLANES and size != [1, 1]:
@@ -67,6 +73,27 @@ def _depthwise(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
     )
     taps = Argument((op.filter,), lambda w: packed(w.reshape(1, len(w), -1).mT, vectors * lanes))
     return Head(nest, sizes, image_order(op.data_format), fit, [op.input], [taps])
+
+
+def _suits_dot_products(op: pd_op.Conv2dOp, site: Site) -> bool:
+    channels, planes, *size = site.arrays[op.filter].shape
+    is_whole = channels % _MOST_LANES == planes % _MOST_LANES == 0
+    is_deep = planes * math.prod(size) >= _DEEP
+    return op.groups == 1 and is_whole and is_deep and max(size) <= _WIDEST_GATHERED
+
+
+def _dot_products(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
+    channels, planes, *_ = site.arrays[op.filter].shape
+    down, across, fit = _fit_planes(op, site)
+
+    def nest(epilogue: Epilogue) -> DotProducts:
+        return DotProducts(epilogue, sizes[0], down, across, planes, channels)
+
+    weights = [
+        Argument((op.filter,), np.ascontiguousarray),
+        Argument.holding(np.zeros(planes, np.float32)),
+    ]
+    return Head(nest, sizes, image_order(op.data_format), fit, [op.input], weights)
 
 
 def _suits_winograd(op: pd_op.Conv2dOp, site: Site) -> bool:

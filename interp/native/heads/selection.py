@@ -86,6 +86,7 @@ class Site:
     target: Target
     is_general: bool = False
     """Whether layers that differ only in their channels are to share a function."""
+    packs_filter: bool = True
 
 
 def result_sizes(op: PdOp, order: Ints, channel_axes: int = 1) -> list[Size]:
