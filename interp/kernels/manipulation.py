@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import accumulate, pairwise
 
@@ -84,8 +85,8 @@ def transpose(x: Array, *, perm: Ints) -> Array:
 
 
 @kernel(pd_op.ConcatOp, exact=True, fresh=True)
-def concat(x: list[Array], axis: int) -> Array:
-    return np.concatenate(x, axis)
+def concat(x: list[Array], axis: int, *, compiled: Callable[..., Array] | None = None) -> Array:
+    return (compiled or np.concatenate)(x, axis)
 
 
 @kernel(pd_op.StackOp, exact=True, fresh=True)

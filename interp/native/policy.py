@@ -100,6 +100,8 @@ class Jit:
         self._function_limit = self._kernels_left = 0
         self._may_be_limited = True
         self.runs = 0
+        self.is_general = False
+        """Whether layers that differ only in their channels share their code."""
         self.is_active = (at_once or self._is_warm) and self.library is not None
         """Whether kernels are fused, and loaded if the cache has them."""
 
@@ -183,7 +185,13 @@ def _room_for_llvm() -> int:
 
 def _new_library() -> Library:
     # It imports every module that needs llvmlite, so that Ctrl-C cannot leave one half imported.
-    for name in ("chains", "nests.recurrent", "nests.suppression", "training.kernels"):
+    for name in (
+        "chains",
+        "nests.concatenation",
+        "nests.recurrent",
+        "nests.suppression",
+        "training.kernels",
+    ):
         importlib.import_module(f"{__package__}.{name}")
     from xpir.interp.native.codegen import compiler
 

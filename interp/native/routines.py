@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from array import array
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -14,6 +15,21 @@ from xpir.interp.native.thread_pool import WORTH_SHARING, Team
 
 Bound: TypeAlias = Callable[..., None]
 """A nest with its sizes. It takes the arrays."""
+
+
+class NestCall:
+    """One nest, which takes its arrays and its sizes with each call."""
+
+    def __init__(self, nest: Nest, library: Library, team: Team | None, compile: bool) -> None:
+        self._function, self._team = library.load(repr(nest), nest.emit, compile), team
+        self._address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
+
+    def __call__(self, arrays: Sequence[Array], sizes: Sequence[int], work: int) -> None:
+        table = array("q", (1 + len(arrays), *map(id, arrays), *sizes))
+        if self._team and work >= WORTH_SHARING:
+            self._team.run(self._address, table.buffer_info()[0])
+        else:
+            self._function(table.buffer_info()[0], 0, 1)
 
 
 class Routines:
@@ -44,7 +60,7 @@ class Routines:
         self.bind(nest, len(arrays), sizes, work)(*arrays)
 
 
-def dense(array: Array) -> Array:
-    """`array` if its elements lie side by side in some order of its axes, or else such a copy."""
-    order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
-    return array if array.transpose(order).flags.c_contiguous else np.array(array, order="K")
+def dense(x: Array) -> Array:
+    """`x` if its elements lie side by side in some order of its axes, or else such a copy."""
+    order = sorted(range(x.ndim), key=lambda axis: -x.strides[axis])
+    return x if x.transpose(order).flags.c_contiguous else np.array(x, order="K")

@@ -52,6 +52,8 @@ class Executor:
 
     _instrument: Instrument | None = None
     """xpir's own analyses set this in a subclass, to watch or change what each op computes."""
+    _is_general = False
+    """They set this for a program that is run only briefly, so that fewer kernels are compiled."""
 
     def __init__(
         self,
@@ -69,7 +71,9 @@ class Executor:
             raise XpirError(f"the timeout must be more than 0 seconds, not {timeout}")
         if timeout is not None and timeout > threading.TIMEOUT_MAX:
             timeout = None
-        settings = Settings(threads, seed, mode_of(kernels), max_iterations, timeout)
+        settings = Settings(
+            threads, seed, mode_of(kernels), max_iterations, timeout, self._is_general
+        )
         self._tally = stats.Tally()
         self._lock = threading.RLock()
         self._runner: Runner | ShardedRunner

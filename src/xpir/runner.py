@@ -43,6 +43,7 @@ class Settings:
     kernels: str
     max_iterations: int | None
     timeout: float | None
+    is_general: bool = False
 
 
 class _Progress(NamedTuple):
@@ -149,6 +150,8 @@ class Runner:
         mode, threads = self._settings.kernels, self._settings.threads
         jit = new_jit(mode, threads, weight_count, self._trains, self._outline)
         self._compiles = jit is not None
+        if jit:
+            jit.is_general = self._settings.is_general
         return jit
 
     @cached_property

@@ -188,10 +188,12 @@ class Function:
         """An integer in every lane of a vector that holds `count`."""
         return self.index(number).convert("sitofp", "float").splat(self.lanes_for(count))
 
+    def share_of(self, count: Index) -> tuple[Register, Register]:
+        """Where this share of `count` tasks starts and ends."""
+        return self._share * count // self._shares, (self._share + 1) * count // self._shares
+
     def tasks(self, count: Index) -> Iterator[Register]:
-        """Loops over this share of `count` tasks."""
-        first, end = ((self._share + n) * count // self._shares for n in (0, 1))
-        return self.range(first, end)
+        return self.range(*self.share_of(count))
 
     def range(self, start: Index, stop: Index, step: int = 1) -> Iterator[Register]:
         """Makes a loop of what the body of a `for` statement emits."""

@@ -24,6 +24,8 @@ _PATCH = 2048
 """The elements that an elementwise task writes."""
 _CACHE_LINE = 16
 """In elements."""
+_BAND = 8
+"""A window goes down this many wide rows before it moves on, while their pixels are cached."""
 _LEAST_FINITE = float(np.finfo(np.float32).min)
 
 Combine = Callable[[Register, Register], Register]
@@ -101,25 +103,37 @@ class Sliding(AnyChannels):
     """Whether a mean leaves the border out of its count."""
 
     def emit(self, f: Function) -> None:
+        first, end = f.share_of(f.index(self.images * self.down.positions))
+        band = _BAND if self._is_wide else 1
+        for top in f.range(first, end, band):
+            for left in f.range(0, f.index(self.across.positions), self._pixels(f)):
+                for line in f.range(top, (top + band).at_most(end)) if band > 1 else [top]:
+                    self._tile(f, line, left)
+
+    @property
+    def _is_wide(self) -> bool:
+        """Whether its pixels lie so many cache lines apart that the processor foresees no reads."""
+        channels = self.epilogue.channels
+        return isinstance(channels, int) and channels > 4 * _CACHE_LINE
+
+    def _tile(self, f: Function, line: Register, left: Register) -> None:
         width, channels = f.index(self.across.positions), f.size(self.epilogue.channels)
-        for task in f.tasks(f.index(self.images * self.down.positions)):
-            image, row = task // f.size(self.down.positions), task % f.size(self.down.positions)
-            for left in f.range(0, width, pixels := self._pixels(f)):
-                # A short tile repeats its last pixel, and writes the right one last.
-                columns = [(left + n).at_most(width - 1) for n in reversed(range(pixels))]
-                numbers = [task * width + column for column in columns]
-                for channel, count in f.spans(channels, self.vectors * f.target.lanes):
-                    totals = self._totals(f, image, row, left, channel, count)
-                    values: Sequence[Register] = [
-                        self._completed(f, total, row, column)
-                        for total, column in zip(reversed(totals), columns, strict=True)
-                    ]
-                    if self.epilogue.suits_registers:
-                        values = self.epilogue.finished(f, numbers, [(channel, count)], values)
-                    for number, value in zip(numbers, values, strict=True):
-                        (f.array(0) + number * channels + channel).store(value, count)
-                if not self.epilogue.suits_registers:
-                    self.epilogue.emit(f, numbers[-1], numbers[0] + 1, 0, channels)
+        image, row = line // f.size(self.down.positions), line % f.size(self.down.positions)
+        # A short tile repeats its last pixel, and writes the right one last.
+        columns = [(left + n).at_most(width - 1) for n in reversed(range(self._pixels(f)))]
+        numbers = [line * width + column for column in columns]
+        for channel, count in f.spans(channels, self.vectors * f.target.lanes):
+            totals = self._totals(f, image, row, left, channel, count)
+            values: Sequence[Register] = [
+                self._completed(f, total, row, column)
+                for total, column in zip(reversed(totals), columns, strict=True)
+            ]
+            if self.epilogue.suits_registers:
+                values = self.epilogue.finished(f, numbers, [(channel, count)], values)
+            for number, value in zip(numbers, values, strict=True):
+                (f.array(0) + number * channels + channel).store(value, count)
+        if not self.epilogue.suits_registers:
+            self.epilogue.emit(f, numbers[-1], numbers[0] + 1, 0, channels)
 
     def _pixels(self, f: Function) -> int:
         """In a tile."""
@@ -144,8 +158,6 @@ class Sliding(AnyChannels):
         uses: dict[int, list[tuple[int, int]]] = {}
         for pixel, tap in np.ndindex(self._pixels(f), across.size):
             uses.setdefault(pixel * across.stride + tap * across.dilation, []).append((pixel, tap))
-        # The processor foresees no reads of pixels that are many cache lines apart.
-        is_far_apart = isinstance(channels, int) and channels > 4 * _CACHE_LINE
 
         initial = f.full(count, -math.inf if self.combine == "max" else 0)
         totals = [Variable(initial) for _ in range(self._pixels(f))]
@@ -155,7 +167,7 @@ class Sliding(AnyChannels):
                 weights = self._weights(f, tap_row, channel, count)
                 # In this order, neighbouring steps add to different sums and need not wait.
                 for column in sorted(uses, key=lambda column: column % across.size):
-                    if is_inside and is_far_apart:
+                    if is_inside and self._is_wide:
                         (line + column * channels + _CACHE_LINE).prefetch()
                     with nullcontext() if is_inside else f.when((start + column).below(width)):
                         value = (line + column * channels).load(count)

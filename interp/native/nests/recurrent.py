@@ -17,7 +17,7 @@ from xpir.interp.native.nests import formulas
 from xpir.interp.native.nests.epilogue import Epilogue, Source, Stage
 from xpir.interp.native.nests.product import Product
 from xpir.interp.native.nests.tile import packed, tile_shape
-from xpir.interp.native.routines import Routines
+from xpir.interp.native.routines import NestCall
 from xpir.interp.native.thread_pool import Team
 
 _STEPS, _BATCH, _FIRST, _DIRECTION = (Given((entry,)) for entry in range(4))
@@ -131,15 +131,14 @@ class CompiledProjection:
         sums = Source(0, Walk.of([_ROWS], [columns]), has_channels=True)
         add_bias = Stage(pd_op.AddOp, (sums, Source(3, Walk(), has_channels=True)))
         epilogue = Epilogue(columns, (add_bias,))
-        self._nest = _product(epilogue, _ROWS, depth, height, width, tiles_per_task=8)
-        library.load(repr(self._nest), self._nest.emit, compile)
-        self._routines, self._columns = Routines(library, team), columns
+        nest = _product(epilogue, _ROWS, depth, height, width, tiles_per_task=8)
+        self._call, self._columns = NestCall(nest, library, team, compile), columns
         self._weights = packed(weight.T[None], width), _filled((columns,), bias)
 
     def __call__(self, x: Array) -> Array:
         out = aligned_empty((len(x), self._columns))
         arrays = (out, np.ascontiguousarray(x), *self._weights)
-        self._routines.run(self._nest, arrays, [len(x)], x.size * self._columns)
+        self._call(arrays, [len(x)], x.size * self._columns)
         return out
 
 

@@ -16,13 +16,14 @@ from xpir.dialects.analysis import fusible
 from xpir.dialects.core.types import numpy_dtype
 from xpir.dialects.pd_op.recurrent import GATES
 from xpir.interp import buffers, layout
-from xpir.interp.kernels import recurrent
-from xpir.interp.native import hot, launch
+from xpir.interp.kernels import conv, recurrent
+from xpir.interp.native import hot, launch, routines
 from xpir.interp.native.codegen import compiler
 from xpir.interp.native.codegen.builder import Target
 from xpir.interp.native.heads import convolutions, registry, selection
-from xpir.interp.native.nests import formulas, tile
+from xpir.interp.native.nests import concatenation, formulas, tile
 from xpir.interp.rounding import rounded
+from xpir.lowering import fusion
 
 SSE2 = frozenset({"64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2"})
 AVX2 = SSE2 | {"sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "f16c", "fma", "xsave"}
@@ -129,6 +130,13 @@ class Case:
         values = self.rng.integers(-8, 9, (self.pick(16, 24, 37, 70), depth, 3, 3)) / 8
         filter = self.b.parameter("filter", values.astype(numpy_dtype(self.dtype)))
         return self.b.conv2d(x, filter, paddings=self.sizes(4, 0, 3), data_format=layout)
+
+    def unpacked(self):
+        depth, size = self.pick((80, (3, 3)), (592, (1, 1)), (48, (2, 5)), (16, (4, 4)))
+        x, layout = self.image(depth)
+        values = self.rng.integers(-8, 9, (self.pick(16, 48), depth, *size)) / 8
+        filter = self.b.parameter("filter", values.astype(numpy_dtype(self.dtype)))
+        return self.b.conv2d(x, filter, data_format=layout, **self.window())
 
     def pointwise(self):
         x, layout = self.image(depth := self.channels())
@@ -331,7 +339,16 @@ KINDS = [
     "log_softmax",
     "rms_norm",
     "reduction",
+    "unpacked",
 ]
+
+
+@pytest.fixture(autouse=True)
+def no_room_to_pack(request, monkeypatch):
+    if "unpacked" in request.node.name:
+        monkeypatch.setattr(fusion, "_MOST_PACKED", 0)
+        monkeypatch.setattr(conv, "_LARGE_FILTER", 0)
+        monkeypatch.delattr(convolutions, "packed_product")
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -375,6 +392,47 @@ def test_one_compilation_serves_changing_sizes(kind, processor, monkeypatch, req
             assert_agree(got, want, kind, dtype, (seed, stream))
             loaded.add(len(executor._runner._jit.library._addresses))
         assert len(loaded) == 1
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize("size", [(1, 1), (3, 2), (2, 1, 3)])
+def test_numpy_reads_a_large_filter_in_place_to_the_same_sums(size, groups, monkeypatch):
+    rng, rank = np.random.default_rng(0), len(size)
+    x = np.float32(rng.integers(-8, 9, (2, 4, 37, *[20] * (rank - 1))))
+    filter = np.float32(rng.integers(-8, 9, (6, 4 // groups, *size)))
+    window = {"strides": (1,) * rank, "paddings": (1,) * rank, "dilations": (2,) * rank}
+    window |= {"padding_algorithm": "EXPLICIT", "data_format": "NCHW", "groups": groups}
+    want = conv.conv(x, filter, **window)
+    monkeypatch.setattr(conv, "_LARGE_FILTER", 0)
+    monkeypatch.delattr(conv, "_as_matrices")
+    np.testing.assert_array_equal(conv.conv(x, filter, **window), want, strict=True)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_concatenation_at_changing_sizes(threads, processor, monkeypatch):
+    monkeypatch.setattr(hot, "_WORTH_JOINING", 0)
+    monkeypatch.setattr(routines, "WORTH_SHARING", 0)
+    monkeypatch.setattr(concatenation, "aligned_empty", lambda shape: fenced(shape, True))
+    rng, b = np.random.default_rng(0), xpir.Builder()
+    b.output("y", b.concat([b.input(name, [-1] * 4) for name in "abc"], -3))
+    executor, join = xpir.Executor(b.program(), kernels="compiled", threads=threads), np.concatenate
+
+    def parts(order, batch, *channels):
+        shapes = [np.array([batch, n, 3, 2])[order] for n in channels]
+        arrays = [np.float32(rng.normal(size=s)).transpose(np.argsort(order)) for s in shapes]
+        return fence(dict(zip("abc", arrays, strict=True)), at_end=batch % 2)
+
+    last, first = [0, 2, 3, 1], [0, 1, 2, 3]
+    for feeds in (parts(last, 2, 24, 17, 64), parts(last, 1, 16, 16, 99), parts(first, 3, 3, 5, 4)):
+        with monkeypatch.context() as patch:
+            patch.delattr(np, "concatenate")
+            [got] = executor.run(feeds)
+        np.testing.assert_array_equal(got, join(list(feeds.values()), 1), strict=True)
+    mixed = parts(last, 2, 24, 17, 64) | {"b": parts(first, 2, 24, 17, 64)["b"]}
+    for feeds in (mixed, parts(last, 2, 24, 3, 16), parts(last, 2, 24, 0, 16)):
+        np.testing.assert_array_equal(executor.run(feeds)[0], join(list(feeds.values()), 1))
+    with pytest.raises(xpir.XpirError, match="concat"):
+        executor.run(parts(last, 2, 24, 17, 64) | {"c": parts(last, 3, 24, 17, 64)["c"]})
 
 
 def test_light_kernels_share_their_code_across_channels():

@@ -30,8 +30,8 @@ def compiled_rows(monkeypatch):
     """The number of rows that each kernel met in the call that compiled or loaded it."""
     rows, build = [], launch.Launch
 
-    def watched(op, operands, *others):
-        built = build(op, operands, *others)
+    def watched(op, operands, *others, **named):
+        built = build(op, operands, *others, **named)
         rows.append(len(operands[0]))
         return built
 
