@@ -1,7 +1,7 @@
 """Compiled forms of what analyses of 16-bit rounding spend their time in."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from xpir.interp.native.codegen.sizes import Given
 from xpir.interp.native.nests import formulas
 from xpir.interp.native.routines import Routines, dense
 from xpir.interp.native.training.depthwise import Depthwise
-from xpir.interp.native.tuning.summaries import MAGNITUDES, SQUARES, Summaries
+from xpir.interp.native.tuning.summaries import MAGNITUDES, MOST_SIZES, SQUARES, Summaries
 
 _BLOCK = 4096
 """The elements of a task."""
@@ -35,13 +35,12 @@ class HalfPrecision:
 
     def __init__(self, routines: Routines, dtype: DType, bounds: tuple[float, float]) -> None:
         """`magnitudes` counts the values below each of `bounds`."""
-        self._run = routines.run
         self.squares = Summaries(SQUARES, routines)
         self.magnitudes = Summaries(MAGNITUDES, routines, *bounds)
         self.rounded_sums = partial(Depthwise(routines).forward, round_to=dtype)
-        self._round = _Round(dtype)
+        self._round = lru_cache(MOST_SIZES)(lambda n: routines.bind(_Round(dtype), 2, (n,), n))
 
     def rounded(self, x: Array) -> Array:
         result = np.empty_like(x := dense(np.asarray(x)))
-        self._run(self._round, (result, x), (x.size,), x.size)
+        self._round(x.size)(result, x)
         return result

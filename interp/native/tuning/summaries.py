@@ -16,7 +16,7 @@ from xpir.interp.native.routines import Routines, dense
 
 _BLOCK = 4096
 """The elements of a task, whose sums are kept apart: they lose few digits, and count exactly."""
-_MOST_SIZES = 256
+MOST_SIZES = 256
 
 _FOLDS: dict[str, tuple[Callable[[Register, Register], Register], float, Callable[..., float]]] = {
     "+": (add, 0, sum),
@@ -59,7 +59,7 @@ class Summaries:
     def __init__(self, summary: _Summary, routines: Routines, *numbers: float) -> None:
         self._folds, self._numbers = summary.folds, np.array(numbers, np.float32)
         arrays, steps = summary.inputs + 2, len(summary.folds)
-        self._call = lru_cache(_MOST_SIZES)(
+        self._call = lru_cache(MOST_SIZES)(
             lambda size: routines.bind(summary, arrays, (size,), size * steps)
         )
 

@@ -64,10 +64,12 @@ def footprint(
     aggregate: Aggregate = "worst",
     layers_only: bool = False,
     run: Run | None = None,
+    known: Sequence[float] | None = None,
 ) -> Footprint:
     """With `layers_only`, as for 8 bits, only multiply-adds count, and low means quantized.
 
-    `run` gives the program's outputs, and perhaps more, if a quick way to them is at hand.
+    `run` gives the program's outputs, and perhaps more, if a quick way to them is at hand. `known`
+    has the errors of those, if they have been measured.
     """
     program = without_updates(program)
     ops = [op for _, op in computing_ops(program.module)]
@@ -97,16 +99,17 @@ def footprint(
     if _work_is_alike(program, counted):
         counted = counted[:1]
     outputs = _outputs(InstrumentedExecutor(program, count).run, counted)
-    if rest := samples[len(counted) :]:
-        if is_random(program):  # the references have the draws of one executor
-            deque(outputs, maxlen=0)
-            outputs = _outputs(executor_for(program, samples).run, samples)
-        else:
-            outputs = chain(outputs, _outputs(run or executor_for(program, rest).run, rest))
+    rest = samples[len(counted) :]
+    if rest and is_random(program):  # the references have the draws of one executor
+        deque(outputs, maxlen=0)
+        outputs = _outputs(executor_for(program, samples).run, samples)
+    elif rest and not known:
+        outputs = chain(outputs, _outputs(run or executor_for(program, rest).run, rest))
     errors = [
         math.inf if got is None else sample_errors(metric, [got[: len(want)]], [want])[0]
-        for got, want in zip(outputs, references, strict=True)
+        for got, want in zip(outputs, references, strict=False)
     ]
+    errors += (known or [])[len(errors) :]
     return Footprint(
         aggregated(errors, aggregate),
         done[True] / max(done.total(), 1),

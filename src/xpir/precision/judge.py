@@ -167,6 +167,13 @@ class Judge:
             math.sqrt(np.mean(hidden**2)),
         )
 
+    def of_samples(self, errors: Errors) -> list[float] | None:
+        """Each sample's error by `metric`, if `errors` tells that."""
+        rows = [errors.get(case, ()) for case in range(len(self._samples))]
+        are_whole = all(len(each) == 1 for each in rows)
+        is_same = not self._is_l2 or self._l2 == self.metric
+        return [each[0].error for each in rows] if are_whole and is_same else None
+
     def directions(self, case: int, rng: np.random.Generator) -> list[Array]:
         """For each output and then each head's logits, a random vector to differentiate along.
 

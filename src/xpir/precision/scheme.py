@@ -41,7 +41,7 @@ class Scheme(Protocol):
     def forms(self, low: LowSet) -> Iterable[Run]:
         """A run of each form in which the choice may be deployed, with the heads' logits last.
 
-        The budget must hold for all of them.
+        The budget must hold for all of them. The last is the program as it is written.
         """
         ...
 

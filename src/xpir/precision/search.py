@@ -66,6 +66,10 @@ class Search:
         low = self._choose(budget)
         return Choice(low, self._bound(low), False)
 
+    def errors_as_written(self, low: LowSet) -> Errors:
+        """Those that are known of the last form of the set."""
+        return self._errors.get((low, len(list(self._scheme.forms(low))) - 1), {})
+
     def frontier(self, steps: int) -> list[LowSet]:
         """Sets from the most to the least error, each predicted to be the best for its error."""
         self._calibrate(0.0)

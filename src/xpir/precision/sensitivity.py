@@ -99,7 +99,7 @@ def squared_errors(
 
     def meet(value: SSAValue, array: Array, gradient: Array) -> None:
         effects = [_squared_effect(gradient * each) for each in changes(value, array)]
-        totals[value] += float(np.mean(effects)) / len(cases)
+        totals[value] += sum(effects) / len(effects) / len(cases)
 
     Gradients(program, values, judge, meet, runs=len(cases)).run(cases)
     return dict(totals)

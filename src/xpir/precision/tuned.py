@@ -36,9 +36,11 @@ class Baseline:
     layers_only: bool = False
     """Whether only layers can run low, as in 8 bits."""
 
-    def measure(self, program: Program, run: Run | None = None) -> Footprint:
+    def measure(
+        self, program: Program, run: Run | None = None, known: Sequence[float] | None = None
+    ) -> Footprint:
         judged = (self.samples, self.references, self.metric, self.aggregate)
-        return footprint(program, *judged, self.layers_only, run)
+        return footprint(program, *judged, self.layers_only, run, known)
 
     def diagnose(self, low: Program, dtype: DType, budget: float) -> Diagnosis:
         return side_by_side(

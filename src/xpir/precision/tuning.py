@@ -95,9 +95,11 @@ def tune(
         kept = {names[op]: reasons[op] for op in scheme.emulator.capable if op not in choice.low}
         recipe = Recipe.of(wide.module, dtype, kept)
         recipe.apply(copy.module, copy.parameters)
-    # numpy's pooling adds more exactly than the compiled one, and so gives other engines' levels.
-    run = emulator.runner(choice.low) if emulator else Executor(copy, kernels="numpy").run
-    measured = baseline.measure(copy, run)
+    if emulator:
+        known = judge.of_samples(search.errors_as_written(choice.low))
+        measured = baseline.measure(copy, emulator.runner(choice.low), known)
+    else:  # numpy's pooling adds more exactly, and so gives other engines' levels
+        measured = baseline.measure(copy, Executor(copy, kernels="numpy").run)
     held_out = [measured.errors[case] for case in judge.held_out if choice.was_held_out]
     tuned = Tuned(
         copy,
