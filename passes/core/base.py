@@ -7,7 +7,6 @@ import importlib
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar, get_args, get_type_hints
 
 import numpy as np
@@ -100,19 +99,20 @@ class Pass(ModulePass):
 
 def all_passes() -> dict[str, type[ModulePass]]:
     """The passes that a pipeline can name. The built-in ones are loaded on the first call."""
-    _load_built_in_passes()
+    for name in PASS_MODULES:
+        pass_named(name)
     return PASSES
 
 
-@cache
-def _load_built_in_passes() -> None:
-    for module in PASS_MODULES:
-        importlib.import_module(module)
+def pass_named(name: str) -> type[ModulePass] | None:
+    if name not in PASSES and name in PASS_MODULES:
+        importlib.import_module(f"xpir.passes.{PASS_MODULES[name]}")
+    return PASSES.get(name)
 
 
 def register(pass_class: type[ModulePass]) -> None:
     if not pass_class.__module__.startswith("xpir."):
-        _load_built_in_passes()
+        pass_named(pass_class.name)
     holder = PASSES.get(pass_class.name, pass_class)
     if holder is not pass_class and holder.__module__.startswith("xpir."):
         raise XpirError(f"xpir has a pass named '{pass_class.name}'; give yours another name")

@@ -10,7 +10,7 @@ from xdsl.utils.arg_spec import ArgSpec
 from xpir.errors import XpirError, listing, suggestion
 from xpir.lowering import targets, to_kernel  # noqa: F401  (importing them registers passes)
 from xpir.passes.core import options
-from xpir.passes.core.base import PASSES, Pass, all_passes
+from xpir.passes.core.base import Pass, all_passes, pass_named
 from xpir.plugins import load_installed
 
 Pipeline: TypeAlias = str | ModulePass | Iterable["Pipeline"]
@@ -57,12 +57,13 @@ def _parse(pipeline: str) -> list[ArgSpec]:
 
 
 def _instantiate(spec: ArgSpec) -> ModulePass:
-    if spec.name not in PASSES and spec.name not in all_passes():
+    if pass_named(spec.name) is None:
         load_installed()
-    if (pass_class := PASSES.get(spec.name)) is None:
+    if (pass_class := pass_named(spec.name)) is None:
+        names = sorted(all_passes())
         raise XpirError(
-            f"there is no pass '{spec.name}'{suggestion(spec.name, PASSES)}; "
-            f"the passes are {listing(sorted(PASSES), 50)}"
+            f"there is no pass '{spec.name}'{suggestion(spec.name, names)}; "
+            f"the passes are {listing(names, 50)}"
         )
     if issubclass(pass_class, Pass):
         return pass_class.from_spec(spec)

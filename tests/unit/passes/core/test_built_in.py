@@ -5,5 +5,9 @@ from xpir.passes.core.built_in import PASS_MODULES
 
 def test_every_module_that_defines_a_pass_is_listed():
     import_families("xpir.passes")
-    modules = {each.__module__ for each in all_passes().values()}
-    assert {name for name in modules if name.startswith("xpir.passes.")} == set(PASS_MODULES)
+    homes = {
+        name: each.__module__.removeprefix("xpir.passes.")
+        for name, each in all_passes().items()
+        if each.__module__.startswith("xpir.passes.")
+    }
+    assert homes == PASS_MODULES
