@@ -92,6 +92,8 @@ class Plan:
 
     def run(self, arguments: Sequence[Array]) -> tuple[list[Array], OpStats]:
         """The caller has numpy ignore float errors. Runs with equal stats may share the object."""
+        if self._counted[0] == [1]:  # with no branch or loop, each run executes the same kernels
+            return self.evaluate(arguments), self._counted[1]
         for routine in self._routines:
             routine.passes = 0
         results = self.evaluate(arguments)

@@ -66,7 +66,7 @@ class Routine:
     """It has the effect of all the steps, and takes less time."""
 
     def run(self, slots: list[Any], arguments: Sequence[Any] = ()) -> list[Any]:
-        for slot, argument in zip(self.arguments, arguments, strict=True):
+        for slot, argument in zip(self.arguments, arguments):  # noqa: B905  (`strict` is slow)
             slots[slot] = argument
         self.passes += 1
         if self.shortcut:
@@ -74,7 +74,7 @@ class Routine:
         else:
             for step in self.steps:
                 execute(step, slots)
-        return [slots[slot] for slot in self.results]
+        return list(map(slots.__getitem__, self.results))
 
 
 @dataclass(eq=False)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from xpir.dialects.core.types import Array
 from xpir.errors import XpirError
+from xpir.garbage import importing, rarely_collected
 from xpir.interp.native.codegen import cache
 from xpir.interp.native.codegen.memory import headroom, keep_freed_memory
 from xpir.interp.native.codegen.shield import shielded
@@ -108,7 +109,8 @@ class Jit:
     def start_run(self, inputs: Sequence[Array]) -> None:
         self.runs += 1
         self._may_be_limited = True
-        if self._at_once or self.runs < _PATIENCE:
+        is_unspent = self._kernels_left == _KERNELS_PER_RUN
+        if self._at_once or self.runs < _PATIENCE or is_unspent:
             return
         is_early = self.runs < _BREAK_EVEN
         if is_early and self._weight_count + sum(array.size for array in inputs) < _SMALL:
@@ -135,12 +137,12 @@ class Jit:
         may_compile = self._at_once or (self._function_limit > 0 and not self.is_behind)
         if not ((may_compile or self._is_warm) and self._has_room(operands)):
             return None
+        self._kernels_left -= 1
         try:
-            built = build(library, may_compile)
+            with rarely_collected():
+                return build(library, may_compile)
         except cache.NotCached:
             return None
-        self._kernels_left -= 1
-        return built
 
     def _has_room(self, arrays: Sequence[Array]) -> bool:
         """To compile a kernel and to prepare its operands. A run without limits asks just once."""
@@ -183,6 +185,7 @@ def _room_for_llvm() -> int:
     return _ROOM_TO_COMPILE + (0 if "llvmlite.binding" in sys.modules else _ROOM_TO_LOAD)
 
 
+@importing()
 def _new_library() -> Library:
     # It imports every module that needs llvmlite, so that Ctrl-C cannot leave one half imported.
     for name in (
