@@ -9,12 +9,13 @@ from itertools import islice
 import numpy as np
 
 from xpir.dialects import pd_op
+from xpir.dialects.core.shapes import channels_last
 from xpir.dialects.core.types import Array, Ints, Shape, is_static, tensor_of
 from xpir.dialects.pd_op.conv import transposed_sizes
 from xpir.dialects.pd_op.window import Window
 from xpir.interp.layout import padded
 from xpir.interp.native.codegen.scratch import ALLOCATOR
-from xpir.interp.native.codegen.sizes import Size, Walk, contiguous_strides, given, product
+from xpir.interp.native.codegen.sizes import Size, Walk, given, product
 from xpir.interp.native.heads.images import WIDEST_WINDOW, image_order, placer, slide
 from xpir.interp.native.heads.products import packed_product
 from xpir.interp.native.heads.selection import (
@@ -23,10 +24,9 @@ from xpir.interp.native.heads.selection import (
     Fit,
     Head,
     Site,
-    copy_in_order,
     expect,
+    in_order,
     result_sizes,
-    steps,
 )
 from xpir.interp.native.nests import loops
 from xpir.interp.native.nests.dot_products import DotProducts
@@ -36,7 +36,7 @@ from xpir.interp.native.nests.tile import packed, tile_shape
 from xpir.interp.native.nests.winograd import Winograd, transformed_filter
 
 _FEW_PLANES = 4
-"""An image with no more channels than this is read in whatever layout it has."""
+"""An image with no more channels than this is read plane by plane, if its op says NCHW."""
 _MANY_PLANES = 16
 """With this many channels, checking each tap against the border costs less than padding."""
 _WIDEST_WINOGRAD = 256
@@ -60,6 +60,10 @@ def convolution(op: pd_op.Conv2dOp, site: Site) -> Head:
         return _winograd_convolution(op, site, sizes)
     if per_group >= _MANY_PLANES and size != [1, 1]:
         return _deep_convolution(op, site, sizes)
+    like = _window(op, site)
+    is_pointwise = like.size == like.strides == (1, 1) and not any(map(any, like.padding))
+    if is_pointwise and (per_group * op.groups > _FEW_PLANES or tuple(sizes[1:3]) == (1, 1)):
+        return _pointwise_convolution(op, site, sizes)
     return _strided_convolution(op, site, sizes)
 
 
@@ -139,10 +143,12 @@ def _fit_planes(op: pd_op.Conv2dOp, site: Site) -> tuple[loops.Axis, loops.Axis,
     return down, across, Contiguous(fit_window.order, measure)
 
 
-def _filter_matrices(op: pd_op.Conv2dOp, pack: Callable[[Array], Array]) -> Argument:
-    groups = op.groups
+def _filter_matrices(
+    op: pd_op.Conv2dOp, pack: Callable[[Array], Array], by_planes: bool = False
+) -> Argument:
+    groups, axes = op.groups, (0, 1, 2, 3) if by_planes else (0, 2, 3, 1)
     return Argument(
-        (op.filter,), lambda w: pack(w.transpose(0, 2, 3, 1).reshape(groups, -1, w[0].size).mT)
+        (op.filter,), lambda w: pack(w.transpose(axes).reshape(groups, -1, w[0].size).mT)
     )
 
 
@@ -158,54 +164,65 @@ def _deep_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> 
     return Head(nest, sizes, image_order(op.data_format), fit, [op.input], weights)
 
 
+def _window(op: pd_op.Conv2dOp, site: Site) -> Window:
+    """As it is for an image of any size."""
+    size = site.arrays[op.filter].shape[2:]
+    return Window.over(size, size, op.strides, op.paddings, op.padding_algorithm, op.dilations)
+
+
+def _pointwise_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
+    (channels, per_group, *_), order = site.arrays[op.filter].shape, image_order(op.data_format)
+    planes, is_light = per_group * op.groups, tuple(sizes[1:3]) == (1, 1)
+
+    def measure(shape: Shape) -> tuple[Shape, Ints, int]:
+        images, height, width, found = shape
+        expect(found == planes)
+        return (images, height, width, channels), (), per_group
+
+    site = replace(site, is_general=site.is_general or is_light)
+    x_rows, x_depth = Walk.of([product(sizes[:3])], [planes]), Walk.of([per_group], [1])
+    nest, pack = packed_product(site, x_rows, x_depth, channels // op.groups, per_group)
+    nest = partial(nest, x_groups=Walk.of([op.groups], [per_group]))
+    fit, weights = Contiguous(order, measure), [_filter_matrices(op, pack)]
+    return Head(nest, sizes, order, fit, [op.input], weights, is_light=is_light)
+
+
 def _strided_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
     """Reads each patch through strides, from a padded copy if there is a border."""
     order, groups, shape = image_order(op.data_format), op.groups, site.arrays[op.filter].shape
     (channels, per_group), size = shape[:2], shape[2:]
-    planes, depth = per_group * groups, math.prod(shape[1:])
-    settings = (op.strides, op.paddings, op.padding_algorithm, op.dilations)
-    like = Window.over(size, size, *settings)
-    is_pointwise = size == like.strides == (1, 1) and not any(map(any, like.padding))
-    is_vector = is_pointwise and tuple(sizes[1:3]) == (1, 1)
-    any_layout = planes <= _FEW_PLANES and not is_vector
-    is_pointwise &= not any_layout
-    site = replace(site, is_general=site.is_general or is_vector)
-    strides: list[Size] = list(islice(given(4), 4))
-    if not any_layout:
-        strides[2:] = planes, 1
-    if is_pointwise:
-        strides = contiguous_strides([*sizes[:3], planes])
-    between_images, down, across, between_planes = strides
+    planes, depth, like = per_group * groups, math.prod(shape[1:]), _window(op, site)
+    is_planar = planes <= _FEW_PLANES and not channels_last(op.data_format)
+    between_images, down, between_planes = islice(given(4), 3)
+    across, between_planes = (1, between_planes) if is_planar else (planes, 1)
     place = placer(like, op.padding_algorithm)
 
-    def measure_pointwise(shape: Shape) -> tuple[Shape, Ints, int]:
-        images, height, width, found = shape
-        expect(found == planes)
-        return (images, height, width, channels), (), depth
-
-    def fit_patches(x: Array) -> Fit:
-        image = x.transpose(order)
-        images, height, width, found = image.shape
+    def fit(x: Array) -> Fit:
+        images, height, width, found = (image := x.transpose(order)).shape
         expect(found == planes)
         (above, below, rows), (before, after, columns) = place(0, height), place(1, width)
-        if above or below or before or after:
-            border = ((above, below), (before, after))
-            x = image = _bordered(image, border) if any_layout else padded(image, border)
-        elif not (any_layout or image.flags.c_contiguous):
-            x = image = copy_in_order(x, order)
-        return Fit((images, rows, columns, channels), [x], steps(image), depth)
+        border = ((above, below), (before, after))
+        if not (above or below or before or after):
+            x = in_order(x, range(4) if is_planar else order)
+        else:
+            x = padded(x[..., None], ((0, 0), *border)) if is_planar else padded(image, border)
+        tall, wide = above + height + below, before + width + after
+        more = (tall * wide * planes, wide * (1 if is_planar else planes), tall * wide)
+        return Fit((images, rows, columns, channels), [x], more, depth)
 
     rows = (between_images, down * like.strides[0], across * like.strides[1])
-    taps = (down * like.dilations[0], across * like.dilations[1], between_planes)
+    taps = (down * like.dilations[0], across * like.dilations[1])
+    if is_planar:
+        x_depth = Walk.of((per_group, *size), (between_planes, *taps))
+    else:
+        x_depth = Walk.of((*size, per_group), (*taps, 1))
     # Along one line of the result, a tile finds its patches without dividing.
-    lines = 2 if any_layout else 0
-    x_rows, x_depth = Walk.of(sizes[lines:3], rows[lines:]), Walk.of((*size, per_group), taps)
+    lines = 2 if planes <= _FEW_PLANES else 0
+    x_rows = Walk.of(sizes[lines:3], rows[lines:])
     nest, pack = packed_product(site, x_rows, x_depth, channels // groups, depth)
     x_groups = Walk.of([groups], [between_planes * per_group])
     nest = partial(nest, x_batches=Walk.of(sizes[:lines], rows[:lines]), x_groups=x_groups)
-    fit = Contiguous(order, measure_pointwise) if is_pointwise else fit_patches
-    weights = [_filter_matrices(op, pack)]
-    return Head(nest, sizes, order, fit, [op.input], weights, is_light=is_vector)
+    return Head(nest, sizes, order, fit, [op.input], [_filter_matrices(op, pack, is_planar)])
 
 
 def transposed_convolution(op: pd_op.Conv2dTransposeOp, site: Site) -> Head:
@@ -244,11 +261,3 @@ def transposed_convolution(op: pd_op.Conv2dTransposeOp, site: Site) -> Head:
         phases=wide,
     )
     return Head(nest, sizes, order, Contiguous(order, measure), [op.x], [y])
-
-
-def _bordered(image: Array, border: tuple[tuple[int, int], ...]) -> Array:
-    """Keeps the layout, since numpy is slow to interleave a few planes."""
-    if image.strides[3] <= image.strides[2]:
-        return padded(image, border)
-    planes = padded(image.transpose(0, 3, 1, 2)[..., None], ((0, 0), *border))
-    return planes[..., 0].transpose(0, 2, 3, 1)
