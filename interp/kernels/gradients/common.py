@@ -28,12 +28,13 @@ def summed(x: Array, axes: Ints, compiled: Compiled = None) -> Array:
         run = [place for place, axis in enumerate(order) if axis in axes and x.shape[axis] > 1]
         if run and laid.flags.c_contiguous:
             start, stop = run[0], run[-1] + 1
-            ones = np.ones(math.prod(laid.shape[place] for place in run), x.dtype)
-            if len(ones) == math.prod(laid.shape[start:stop]) < x.size:
-                blocks = laid.reshape(math.prod(laid.shape[:start]), len(ones), -1)
+            count = math.prod(laid.shape[place] for place in run)
+            if count == math.prod(laid.shape[start:stop]) < x.size:
+                blocks = laid.reshape(math.prod(laid.shape[:start]), count, -1)
                 if compiled and len(blocks) == 1 and compiled.takes(x):
                     (sums,) = compiled.by_rows("column_sums", "mS", blocks)
                 else:
+                    ones = np.ones(count, x.dtype)
                     sums = blocks[..., 0] @ ones if blocks.shape[2] == 1 else ones @ blocks
                 shape = [1 if axis in axes else x.shape[axis] for axis in order]
                 return sums.reshape(shape).transpose([order.index(axis) for axis in range(x.ndim)])
@@ -44,6 +45,9 @@ def unbroadcast(g: Array, shape: Shape, compiled: Compiled = None) -> Array:
     """Sums over the axes along which a tensor of `shape` was repeated; `g` itself if none."""
     if g.shape == shape:
         return g
+    is_bias = shape == g.shape[-1:] and g.size >= _WORTH_BLAS and g.flags.c_contiguous
+    if compiled and is_bias and compiled.takes(g):
+        return compiled.by_rows("column_sums", "mS", g)[0]
     sizes = (1,) * (g.ndim - len(shape)) + shape
     axes = tuple(axis for axis, size in enumerate(sizes) if size != g.shape[axis])
     return summed(g, axes, compiled).reshape(shape)

@@ -44,10 +44,13 @@ def maximum(x: Register, y: Register) -> Register:
 
 
 def _polynomial(x: Register, coefficients: Iterable[float]) -> Register:
-    result, *others = map(x.like, coefficients)
-    for coefficient in others:
-        result = result.multiply_add(x, coefficient)
-    return result
+    """Highest power first. By Estrin's scheme, as Horner's would wait for each step in turn."""
+    terms = list(map(x.like, coefficients))[::-1]
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        terms = [high.multiply_add(x, low) for low, high in pairs] + terms[len(terms) // 2 * 2 :]
+        x = x * x
+    return terms[0]
 
 
 def _exp_parts(x: Register) -> tuple[Register, Register]:
@@ -67,6 +70,17 @@ def exp(x: Register) -> Register:
     n, m = _exp_parts(x.clip(-104, 89))
     half = n >> 1  # two factors reach the subnormals and infinity
     return (m + 1) * _power_of_two(half) * _power_of_two(n - half)
+
+
+def _normal_exp(x: Register) -> tuple[Register, Register]:
+    """Two factors of `exp(x)`, which is 0 or inf within a binade of the normal numbers' ends."""
+    n, m = _exp_parts(x.clip(-88, 89))
+    return m + 1, _power_of_two(n)
+
+
+def _one_plus_exp(x: Register) -> Register:
+    fraction, power = _normal_exp(x)
+    return fraction.multiply_add(power, 1)
 
 
 def log(x: Register) -> Register:
@@ -90,18 +104,19 @@ def tanh(x: Register) -> Register:
 
 
 def sigmoid(x: Register) -> Register:
-    return 1 / (exp(-x) + 1)
+    return 1 / _one_plus_exp(-x)
 
 
 def _gelu(x: Register, *, approximate: bool) -> Register:
     if approximate:
         return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)))
-    return x / (exp(-_log_odds(x)) + 1)
+    return x / _one_plus_exp(_log_odds_against(x))
 
 
-def _log_odds(x: Register) -> Register:
-    """Of the normal distribution function."""
-    return _polynomial((x * x).at_most(gaussian._FITTED_SQUARE), gaussian._COEFFICIENTS) * x
+def _log_odds_against(x: Register) -> Register:
+    """That a normal variable lies below `x`."""
+    coefficients = (-each for each in gaussian._COEFFICIENTS)
+    return _polynomial((x * x).at_most(gaussian._FITTED_SQUARE), coefficients) * x
 
 
 def _gelu_grad(x: Register, gradient: Register, *, approximate: bool) -> Register:
@@ -110,8 +125,9 @@ def _gelu_grad(x: Register, gradient: Register, *, approximate: bool) -> Registe
         scaled = x * math.sqrt(2 / math.pi)
         gate = tanh(scaled * (1 + 0.044715 * square))
         return 0.5 * (1 + gate + (1 - gate * gate) * scaled * (1 + 0.134145 * square)) * gradient
-    density = exp(-0.5 * square) * x * (1 / math.sqrt(2 * math.pi))
-    return (density + sigmoid(_log_odds(x))) * gradient
+    fraction, power = _normal_exp(-0.5 * square)
+    below, slope = 1 / _one_plus_exp(_log_odds_against(x)), x * (1 / math.sqrt(2 * math.pi))
+    return fraction.multiply_add(power * slope, below) * gradient
 
 
 def _hardswish(x: Register, *, is_rounded: bool) -> Register:

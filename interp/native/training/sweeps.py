@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import Any
 
 import numpy as np
 
 from xpir.dialects.core.types import Array, Shape
 from xpir.interp.buffers import aligned_empty
-from xpir.interp.native.routines import Bound, Routines
+from xpir.interp.native.routines import Routines
 from xpir.interp.native.training.by_rows import ByRows
 
 _TASK = 1 << 13
@@ -20,12 +19,19 @@ _STEPS_PER_ELEMENT = 8
 _MOST_PLANS = 1024
 _FLOAT32 = np.dtype(np.float32)
 
-_FOLDS: dict[str, tuple[float, Callable[[Array], Any]]] = {
-    "S": (0, lambda parts: np.add.reduce(parts, 0, np.float64).astype(_FLOAT32)),
-    "L": (math.inf, np.minimum.reduce),
-    "H": (-math.inf, np.maximum.reduce),
+
+def _total(parts: Array) -> Array:
+    if len(parts) <= _MOST_ROWS:
+        return np.add.reduce(parts)
+    return np.add.reduce(parts, 0, np.float64).astype(_FLOAT32)
+
+
+_FOLDS: dict[str, tuple[Callable[[Shape], Array], Callable[[Array], Array]]] = {
+    "S": (partial(np.zeros, dtype=_FLOAT32), _total),
+    "L": (partial(np.full, fill_value=math.inf, dtype=_FLOAT32), np.minimum.reduce),
+    "H": (partial(np.full, fill_value=-math.inf, dtype=_FLOAT32), np.maximum.reduce),
 }
-"""For each kind of result that tasks keep apart: what it starts as, and what joins them."""
+"""For each kind of result that tasks keep apart: what makes it, and what joins them."""
 
 Body = Callable[..., None]
 
@@ -56,19 +62,12 @@ class Sweeps:
     def _sweep(
         self, body: Body, kinds: str, given: Sequence[Array], width: int, numbers: Sequence[float]
     ) -> list[Array]:
-        call, wanted = self._plan(body, kinds, width, *[array.shape for array in given])
-        results = [aligned_empty(shape) for _, shape in wanted]
-        for result, (fold, _) in zip(results, wanted, strict=True):
-            if fold:
-                result.fill(fold[0])
-        call(*map(np.ascontiguousarray, given), *results, np.array(numbers, _FLOAT32))
-        return [fold[1](a) if fold else a for a, (fold, _) in zip(results, wanted, strict=True)]
+        return self._plan(body, kinds, width, *[array.shape for array in given])(given, numbers)
 
 
 def _new_plan(
     routines: Routines, body: Body, kinds: str, width: int, *shapes: Shape
-) -> tuple[Bound, list[tuple[Any, Shape]]]:
-    """The call, and for each result its fold if it has one, and its shape."""
+) -> Callable[[Sequence[Array], Sequence[float]], list[Array]]:
     size = math.prod(first := shapes[0])
     rows, height = -(-size // width), max(_TASK // width, 1)
     if not _FOLDS.keys().isdisjoint(kinds):
@@ -77,7 +76,18 @@ def _new_plan(
     for kind, shape in zip(kinds, shapes, strict=False):
         if math.prod(shape) != counts[kind] or (kind == "m" and shape != first):
             raise ValueError("the shapes do not fit together")
-    made = {"M": first, "R": first[:-1]} | dict.fromkeys(_FOLDS, (-(-rows // height), width))
+    wanted, parts = kinds[len(shapes) :], (-(-rows // height), width)
+    makers = {"M": partial(aligned_empty, first), "R": partial(aligned_empty, first[:-1])}
+    makers |= {kind: partial(make, parts) for kind, (make, _) in _FOLDS.items()}
+    joins = [(n, _FOLDS[kind][1]) for n, kind in enumerate(wanted) if kind in _FOLDS]
     sizes, work = (size, width, height), size * _STEPS_PER_ELEMENT
     call = routines.bind(ByRows(body, kinds), len(kinds) + 1, sizes, work)
-    return call, [(_FOLDS.get(kind), made[kind]) for kind in kinds[len(shapes) :]]
+
+    def sweep(given: Sequence[Array], numbers: Sequence[float]) -> list[Array]:
+        results = [makers[kind]() for kind in wanted]
+        call(*map(np.ascontiguousarray, given), *results, np.array(numbers, _FLOAT32))
+        for position, join in joins:
+            results[position] = join(results[position])
+        return results
+
+    return sweep
