@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from xdsl.ir import Attribute, OpResult, SSAValue
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from xpir.dialects.core.attributes import I32S
 from xpir.dialects.core.definition import SEGMENT_SIZES
@@ -18,6 +18,14 @@ if TYPE_CHECKING:
     from xpir.dialects.core.op import PdOp
 
 Argument: TypeAlias = SSAValue | Sequence[SSAValue] | None
+
+
+def _value(op_class: type[PdOp], operand: str, given: object) -> SSAValue:
+    if isinstance(given, SSAValue | Operation):
+        return SSAValue.get(given)
+    raise InvalidOp(
+        f"{op_class.name}: '{operand}' takes a tensor of the program, not a {type(given).__name__}"
+    )
 
 
 def pack_arguments(
@@ -34,9 +42,9 @@ def pack_arguments(
         if given is None:
             given = unused.pop(field.name, None)
         if field.is_variadic:
-            flat += given or ()
+            flat += [_value(op_class, field.name, each) for each in given or ()]
         elif given is not None:
-            flat.append(given if type(given) is OpResult else SSAValue.get(given))
+            flat.append(given if type(given) is OpResult else _value(op_class, field.name, given))
         elif not field.optional:
             raise InvalidOp(f"{op_class.name} needs its operand '{field.name}'")
         sizes.append(given is not None)

@@ -132,3 +132,12 @@ def test_a_number_may_stand_on_either_side_of_an_operator():
 def test_a_fraction_beside_integers_is_not_truncated(use):
     with pytest.raises(xpir.XpirError, match="cast it to a float type"):
         use(xpir.Builder().input("n", [2], "int64"))
+
+
+def test_an_operand_that_is_no_tensor_is_named():
+    b = xpir.Builder()
+    x = b.input("x", [2, 4])
+    with pytest.raises(xpir.XpirError, match=r"fetch: 'x' takes a tensor .* not a list"):
+        b.output("y", b.split_with_num(x, 1, num=2))
+    with pytest.raises(xpir.XpirError, match=r"takes a tensor .* not a str"):
+        b.concat([x, "y"], 0)
