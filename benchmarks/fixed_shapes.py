@@ -2,6 +2,9 @@
 
 Each engine has a fresh process for each file and number of threads. A figure is the wall-clock
 time of its fastest run after warming up, with default settings. Lower ratios are better.
+
+The engines take turns for several rounds. A virtual machine's cores move between the host's caches
+every few seconds, which changes the time of two threads by up to half.
 """
 
 import argparse
@@ -76,14 +79,22 @@ class Bench:
                 self.notes[f"{subject} gives other results, and is left out"] = None
         return best
 
+    def round(self, files: dict[str, Path], folder: Path, threads: int) -> list[float]:
+        """The seconds of each peer, and then xpir's."""
+        ours = self.time("xpir", folder, folder, threads)
+        return [
+            *(self.peer(engine, files, folder, threads, ours) for engine in PEERS),
+            ours.seconds,
+        ]
+
     def compare(self, folder: Path) -> list[float | None]:
         """Prints a model's row, and returns its ratio for each number of threads."""
         files, cells, ratios = engines.onnx_files(self.args, folder, self.scratch), [], []
         for threads in self.args.threads:
-            ours = self.time("xpir", folder, folder, threads)
-            peers = [self.peer(engine, files, folder, threads, ours) for engine in PEERS]
-            ratios.append(ours.seconds / min(peers) if min(peers) < math.inf else None)
-            cells += [f"{s * 1e3:.3f}" if s < math.inf else "-" for s in (*peers, ours.seconds)]
+            rounds = [self.round(files, folder, threads) for _ in range(self.args.rounds)]
+            *peers, ours = map(min, zip(*rounds, strict=True))
+            ratios.append(ours / min(peers) if min(peers) < math.inf else None)
+            cells += [f"{s * 1e3:.3f}" if s < math.inf else "-" for s in (*peers, ours)]
             cells.append(f"{ratios[-1]:.2f}x" if ratios[-1] else "-")
         harness.print_row([folder.name, *cells])
         return ratios
@@ -105,6 +116,7 @@ def main() -> None:
     add("models", nargs="*", type=Path, help="model folders, each with inputs.npz")
     add("--threads", type=int, nargs="+", default=[1, 2], help="the numbers to try (default 1 2)")
     add("--seconds", type=float, default=0.5, help="for timing each figure (default 0.5)")
+    add("--rounds", type=int, default=3, help="processes for each figure (default 3)")
     engines.add_options(parser)
     args = parser.parse_args()
     if args.work:
