@@ -1,5 +1,6 @@
 """Memory for the results of compiled kernels, shared by values whose lives do not overlap."""
 
+import ctypes
 import math
 from collections.abc import Collection
 
@@ -22,7 +23,8 @@ def aligned_empty(shape: Shape) -> Array:
     if math.prod(shape) < _WORTH_ALIGNING:
         return np.empty(shape, _FLOAT32)
     block = np.empty(4 * math.prod(shape) + _LINE, np.uint8)
-    return np.ndarray(shape, np.float32, block, -block.ctypes.data % _LINE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(block))  # quicker than `block.ctypes`
+    return np.ndarray(shape, _FLOAT32, block, -address % _LINE)
 
 
 class Buffer:
