@@ -120,7 +120,7 @@ class Function:
     def __init__(self, name: str, target: Target) -> None:
         self.code = Assembly(f"void @{name}(ptr %table, i64 %share, i64 %shares)")
         self.target, self.table = target, Pointer(self, "%table")
-        self._share, self._shares = Register(self.code, "%share"), Register(self.code, "%shares")
+        self._share, self.shares = Register(self.code, "%share"), Register(self.code, "%shares")
         self._result: Pointer | None = None
 
     def _read_once(self, table: str, position: int | str, type: str) -> str:
@@ -190,7 +190,7 @@ class Function:
 
     def share_of(self, count: Index) -> tuple[Register, Register]:
         """Where this share of `count` tasks starts and ends."""
-        return self._share * count // self._shares, (self._share + 1) * count // self._shares
+        return self._share * count // self.shares, (self._share + 1) * count // self.shares
 
     def tasks(self, count: Index) -> Iterator[Register]:
         return self.range(*self.share_of(count))

@@ -12,6 +12,8 @@ from xpir.interp.native.nests.loops import AnyChannels, Axis
 from xpir.interp.native.nests.tile import Tile
 
 _ONCE = Walk()
+_FEWEST_TILES = 4
+"""With fewer down the result for each thread, the threads divide its columns instead."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Product(AnyChannels):
 
     def emit(self, f: Function) -> None:
         rows, columns = f.index(self.x_rows.length), f.size(self.columns)
-        strips = ceil_div(rows, rows_per_task := f.size(self.rows_per_task))
+        strips = ceil_div(rows, rows_per_task := self._rows_per_strip(f, rows))
         blocks = 1 if self.phases > 1 else ceil_div(columns, self.width)
         across = blocks * f.size(self.x_groups.length)
         for task in f.tasks(strips * across * f.size(self.x_batches.length)):
@@ -87,6 +89,16 @@ class Product(AnyChannels):
                 self.epilogue.emit(f, top, bottom, 0, f.size(self.epilogue.channels))
             else:
                 self._block(f, patch, group * columns, block % blocks * self.width)
+
+    def _rows_per_strip(self, f: Function, rows: Register) -> Index:
+        """Strips are of like size. If it can, each thread takes whole ones, as in other layers."""
+        most = f.size(self.rows_per_task)
+        if self.x_batches.axes:
+            return most
+        tiles, strips = f.index(ceil_div(rows, self.height)), f.index(ceil_div(rows, most))
+        for_each = ceil_div(strips, f.shares) * f.shares
+        strips = strips.where(tiles > f.shares * _FEWEST_TILES - 1, for_each)
+        return ceil_div(tiles, strips) * self.height
 
     def _block(self, f: Function, patch: "_Patch", group_start: Register, start: Register) -> None:
         columns, channel = f.size(self.columns), group_start + start
