@@ -12,10 +12,10 @@ from xdsl.rewriter import Rewriter
 from xpir.dialects import pd_op
 from xpir.dialects.core.attributes import I32, STR
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.expression import Ops
+from xpir.dialects.core.expression import Expr, Ops
 from xpir.dialects.core.locations import suggest_name
 from xpir.dialects.core.traits import is_pure
-from xpir.dialects.core.types import Tensor, tensor_of, type_of
+from xpir.dialects.core.types import COMPLEX, DType, Tensor, tensor_of, type_of
 from xpir.dialects.pd_op.io import INNER_SUFFIX, LOD_LEVEL, LOD_OF, OFFSETS_SUFFIX
 from xpir.formats.program_desc import LegacyOp
 
@@ -54,6 +54,8 @@ _ROW_WISE = frozenset(
 _RESHAPES = ("reshape", "reshape2")
 """They pass a LoD on whenever they keep the rows. For other ops, the file declares if they do."""
 _MAIN_OUTPUTS = ("Out", "Y", "Indices", "Loss", "Softmax")
+RESET_TYPES = ("float32", "float64", "int32", "int64")
+"""Those for which Paddle has `lod_reset`."""
 
 
 def uses_lod(op: LegacyOp) -> bool:
@@ -67,8 +69,32 @@ def offsets_name(name: str, level: int) -> str:
     return name + (OFFSETS_SUFFIX, INNER_SUFFIX)[level]
 
 
+def ones_like_rows(rows: Expr, dtype: DType) -> Expr:
+    """A column with the LoD of `rows`."""
+    return rows.full_like(1, dtype=dtype).merge_axes(1, rows.rank)[:, :1]
+
+
+def with_lod_of(rows: Expr, x: Expr) -> Expr:
+    """A product has the LoD of its first factor."""
+    if x.dtype in COMPLEX:
+        return x
+    dtype = x.dtype if x.dtype in RESET_TYPES else "float32"
+    column = ones_like_rows(rows, dtype).reshape([-1, *[1] * (x.rank - 1)])
+    return (column * x.astype(dtype)).astype(x.dtype)
+
+
 class LodLost(Exception):
     """An op needs a LoD that has too many levels, or that came through a loop or an unknown op."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Doubt:
+    """An op that only may have kept a LoD."""
+
+    operand: SSAValue
+    emitted: Sequence[Operation]
+    result: SSAValue
+    earlier: _Doubt | None
 
 
 @dataclass(frozen=True)
@@ -78,8 +104,8 @@ class _Lod:
     """0 is for an input that declares none. Paddle lets it be fed sequences all the same."""
     is_certain: bool = True
     """If not, it came through an op that only may have kept it, such as `gather`."""
-    doubted_at: tuple[SSAValue, Translation] | None = None
-    """The first such op, and its operand that surely had the LoD."""
+    doubt: _Doubt | None = None
+    """The last such op."""
     outer: SSAValue | None = None
     """Of two levels, the offsets that group the sequences."""
 
@@ -162,9 +188,8 @@ class Lods:
                 ):
                     self._lods.setdefault(value, lod)
                 elif lod.levels:
-                    doubted_at = (main[0], op) if lod.is_certain else lod.doubted_at
-                    doubtful = replace(lod, is_certain=False, doubted_at=doubted_at)
-                    self._lods.setdefault(value, doubtful)
+                    doubt = _Doubt(main[0], op.emitted, value, lod.doubt)
+                    self._lods.setdefault(value, replace(lod, is_certain=False, doubt=doubt))
 
     def _have_equal_rows(self, *values: SSAValue) -> bool:
         # It is imported here, since few files need it.
@@ -201,14 +226,27 @@ class Lods:
             return
         maker = lod.offsets.owner
         is_needed = lod.offsets.uses or lod.offsets in self._made or (lod.outer and lod.outer.uses)
-        if isinstance(maker, pd_op.DataOp) and not is_needed:
-            if lod.is_certain:
-                name = maker.input_name.rpartition(".")[0]
-                fetch.attributes[LOD_OF] = STR.encode(name)
+        # Where it is in doubt, Paddle's own ops decide, as they did in the original.
+        value, users, doubt = fetch.x, [fetch], lod.doubt
+        while doubt:
+            self._share(doubt.result, value, users)
+            value, users, doubt = doubt.operand, doubt.emitted, doubt.earlier
+        if not self._lods[value].is_certain:
+            return
+        if is_needed or not isinstance(maker, pd_op.DataOp):
+            self._mark(value, users)
         elif lod.is_certain:
-            self._mark(fetch.x, [fetch])
-        elif lod.doubted_at:  # Paddle's own ops then decide, as they did in the original
-            self._mark(lod.doubted_at[0], lod.doubted_at[1].emitted)
+            fetch.attributes[LOD_OF] = STR.encode(maker.input_name.rpartition(".")[0])
+        else:
+            fed = next(rows for rows, levels in self._inputs.items() if maker in levels)
+            self._share(fed.out, value, users)
+
+    def _share(self, source: SSAValue, rows: SSAValue, users: Sequence[Operation]) -> None:
+        """The ops between the two pass a LoD on, but the ones that they are written as may not."""
+        if source is not rows and self._have_equal_rows(source, rows):
+            for use in [use for use in rows.uses if use.operation in users]:
+                ops = Ops(Emitter.before(use.operation))
+                use.operation.operands[use.index] = with_lod_of(*map(ops.wrap, (source, rows))).ir
 
     def _mark(self, rows: SSAValue, users: Sequence[Operation]) -> None:
         lod = self._lods[rows]

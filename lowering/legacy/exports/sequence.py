@@ -14,12 +14,13 @@ from xpir.dialects import builtin, pd_op
 from xpir.dialects.analysis.queries import inputs
 from xpir.dialects.core.attributes import STR
 from xpir.dialects.core.emitter import Emitter
-from xpir.dialects.core.expression import Expr, Ops
+from xpir.dialects.core.expression import Ops
 from xpir.dialects.core.op import PdOp
-from xpir.dialects.core.types import COMPLEX, DYNAMIC, DType, Tensor, tensor_of
+from xpir.dialects.core.types import COMPLEX, DYNAMIC, Tensor, tensor_of
 from xpir.dialects.pd_op.io import INNER_SUFFIX, LOD_LEVEL, LOD_OF, OFFSETS_SUFFIX
 from xpir.lowering.legacy.draft import Draft
 from xpir.lowering.legacy.export import mapped, spell, spells
+from xpir.lowering.legacy.lod import RESET_TYPES, ones_like_rows, with_lod_of
 from xpir.lowering.legalize import IllegalOp
 from xpir.passes.decompose.ragged import offsets_of
 from xpir.passes.decompose.rewriting import decompose
@@ -27,7 +28,6 @@ from xpir.passes.decompose.rewriting import decompose
 _OFFSETS = ("offsets", "ref_offsets", "out_offsets")
 _APPEND = "append"
 """On a `lod_reset` that adds a level to the LoD."""
-_RESET_TYPES = ("float32", "float64", "int32", "int64")
 _BY_PRODUCTS = {
     pd_op.GruOp: ("BatchGate", "BatchResetHiddenPrev", "BatchHidden"),
     pd_op.LstmOp: ("BatchGate", "BatchCellPreAct"),
@@ -55,7 +55,7 @@ def restore_lods(module: ModuleOp) -> None:
             _share_lod(op, inputs(module).get(STR.read(name)) if STR.holds(name) else None)
         elif isinstance(op, pd_op.LodResetOp) and op.outer_offsets:
             _reset_two_levels(op, op.outer_offsets)
-        elif isinstance(op, pd_op.LodResetOp) and tensor_of(op.x).dtype not in _RESET_TYPES:
+        elif isinstance(op, pd_op.LodResetOp) and tensor_of(op.x).dtype not in RESET_TYPES:
             _reset_as_float(op)
     if not any(isinstance(op, pd_op.SequenceOp) for op in module.walk()) and not any(
         carrier(op.out) for op in inputs(module).values()
@@ -74,21 +74,7 @@ def _share_lod(fetch: pd_op.FetchOp, source: pd_op.DataOp | None) -> None:
     """`lod_reset` would fail on an input that is fed without a LoD."""
     ops = Ops(Emitter.before(fetch))
     if source is not None:
-        fetch.operands[0] = _with_lod_of(ops.wrap(source.out), ops.wrap(fetch.x)).ir
-
-
-def _ones(rows: Expr, dtype: DType) -> Expr:
-    """A column with the LoD of `rows`."""
-    return rows.full_like(1, dtype=dtype).merge_axes(1, rows.rank)[:, :1]
-
-
-def _with_lod_of(rows: Expr, x: Expr) -> Expr:
-    """A product has the LoD of its first factor."""
-    if x.dtype in COMPLEX:
-        return x
-    dtype = x.dtype if x.dtype in _RESET_TYPES else "float32"
-    column = _ones(rows, dtype).reshape([-1, *[1] * (x.rank - 1)])
-    return (column * x.astype(dtype)).astype(x.dtype)
+        fetch.operands[0] = with_lod_of(ops.wrap(source.out), ops.wrap(fetch.x)).ir
 
 
 def _measure_nested_inputs(module: ModuleOp) -> set[object]:
@@ -102,7 +88,7 @@ def _measure_nested_inputs(module: ModuleOp) -> set[object]:
         counted = ops.wrap(rows.out)
         for level in filter(None, levels):
             uses = list(level.out.uses)
-            counted = _ones(counted, "float64").sequence_pool(level.out, pooltype="SUM")
+            counted = ones_like_rows(counted, "float64").sequence_pool(level.out, pooltype="SUM")
             pools.add(counted.ir.owner)
             computed = offsets_of(counted.ravel().astype("int64")).ir
             for use in uses:
@@ -118,7 +104,7 @@ def _reset_two_levels(op: pd_op.LodResetOp, outer: SSAValue) -> None:
     nested = grouped.lod_reset(inner).ir
     assert isinstance(nested.owner, Operation)
     nested.owner.attributes[_APPEND] = UnitAttr()
-    Rewriter.replace_op(op, [], [_with_lod_of(ops.wrap(nested), x).ir])
+    Rewriter.replace_op(op, [], [with_lod_of(ops.wrap(nested), x).ir])
 
 
 def _reset_as_float(op: pd_op.LodResetOp) -> None:
@@ -214,7 +200,7 @@ def sequence_expand(op: Any) -> Draft:
 
 @spells(pd_op.LodResetOp)
 def lod_reset(op: pd_op.LodResetOp) -> Draft:
-    if tensor_of(op.x).dtype not in _RESET_TYPES:
+    if tensor_of(op.x).dtype not in RESET_TYPES:
         raise IllegalOp("it has no kernel for this element type")
     y = carrier(op.offsets) or op.offsets
     draft = Draft(op, "lod_reset").reads(X=op.x, Y=y).writes(Out=op.out)

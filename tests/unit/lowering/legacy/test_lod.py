@@ -140,6 +140,25 @@ def test_an_op_that_may_keep_the_rows_is_given_the_lod(tmp_path):
     assert types_before_fetch(original, tmp_path)[-2:] == ["lod_reset", "slice"]
 
 
+@pytest.mark.parametrize(("reversed", "is_before"), [("x", False), ("y", False), ("y", True)])
+def test_a_product_beside_such_an_op_passes_the_lod_on(reversed, is_before, tmp_path):
+    first = op("sequence_reverse", "a", "Y", X=reversed)
+    source = "a" if reversed == "x" else "x"
+    some = {"axes": (0,), "starts": (0,), "ends": (3,)}
+    if is_before:
+        ops = op("mul", "b", X=source, Y="w"), op("slice", "out", Input="b", **some)
+    else:
+        ops = op("slice", "b", Input=source, **some), op("mul", "out", X="b", Y="w")
+    original = program(first, *ops, y=(-1, 1), w=(1, 1))
+    written = saved(original, tmp_path / "model.pdmodel").ops
+    (product,) = (each for each in written if each.type == "matmul_v2")
+    (carrier,) = (each for each in written if each.inputs.get("Y") == product.outputs["Out"])
+    assert carrier.type == "elementwise_mul"
+    feeds = FEEDS | {"y": ROWS, "y.lod0": [0, 5], "w": np.float32([[2]])}
+    wanted = [4, 8, 2] if reversed == "x" else [2, 8, 4]
+    assert run(original, {name: feeds[name] for name in original.input_names}) == wanted
+
+
 def test_a_boolean_output_gets_its_lod_as_a_float(tmp_path):
     cast = op("cast", "out", X="a", in_dtype=5, out_dtype=0)
     original = program(op("sequence_reverse", "a", "Y", X="x"), cast)
