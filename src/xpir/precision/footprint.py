@@ -3,7 +3,7 @@
 import math
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -63,13 +63,13 @@ def footprint(
     metric: Metric,
     aggregate: Aggregate = "worst",
     layers_only: bool = False,
-    run: Run | None = None,
+    runs: Sequence[Run] = (),
     known: Sequence[float] | None = None,
 ) -> Footprint:
     """With `layers_only`, as for 8 bits, only multiply-adds count, and low means quantized.
 
-    `run` gives the program's outputs, and perhaps more, if a quick way to them is at hand. `known`
-    has the errors of those, if they have been measured.
+    Each of `runs` gives the program's outputs, and perhaps more, and has a thread of its own.
+    `known` has the errors of those outputs, if they have been measured.
     """
     program = without_updates(program)
     ops = [op for _, op in computing_ops(program.module)]
@@ -98,13 +98,13 @@ def footprint(
     counted = samples[:_COUNTED_SAMPLES]
     if _work_is_alike(program, counted):
         counted = counted[:1]
-    outputs = _outputs(InstrumentedExecutor(program, count).run, counted)
+    outputs = _outputs([InstrumentedExecutor(program, count).run], counted)
     rest = samples[len(counted) :]
     if rest and is_random(program):  # the references have the draws of one executor
         deque(outputs, maxlen=0)
-        outputs = _outputs(executor_for(program, samples).run, samples)
+        outputs = _outputs([executor_for(program, samples).run], samples)
     elif rest and not known:
-        outputs = chain(outputs, _outputs(run or executor_for(program, rest).run, rest))
+        outputs = chain(outputs, _outputs(runs or [executor_for(program, rest).run], rest))
     errors = [
         math.inf if got is None else sample_errors(metric, [got[: len(want)]], [want])[0]
         for got, want in zip(outputs, references, strict=False)
@@ -135,10 +135,16 @@ def _seconds(op: PdOp, operands: Sequence[Any], returned: Any) -> float:
     return work.seconds(op, operands, returned, 1 if has_bytes else None)
 
 
-def _outputs(run: Run, samples: Sequence[Feeds]) -> Iterator[list[Array] | None]:
+def _outputs(runs: Sequence[Run], samples: Sequence[Feeds]) -> Iterator[list[Array] | None]:
     """`None` stands for a failed run, as when rounding takes an index out of range."""
-    for feeds in samples:
-        outputs = None
-        with suppress(XpirError):
-            outputs = run(feeds)
-        yield outputs
+
+    def attempt(run: Run, feeds: Feeds) -> list[Array] | None:
+        try:
+            return run(feeds)
+        except XpirError:
+            return None
+
+    with ThreadPoolExecutor(len(runs)) as pool:
+        for start in range(0, len(samples), len(runs)):
+            some = samples[start : start + len(runs)]
+            yield from (pool.map if len(some) > 1 else map)(attempt, runs, some)

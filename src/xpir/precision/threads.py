@@ -22,7 +22,8 @@ class Workers:
     """As many threads as compiled kernels take. They end when this is collected."""
 
     def __init__(self, jit: Jit | None) -> None:
-        self._pool = ThreadPoolExecutor(jit.team.size, _NAME) if jit and jit.team else None
+        self.size = jit.team.size if jit and jit.team else 1
+        self._pool = ThreadPoolExecutor(self.size, _NAME) if self.size > 1 else None
 
     def each(self, work: Callable[[T], R], items: Collection[T]) -> dict[T, R]:
         """Only work that is mostly outside Python, in kernels or in numpy, gains by it."""

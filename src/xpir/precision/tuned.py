@@ -37,10 +37,10 @@ class Baseline:
     """Whether only layers can run low, as in 8 bits."""
 
     def measure(
-        self, program: Program, run: Run | None = None, known: Sequence[float] | None = None
+        self, program: Program, runs: Sequence[Run] = (), known: Sequence[float] | None = None
     ) -> Footprint:
         judged = (self.samples, self.references, self.metric, self.aggregate)
-        return footprint(program, *judged, self.layers_only, run, known)
+        return footprint(program, *judged, self.layers_only, runs, known)
 
     def diagnose(self, low: Program, dtype: DType, budget: float) -> Diagnosis:
         return side_by_side(

@@ -11,7 +11,6 @@ from xdsl.utils.disjoint_set import DisjointSet
 from xpir.dialects.analysis.queries import is_lowered
 from xpir.dialects.core.types import DType
 from xpir.errors import XpirError, XpirWarning, listing, suggestion
-from xpir.executor import Executor
 from xpir.passes.amp.recipe import Recipe
 from xpir.passes.amp.to_float32 import ToFloat32Pass, low_dtypes
 from xpir.passes.core.value_names import computing_ops, op_names
@@ -90,16 +89,14 @@ def tune(
         finish, choice = choose_finish(scheme, judge, choice, budget)
         recipe = scheme.recipe(choice.low, reasons, finish)
         copy = replayed(recipe, program)
+        measured = baseline.measure(copy, scheme.exact_runs(copy, len(feeds)))
     else:
         names = op_names(wide.module)
         kept = {names[op]: reasons[op] for op in scheme.emulator.capable if op not in choice.low}
         recipe = Recipe.of(wide.module, dtype, kept)
         recipe.apply(copy.module, copy.parameters)
-    if emulator:
         known = judge.of_samples(search.errors_as_written(choice.low))
-        measured = baseline.measure(copy, emulator.runner(choice.low), known)
-    else:  # numpy's pooling adds more exactly, and so gives other engines' levels
-        measured = baseline.measure(copy, Executor(copy, kernels="numpy").run)
+        measured = baseline.measure(copy, [scheme.emulator.runner(choice.low)], known)
     held_out = [measured.errors[case] for case in judge.held_out if choice.was_held_out]
     tuned = Tuned(
         copy,

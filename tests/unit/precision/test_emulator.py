@@ -135,11 +135,12 @@ def test_compiled_statistics_are_numpys(dtype, special, monkeypatch):
 
 
 @pytest.mark.parametrize("is_random", [False, True])
-def test_a_tuned_programs_errors_are_those_of_an_executor(is_random):
+@pytest.mark.parametrize("rows", [1, 16])
+def test_a_tuned_programs_errors_are_those_of_an_executor(is_random, rows):
     b = xpir.Builder()
-    h = b.linear(b.input("x", [16, 3, 6, 7]), 9)
+    h = b.linear(b.input("x", [rows, 3, 6, 7]), 9)
     b.output("y", b.tanh(h + b.uniform([9], -1.0, 1.0) if is_random else h))
-    program, samples = b.program(), [sample(seed) for seed in range(6)]
+    program, samples = b.program(), [{"x": sample(seed)["x"][:rows]} for seed in range(6)]
     tuned = xpir.tune(program, samples)
     low, wide = (xpir.Executor(each, kernels="numpy") for each in (tuned.program, program))
     errors = [output_error(low.run(feeds), wide.run(feeds)) for feeds in samples]

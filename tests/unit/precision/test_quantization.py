@@ -340,11 +340,13 @@ def test_compiled_extremes_show_what_is_not_finite(special, monkeypatch):
     np.testing.assert_array_equal(high - low, np.ptp(pixels, axis=0))
 
 
-def test_the_number_of_threads_changes_no_recipe(monkeypatch):
+def test_the_number_of_threads_changes_nothing(monkeypatch):
     monkeypatch.setenv("XPIR_KERNELS", "compiled")
     feeds = [{"x": np.tile(each["x"], (40, 1, 1, 1))} for each in samples(4)]
-    recipes = set()
+    monkeypatch.setattr("xpir.precision.quantization.scheme._NANOSECONDS_PER_THREAD", 1)
+    found = set()
     for threads in "13":
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
-        recipes.add(str(xpir.tune(network(), feeds, dtype="int8", budget=0.3).recipe))
-    assert len(recipes) == 1
+        result = xpir.tune(network(), feeds, dtype="int8", budget=0.3)
+        found.add((str(result.recipe), result.footprint.errors))
+    assert len(found) == 1

@@ -15,6 +15,7 @@ from xpir.dialects.core.op import PdOp
 from xpir.dialects.core.traits import Quantizer
 from xpir.dialects.core.types import Array
 from xpir.errors import XpirError, listing
+from xpir.executor import Executor
 from xpir.interp.binding import Call
 from xpir.interp.weights import frozen
 from xpir.passes.core.value_names import computing_ops, op_names
@@ -47,6 +48,7 @@ _TIMED = 4
 _FOR_CHANNELS, _FOR_TERMS = 16, 48
 """The most cases that are differentiated before the layers are fitted, and after."""
 _NANOSECONDS_PER_OP, _NANOSECONDS_PER_ELEMENT, _NANOSECONDS_PER_MULTIPLY_ADD = 1e4, 0.5, 0.03
+_NANOSECONDS_PER_THREAD, _COPIED_WEIGHTS = 1.5e8, 1 << 26
 _THRIFT, _LEAN_THRIFT = 0.03, 5.0
 """See `Calibration.fit`."""
 _PER_OP = 0.02
@@ -173,6 +175,16 @@ class EightBits:
 
     def program(self, low: Collection[Operation], finish: Finish = PLAIN) -> Program:
         return replayed(self.recipe(low, {}, finish), self._program)
+
+    def exact_runs(self, program: Program, samples: int) -> list[Run]:
+        """Of a quantized program, one for each thread that is worth a copy of its weights.
+
+        They are on numpy, whose pooling and convolutions come closest to other engines' levels.
+        """
+        weights = sum(array.size for array in program.parameters.values())
+        worth = samples * self.nanoseconds / _NANOSECONDS_PER_THREAD
+        count = max(int(min(self._workers.size, worth, _COPIED_WEIGHTS / (weights + 1))), 1)
+        return [Executor(program, kernels="numpy").run for _ in range(count)]
 
     def to_avoid(self, low: LowSet, sample: Feeds, attempt: int) -> dict[Operation, str]:
         """Levels saturate, so it takes a later op, such as a logarithm of 0, to give inf or NaN."""
