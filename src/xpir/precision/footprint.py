@@ -3,7 +3,6 @@
 import math
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -28,6 +27,7 @@ from xpir.precision.instrumented import InstrumentedExecutor
 from xpir.precision.metrics import Aggregate, Metric, aggregated
 from xpir.precision.runs import Run, executor_for, is_random, on_one_blas_thread
 from xpir.precision.samples import Feeds, sample_errors, without_updates
+from xpir.precision.threads import Workers
 from xpir.program import Program
 
 _COUNTED_SAMPLES = 4
@@ -144,7 +144,6 @@ def _outputs(runs: Sequence[Run], samples: Sequence[Feeds]) -> Iterator[list[Arr
         except XpirError:
             return None
 
-    with ThreadPoolExecutor(len(runs)) as pool:
-        for start in range(0, len(samples), len(runs)):
-            some = samples[start : start + len(runs)]
-            yield from (pool.map if len(some) > 1 else map)(attempt, runs, some)
+    workers = Workers(len(runs))
+    for start in range(0, len(samples), len(runs)):
+        yield from workers.map(attempt, runs, samples[start : start + len(runs)])

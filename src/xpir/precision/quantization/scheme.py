@@ -102,7 +102,8 @@ class EightBits:
         """`program` is `prepared`."""
         self._program, self._dtype, self._encoding = program, dtype, ENCODINGS[dtype]
         self._judge, self._jit = judge, jit_for(program, next(judge.feeds(judge.cases)))
-        self._channelwise, self._workers = Channelwise(self._jit), Workers(self._jit)
+        self._channelwise = Channelwise(self._jit)
+        self._workers = Workers(self._jit.team.size if self._jit and self._jit.team else 1)
         self._layers = find_layers(program.module, program.parameters)
         self._with_logits = with_logits(program, judge.heads)
         twins = find_layers(self._with_logits.module, self._with_logits.parameters)
