@@ -109,7 +109,18 @@ class ErrorModel:
                 best, dear = mask, middle
             else:
                 cheap = middle
-        return self._filled(best, error, allowed)
+        return self.filled(best, error, allowed)
+
+    def filled(self, mask: Array, error: float, allowed: Array) -> Array:
+        """Cuts move whole stretches at once; this spends the error that they leave over."""
+        mask, room = mask.copy(), error**2 - self.error(mask) ** 2
+        while True:
+            errors, worths = self.additions(mask)
+            fits = allowed & ~mask & (worths > 0) & (errors <= room)
+            if not fits.any():
+                return mask
+            choice = np.argmin(np.where(fits, errors / np.maximum(worths, 1e-30), np.inf))
+            mask[choice], room = True, room - errors[choice]
 
     def least(self, allowed: Array) -> Array:
         """The set that is worth having at the least error, if there is one."""
@@ -162,14 +173,3 @@ class ErrorModel:
         residual = graph - csgraph.maximum_flow(graph, low, wide).flow
         reached = csgraph.breadth_first_order(residual > 0, low, return_predecessors=False)
         return np.isin(ops, reached)
-
-    def _filled(self, mask: Array, error: float, allowed: Array) -> Array:
-        """Cuts move whole stretches at once; this spends the error that they leave over."""
-        mask, room = mask.copy(), error**2 - self.error(mask) ** 2
-        while True:
-            errors, worths = self.additions(mask)
-            fits = allowed & ~mask & (worths > 0) & (errors <= room)
-            if not fits.any():
-                return mask
-            choice = np.argmin(np.where(fits, errors / np.maximum(worths, 1e-30), np.inf))
-            mask[choice], room = True, room - errors[choice]

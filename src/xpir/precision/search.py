@@ -20,6 +20,8 @@ _ATTEMPTS = 7
 _AIM = {"worst": 0.98, "mean": 0.95}
 """The share of the budget that a proposal aims at, by the aggregate."""
 _CLOSE_ENOUGH = {"worst": 0.96, "mean": 0.9}
+_TOP_UPS, _ROOMY = 2, 0.9
+"""How often ops are added to a set whose bound is within this share of the budget."""
 _MOST_ROUNDS = 40
 _RETREAT = 0.98
 _LEAST_GAIN = 0.01
@@ -170,9 +172,26 @@ class Search:
                 self._learn(low)
         if self._judge.aggregate == "mean":
             self._look_past_failures(tried, budget)
+        else:
+            self._top_up(tried, budget)
         if passing := [each for each, bound in tried.items() if bound <= budget]:
             return max(passing, key=lambda each: model.worth(model.mask(each)))
         return min(tried, key=tried.__getitem__)
+
+    def _top_up(self, tried: dict[LowSet, float], budget: float) -> None:
+        """Adds ops to the best set that passed, if that leaves much of the budget unused.
+
+        A few rows sway each bound, so a failure nearby does not show that there is no room.
+        """
+        model, allowed = self._model, ~self._model.mask(self.avoided)
+        for attempt in range(_TOP_UPS):
+            passing = (model.mask(low) for low in tried if tried[low] <= budget)
+            best = max(passing, key=model.worth, default=None)
+            if best is None or (bound := tried[model.members(best)]) > _ROOMY * budget:
+                return
+            gain = (_AIM["worst"] * budget / max(bound, 1e-30)) ** (0.5**attempt)
+            low = model.members(model.filled(best, model.error(best) * gain, allowed))
+            tried[low] = self._bound(low, budget)
 
     def _look_past_failures(self, tried: dict[LowSet, float], budget: float) -> None:
         """Tries the sets that all bounds near the budget together put within it, the best first.
