@@ -128,7 +128,10 @@ class BlockedProduct:
                             _add_to(f, block, corner, tile, bottom - row, right - column)
             if self.epilogue:
                 above = batch * n.rows
-                self.epilogue.emit(f, above + top, above + bottom, left, right - left)
+                for row in f.range(top, bottom, 4):
+                    self.epilogue.emit(
+                        f, above + row, above + (row + 4).at_most(bottom), left, right - left
+                    )
 
     def _offset(self, f: Function, n: Sizes, line: Register) -> Register:
         return f.array(3).index_at(line) if self.has_offsets else line * n.x_step
