@@ -1,11 +1,13 @@
 """CPU time and peak memory on a stream of inputs whose sizes keep changing, as text's do.
 
 Each figure comes from a fresh process on one thread, from loading the model to the last result.
+The engines take turns for several rounds, and the best round of each counts.
 The peer is the faster of ONNX Runtime and OpenVINO, on xpir's ONNX file or Paddle2ONNX's.
 """
 
 import argparse
 import json
+import shutil
 import statistics
 import sys
 import tempfile
@@ -56,11 +58,17 @@ def compare(folder: Path, height: int, args: argparse.Namespace, scratch: Path) 
                     raise
         return min(costs)
 
+    def one_round() -> list[float]:
+        shutil.rmtree(scratch / "kernels", ignore_errors=True)
+        (cold, _), onnx_runtime = cost("xpir", folder), peer_cost("onnxruntime")
+        warm, (openvino, _) = cost("xpir", folder), peer_cost("openvino")
+        cost("xpir", folder, "auto-cast{level=O2}", count=12)  # fills the cache
+        low, _ = cost("xpir", folder, "auto-cast{level=O2}")
+        return [cold, *warm, low, *onnx_runtime, openvino]
+
     files = engines.onnx_files(args, folder, scratch)
-    (cold, _), (onnx_runtime, their_memory) = cost("xpir", folder), peer_cost("onnxruntime")
-    (warm, memory), (openvino, _) = cost("xpir", folder), peer_cost("openvino")
-    cost("xpir", folder, "auto-cast{level=O2}", count=12)  # fills the cache
-    low, _ = cost("xpir", folder, "auto-cast{level=O2}")
+    best = map(min, zip(*(one_round() for _ in range(args.rounds)), strict=True))
+    cold, warm, memory, low, onnx_runtime, their_memory, openvino = best
     peer = min(onnx_runtime, openvino)
     ratios = [warm / peer, low / peer, cold / peer, memory / their_memory]
     seconds = (f"{each:.2f} s" for each in (onnx_runtime, openvino, warm))
@@ -81,6 +89,7 @@ def main() -> None:
         help="a recogniser",
     )
     add("--count", type=int, default=200, help="inputs in each stream (default 200)")
+    add("--rounds", type=int, default=2, help="processes for each figure (default 2)")
     engines.add_options(parser)
     args = parser.parse_args()
     if args.work:
