@@ -5,7 +5,6 @@ It counts runs and kernels, and never looks at a clock.
 
 from __future__ import annotations
 
-import importlib
 import math
 import os
 import sys
@@ -187,15 +186,7 @@ def _room_for_llvm() -> int:
 
 @importing()
 def _new_library() -> Library:
-    # It imports every module that needs llvmlite, so that Ctrl-C cannot leave one half imported.
-    for name in (
-        "chains",
-        "nests.concatenation",
-        "nests.recurrent",
-        "nests.suppression",
-        "training.kernels",
-    ):
-        importlib.import_module(f"{__package__}.{name}")
+    from xpir.interp.native import chains  # noqa: F401  (with it comes all that inference needs)
     from xpir.interp.native.codegen import compiler
 
     keep_freed_memory()

@@ -41,6 +41,8 @@ _MANY_PLANES = 16
 """With this many channels, checking each tap against the border costs less than padding."""
 _WIDEST_WINOGRAD = 256
 """Wider layers work on small images, where reading a larger filter outweighs the products saved."""
+_SMALL_FILTER = 1 << 15
+"""A pointwise filter with more elements does enough work to repay a function of its own."""
 _DEEP = 256
 """In a shorter dot product, adding up the lanes takes too much of the time."""
 _MOST_LANES, _WIDEST_GATHERED = 16, 7
@@ -184,6 +186,9 @@ def _pointwise_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]
     nest, pack = packed_product(site, x_rows, x_depth, channels // op.groups, per_group)
     nest = partial(nest, x_groups=Walk.of([op.groups], [per_group]))
     fit, weights = Contiguous(order, measure), [_filter_matrices(op, pack)]
+    # Whole tiles need no code for a remainder, so sharing their code costs next to nothing.
+    fills_tiles = op.groups == 1 and channels % tile_shape(site.target, channels)[1] == 0
+    is_light |= fills_tiles and channels * planes <= _SMALL_FILTER
     return Head(nest, sizes, order, fit, [op.input], weights, is_light=is_light)
 
 
@@ -251,13 +256,21 @@ def transposed_convolution(op: pd_op.Conv2dTransposeOp, site: Site) -> Head:
         return (images, *spread, channels), (height, width), depth
 
     x_rows, x_depth = Walk.of([width], [depth]), Walk.of([depth], [1])
-    nest, pack = packed_product(site, x_rows, x_depth, wide * channels, depth)
-    y = Argument((op.filter,), lambda w: pack(w.transpose(2, 0, 3, 1).reshape(tall, depth, -1)))
-    lines = (sizes[0] * height, tall)
+    # A window that fits one vector is computed at once, and any other a line at a time.
+    together = tall if tall * wide * channels <= site.target.lanes else 1
+    nest, pack = packed_product(site, x_rows, x_depth, together * wide * channels, depth)
+    lines = (sizes[0] * height, tall // together)
+
+    def matrices(filter: Array) -> Array:
+        by_lines = filter.reshape(depth, channels, -1, together * wide).transpose(2, 0, 3, 1)
+        return pack(by_lines.reshape(tall // together, depth, -1))
+
+    y = Argument((op.filter,), matrices)
     nest = partial(
         nest,
         x_batches=Walk.of(lines, (width * depth, 0)),
         y_batches=Walk.of(lines, (0, y.of(site.arrays)[0].size)),
-        phases=wide,
+        phases=together * wide,
+        lines=together,
     )
     return Head(nest, sizes, order, Contiguous(order, measure), [op.x], [y])

@@ -49,6 +49,8 @@ class Product(AnyChannels):
     x_groups: Walk = _ONCE
     phases: int = 1
     """Each row of the product is this many rows of the result."""
+    lines: int = 1
+    """A batch gives so many lines of the result, among which each row's phases are divided."""
     has_single_rows: bool = False
     """Whether a lone row, as in a step of decoding, gets code of its own."""
     border: Border | None = None
@@ -57,12 +59,13 @@ class Product(AnyChannels):
     def general(self, hold: Holder) -> Self:
         if self.phases > 1:
             return self
+        fills_tiles = isinstance(self.columns, int) and self.columns % self.width == 0
         return replace(
             super().general(hold),
             x_rows=hold.walk(self.x_rows),
             x_depth=hold.walk(self.x_depth),
             x_groups=hold.walk(self.x_groups),
-            columns=hold.row(self.columns),
+            columns=hold(self.columns, self.width) if fills_tiles else hold.row(self.columns),
             y_block_stride=hold(self.y_block_stride),
             rows_per_task=hold(self.rows_per_task),
             border=self.border and replace(self.border, planes=hold(self.border.planes)),
@@ -85,8 +88,10 @@ class Product(AnyChannels):
                 for start, count in f.spans(columns, self.width):
                     skipped = start // self.width * f.size(self.y_block_stride)
                     self._multiply(f, patch, skipped, start, count, finish=False)
-                top, bottom = ((above + row) * self.phases for row in (first, end))
-                self.epilogue.emit(f, top, bottom, 0, f.size(self.epilogue.channels))
+                for line in f.range(0, self.lines):
+                    start, each = above * self.lines + line * rows, self.phases // self.lines
+                    top, bottom = ((start + row) * each for row in (first, end))
+                    self.epilogue.emit(f, top, bottom, 0, f.size(self.epilogue.channels))
             else:
                 self._block(f, patch, group * columns, block % blocks * self.width)
 
@@ -103,7 +108,9 @@ class Product(AnyChannels):
     def _block(self, f: Function, patch: "_Patch", group_start: Register, start: Register) -> None:
         columns, channel = f.size(self.columns), group_start + start
         left, lanes = columns - start, f.target.lanes
-        if isinstance(columns, Register):
+        if isinstance(columns, Register) and columns.is_multiple_of(self.width):
+            self._multiply(f, patch, 0, channel, self.width)
+        elif isinstance(columns, Register):
             for is_whole in f.either(left > self.width - 1):
                 if is_whole:
                     self._multiply(f, patch, 0, channel, self.width)
@@ -145,7 +152,13 @@ class Product(AnyChannels):
                 numbers = [patch.above + (top + i).at_most(last) for i in range(height)]
                 if in_registers:
                     tile.finish(self.epilogue, numbers, column)
-                tile.store([f.array(0) + (number * pitch + column) for number in numbers])
+                if self.lines == 1:
+                    tile.store([f.array(0) + (number * pitch + column) for number in numbers])
+                    continue
+                assert isinstance(width, int)
+                part, start = width // self.lines, patch.above * (self.lines - 1)
+                places = [f.array(0) + (start + number) * part for number in numbers]
+                tile.scatter(places, part, f.size(self.x_rows.length * part))
             if finish and by_tile:
                 bottom = (top + self.height).at_most(patch.end)
                 self.epilogue.emit(f, patch.above + top, patch.above + bottom, column, width)

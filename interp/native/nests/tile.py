@@ -85,3 +85,13 @@ class Tile:
         for row, sums in zip(rows, self._sums, strict=True):
             for total, (start, count) in zip(sums, self._vectors, strict=True):
                 (row + start).store(total.get(), count)
+
+    def scatter(self, rows: Sequence[Pointer], length: int, step: Index) -> None:
+        """Stores rows of one vector, in pieces of that length which lie `step` apart."""
+        [(_, count)] = self._vectors
+        assert isinstance(count, int)
+        for row, [total] in zip(rows, self._sums, strict=True):
+            for piece, start in enumerate(range(0, count, length)):
+                (row + piece * step).store(
+                    total.get().shuffle(range(start, start + length)), length
+                )

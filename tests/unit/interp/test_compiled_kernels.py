@@ -160,6 +160,11 @@ class Case:
         filter = self.tensor(5, self.channels(), *size)
         return self.b.conv2d_transpose(x, filter, (), strides=size, data_format=layout)
 
+    def transposed_to_a_mask(self):
+        (x, layout), size = self.image(5), self.pick((2, 2), (2, 1), (3, 1), (2, 3))
+        filter = self.tensor(5, self.pick(1, 1, 2), *size)
+        return self.b.conv2d_transpose(x, filter, (), strides=size, data_format=layout)
+
     def pool(self):
         x, layout = self.image(self.channels())
         flags = {name: self.pick(True, False) for name in ("ceil_mode", "exclusive")}
@@ -340,6 +345,7 @@ KINDS = [
     "rms_norm",
     "reduction",
     "unpacked",
+    "transposed_to_a_mask",
 ]
 
 
