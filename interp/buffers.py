@@ -23,7 +23,7 @@ def aligned_empty(shape: Shape) -> Array:
     if math.prod(shape) < _WORTH_ALIGNING:
         return np.empty(shape, _FLOAT32)
     block = np.empty(4 * math.prod(shape) + _LINE, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(block))  # quicker than `block.ctypes`
+    address = ctypes.addressof(ctypes.c_char.from_buffer(block.data))  # quicker than `block.ctypes`
     return np.ndarray(shape, _FLOAT32, block, -address % _LINE)
 
 

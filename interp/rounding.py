@@ -95,7 +95,7 @@ def to_storage(array: Array, dtype: DType) -> Array:
     """A user's or a file's array, as the interpreter holds it: never to be written to."""
     exact, wide = _numpy_dtypes(dtype)
     held = np.asarray(array if array.dtype == exact else rounded(array, dtype), wide).view()
-    held.setflags(False)
+    held.setflags(False)  # pyright: ignore[reportCallIssue]  (a keyword is slower)
     return held
 
 
