@@ -84,8 +84,8 @@ class Case:
         """`size` in a program of fixed shapes, or else one that the program leaves open."""
         if self.stream is None:
             return size
-        choices = {1: [1], 2: [0, 1, 2, 3], 3: [1, 2, 3]}.get(self.stream, [1, 2, 5, 8, 17, 33, 41])
-        return Free(self.data.choice(choices))
+        choices = {1: [1], 2: [0, 1, 2, 3], 3: [1, 2, 3], 7: [10, 13]}  # every window fits the last
+        return Free(self.data.choice(choices.get(self.stream, [1, 2, 5, 8, 17, 33, 41])))
 
     def tensor(self, *shape, dtype=None, positive=False):
         """An input with its axes in any order in memory, or a weight."""
