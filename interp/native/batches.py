@@ -75,7 +75,6 @@ class Batches:
         self._team = team
         self._call_each = library.load("call each", _call_each, compile)
         self._copy_runs = library.load("copy runs", _copy_runs, compile)
-        self._copy_address = ctypes.cast(self._copy_runs, ctypes.c_void_p).value or 0
 
     def copy(self, to: Array, source: Any) -> CompiledCall | None:
         """None if numpy has to do it, or does it better."""
@@ -97,7 +96,7 @@ class Batches:
             return None
         loops += [[1, 0, 0]] * (_AXES - len(loops))
         numbers = [run, *(number for loop in reversed(loops) for number in loop)]
-        return CompiledCall(self._copy_address, (to, source), numbers)
+        return CompiledCall(self._copy_runs.address, (to, source), numbers)
 
     def joined(self, calls: Sequence[CompiledCall]) -> list[Callable[[], object]]:
         """One call for them all, if there are any. Whoever makes it must keep the arrays alive."""

@@ -116,7 +116,7 @@ class Launch:
             nest = nest.general(hold := Holder(1 + len(origins) + len(read), library.target.lanes))
             read.append(Argument.holding(np.array(hold.numbers, np.int64)))
         self._function = library.load(repr(nest), nest.emit, compile)
-        self.address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
+        self.address: int = self._function.address
 
         self._head, self._steps, self.doubt = head, 4 * len(others), head.doubt
         self._axes = tuple(np.argsort(head.order).tolist())

@@ -1,10 +1,10 @@
 """Calls loop nests that are no part of a fused kernel."""
 
-import ctypes
 import struct
 from array import array
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from functools import cache, partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -22,42 +22,40 @@ class NestCall:
 
     def __init__(self, nest: Nest, library: Library, team: Team | None, compile: bool) -> None:
         self._function, self._team = library.load(repr(nest), nest.emit, compile), team
-        self._address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
 
-    def __call__(self, arrays: Sequence[Array], sizes: Sequence[int], work: int) -> None:
-        table = array("q", (1 + len(arrays), *map(id, arrays), *sizes))
-        if self._team and work >= WORTH_SHARING:
-            self._team.run(self._address, table.buffer_info()[0])
-        else:
-            self._function(table.buffer_info()[0], 0, 1)
+    def __call__(self, arrays: Sequence[Array], sizes: Sequence[int], work: int = 0) -> None:
+        self._run(array("q", (1 + len(arrays), *map(id, arrays), *sizes)), work)
 
-
-class Routines:
-    """It compiles each nest when it is first bound."""
-
-    def __init__(self, library: Library, team: Team | None) -> None:
-        self._library, self._team, self.target = library, team, library.target
-        self.threads = team.size if team else 1
-        self._loaded: dict[Nest, Any] = {}
-
-    def bind(self, nest: Nest, arrays: int, sizes: Sequence[int], work: int) -> Bound:
-        if (function := self._loaded.get(nest)) is None:
-            function = self._loaded[nest] = self._library.load(repr(nest), nest.emit)
-        table = (ctypes.c_int64 * (1 + arrays + len(sizes)))(1 + arrays, *[0] * arrays, *sizes)
-        fill, team = struct.Struct(f"{arrays}q").pack_into, self._team
-        address = ctypes.cast(function, ctypes.c_void_p).value or 0
+    def bind(self, arrays: int, sizes: Sequence[int], work: int) -> Bound:
+        table = array("q", (1 + arrays, *[0] * arrays, *sizes))
+        fill = struct.Struct(f"{arrays}q").pack_into
 
         def call(*given: Array) -> None:
             fill(table, 8, *map(id, given))
-            if team and work >= WORTH_SHARING:
-                team.run(address, ctypes.addressof(table))
-            else:
-                function(table, 0, 1)
+            self._run(table, work)
 
         return call
 
+    def _run(self, table: "array[int]", work: int) -> None:
+        address, _ = table.buffer_info()
+        if self._team and work >= WORTH_SHARING:
+            self._team.run(self._function.address, address)
+        else:
+            self._function(address, 0, 1)
+
+
+class Routines:
+    """It compiles each nest when it first meets it."""
+
+    def __init__(self, library: Library, team: Team | None) -> None:
+        self.target, self.threads = library.target, team.size if team else 1
+        self._call = cache(partial(NestCall, library=library, team=team, compile=True))
+
+    def bind(self, nest: Nest, arrays: int, sizes: Sequence[int], work: int) -> Bound:
+        return self._call(nest).bind(arrays, sizes, work)
+
     def run(self, nest: Nest, arrays: Sequence[Array], sizes: Sequence[int], work: int) -> None:
-        self.bind(nest, len(arrays), sizes, work)(*arrays)
+        self._call(nest)(arrays, sizes, work)
 
 
 def dense(x: Array) -> Array:

@@ -91,7 +91,7 @@ class Team:
         spin = library.load("help", lambda f: _work(f, leads=False))
         self._board = (ctypes.c_int64 * 8)()
         self._board[_SHARES] = size
-        self._board[_LEAD] = ctypes.cast(self._lead, ctypes.c_void_p).value
+        self._board[_LEAD] = self._lead.address
         self.address = ctypes.addressof(self._board)
         if os.name == "posix":
             self._board[_YIELD] = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value

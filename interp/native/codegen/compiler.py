@@ -84,7 +84,7 @@ class Library:
         return len(self._addresses)
 
     def load(self, description: str, emit: Callable[[Function], None], compile: bool = True) -> Any:
-        """The function that `emit` writes. `description` must tell it from every other.
+        """The function that `emit` writes, with its `address`. `description` tells it from others.
 
         Without `compile`, it raises `NotCached` instead of compiling.
         """
@@ -96,7 +96,7 @@ class Library:
                 disk.write(name, entry := shielded(lambda: _object_code(name, emit, self.target)))
             self._addresses[name] = self._address(name, entry[:1], entry[1:])
         function: Any = _SIGNATURE(self._addresses[name])
-        function.library = self
+        function.library, function.address = self, self._addresses[name]
         return function
 
     def _address(self, name: str, kind: bytes, code: bytes) -> int:

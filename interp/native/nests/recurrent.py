@@ -1,6 +1,5 @@
 """The steps of an LSTM, GRU or plain recurrent layer, as one loop nest."""
 
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -87,8 +86,7 @@ class CompiledSteps:
         self.shape = columns, size = shape
         self._width = width = 3 * library.target.lanes
         product = _product(Epilogue(columns, ()), _BATCH, size, _HEIGHT, width, tiles_per_task=32)
-        nest = Recurrence(mode, size, product)
-        self._function = library.load(repr(nest), nest.emit, compile)
+        self._call = NestCall(Recurrence(mode, size, product), library, None, compile)
 
     def pack(self, weight: Array) -> Array:
         return packed(weight.T[None], self._width)
@@ -116,7 +114,7 @@ class CompiledSteps:
             out,
         )
         sizes = (steps, batch, *((steps - 1, -1) if backwards else (0, 1)))
-        self._function(struct.pack("13q", 1 + len(arrays), *map(id, arrays), *sizes), 0, 1)
+        self._call(arrays, sizes)
         return out, state
 
 
