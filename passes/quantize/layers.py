@@ -13,6 +13,7 @@ from xdsl.ir import SSAValue
 from xpir.dialects import pd_op
 from xpir.dialects.core.shapes import channels_last
 from xpir.dialects.core.types import Array, tensor_of
+from xpir.interp import layout
 from xpir.passes.core.base import Parameters
 from xpir.passes.core.constants import Constants
 
@@ -69,10 +70,10 @@ class Layer:
 
     def channels_last(self, x: Array) -> Array:
         """A view of its input or its result."""
-        return x.transpose(0, *range(2, x.ndim), 1) if self.trailing_axes else x
+        return layout.to_channels_last(x, "NCHW") if self.trailing_axes else x
 
     def from_channels_last(self, x: Array) -> Array:
-        return x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1)) if self.trailing_axes else x
+        return layout.from_channels_last(x, "NCHW") if self.trailing_axes else x
 
     def per_channel(self, vector: Array) -> Array:
         """In a shape that broadcasts against its input or its result."""

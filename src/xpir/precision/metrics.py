@@ -169,7 +169,7 @@ def in_parts(array: Array) -> Array:
 def arrays_in(value: Any) -> list[Array]:
     """The real arrays of a tensor, of a vector, or of several of either."""
     if isinstance(value, np.ndarray):
-        return [as_real(value) if value.dtype.kind == "c" else value]
+        return [in_parts(value)]
     is_vector = isinstance(value, list | tuple | Tensors)
     return [array for item in value for array in arrays_in(item)] if is_vector else []
 
