@@ -186,7 +186,7 @@ def _room_for_llvm() -> int:
 
 @importing()
 def _new_library() -> Library:
-    from xpir.interp.native import chains  # noqa: F401  (with it comes all that inference needs)
+    from xpir.interp.native import chains  # noqa: F401  (it brings the heads and the nests)
     from xpir.interp.native.codegen import compiler
 
     keep_freed_memory()

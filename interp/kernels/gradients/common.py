@@ -45,9 +45,6 @@ def unbroadcast(g: Array, shape: Shape, compiled: Compiled = None) -> Array:
     """Sums over the axes along which a tensor of `shape` was repeated; `g` itself if none."""
     if g.shape == shape:
         return g
-    is_bias = shape == g.shape[-1:] and g.size >= _WORTH_BLAS and g.flags.c_contiguous
-    if compiled and is_bias and compiled.takes(g):
-        return compiled.by_rows("column_sums", "mS", g)[0]
     sizes = (1,) * (g.ndim - len(shape)) + shape
     axes = tuple(axis for axis, size in enumerate(sizes) if size != g.shape[axis])
     return summed(g, axes, compiled).reshape(shape)

@@ -174,21 +174,21 @@ def _window(op: pd_op.Conv2dOp, site: Site) -> Window:
 
 def _pointwise_convolution(op: pd_op.Conv2dOp, site: Site, sizes: Sequence[Size]) -> Head:
     (channels, per_group, *_), order = site.arrays[op.filter].shape, image_order(op.data_format)
-    planes, is_light = per_group * op.groups, tuple(sizes[1:3]) == (1, 1)
+    planes, is_one_pixel = per_group * op.groups, tuple(sizes[1:3]) == (1, 1)
 
     def measure(shape: Shape) -> tuple[Shape, Ints, int]:
         images, height, width, found = shape
         expect(found == planes)
         return (images, height, width, channels), (), per_group
 
-    site = replace(site, is_general=site.is_general or is_light)
+    site = replace(site, is_general=site.is_general or is_one_pixel)
     x_rows, x_depth = Walk.of([product(sizes[:3])], [planes]), Walk.of([per_group], [1])
     nest, pack = packed_product(site, x_rows, x_depth, channels // op.groups, per_group)
     nest = partial(nest, x_groups=Walk.of([op.groups], [per_group]))
     fit, weights = Contiguous(order, measure), [_filter_matrices(op, pack)]
     # Whole tiles need no code for a remainder, so sharing their code costs next to nothing.
     fills_tiles = op.groups == 1 and channels % tile_shape(site.target, channels)[1] == 0
-    is_light |= fills_tiles and channels * planes <= _SMALL_FILTER
+    is_light = is_one_pixel or (fills_tiles and channels * planes <= _SMALL_FILTER)
     return Head(nest, sizes, order, fit, [op.input], weights, is_light=is_light)
 
 

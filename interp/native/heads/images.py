@@ -1,7 +1,7 @@
 """Pooling and resizing as loop nests, and the geometry of a window."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -37,20 +37,8 @@ def placer(
 
     It does what `Window` does for an image, but fast enough for every call of a kernel.
     """
-    return _placer(like.padding, like.extent, like.strides, padding_algorithm, ceil_mode)
+    axes = list(zip(like.padding, like.extent, like.strides, strict=True))
 
-
-@lru_cache(256)
-def _placer(
-    paddings: tuple[tuple[int, int], ...],
-    extents: Ints,
-    strides: Ints,
-    padding_algorithm: str,
-    ceil_mode: bool,
-) -> Callable[[int, int], tuple[int, int, int]]:
-    axes = list(zip(paddings, extents, strides, strict=True))
-
-    @lru_cache(16)  # the layers of a model meet the same lengths in turn
     def place(axis: int, length: int) -> tuple[int, int, int]:
         padding, extent, stride = axes[axis]
         if padding_algorithm == "SAME":

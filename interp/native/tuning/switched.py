@@ -89,8 +89,8 @@ class SwitchedKernel:
         panel = _Panel(self._dtype, self._options, self.points, self._settings, self._alarm)
 
         def build(library: Library, compile: bool) -> Launch:
-            shared = (library, self._jit.team, compile, partial(_Builder, panel), True)
-            return Launch(self._op, operands, self._constants, self._buffer, *shared)
+            shared = (library, self._jit.team, compile, partial(_Builder, panel))
+            return Launch(self._op, operands, self._constants, self._buffer, *shared, general=True)
 
         try:
             return self._jit.load(build, operands)
